@@ -3,7 +3,8 @@
 use core::iter::FusedIterator;
 
 use crate::assembler::Assembler;
-use crate::layout::{Layouts, WINDOW_LEN};
+use crate::layout::{MAX_LEN, WINDOW_LEN};
+use crate::layout_cache::LayoutCache;
 use crate::packet::{MAX_PACKET_LEN, NoPacket, is_alignment};
 use crate::{Error, Packet, Record};
 
@@ -48,7 +49,7 @@ pub struct Decoder {
     carry: [u8; MAX_PACKET_LEN],
     carry_len: usize,
     position: u64,
-    layouts: Layouts,
+    layouts: LayoutCache,
 }
 
 impl Decoder {
@@ -62,13 +63,9 @@ impl Decoder {
     ///
     /// `None` means that `input` is used up. The decoder keeps any half-read record for the next
     /// piece.
-    #[inline]
+    #[inline(always)]
     pub fn decode(&mut self, input: &mut &[u8]) -> Option<Result<Record, Error>> {
-        if self.is_between_records()
-            && let Some(window) = input.first_chunk()
-            && let Some((record, len)) = self.layouts.read(window)
-        {
-            self.consume(input, len);
+        if let Some(record) = self.decode_quickly(input) {
             return Some(Ok(record));
         }
         self.decode_slowly(input)
@@ -93,11 +90,6 @@ impl Decoder {
     }
 
     #[inline]
-    fn is_between_records(&self) -> bool {
-        self.assembler.is_idle() && self.carry_len == 0
-    }
-
-    #[inline]
     fn consume(&mut self, input: &mut &[u8], len: usize) {
         *input = &input[len..];
         self.position += len as u64;
@@ -105,6 +97,16 @@ impl Decoder {
 
     fn carry_offset(&self) -> u64 {
         self.position - self.carry_len as u64
+    }
+
+    #[inline(always)]
+    fn decode_quickly(&mut self, input: &mut &[u8]) -> Option<Record> {
+        if !self.assembler.is_idle() || self.carry_len != 0 {
+            return None;
+        }
+        let (record, len) = self.layouts.read(input.first_chunk()?)?;
+        self.consume(input, len);
+        Some(record)
     }
 
     #[inline(never)]
@@ -135,7 +137,8 @@ impl Decoder {
             return None;
         }
         let mut window = [0; WINDOW_LEN];
-        window[..input.len()].copy_from_slice(input);
+        let head = &input[..input.len().min(MAX_LEN)];
+        window[..head.len()].copy_from_slice(head);
         let (record, len) = self.layouts.read(&window).filter(|&(_, len)| len <= input.len())?;
         self.consume(input, len);
         Some(record)
@@ -145,6 +148,7 @@ impl Decoder {
         while !input.is_empty() {
             let offset = self.position;
             match Packet::parse(input, offset) {
+                Ok((Packet::Pad, len)) => self.consume(input, len + leading_zeros(&input[len..])),
                 Ok((packet, len)) => {
                     self.consume(input, len);
                     if let Some(result) = self.assembler.push(packet, offset) {
@@ -189,6 +193,12 @@ impl Decoder {
     }
 }
 
+/// Some of the zero bytes that begin `bytes`: as many as one load can count.
+#[inline]
+fn leading_zeros(bytes: &[u8]) -> usize {
+    bytes.first_chunk().map_or(0, |word| u128::from_le_bytes(*word).trailing_zeros() as usize / 8)
+}
+
 /// An iterator over the records of one whole buffer. It treats damage as [`Decoder`] does.
 #[derive(Clone, Debug)]
 pub struct Records<'a> {
@@ -207,9 +217,12 @@ impl<'a> Records<'a> {
 impl Iterator for Records<'_> {
     type Item = Result<Record, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        self.decoder.decode(&mut self.rest).or_else(|| self.decoder.finish().map(Err))
+        if let Some(record) = self.decoder.decode_quickly(&mut self.rest) {
+            return Some(Ok(record));
+        }
+        self.decoder.decode_slowly(&mut self.rest).or_else(|| self.decoder.finish().map(Err))
     }
 }
 

@@ -5,24 +5,27 @@
 //! differ only in their payloads. So one masked comparison stands for all the parsing, and the
 //! fields load from known offsets.
 
-use core::fmt;
-
 use crate::packet::{header_len, is_alignment};
 use crate::record::{FIELDS, Field};
 use crate::{Packet, Record};
 
-/// The longest record, with its padding, that can be learned.
-const MAX_LEN: usize = 96;
-const MAX_LAYOUTS: usize = 8;
-/// Learning from only some misses favours common layouts, and spares short streams the cost.
-const MISSES_PER_LESSON: u8 = 8;
+/// The longest record, with its padding, that can have a layout.
+pub(crate) const MAX_LEN: usize = 80;
+/// Offsets are taken modulo this, which changes none but proves that they lie in the window.
+const OFFSET_LIMIT: usize = MAX_LEN.next_power_of_two();
 
 /// The bytes of a record and some beyond, so that every field can be loaded as a word.
 pub(crate) type Window = [u8; WINDOW_LEN];
-pub(crate) const WINDOW_LEN: usize = MAX_LEN + 8;
+pub(crate) const WINDOW_LEN: usize = OFFSET_LIMIT + 8;
+
+#[inline(always)]
+pub(crate) fn word_at(window: &Window, offset: u8) -> u64 {
+    let bytes = &window[usize::from(offset) % OFFSET_LIMIT..];
+    bytes.first_chunk().map_or(0, |word| u64::from_le_bytes(*word))
+}
 
 #[derive(Clone)]
-struct Layout {
+pub(crate) struct Layout {
     /// The headers and padding, with zeros for the payloads.
     fixed: [u8; MAX_LEN],
     /// 0xff for each byte of header or padding.
@@ -35,7 +38,7 @@ struct Layout {
 
 impl Layout {
     /// The layout of one sound record, unless it is too long or depends on where the record lies.
-    fn of(record: &[u8]) -> Option<Self> {
+    pub(crate) fn of(record: &[u8]) -> Option<Self> {
         if record.len() > MAX_LEN {
             return None;
         }
@@ -71,52 +74,26 @@ impl Layout {
 
     /// Has no early exit, so that it compiles to a few vector instructions.
     #[inline(always)]
-    fn matches(&self, window: &Window) -> bool {
+    pub(crate) fn matches(&self, window: &Window) -> bool {
         let differences = (0..MAX_LEN).map(|i| window[i] & self.fixed_mask[i] ^ self.fixed[i]);
         differences.fold(0, |all, difference| all | difference) == 0
     }
 
+    /// The record in a window that [`matches`](Self::matches), and its length.
     #[inline(always)]
-    fn read(&self, window: &Window) -> Record {
-        self.field_masks.select(|field| {
-            let offset = usize::from(self.field_offsets[field]);
-            window[offset..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word))
-        })
-    }
-}
-
-/// The layouts that a decoder has learned.
-#[derive(Clone, Default)]
-pub(crate) struct Layouts {
-    // Filled from the front, and then replaced in turn.
-    slots: [Option<Layout>; MAX_LAYOUTS],
-    next_slot: usize,
-    misses: u8,
-}
-
-impl Layouts {
-    /// The record at the start of `window` and its length, if its layout is known.
-    #[inline(always)]
-    pub(crate) fn read(&self, window: &Window) -> Option<(Record, usize)> {
-        let mut layouts = self.slots.iter().map_while(Option::as_ref);
-        let layout = layouts.find(|layout| layout.matches(window))?;
-        Some((layout.read(window), layout.len.into()))
+    pub(crate) fn read(&self, window: &Window) -> (Record, usize) {
+        let record = self.field_masks.select(|field| word_at(window, self.field_offsets[field]));
+        (record, self.len.into())
     }
 
-    /// Takes the bytes of a sound record that [`read`](Self::read) did not know.
-    pub(crate) fn missed(&mut self, record: &[u8]) {
-        self.misses = (self.misses + 1) % MISSES_PER_LESSON;
-        if self.misses == 0
-            && let Some(layout) = Layout::of(record)
-        {
-            self.slots[self.next_slot] = Some(layout);
-            self.next_slot = (self.next_slot + 1) % MAX_LAYOUTS;
-        }
+    /// The byte that the layout has at `offset`, unless that is payload or beyond its end.
+    pub(crate) fn fixed_byte(&self, offset: u8) -> Option<u8> {
+        let offset = usize::from(offset);
+        (self.fixed_mask[offset] != 0).then_some(self.fixed[offset])
     }
-}
 
-impl fmt::Debug for Layouts {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Layouts").field("known", &self.slots.iter().flatten().count()).finish()
+    /// Where two layouts part. They parse alike up to there, so both have a fixed byte there.
+    pub(crate) fn first_difference(&self, other: &Self) -> Option<u8> {
+        self.fixed.iter().zip(&other.fixed).position(|(a, b)| a != b).map(|offset| offset as u8)
     }
 }

@@ -44,6 +44,7 @@ mod encode;
 mod error;
 mod events;
 mod layout;
+mod layout_cache;
 mod midr;
 mod operation;
 mod packet;

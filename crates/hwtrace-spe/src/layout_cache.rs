@@ -1,0 +1,109 @@
+//! The layouts that a decoder has learned, and how to pick the one that a record has.
+//!
+//! Loads, stores and branches come in no order, so trying layouts in turn would mispredict a branch
+//! on most records. Instead we probe the few offsets at which the layouts part, comparing each byte
+//! with all layouts at once. At most one survives, and only that one is matched in full.
+
+use core::fmt;
+
+use crate::Record;
+use crate::layout::{Layout, Window, word_at};
+
+/// One byte for each layout.
+type Lanes = u64;
+const LANE_ONES: Lanes = Lanes::MAX / 0xff;
+const MAX_LAYOUTS: usize = size_of::<Lanes>();
+
+/// Learning from only some misses favours common layouts, and spares short streams the cost.
+const MISSES_PER_LESSON: u32 = 8;
+/// A full cache that goes on missing starts afresh, in case the stream has changed.
+const MISSES_BEFORE_RESET: u32 = 8192;
+
+/// An offset, and what each layout has there.
+#[derive(Clone, Copy, Default)]
+struct Probe {
+    offset: u8,
+    fixed: Lanes,
+    fixed_mask: Lanes,
+}
+
+impl Probe {
+    fn note(&mut self, lane: usize, layout: &Layout) {
+        if let Some(byte) = layout.fixed_byte(self.offset) {
+            self.fixed |= Lanes::from(byte) << (8 * lane);
+            self.fixed_mask |= 0xff << (8 * lane);
+        }
+    }
+
+    /// Not zero in the lanes of the layouts that `window` cannot have.
+    #[inline(always)]
+    fn differences(&self, window: &Window) -> Lanes {
+        let byte = word_at(window, self.offset) as u8;
+        (Lanes::from(byte) * LANE_ONES) & self.fixed_mask ^ self.fixed
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct LayoutCache {
+    /// Filled from the front.
+    layouts: [Option<Layout>; MAX_LAYOUTS],
+    /// Layouts form a tree by their common beginnings, which has fewer forks than leaves.
+    probes: [Probe; MAX_LAYOUTS - 1],
+    probe_count: usize,
+    misses: u32,
+}
+
+impl LayoutCache {
+    /// The record at the start of `window` and its length, if its layout is known.
+    #[inline(always)]
+    pub(crate) fn read(&self, window: &Window) -> Option<(Record, usize)> {
+        let probes = &self.probes[..self.probe_count];
+        let differences = probes.iter().fold(0, |all, probe| all | probe.differences(window));
+        let layout = self.layouts.get(first_zero_lane(differences))?.as_ref()?;
+        if layout.matches(window) { Some(layout.read(window)) } else { None }
+    }
+
+    /// Takes the bytes of a sound record that [`read`](Self::read) did not know.
+    pub(crate) fn missed(&mut self, record: &[u8]) {
+        self.misses += 1;
+        let is_full = self.layouts[MAX_LAYOUTS - 1].is_some();
+        if is_full && self.misses == MISSES_BEFORE_RESET {
+            *self = Self::default();
+        } else if !is_full && self.misses == MISSES_PER_LESSON {
+            self.misses = 0;
+            if let Some(layout) = Layout::of(record) {
+                self.insert(layout);
+            }
+        }
+    }
+
+    fn insert(&mut self, layout: Layout) {
+        let known = || self.layouts.iter().flatten();
+        // Where it parts from the others, they already part from its closest relative.
+        if let Some(offset) = known().filter_map(|other| layout.first_difference(other)).max()
+            && self.probes[..self.probe_count].iter().all(|probe| probe.offset != offset)
+        {
+            let mut probe = Probe { offset, ..Probe::default() };
+            known().enumerate().for_each(|(lane, other)| probe.note(lane, other));
+            self.probes[self.probe_count] = probe;
+            self.probe_count += 1;
+        }
+        let lane = known().count();
+        self.probes[..self.probe_count].iter_mut().for_each(|probe| probe.note(lane, &layout));
+        self.layouts[lane] = Some(layout);
+    }
+}
+
+/// The index of the first lane that is zero, or the number of lanes.
+#[inline(always)]
+fn first_zero_lane(lanes: Lanes) -> usize {
+    let zeros = lanes.wrapping_sub(LANE_ONES) & !lanes & LANE_ONES << 7;
+    zeros.trailing_zeros() as usize / 8
+}
+
+impl fmt::Debug for LayoutCache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let known = self.layouts.iter().flatten().count();
+        f.debug_struct("LayoutCache").field("known", &known).finish_non_exhaustive()
+    }
+}
