@@ -1,0 +1,247 @@
+use alloc::vec::Vec;
+use core::fmt;
+
+use crate::Error;
+
+/// The byte order of the machine that made a recording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Endian {
+    /// Least significant byte first.
+    Little,
+    /// Most significant byte first.
+    Big,
+}
+
+impl Endian {
+    /// The byte order of this machine.
+    pub const NATIVE: Endian = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
+
+    /// Moves the C bitfields in `word` to where a little-endian compiler puts them.
+    ///
+    /// `wide` gives the position and width of each field that has more than one bit.
+    pub(crate) fn read_bitfields(self, word: u64, wide: &[(u32, u32)]) -> u64 {
+        match self {
+            Self::Little => word,
+            Self::Big => mirror_each(word.reverse_bits(), wide),
+        }
+    }
+
+    /// The inverse of [`read_bitfields`](Self::read_bitfields).
+    pub(crate) fn write_bitfields(self, word: u64, wide: &[(u32, u32)]) -> u64 {
+        match self {
+            Self::Little => word,
+            Self::Big => mirror_each(word, wide).reverse_bits(),
+        }
+    }
+}
+
+fn mirror_each(word: u64, fields: &[(u32, u32)]) -> u64 {
+    fields.iter().fold(word, |word, &(position, width)| {
+        let mask = ((1 << width) - 1) << position;
+        let mirrored = (word >> position).reverse_bits() >> (64 - width);
+        word & !mask | mirrored << position
+    })
+}
+
+/// A cursor that reads numbers from borrowed bytes.
+///
+/// Each read names its field, and a failed one gives that name in [`Error::Cut`].
+#[derive(Clone, Copy, Debug)]
+pub struct Reader<'a> {
+    bytes: &'a [u8],
+    endian: Endian,
+}
+
+/// Appends numbers to a buffer.
+#[derive(Debug)]
+pub struct Encoder<'a> {
+    out: &'a mut Vec<u8>,
+    endian: Endian,
+}
+
+macro_rules! integers {
+    ($($int:ident),*) => {$(
+        impl Reader<'_> {
+            #[doc = concat!("Reads one `", stringify!($int), "`.")]
+            #[inline]
+            pub fn $int(&mut self, field: &'static str) -> Result<$int, Error> {
+                let (head, rest) = self.bytes.split_first_chunk().ok_or(Error::Cut(field))?;
+                self.bytes = rest;
+                Ok(match self.endian {
+                    Endian::Little => $int::from_le_bytes(*head),
+                    Endian::Big => $int::from_be_bytes(*head),
+                })
+            }
+        }
+
+        impl Encoder<'_> {
+            #[doc = concat!("Appends one `", stringify!($int), "`.")]
+            pub fn $int(&mut self, value: $int) -> &mut Self {
+                self.bytes(&match self.endian {
+                    Endian::Little => value.to_le_bytes(),
+                    Endian::Big => value.to_be_bytes(),
+                })
+            }
+        }
+    )*};
+}
+
+integers!(u8, u16, u32, u64);
+
+impl<'a> Reader<'a> {
+    /// A cursor at the start of `bytes`.
+    #[inline]
+    pub fn new(bytes: &'a [u8], endian: Endian) -> Self {
+        Self { bytes, endian }
+    }
+
+    /// The byte order in which it reads.
+    pub fn endian(&self) -> Endian {
+        self.endian
+    }
+
+    /// The bytes not yet read.
+    #[inline]
+    pub fn rest(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// Reads `length` bytes.
+    #[inline]
+    pub fn bytes(&mut self, length: u64, field: &'static str) -> Result<&'a [u8], Error> {
+        let split = usize::try_from(length).ok().and_then(|at| self.bytes.split_at_checked(at));
+        let (head, rest) = split.ok_or(Error::Cut(field))?;
+        self.bytes = rest;
+        Ok(head)
+    }
+
+    /// Reads `count` 64-bit words.
+    #[inline]
+    pub fn words(&mut self, count: u64, field: &'static str) -> Result<Words<'a>, Error> {
+        Ok(Words::new(self.bytes(count.saturating_mul(8), field)?, self.endian))
+    }
+
+    /// Reads all that is left, as a string that ends at its first NUL if it has one.
+    pub fn string(&mut self) -> &'a [u8] {
+        let bytes = core::mem::take(&mut self.bytes);
+        bytes.split(|&byte| byte == 0).next().unwrap_or(bytes)
+    }
+}
+
+impl<'a> Encoder<'a> {
+    /// An encoder that appends to `out`.
+    pub fn new(out: &'a mut Vec<u8>, endian: Endian) -> Self {
+        Self { out, endian }
+    }
+
+    /// The byte order in which it writes.
+    pub fn endian(&self) -> Endian {
+        self.endian
+    }
+
+    /// Appends bytes as they are.
+    pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.out.extend_from_slice(bytes);
+        self
+    }
+
+    /// Appends bytes, and then zeros until `length` have been written.
+    pub fn padded(&mut self, bytes: &[u8], length: usize) -> &mut Self {
+        let end = self.out.len() + length;
+        self.bytes(bytes).out.resize(end, 0);
+        self
+    }
+
+    /// Appends 64-bit words.
+    pub fn words(&mut self, words: impl IntoIterator<Item = u64>) -> &mut Self {
+        words.into_iter().fold(self, Self::u64)
+    }
+
+    /// Appends a string with its NUL, padded to a multiple of 8 bytes.
+    pub fn string(&mut self, string: &[u8]) -> &mut Self {
+        self.padded(string, (string.len() + 1).next_multiple_of(8))
+    }
+}
+
+/// An array of 64-bit words that lies in a record, perhaps unaligned or in the other byte order.
+#[derive(Clone, Copy)]
+pub struct Words<'a> {
+    words: &'a [[u8; 8]],
+    endian: Endian,
+}
+
+impl<'a> Words<'a> {
+    /// The whole words in `bytes`.
+    #[inline]
+    pub fn new(bytes: &'a [u8], endian: Endian) -> Self {
+        Self { words: bytes.as_chunks().0, endian }
+    }
+
+    /// The number of words.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.words.len()
+    }
+
+    /// Whether there are no words.
+    pub fn is_empty(&self) -> bool {
+        self.words.is_empty()
+    }
+
+    /// The word at `index`.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<u64> {
+        self.words.get(index).map(|word| self.decode(word))
+    }
+
+    /// The words in order.
+    #[inline]
+    pub fn iter(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = u64> + ExactSizeIterator + Clone + use<'a> {
+        let this = *self;
+        self.words.iter().map(move |word| this.decode(word))
+    }
+
+    /// Groups of `size` words, without an incomplete last one.
+    ///
+    /// # Panics
+    ///
+    /// If `size` is 0.
+    pub fn chunks(&self, size: usize) -> impl ExactSizeIterator<Item = Words<'a>> + use<'a> {
+        let endian = self.endian;
+        self.words.chunks_exact(size).map(move |words| Self { words, endian })
+    }
+
+    pub(crate) fn endian(&self) -> Endian {
+        self.endian
+    }
+
+    #[inline]
+    fn decode(&self, word: &[u8; 8]) -> u64 {
+        match self.endian {
+            Endian::Little => u64::from_le_bytes(*word),
+            Endian::Big => u64::from_be_bytes(*word),
+        }
+    }
+}
+
+impl Default for Words<'_> {
+    fn default() -> Self {
+        Self::new(&[], Endian::NATIVE)
+    }
+}
+
+impl PartialEq for Words<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl Eq for Words<'_> {}
+
+impl fmt::Debug for Words<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}

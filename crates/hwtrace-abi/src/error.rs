@@ -1,0 +1,19 @@
+/// Why some bytes are not the structure that they should be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The bytes end before this field does.
+    #[error("the field `{0}` is cut off")]
+    Cut(&'static str),
+    /// A field holds a value that makes the rest unreadable.
+    #[error("the field `{field}` has the impossible value {value}")]
+    Invalid {
+        /// The field's name.
+        field: &'static str,
+        /// What it holds.
+        value: u64,
+    },
+    /// A record to be encoded has this many bytes, and its header cannot say so.
+    #[error("a record of {0} bytes is longer than the format's limit of 65535")]
+    TooLong(usize),
+}
