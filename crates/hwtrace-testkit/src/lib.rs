@@ -1,0 +1,3 @@
+//! Builders and simulators for hwtrace's own tests.
+
+pub mod elf;
