@@ -1,0 +1,251 @@
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+};
+
+use crate::{
+    BuildId, Error, FileOffset, Frame, KernelIdentity, LinkAddress, Mapping, Symbol,
+    address::PAGE_SIZE,
+    bytes::Bytes,
+    elf::{Elf, ElfSet},
+    error::Cause,
+    frames::Dwarf,
+    kallsyms::{Kallsyms, Owner},
+    perf_map,
+    placement::Placement,
+    table::{Entry, Name, Overlap, Table},
+};
+
+enum Source {
+    Elf(Box<ElfSet>),
+    /// The symbols of one owner, or of all.
+    Kallsyms(Arc<Kallsyms>, Option<Owner>),
+    PerfMap(Bytes),
+    List(Bytes, Vec<Entry>),
+}
+
+/// The symbols and lines of one program, library, kernel, module or JIT map.
+///
+/// It opens no files. Its tables are built on first use, and any number of threads may share it.
+///
+/// ```
+/// use hwtrace_symbols::{Binary, LinkAddress};
+///
+/// let binary = Binary::from_perf_map("7f001000 40 LazyCompile:*parse app.js:3\n");
+/// let symbol = binary.symbol(LinkAddress(0x7f00_1010)).unwrap();
+/// assert_eq!(symbol.name(), "LazyCompile:*parse app.js:3");
+/// ```
+pub struct Binary {
+    source: Source,
+    placement: Placement,
+    build_id: Option<BuildId>,
+    path: Option<PathBuf>,
+    table: OnceLock<Table>,
+    dwarf: OnceLock<Option<Dwarf>>,
+}
+
+/// Making a binary.
+impl Binary {
+    /// An ELF program, library or module. For a vmlinux, go on to [`for_kernel`](Self::for_kernel).
+    pub fn from_elf(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self, Error> {
+        Ok(Self::from_elf_set(ElfSet::new(Elf::parse(Bytes::new(bytes))?)))
+    }
+
+    /// The text of `/proc/kallsyms` or `System.map`, with any modules and BPF programs that it lists.
+    pub fn from_kallsyms(text: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self, Error> {
+        Ok(Self::from_parsed_kallsyms(Arc::new(Kallsyms::parse(Bytes::new(text))?)))
+    }
+
+    /// The text of a `/tmp/perf-PID.map`. Later lines win, and malformed ones are skipped.
+    pub fn from_perf_map(text: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        Self::new(Source::PerfMap(Bytes::new(text)), Placement::Bias(0))
+    }
+
+    /// A list of addresses, sizes and names. A symbol of size 0 runs to the next.
+    ///
+    /// The addresses are taken for run-time ones, unless you go on to
+    /// [`with_file_offset`](Self::with_file_offset), [`with_mapping_start`](Self::with_mapping_start),
+    /// [`with_bias`](Self::with_bias) or [`for_kernel`](Self::for_kernel).
+    pub fn from_symbols<N: AsRef<[u8]>>(
+        symbols: impl IntoIterator<Item = (LinkAddress, u64, N)>,
+    ) -> Self {
+        let (mut names, mut entries) = (Vec::new(), Vec::new());
+        for (address, size, name) in symbols {
+            let start = names.len();
+            names.extend_from_slice(name.as_ref());
+            entries.push(Entry::sized(address.0, size, Name::plain(start..names.len())));
+        }
+        let limit = entries.iter().map(|entry| entry.address).max().unwrap_or_default();
+        entries.iter_mut().for_each(|entry| entry.limit = limit);
+        Self::new(Source::List(Bytes::new(names), entries), Placement::Bias(0))
+    }
+
+    /// Adds an ELF binary's separate debug file. Fails if that has another build id.
+    pub fn with_debug_file(
+        self,
+        bytes: impl AsRef<[u8]> + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        let Source::Elf(mut files) = self.source else {
+            return Err(Cause::NotElf("only ELF binaries have debug files".into()).into());
+        };
+        let debug = Elf::parse(Bytes::new(bytes))?;
+        debug.check_build_id(files.main.build_id())?;
+        files.debug = Some(debug);
+        let (table, dwarf) = Default::default();
+        Ok(Self { source: Source::Elf(files), table, dwarf, ..self })
+    }
+
+    /// Says that the byte at `offset` in the file has this link address, and the rest follow suit.
+    pub fn with_file_offset(self, offset: FileOffset, address: LinkAddress) -> Self {
+        Self { placement: Placement::FileOffset(offset, address), ..self }
+    }
+
+    /// Says that a mapping starts at this link address whatever its offset, as a module's does.
+    pub fn with_mapping_start(self, address: LinkAddress) -> Self {
+        Self { placement: Placement::MappingStart(address), ..self }
+    }
+
+    /// Says that everything ran `bias` bytes above its link address, whatever the mapping.
+    pub fn with_bias(self, bias: u64) -> Self {
+        Self { placement: Placement::Bias(bias), ..self }
+    }
+
+    /// Sets what [`build_id`](Self::build_id) returns.
+    pub fn with_build_id(self, build_id: Option<BuildId>) -> Self {
+        Self { build_id, ..self }
+    }
+
+    /// Sets what [`path`](Self::path) returns.
+    pub fn with_path(self, path: impl Into<PathBuf>) -> Self {
+        Self { path: Some(path.into()), ..self }
+    }
+
+    /// Treats the binary as this kernel, and moves it to the kernel's anchor if that is known.
+    ///
+    /// A kallsyms that has to move is from another boot. It then answers for the kernel alone,
+    /// because modules and BPF programs move on their own.
+    pub fn for_kernel(mut self, kernel: &KernelIdentity<'_>) -> Result<Self, Error> {
+        let slide = self.slide(kernel).map_err(|cause| match &self.path {
+            Some(path) => Error::from(cause).in_file(path),
+            None => cause.into(),
+        })?;
+        if let Source::Kallsyms(_, owner) = &mut self.source {
+            *owner = (slide != 0).then_some(Owner::KERNEL);
+            self.table = OnceLock::new();
+        }
+        Ok(self.with_bias(slide))
+    }
+
+    /// One module of a binary made from kallsyms, which is not parsed again.
+    ///
+    /// `name` is as [`Request::module_name`](crate::Request::module_name) gives it.
+    pub fn module(&self, name: &[u8]) -> Option<Binary> {
+        let Source::Kallsyms(kallsyms, _) = &self.source else { return None };
+        let (owner, text) = kallsyms.module(name)?;
+        let maybe_same_boot = matches!(self.placement, Placement::Bias(0));
+        let placement = Placement::ListedModule { text, maybe_same_boot };
+        let source = Source::Kallsyms(kallsyms.clone(), Some(owner));
+        Some(Self { path: self.path.clone(), ..Self::new(source, placement) })
+    }
+
+    pub(crate) fn from_elf_set(files: ElfSet) -> Self {
+        let (build_id, placement) = (files.main.build_id(), files.main.placement());
+        Self::new(Source::Elf(Box::new(files)), placement).with_build_id(build_id)
+    }
+
+    pub(crate) fn from_parsed_kallsyms(kallsyms: Arc<Kallsyms>) -> Self {
+        Self::new(Source::Kallsyms(kallsyms, None), Placement::Bias(0))
+    }
+
+    fn new(source: Source, placement: Placement) -> Self {
+        let (table, dwarf) = Default::default();
+        Self { source, placement, build_id: None, path: None, table, dwarf }
+    }
+
+    fn slide(&self, kernel: &KernelIdentity<'_>) -> Result<u64, Cause> {
+        if let Source::Elf(files) = &self.source {
+            files.main.check_build_id(kernel.known_build_id())?;
+            if self.table().is_empty() {
+                return Err(Cause::NoKernelSymbols);
+            }
+        }
+        let Some((anchor, address)) = kernel.known_anchor() else { return Ok(0) };
+        let (linked, is_listing) = match &self.source {
+            Source::Kallsyms(kallsyms, _) => (kallsyms.address_of(anchor), true),
+            _ => (self.symbol_named(anchor).map(|symbol| symbol.address()), false),
+        };
+        let slide = address.wrapping_sub(linked.ok_or_else(|| Cause::NoAnchor(anchor.into()))?.0);
+        // A kernel moves by whole pages. With no build id in kallsyms, this is the only check.
+        if is_listing && !slide.is_multiple_of(PAGE_SIZE) {
+            return Err(Cause::MisplacedAnchor(anchor.into()));
+        }
+        Ok(slide)
+    }
+}
+
+/// Asking a binary.
+impl Binary {
+    /// The link address of what was at the run-time `address`, seen through `mapping`.
+    ///
+    /// The end of `.bss` is anonymous memory that follows the file's last mapping. Pass that last
+    /// mapping for such an address. The kernel and JIT maps ignore the mapping.
+    pub fn link_address(&self, mapping: Mapping, address: u64) -> Option<LinkAddress> {
+        self.placement.link_address(mapping, address)
+    }
+
+    /// The function or variable that holds this address, found by binary search.
+    ///
+    /// Of nested symbols it is the innermost. Of aliases it is one with a size, then a global one
+    /// before a weak or a local one, then the one with the fewest leading underscores.
+    pub fn symbol(&self, address: LinkAddress) -> Option<Symbol<'_>> {
+        self.table().at(address)
+    }
+
+    /// The symbol with this raw or demangled name, a global one for choice. This scans the table.
+    pub fn symbol_named(&self, name: &str) -> Option<Symbol<'_>> {
+        self.table().named(name)
+    }
+
+    /// The source position of an address and the inlined calls that lead to it, innermost first.
+    ///
+    /// It is empty where there is no DWARF, or that is damaged. The first call loads the DWARF, and
+    /// calls from different threads take turns.
+    pub fn frames(&self, address: LinkAddress) -> Vec<Frame> {
+        let dwarf = self.dwarf.get_or_init(|| match &self.source {
+            Source::Elf(files) => files.dwarf(),
+            _ => None,
+        });
+        dwarf.as_ref().map_or_else(Vec::new, |dwarf| dwarf.frames(address))
+    }
+
+    /// The build id, if the file has one.
+    pub fn build_id(&self) -> Option<BuildId> {
+        self.build_id
+    }
+
+    /// The file that the binary was read from.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    fn table(&self) -> &Table {
+        self.table.get_or_init(|| match &self.source {
+            Source::Elf(files) => files.table(),
+            Source::Kallsyms(kallsyms, owner) => kallsyms.table(*owner),
+            Source::PerfMap(text) => perf_map::table(text),
+            Source::List(names, entries) => {
+                Table::new(vec![names.clone()], entries.clone(), Overlap::Innermost)
+            }
+        })
+    }
+}
+
+impl fmt::Debug for Binary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Binary")
+            .field("path", &self.path)
+            .field("build_id", &self.build_id)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,101 @@
+//! Makes DWARF sections ready to parse: decompressed and, in a module, relocated.
+
+use gimli::{DwarfSections, RunTimeEndian, SectionId};
+use object::{
+    Architecture, CompressionFormat, File, Object, ObjectSection, ObjectSymbol, RelocationKind,
+    RelocationTarget, Section, SymbolKind,
+};
+
+use super::{Elf, sections::Places};
+use crate::frames::{SectionBytes, Sections};
+
+/// The most that deflate can achieve. A header that claims more is not believed.
+const MAX_COMPRESSION_RATIO: u64 = 1032;
+
+/// The sections that lines and inlined calls need. Others are not worth decompressing.
+const NEEDED: [SectionId; 10] = [
+    SectionId::DebugAbbrev,
+    SectionId::DebugAddr,
+    SectionId::DebugAranges,
+    SectionId::DebugInfo,
+    SectionId::DebugLine,
+    SectionId::DebugLineStr,
+    SectionId::DebugRanges,
+    SectionId::DebugRngLists,
+    SectionId::DebugStr,
+    SectionId::DebugStrOffsets,
+];
+
+/// A section with contents, under its usual name or the old one for compressed sections.
+pub(super) fn find<'data, 'file>(
+    file: &'file File<'data>,
+    name: &str,
+) -> Option<Section<'data, 'file>> {
+    file.section_by_name(name).filter(|section| section.file_range().is_some())
+}
+
+pub(super) fn load(elf: &Elf) -> Option<Sections> {
+    let file = elf.file()?;
+    let sections = DwarfSections::load(|id| match find(&file, id.name()) {
+        Some(section) if NEEDED.contains(&id) => contents(elf, &file, &section).ok_or(()),
+        _ => Ok(SectionBytes::Owned(Vec::new())),
+    });
+    let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
+    Some(Sections { sections: sections.ok()?, endian })
+}
+
+fn contents(elf: &Elf, file: &File<'_>, section: &Section<'_, '_>) -> Option<SectionBytes> {
+    let range = section.compressed_file_range().ok()?;
+    let stored = range.data(&*elf.bytes).ok()?;
+    if range.format == CompressionFormat::None && !elf.is_relocatable {
+        let start = usize::try_from(range.offset).ok()?;
+        let range = start..start + stored.data.len();
+        return Some(SectionBytes::Shared(elf.bytes.clone(), range));
+    }
+    if stored.uncompressed_size / MAX_COMPRESSION_RATIO > stored.data.len() as u64 {
+        return None;
+    }
+    let mut bytes = stored.decompress().ok()?.into_owned();
+    if elf.is_relocatable {
+        relocate(file, section, &mut bytes)?;
+    }
+    Some(SectionBytes::Owned(bytes))
+}
+
+/// Fails on any relocation that is not understood, since wrong lines are worse than none.
+fn relocate(file: &File<'_>, section: &Section<'_, '_>, bytes: &mut [u8]) -> Option<()> {
+    let places = Places::new(file);
+    for (offset, relocation) in section.relocations() {
+        let symbol = match (relocation.kind(), relocation.target()) {
+            (RelocationKind::None, _) => continue,
+            (RelocationKind::Absolute, RelocationTarget::Symbol(index)) => {
+                file.symbol_by_index(index).ok()?
+            }
+            _ => return None,
+        };
+        let bias = symbol.section_index().and_then(|it| places.get(it)).map_or(0, |it| it.bias);
+        let is_thumb =
+            file.architecture() == Architecture::Arm && symbol.kind() == SymbolKind::Text;
+        let target = (symbol.address() & !u64::from(is_thumb)).wrapping_add(bias);
+
+        let size = usize::from(relocation.size() / 8);
+        let field = bytes.get_mut(usize::try_from(offset).ok()?..)?.get_mut(..size)?;
+        let value = target.wrapping_add_signed(relocation.addend());
+        store(field, value, relocation.has_implicit_addend(), file.is_little_endian())?;
+    }
+    Some(())
+}
+
+fn store(field: &mut [u8], value: u64, add_old: bool, little_endian: bool) -> Option<()> {
+    let mut word = [0; 8];
+    if !little_endian {
+        field.reverse();
+    }
+    word.get_mut(..field.len())?.copy_from_slice(field);
+    let old = if add_old { u64::from_le_bytes(word) } else { 0 };
+    field.copy_from_slice(&old.wrapping_add(value).to_le_bytes()[..field.len()]);
+    if !little_endian {
+        field.reverse();
+    }
+    Some(())
+}

@@ -1,0 +1,223 @@
+//! ELF files.
+
+mod debug_sections;
+mod plt;
+mod sections;
+mod symbols;
+
+use object::{
+    Endianness, File, Object, ObjectKind, elf,
+    read::elf::{ElfFile, FileHeader, NoteIterator, ProgramHeader, SectionHeader},
+};
+
+use crate::{
+    BuildId, LinkAddress,
+    bytes::Bytes,
+    error::Cause,
+    frames::Dwarf,
+    placement::{Placement, Segment},
+    table::{Overlap, Table},
+};
+
+/// Real files have a handful of note sections and loaded segments. This bounds the work on others.
+const MAX_HEADERS: usize = 256;
+
+/// Runs the same generic code on a file of either class.
+macro_rules! with_class {
+    ($file:expr, $elf:ident => $body:expr) => {
+        match $file {
+            File::Elf32($elf) => Some($body),
+            File::Elf64($elf) => Some($body),
+            _ => None,
+        }
+    };
+}
+
+/// One file whose headers are sound.
+#[derive(Clone)]
+pub(crate) struct Elf {
+    bytes: Bytes,
+    /// In full, unlike a `BuildId`.
+    build_id: Option<Vec<u8>>,
+    segments: Vec<Segment>,
+    is_relocatable: bool,
+    has_symtab: bool,
+    has_dwarf: bool,
+}
+
+impl Elf {
+    pub(crate) fn parse(bytes: Bytes) -> Result<Self, Cause> {
+        let file = File::parse(&*bytes)?;
+        let (build_id, segments) = with_class!(&file, elf => (build_id(elf), segments(elf)))
+            .ok_or_else(|| Cause::NotElf("it has another object format".into()))?;
+        Ok(Self {
+            build_id,
+            segments,
+            is_relocatable: file.kind() == ObjectKind::Relocatable,
+            has_symtab: file.symbol_table().is_some(),
+            has_dwarf: debug_sections::find(&file, ".debug_info").is_some(),
+            bytes,
+        })
+    }
+
+    fn file(&self) -> Option<File<'_>> {
+        File::parse(&*self.bytes).ok()
+    }
+
+    pub(crate) fn build_id(&self) -> Option<BuildId> {
+        BuildId::new(self.full_build_id()?)
+    }
+
+    pub(crate) fn full_build_id(&self) -> Option<&[u8]> {
+        self.build_id.as_deref()
+    }
+
+    pub(crate) fn check_build_id(&self, expected: Option<BuildId>) -> Result<(), Cause> {
+        match (expected, self.build_id()) {
+            (None, _) => Ok(()),
+            (Some(expected), Some(found)) if expected.matches(&found) => Ok(()),
+            (Some(expected), found) => Err(Cause::WrongBuildId { expected, found }),
+        }
+    }
+
+    pub(crate) fn placement(&self) -> Placement {
+        if self.is_relocatable {
+            Placement::MappingStart(LinkAddress(0))
+        } else {
+            Placement::Segments(self.segments.clone())
+        }
+    }
+
+    /// The address at which the file's first byte is linked.
+    pub(crate) fn base(&self) -> Option<LinkAddress> {
+        self.segments.first().map(|first| LinkAddress(first.address.wrapping_sub(first.offset)))
+    }
+
+    /// Whether both load the same ranges of memory, as a binary and its debug file do.
+    pub(crate) fn has_layout_of(&self, other: &Self) -> bool {
+        let range = |segment: &Segment| (segment.address, segment.memory_size);
+        !self.segments.is_empty()
+            && self.segments.iter().map(range).eq(other.segments.iter().map(range))
+    }
+
+    pub(crate) fn is_stripped(&self) -> bool {
+        !(self.has_symtab && self.has_dwarf)
+    }
+
+    pub(crate) fn adds_to(&self, other: &Self) -> bool {
+        (self.has_symtab && !other.has_symtab) || (self.has_dwarf && !other.has_dwarf)
+    }
+
+    /// The checksum that a `.gnu_debuglink` to this file holds.
+    pub(crate) fn checksum(&self) -> u32 {
+        crc32fast::hash(&self.bytes)
+    }
+
+    /// The name and checksum of the separate debug file.
+    pub(crate) fn debug_link(&self) -> Option<(&[u8], u32)> {
+        self.file()?.gnu_debuglink().ok()?
+    }
+
+    /// The path and build id of the file into which dwz moved DWARF that several binaries share.
+    pub(crate) fn supplement_link(&self) -> Option<(&[u8], &[u8])> {
+        self.file()?.gnu_debugaltlink().ok()?
+    }
+}
+
+/// A binary with the files that were split from it.
+#[derive(Clone)]
+pub(crate) struct ElfSet {
+    pub(crate) main: Elf,
+    pub(crate) debug: Option<Elf>,
+    pub(crate) supplement: Option<Elf>,
+}
+
+impl ElfSet {
+    pub(crate) fn new(main: Elf) -> Self {
+        Self { main, debug: None, supplement: None }
+    }
+
+    fn files(&self) -> impl Iterator<Item = &Elf> {
+        [&self.main].into_iter().chain(&self.debug)
+    }
+
+    pub(crate) fn table(&self) -> Table {
+        let mut entries = Vec::new();
+        for (text, source) in (0..).zip(self.files()) {
+            let Some(file) = source.file() else { continue };
+            with_class!(&file, elf => {
+                symbols::read(elf, text, &mut entries);
+                plt::read(elf, text, &mut entries);
+            });
+        }
+        let texts = self.files().map(|file| file.bytes.clone()).collect();
+        Table::new(texts, entries, Overlap::Innermost)
+    }
+
+    pub(crate) fn file_with_dwarf(&self) -> Option<&Elf> {
+        self.files().find(|file| file.has_dwarf)
+    }
+
+    pub(crate) fn dwarf(&self) -> Option<Dwarf> {
+        let sections = debug_sections::load(self.file_with_dwarf()?)?;
+        Dwarf::new(sections, self.supplement.as_ref().and_then(debug_sections::load))
+    }
+}
+
+fn build_id<H: FileHeader>(file: &ElfFile<'_, H>) -> Option<Vec<u8>> {
+    let (endian, data) = (file.endian(), file.data());
+    let sections = file.elf_section_table().iter().map(|section| section.notes(endian, data));
+    let segments = file.elf_program_headers().iter().map(|segment| segment.notes(endian, data));
+    let mut notes = sections.chain(segments).flatten().flatten().take(MAX_HEADERS);
+    notes.find_map(|notes| build_id_among(notes, endian)).map(Vec::from)
+}
+
+fn build_id_among<H: FileHeader>(notes: NoteIterator<'_, H>, endian: H::Endian) -> Option<&[u8]> {
+    notes
+        .map_while(Result::ok)
+        .find(|it| it.name() == elf::ELF_NOTE_GNU && it.n_type(endian) == elf::NT_GNU_BUILD_ID)
+        .map(|note| note.desc())
+}
+
+/// The build id in bare notes of this host's byte order, such as `/sys/kernel/notes`.
+pub(crate) fn build_id_in_native_notes(notes: &[u8]) -> Option<BuildId> {
+    let endian = Endianness::default();
+    let notes = NoteIterator::<elf::FileHeader32<Endianness>>::new(endian, 4, notes).ok()?;
+    BuildId::new(build_id_among(notes, endian)?)
+}
+
+fn segments<H: FileHeader>(file: &ElfFile<'_, H>) -> Vec<Segment> {
+    let endian = file.endian();
+    let loads = file.elf_program_headers().iter().filter(|it| it.p_type(endian) == elf::PT_LOAD);
+    let mut segments: Vec<_> = loads
+        .take(MAX_HEADERS)
+        .map(|header| Segment {
+            offset: header.p_offset(endian).into(),
+            address: header.p_vaddr(endian).into(),
+            file_size: header.p_filesz(endian).into(),
+            memory_size: header.p_memsz(endian).into(),
+            align: header.p_align(endian).into(),
+            executable: header.p_flags(endian).contains(elf::PF_X),
+        })
+        .collect();
+    if !has_code(file) && segments.iter().any(|it| it.executable && it.file_size < it.memory_size) {
+        restore_offsets(&mut segments);
+    }
+    segments
+}
+
+fn has_code<H: FileHeader>(file: &ElfFile<'_, H>) -> bool {
+    let text = file.elf_section_table().section_by_name(file.endian(), b".text");
+    text.is_none_or(|(_, text)| text.sh_type(file.endian()) != elf::SHT_NOBITS)
+}
+
+/// A debug file has lost its binary's offsets. Linkers use the lowest that alignment allows.
+fn restore_offsets(segments: &mut [Segment]) {
+    let mut end = 0u64;
+    for segment in segments {
+        let padding = segment.address.wrapping_sub(end) % segment.align.max(1);
+        segment.offset = end.wrapping_add(padding);
+        segment.file_size = segment.memory_size;
+        end = segment.offset.wrapping_add(segment.file_size);
+    }
+}

@@ -1,0 +1,134 @@
+use std::{
+    fmt, io,
+    path::{Path, PathBuf},
+};
+
+use crate::BuildId;
+
+/// Why a binary cannot be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// There is no such file.
+    NotFound,
+    /// The file is from another build: its build id differs, or a kernel's anchor does not fit.
+    WrongBuildId,
+    /// The file cannot be opened, or is not a regular file.
+    Unreadable,
+    /// The file is damaged, or not of the expected format.
+    Malformed,
+    /// The kernel replaced the addresses in its kallsyms with zeros.
+    HiddenAddresses,
+}
+
+/// A binary that cannot be used. It prints as one line: the file, the cause, and what to do.
+#[derive(Clone, Debug)]
+pub struct Error {
+    path: Option<PathBuf>,
+    cause: Cause,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error("{1}")]
+    Custom(ErrorKind, String),
+    #[error("not found; check the path")]
+    Absent,
+    #[error("not found{}; {advice}", with_id(.build_id))]
+    Exhausted { build_id: Option<BuildId>, advice: &'static str },
+    #[error("has {}, but {expected} is needed; supply the file of that build", id_or_none(.found))]
+    WrongBuildId { expected: BuildId, found: Option<BuildId> },
+    #[error(
+        "has no symbol `{0}` to place the kernel by; supply its unstripped vmlinux or kallsyms"
+    )]
+    NoAnchor(String),
+    #[error(
+        "has `{0}` where the recorded kernel cannot have had it; supply that kernel's kallsyms"
+    )]
+    MisplacedAnchor(String),
+    #[error("cannot be read: {0}; check the path and its permissions")]
+    Io(String),
+    #[error("is not a regular file; supply a copy that is")]
+    NotRegular,
+    #[error("is not a usable ELF file ({0}); supply an intact, uncompressed copy")]
+    NotElf(String),
+    #[error("lists no kernel symbols; supply an unstripped vmlinux or a copy of /proc/kallsyms")]
+    NoKernelSymbols,
+    #[error("shows every address as zero; read it as root, or lower sysctl kernel.kptr_restrict")]
+    HiddenAddresses,
+}
+
+impl Error {
+    /// An error for your own [`Find`](crate::Find). The message should name the file.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Cause::Custom(kind, message.into()).into()
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        match self.cause {
+            Cause::Custom(kind, _) => kind,
+            Cause::Absent | Cause::Exhausted { .. } => ErrorKind::NotFound,
+            Cause::WrongBuildId { .. } | Cause::NoAnchor(_) | Cause::MisplacedAnchor(_) => {
+                ErrorKind::WrongBuildId
+            }
+            Cause::Io(_) | Cause::NotRegular => ErrorKind::Unreadable,
+            Cause::NotElf(_) | Cause::NoKernelSymbols => ErrorKind::Malformed,
+            Cause::HiddenAddresses => ErrorKind::HiddenAddresses,
+        }
+    }
+
+    /// The file at fault, or the name that was sought.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    pub(crate) fn in_file(self, path: impl Into<PathBuf>) -> Self {
+        Self { path: Some(path.into()), ..self }
+    }
+}
+
+impl From<Cause> for Error {
+    fn from(cause: Cause) -> Self {
+        Self { path: None, cause }
+    }
+}
+
+impl From<io::Error> for Cause {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Self::Absent,
+            _ => Self::Io(error.to_string()),
+        }
+    }
+}
+
+impl From<object::Error> for Cause {
+    fn from(error: object::Error) -> Self {
+        Self::NotElf(error.to_string())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let message = match (&self.path, &self.cause) {
+            (Some(path), cause) => format!("{}: {cause}", path.display()),
+            (None, Cause::Custom(_, message)) => message.clone(),
+            (None, cause) => format!("the file {cause}"),
+        };
+        // A recorded name may hold a newline or a terminal's escape codes.
+        message.chars().try_for_each(|c| {
+            if c.is_control() { write!(f, "{}", c.escape_default()) } else { write!(f, "{c}") }
+        })
+    }
+}
+
+impl std::error::Error for Error {}
+
+fn with_id(id: &Option<BuildId>) -> String {
+    id.map_or_else(String::new, |id| format!(" with build id {id}"))
+}
+
+fn id_or_none(id: &Option<BuildId>) -> String {
+    id.map_or_else(|| "no build id".into(), |id| format!("build id {id}"))
+}

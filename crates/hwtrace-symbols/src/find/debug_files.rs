@@ -1,0 +1,109 @@
+//! Finds the debug information that was split from a binary.
+
+use std::{
+    fs,
+    path::{self, Path, PathBuf},
+};
+
+use super::{Finder, files, paths};
+use crate::elf::{Elf, ElfSet};
+
+/// What shows that a file belongs to a binary, besides having the same build id or none.
+#[derive(Clone, Copy)]
+enum Proof {
+    Checksum(u32),
+    Identity,
+}
+
+impl Finder {
+    /// `path` is where the binary was found, and `recorded_path` where it was when it ran.
+    pub(super) fn with_debug_files(
+        &self,
+        main: Elf,
+        path: Option<&Path>,
+        recorded_path: Option<&[u8]>,
+    ) -> ElfSet {
+        let (debug_path, debug) = self.debug_file(&main, path, recorded_path).unzip();
+        let mut set = ElfSet { debug, ..ElfSet::new(main) };
+        let dwarf_path = debug_path.as_deref().or(path);
+        set.supplement = set.file_with_dwarf().and_then(|file| self.supplement(file, dwarf_path));
+        set
+    }
+
+    fn debug_file(
+        &self,
+        main: &Elf,
+        path: Option<&Path>,
+        recorded_path: Option<&[u8]>,
+    ) -> Option<(PathBuf, Elf)> {
+        if !main.is_stripped() {
+            return None;
+        }
+        let mut candidates = self.debug_candidates(main, path, recorded_path).into_iter();
+        candidates.find_map(|(path, proof)| {
+            let debug = files::map_elf(&path).ok()?;
+            let fits = debug.adds_to(main)
+                && match (proof, main.full_build_id(), debug.full_build_id()) {
+                    (_, Some(ours), Some(theirs)) if ours != theirs => false,
+                    (Proof::Checksum(checksum), ..) => debug.checksum() == checksum,
+                    (Proof::Identity, None, None) => debug.has_layout_of(main),
+                    (Proof::Identity, ours, theirs) => ours == theirs,
+                };
+            fits.then_some((path, debug))
+        })
+    }
+
+    fn debug_candidates(
+        &self,
+        main: &Elf,
+        path: Option<&Path>,
+        recorded_path: Option<&[u8]>,
+    ) -> Vec<(PathBuf, Proof)> {
+        let debug_root = self.debug_root();
+        let absolute = path.and_then(|path| path::absolute(path).ok());
+        let below_root = absolute.as_ref().and_then(|path| {
+            let below = path.strip_prefix(path::absolute(self.root()).ok()?).ok()?;
+            Some(below.as_os_str().as_encoded_bytes())
+        });
+        let original = recorded_path.or(below_root);
+        let link = main.debug_link();
+
+        let installed =
+            main.full_build_id().map(|id| paths::by_build_id(&debug_root, id, ".debug"));
+        let by_id = installed.into_iter().chain(self.cached(main.build_id(), &["debug", "elf"]));
+        let mut candidates: Vec<_> = by_id.map(|path| (path, Proof::Identity)).collect();
+
+        if let Some((name, checksum)) = link {
+            let mut directories = Vec::from_iter(path.and_then(Path::parent).map(PathBuf::from));
+            directories.extend(directories.first().map(|beside| beside.join(".debug")));
+            directories
+                .extend(original.map(|it| paths::under(&debug_root, paths::directory_of(it))));
+            let linked = directories.iter().map(|directory| paths::under(directory, name));
+            candidates.extend(linked.map(|path| (path, Proof::Checksum(checksum))));
+        }
+
+        if let Some(original) = original {
+            let proof = match (main.build_id(), link) {
+                (None, Some((_, checksum))) => Proof::Checksum(checksum),
+                _ => Proof::Identity,
+            };
+            let names = [[original, b".debug"].concat(), original.into()];
+            candidates.extend(names.map(|name| (paths::under(&debug_root, name), proof)));
+        }
+        candidates
+    }
+
+    fn supplement(&self, file: &Elf, path: Option<&Path>) -> Option<Elf> {
+        let (name, id) = file.supplement_link()?;
+        let named = if name.starts_with(b"/") {
+            Some(paths::under(self.root(), name))
+        } else {
+            // The name is relative to the real file, not to a link in `.build-id`.
+            let real = path.and_then(|path| fs::canonicalize(path).ok());
+            real.map(|real| real.with_file_name(paths::from_bytes(name)))
+        };
+        let candidates = [paths::by_build_id(&self.debug_root(), id, ".debug")].into_iter();
+        let mut found = candidates.chain(named).filter_map(|path| files::map_elf(&path).ok());
+        found.find(|supplement| supplement.full_build_id() == Some(id))
+    }
+}

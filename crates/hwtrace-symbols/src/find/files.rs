@@ -1,0 +1,41 @@
+//! Opens files, and is the only place that maps memory.
+
+#![allow(unsafe_code)]
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::Path,
+};
+
+use memmap2::Mmap;
+
+use crate::{bytes::Bytes, elf::Elf, error::Cause};
+
+/// Far above any real kallsyms or JIT map, but some files in `/proc` have no end.
+const MAX_TEXT_SIZE: u64 = 2 << 30;
+
+/// Looks before opening: a FIFO would block, and merely opening a device can have effects.
+pub(super) fn open(path: &Path) -> Result<File, Cause> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(Cause::NotRegular);
+    }
+    Ok(File::open(path)?)
+}
+
+/// Reads text, which is not mapped because it may be in `/proc` or still being written.
+pub(super) fn read(path: &Path) -> Result<Vec<u8>, Cause> {
+    let mut text = Vec::new();
+    if open(path)?.take(MAX_TEXT_SIZE).read_to_end(&mut text)? as u64 == MAX_TEXT_SIZE {
+        return Err(Cause::Io("it is 2 GiB or larger".into()));
+    }
+    Ok(text)
+}
+
+pub(super) fn map_elf(path: &Path) -> Result<Elf, Cause> {
+    let file = open(path)?;
+    // SAFETY: The map is read-only, and sound while nobody rewrites the file in place. Linkers and
+    // package managers replace a binary with a new file. `Finder`'s docs state the condition.
+    let map = unsafe { Mmap::map(&file) }?;
+    Elf::parse(Bytes::new(map))
+}

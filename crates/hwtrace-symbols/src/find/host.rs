@@ -1,0 +1,88 @@
+use std::{
+    env,
+    io::{Read, Seek, SeekFrom},
+    path::{Path, PathBuf},
+};
+
+use super::files;
+use crate::{
+    BuildId,
+    bytes::Bytes,
+    elf::{self, Elf},
+    text::{self, hex_number},
+};
+
+const MAX_VDSO_SIZE: u64 = 1 << 20;
+
+/// The machine that this program runs on. What it cannot tell, as off Linux, is `None`.
+#[derive(Clone, Debug)]
+pub struct Host {
+    root: PathBuf,
+    home: Option<PathBuf>,
+}
+
+impl Host {
+    /// This machine.
+    pub fn new() -> Self {
+        Self { root: "/".into(), home: env::home_dir() }
+    }
+
+    /// A stand-in for tests, for which `root` is both `/` and the home directory.
+    pub fn rooted_at(root: impl Into<PathBuf>) -> Self {
+        let root = root.into();
+        Self { home: Some(root.clone()), root }
+    }
+
+    /// The host name, as `uname -n` prints it.
+    pub fn name(&self) -> Option<String> {
+        self.setting("proc/sys/kernel/hostname")
+    }
+
+    /// The running kernel's release, as `uname -r` prints it.
+    pub fn release(&self) -> Option<String> {
+        self.setting("proc/sys/kernel/osrelease")
+    }
+
+    /// The running kernel's build id.
+    pub fn kernel_build_id(&self) -> Option<BuildId> {
+        elf::build_id_in_native_notes(&self.read("sys/kernel/notes")?)
+    }
+
+    pub(super) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(super) fn home(&self) -> Option<&Path> {
+        self.home.as_deref()
+    }
+
+    /// The vDSO of this process.
+    pub(super) fn vdso(&self) -> Option<Elf> {
+        let maps = self.read("proc/self/maps")?;
+        let (start, end) = text::lines(&maps).find_map(|mut line| {
+            let [range, _access, _offset, _device, _inode, name] = [(); 6].map(|()| line.word());
+            let mut bounds = range.split(|&byte| byte == b'-').map(hex_number);
+            bounds.next()?.zip(bounds.next()?).filter(|_| name == b"[vdso]")
+        })?;
+        let mut image = vec![0; end.checked_sub(start)?.min(MAX_VDSO_SIZE) as usize];
+        let mut memory = files::open(&self.root.join("proc/self/mem")).ok()?;
+        memory.seek(SeekFrom::Start(start)).ok()?;
+        memory.read_exact(&mut image).ok()?;
+        Elf::parse(Bytes::new(image)).ok()
+    }
+
+    fn setting(&self, path: &str) -> Option<String> {
+        let text = String::from_utf8(self.read(path)?).ok()?;
+        Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    fn read(&self, path: &str) -> Option<Vec<u8>> {
+        files::read(&self.root.join(path)).ok()
+    }
+}
+
+impl Default for Host {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,155 @@
+//! Finds the kernel and its modules.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use super::{Finder, files, paths, search::Search};
+use crate::{
+    Binary, Error, KernelIdentity, Request, bytes::Bytes, error::Cause, kallsyms::Kallsyms,
+    request::module_name, text,
+};
+
+const VMLINUX_PLACES: [&str; 2] = ["vmlinux", "boot/vmlinux"];
+/// What comes before and after the release in a path.
+const VMLINUX_PLACES_BY_RELEASE: [(&str, &str); 6] = [
+    ("boot/vmlinux-", ""),
+    ("usr/lib/debug/boot/vmlinux-", ""),
+    ("usr/lib/debug/boot/vmlinux-", ".debug"),
+    ("lib/modules/", "/build/vmlinux"),
+    ("lib/modules/", "/vmlinux"),
+    ("usr/lib/debug/lib/modules/", "/vmlinux"),
+];
+
+/// Each kallsyms file is read once, however many modules ask for it.
+#[derive(Default)]
+pub(super) struct KallsymsCache(Mutex<HashMap<PathBuf, Result<Arc<Kallsyms>, Cause>>>);
+
+impl KallsymsCache {
+    fn kernel(&self, path: &Path, kernel: &KernelIdentity<'_>) -> Result<Binary, Error> {
+        let parse = || Kallsyms::parse(Bytes::new(files::read(path)?)).map(Arc::new);
+        let mut cache = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let parsed = cache.entry(path.into()).or_insert_with(parse).clone();
+        drop(cache);
+        let parsed = parsed.map_err(|cause| Error::from(cause).in_file(path))?;
+        Binary::from_parsed_kallsyms(parsed).with_path(path).for_kernel(kernel)
+    }
+}
+
+impl fmt::Debug for KallsymsCache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KallsymsCache").finish_non_exhaustive()
+    }
+}
+
+impl Finder {
+    pub(super) fn find_kernel(&self, request: &Request<'_>) -> Result<Binary, Error> {
+        let kernel = request.expected_kernel();
+        let id = kernel.known_build_id();
+        let vmlinux = |file: PathBuf| self.open_elf(&file, None, id)?.for_kernel(&kernel);
+        let kallsyms = |file: PathBuf| self.parsed_kallsyms.kernel(&file, &kernel);
+
+        // Both are opened, so that a mistake in either is reported.
+        let given_vmlinux = self.vmlinux.clone().map(vmlinux).transpose()?;
+        let given_kallsyms = self.kallsyms.clone().map(kallsyms).transpose()?;
+        if let Some(binary) = given_vmlinux.or(given_kallsyms) {
+            return Ok(binary);
+        }
+
+        let mut search = Search::default();
+        if kernel.known_anchor().is_none() {
+            search.try_each(self.host_kallsyms(request), kallsyms);
+        }
+        if self.may_use_kernel_files(request) {
+            search.try_each(self.vmlinux_places(request), vmlinux);
+        }
+        search.try_each(self.copies(id), vmlinux);
+        search.try_each(self.kallsyms_places(request), kallsyms);
+        search.finish("[kernel.kallsyms]", id, "supply the recorded kernel's vmlinux or kallsyms")
+    }
+
+    pub(super) fn find_module(&self, request: &Request<'_>, path: &[u8]) -> Result<Binary, Error> {
+        let (kernel, id) = (request.expected_kernel(), request.expected_build_id());
+        let name = module_name(path);
+        let listed = |file: &Path| Ok(self.parsed_kallsyms.kernel(file, &kernel)?.module(&name));
+        if let Some(given) = &self.kallsyms
+            && let Some(module) = listed(given)?
+        {
+            return Ok(module);
+        }
+
+        let mut search = Search::default();
+        let open = |file: PathBuf| self.open_elf(&file, Some(path), id);
+        if self.may_use_kernel_files(request) {
+            search.try_each(self.module_places(request, path, &name), open);
+        }
+        search.try_each(self.copies(id), open);
+        search.try_each(self.kallsyms_places(request), |file| {
+            listed(&file).and_then(|module| Ok(module.ok_or(Cause::Absent)?))
+        });
+        let advice = "supply the recorded kernel's kallsyms, or a symfs directory with the module";
+        search.finish(paths::from_bytes(path), id, advice)
+    }
+
+    /// Whether a file below the root is either checked by its own id or known to belong.
+    fn may_use_kernel_files(&self, request: &Request<'_>) -> bool {
+        self.symfs.is_some()
+            || request.expected_build_id().is_some()
+            || self.runs_kernel_of(request)
+    }
+
+    fn release(&self, request: &Request<'_>) -> Option<String> {
+        let recorded = request.expected_kernel().known_release().map(String::from);
+        recorded.or_else(|| self.runs_kernel_of(request).then(|| self.host.release())?)
+    }
+
+    fn vmlinux_places(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let mut places = Vec::from(VMLINUX_PLACES.map(String::from));
+        if let Some(release) = self.release(request) {
+            places.extend(
+                VMLINUX_PLACES_BY_RELEASE.map(|(head, tail)| [head, &release, tail].concat()),
+            );
+        }
+        // With no id to check, the host's /boot/vmlinux may be any of its kernels.
+        let unchecked = self.symfs.is_none() && request.expected_build_id().is_none();
+        let skipped = if unchecked { VMLINUX_PLACES.len() } else { 0 };
+        places[skipped..].iter().map(|place| paths::under(self.root(), place)).collect()
+    }
+
+    fn host_kallsyms(&self, request: &Request<'_>) -> Option<PathBuf> {
+        self.runs_kernel_of(request).then(|| paths::under(self.host.root(), "proc/kallsyms"))
+    }
+
+    /// The host's goes first: perf caches one copy for each build, however many boots follow.
+    fn kallsyms_places(&self, request: &Request<'_>) -> impl Iterator<Item = PathBuf> {
+        let cached = self.cached(request.expected_kernel().known_build_id(), &["kallsyms"]);
+        self.host_kallsyms(request).into_iter().chain(cached)
+    }
+
+    fn module_places(&self, request: &Request<'_>, path: &[u8], name: &[u8]) -> Vec<PathBuf> {
+        let is_name = path.starts_with(b"[");
+        let path = if is_name { self.installed_module(request, name) } else { Some(path.into()) };
+        let Some(path) = path else { return Vec::new() };
+        // A compressed module cannot be read, but an unpacked copy or a debug file may exist.
+        let compression = [&b".xz"[..], b".zst", b".gz"].into_iter().find(|it| path.ends_with(it));
+        let path = &path[..path.len() - compression.map_or(0, <[u8]>::len)];
+        vec![
+            paths::under(self.root(), path),
+            paths::under(&self.debug_root(), path),
+            paths::under(&self.debug_root(), [path, b".debug"].concat()),
+        ]
+    }
+
+    /// A module's path according to `modules.dep`, whose lines are `PATH: DEPENDENCIES`.
+    fn installed_module(&self, request: &Request<'_>, name: &[u8]) -> Option<Vec<u8>> {
+        let directory = format!("/lib/modules/{}/", self.release(request)?);
+        let index = paths::under(self.root(), &directory).join("modules.dep");
+        let index = files::read(&index).ok()?;
+        let mut listed = text::lines(&index).filter_map(|mut line| line.word().strip_suffix(b":"));
+        let path = listed.find(|path| module_name(path) == name)?;
+        Some([directory.as_bytes(), path].concat())
+    }
+}

@@ -1,0 +1,186 @@
+//! Finds binaries on disk.
+
+mod debug_files;
+mod files;
+mod host;
+mod kernel;
+mod paths;
+mod search;
+mod user;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub use host::Host;
+
+use self::kernel::KallsymsCache;
+use crate::{Binary, BuildId, Error, Request, Target, elf::Elf};
+
+/// A source of binaries. [`Finder`] is the standard one.
+pub trait Find: Send + Sync {
+    /// The binary that the request describes. Callers keep it, so there is no need to cache it.
+    fn find(&self, request: &Request<'_>) -> Result<Binary, Error>;
+}
+
+impl<T: Find + ?Sized> Find for Box<T> {
+    fn find(&self, request: &Request<'_>) -> Result<Binary, Error> {
+        (**self).find(request)
+    }
+}
+
+impl<T: Find + ?Sized> Find for Arc<T> {
+    fn find(&self, request: &Request<'_>) -> Result<Binary, Error> {
+        (**self).find(request)
+    }
+}
+
+/// Finds binaries where perf and the distributions keep them.
+///
+/// Below, `ROOT` is the [symfs](Self::symfs) or else `/`. `CACHE` is the entry for the build id in
+/// the [build-id cache](Self::build_id_cache), and `DEBUG` is
+/// `ROOT/usr/lib/debug/.build-id/ab/cdef….debug`. The first file that fits is used; one with the
+/// wrong build id is passed over.
+///
+/// | for | in this order |
+/// |---|---|
+/// | a program or library | `ROOT/PATH`, `CACHE/elf`, `CACHE/debug`, `DEBUG` |
+/// | a vDSO | `CACHE/vdso`, `ROOT/[vdso]` in a symfs, this process's own, `DEBUG` |
+/// | the kernel | the given [vmlinux](Self::vmlinux), the given [kallsyms](Self::kallsyms), `ROOT/vmlinux` and the distributions' places for it, `CACHE/elf`, `CACHE/debug`, `DEBUG`, `/proc/kallsyms`, `CACHE/kallsyms` |
+/// | a module | the given kallsyms, `ROOT/PATH` (for `[name]`, from `modules.dep`), `ROOT/usr/lib/debug/PATH`, `CACHE/elf`, `CACHE/debug`, `DEBUG`, `/proc/kallsyms`, the kernel's `CACHE/kallsyms` |
+/// | generated code | `ROOT/tmp/perf-PID.map` |
+/// | a stripped file's debug file | `DEBUG`, `CACHE/debug`, `CACHE/elf`; its `.gnu_debuglink` beside it, in `.debug` there, and below `ROOT/usr/lib/debug`; `ROOT/usr/lib/debug/PATH.debug`, `ROOT/usr/lib/debug/PATH` |
+///
+/// If the kernel's anchor is unknown, a vmlinux cannot be placed, so `/proc/kallsyms` goes before
+/// any that was not given.
+///
+/// This host's kallsyms, vmlinux, modules and vDSO are used only if the file's own build id
+/// matches, or the running kernel's does, or the kernel's is unknown and the request is
+/// [recorded here](Request::recorded_here). Its JIT maps are used only if recorded here.
+///
+/// Only regular files are opened. ELF files are mapped into memory, and must not be rewritten in
+/// place while a [`Binary`] lives.
+#[derive(Debug, Default)]
+pub struct Finder {
+    host: Host,
+    symfs: Option<PathBuf>,
+    vmlinux: Option<PathBuf>,
+    kallsyms: Option<PathBuf>,
+    build_id_cache: Option<PathBuf>,
+    parsed_kallsyms: KallsymsCache,
+}
+
+impl Finder {
+    /// A finder that searches this host.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Searches this copy of the recorded machine's files, and nothing of this host.
+    ///
+    /// A recorded path cannot climb out with `..`, but symbolic links in the copy are followed.
+    pub fn symfs(self, directory: impl Into<PathBuf>) -> Self {
+        Self { symfs: Some(directory.into()), ..self }
+    }
+
+    /// Takes the kernel from this file. If it does not fit, that is an error.
+    pub fn vmlinux(self, file: impl Into<PathBuf>) -> Self {
+        Self { vmlinux: Some(file.into()), ..self }
+    }
+
+    /// Takes the kernel and the modules that it lists from this file. If it does not fit, that is an error.
+    pub fn kallsyms(self, file: impl Into<PathBuf>) -> Self {
+        Self { kallsyms: Some(file.into()), ..self }
+    }
+
+    /// Uses this as perf's build-id cache, in place of `.debug` in the symfs or the home directory.
+    pub fn build_id_cache(self, directory: impl Into<PathBuf>) -> Self {
+        Self { build_id_cache: Some(directory.into()), ..self }
+    }
+
+    /// Uses another host, such as a stand-in for tests.
+    pub fn host(self, host: Host) -> Self {
+        Self { host, ..self }
+    }
+
+    /// Opens one ELF file by its path on this host, and finds its debug file.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Binary, Error> {
+        self.open_elf(path.as_ref(), None, None)
+    }
+
+    fn open_elf(
+        &self,
+        path: &Path,
+        recorded_path: Option<&[u8]>,
+        build_id: Option<BuildId>,
+    ) -> Result<Binary, Error> {
+        let elf = checked_elf(path, build_id)?;
+        Ok(Binary::from_elf_set(self.with_debug_files(elf, Some(path), recorded_path))
+            .with_path(path))
+    }
+
+    fn root(&self) -> &Path {
+        self.symfs.as_deref().unwrap_or(self.host.root())
+    }
+
+    fn debug_root(&self) -> PathBuf {
+        paths::under(self.root(), "usr/lib/debug")
+    }
+
+    /// The files of these names that perf may have cached for a build id.
+    fn cached(&self, build_id: Option<BuildId>, names: &[&str]) -> Vec<PathBuf> {
+        let default = || Some(self.symfs.as_deref().or(self.host.home())?.join(".debug"));
+        let (Some(cache), Some(id)) = (self.build_id_cache.clone().or_else(default), build_id)
+        else {
+            return Vec::new();
+        };
+        let mut files = Vec::new();
+        for entry in id.spellings().map(|id| paths::by_build_id(&cache, id, "")) {
+            // In old caches the entry is the file itself.
+            if entry.is_file() {
+                files.push(entry);
+            } else {
+                files.extend(names.iter().map(|name| entry.join(name)));
+            }
+        }
+        files
+    }
+
+    /// Where a distribution installs the debug file for a build id.
+    fn installed_debug_files(&self, build_id: Option<BuildId>) -> Vec<PathBuf> {
+        let spellings = build_id.iter().flat_map(BuildId::spellings);
+        spellings.map(|id| paths::by_build_id(&self.debug_root(), id, ".debug")).collect()
+    }
+
+    /// Every ELF file that a build id alone leads to.
+    fn copies(&self, build_id: Option<BuildId>) -> Vec<PathBuf> {
+        [self.cached(build_id, &["elf", "debug"]), self.installed_debug_files(build_id)].concat()
+    }
+
+    /// Whether the running kernel may stand in for the recorded one.
+    fn runs_kernel_of(&self, request: &Request<'_>) -> bool {
+        self.symfs.is_none()
+            && match request.expected_kernel().known_build_id() {
+                Some(id) => self.host.kernel_build_id().is_some_and(|host| host.matches(&id)),
+                None => request.is_recorded_here(),
+            }
+    }
+}
+
+impl Find for Finder {
+    fn find(&self, request: &Request<'_>) -> Result<Binary, Error> {
+        match request.target() {
+            Target::User(path) => self.find_user(request, path),
+            Target::Vdso(name) => self.find_vdso(request, name),
+            Target::Kernel => self.find_kernel(request),
+            Target::Module(path) => self.find_module(request, path),
+            Target::Jit(pid) => self.find_jit(request, pid),
+        }
+    }
+}
+
+fn checked_elf(path: &Path, build_id: Option<BuildId>) -> Result<Elf, Error> {
+    let elf = files::map_elf(path).and_then(|elf| elf.check_build_id(build_id).map(|()| elf));
+    elf.map_err(|cause| Error::from(cause).in_file(path))
+}

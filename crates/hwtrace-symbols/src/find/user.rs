@@ -1,0 +1,72 @@
+//! Finds what runs in user space.
+
+use std::path::{Path, PathBuf};
+
+use super::{Finder, checked_elf, files, paths, search::Search};
+use crate::{Binary, Error, Request, elf::Elf, error::Cause};
+
+impl Finder {
+    pub(super) fn find_user(&self, request: &Request<'_>, path: &[u8]) -> Result<Binary, Error> {
+        let id = request.expected_build_id();
+        let open = |file: PathBuf| self.open_elf(&file, Some(path), id);
+        // What has replaced a deleted file is likely another build, so only an id can clear it.
+        let may_be_on_host = path.starts_with(b"/") && (id.is_some() || !request.is_deleted());
+        let file =
+            (self.symfs.is_some() || may_be_on_host).then(|| paths::under(self.root(), path));
+
+        let mut search = Search::default();
+        search.try_each(file.clone(), open);
+        search.try_each(self.copies(id), open);
+        let advice = match (&self.symfs, request.is_deleted()) {
+            (Some(_), _) => "copy it there from the recorded machine",
+            (None, false) => "supply a symfs directory that holds it",
+            (None, true) => "it was deleted while in use, so supply a symfs directory with a copy",
+        };
+        search.finish(file.unwrap_or_else(|| paths::from_bytes(path)), id, advice)
+    }
+
+    pub(super) fn find_vdso(&self, request: &Request<'_>, name: &[u8]) -> Result<Binary, Error> {
+        let id = request.expected_build_id();
+        let open =
+            |file: PathBuf| Ok(self.vdso(checked_elf(&file, id)?, Some(&file)).with_path(file));
+        let may_be_own = match id {
+            Some(_) => self.symfs.is_none(),
+            None => name == b"[vdso]" && self.runs_kernel_of(request),
+        };
+
+        let mut search = Search::default();
+        search.try_each(self.cached(id, &["vdso"]), open);
+        search.try_each(self.symfs.as_ref().map(|symfs| paths::under(symfs, name)), open);
+        search.try_each(may_be_own.then_some(&self.host), |host| {
+            let own = host.vdso().filter(|own| own.check_build_id(id).is_ok());
+            Ok(self.vdso(own.ok_or(Cause::Absent)?, None))
+        });
+        search.try_each(self.installed_debug_files(id), open);
+        let advice = "supply the recorded machine's build-id cache, which `perf archive` packs";
+        search.finish(paths::from_bytes(name), id, advice)
+    }
+
+    /// A vDSO is mapped whole, and old kernels report its address in place of its offset.
+    fn vdso(&self, elf: Elf, path: Option<&Path>) -> Binary {
+        let base = elf.base();
+        let binary = Binary::from_elf_set(self.with_debug_files(elf, path, None));
+        match base {
+            Some(base) => binary.with_mapping_start(base),
+            None => binary,
+        }
+    }
+
+    pub(super) fn find_jit(&self, request: &Request<'_>, pid: u32) -> Result<Binary, Error> {
+        let file = paths::under(self.root(), format!("tmp/perf-{pid}.map"));
+        let mut search = Search::default();
+        if self.symfs.is_none() && !request.is_recorded_here() {
+            let advice = "it belongs to another machine, so supply a symfs directory that holds it";
+            return search.finish(file, None, advice);
+        }
+        search.try_each([&file], |file| match files::read(file) {
+            Ok(text) => Ok(Binary::from_perf_map(text).with_path(file)),
+            Err(cause) => Err(Error::from(cause).in_file(file)),
+        });
+        search.finish(file, None, "have the program's runtime write a perf map")
+    }
+}

@@ -1,0 +1,158 @@
+//! Source lines and inlined calls, from DWARF.
+
+use std::{
+    ops::Range,
+    sync::{Mutex, PoisonError},
+};
+
+use gimli::{DwarfSections, EndianSlice, RunTimeEndian};
+
+use crate::{LinkAddress, bytes::Bytes, demangle::demangle};
+
+/// addr2line recurses for each level of inlining, so deeper nests could overflow the stack.
+const MAX_INLINING_DEPTH: usize = 400;
+
+type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
+type Context<'a> = addr2line::Context<Reader<'a>>;
+
+/// A function that an address lies in, and the place in that function's source.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    function: Option<String>,
+    file: Option<String>,
+    line: Option<u32>,
+    column: Option<u32>,
+    inlined: bool,
+}
+
+impl Frame {
+    fn new(frame: addr2line::Frame<'_, Reader<'_>>) -> Self {
+        let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+        let location = frame.location.as_ref();
+        Self {
+            function: name.map(|name| demangle(&name).unwrap_or_else(|| name.into_owned())),
+            file: location.and_then(|it| it.file).map(String::from),
+            line: location.and_then(|it| it.line).filter(|&line| line != 0),
+            column: location.and_then(|it| it.column).filter(|&column| column != 0),
+            inlined: true,
+        }
+    }
+
+    /// The function's demangled name.
+    pub fn function(&self) -> Option<&str> {
+        self.function.as_deref()
+    }
+
+    /// The source file's path on the machine that compiled it.
+    pub fn file(&self) -> Option<&str> {
+        self.file.as_deref()
+    }
+
+    /// The line, from 1. In every frame but the innermost, it is that of the inlined call.
+    pub fn line(&self) -> Option<u32> {
+        self.line
+    }
+
+    /// The column, from 1.
+    pub fn column(&self) -> Option<u32> {
+        self.column
+    }
+
+    /// Whether the function was inlined into that of the next frame.
+    pub fn is_inlined(&self) -> bool {
+        self.inlined
+    }
+}
+
+pub(crate) enum SectionBytes {
+    Shared(Bytes, Range<usize>),
+    Owned(Vec<u8>),
+}
+
+/// The DWARF sections of one file.
+pub(crate) struct Sections {
+    pub(crate) sections: DwarfSections<SectionBytes>,
+    pub(crate) endian: RunTimeEndian,
+}
+
+impl Sections {
+    fn borrow(&self) -> gimli::Dwarf<Reader<'_>> {
+        self.sections.borrow(|section| {
+            let bytes = match section {
+                SectionBytes::Shared(file, range) => file.get(range.clone()).unwrap_or_default(),
+                SectionBytes::Owned(bytes) => bytes,
+            };
+            EndianSlice::new(bytes, self.endian)
+        })
+    }
+}
+
+self_cell::self_cell!(
+    struct Parsed {
+        owner: (Sections, Option<Sections>),
+        #[not_covariant]
+        dependent: Context,
+    }
+);
+
+/// A binary's DWARF. addr2line parses units as they are needed and is not `Sync`, hence the lock.
+pub(crate) struct Dwarf(Mutex<Parsed>);
+
+impl Dwarf {
+    pub(crate) fn new(sections: Sections, supplement: Option<Sections>) -> Option<Self> {
+        let parsed = Parsed::try_new((sections, supplement), |(sections, supplement)| {
+            let mut dwarf = sections.borrow();
+            if let Some(supplement) = supplement {
+                dwarf.set_sup(supplement.borrow());
+            }
+            dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+            let too_deep = |unit| inlines_too_deeply(&dwarf, &unit) == Ok(true);
+            if dwarf.units().map_while(Result::ok).any(too_deep) {
+                return Err(());
+            }
+            Context::from_dwarf(dwarf).map_err(drop)
+        });
+        parsed.ok().map(Mutex::new).map(Self)
+    }
+
+    pub(crate) fn frames(&self, address: LinkAddress) -> Vec<Frame> {
+        let parsed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        // Damage in one unit costs only the addresses in that unit.
+        parsed.with_dependent(|_, context| frames(context, address)).unwrap_or_default()
+    }
+}
+
+fn frames(context: &Context<'_>, LinkAddress(address): LinkAddress) -> gimli::Result<Vec<Frame>> {
+    let mut frames = Vec::new();
+    // addr2line looks at the range from `address` to `address + 1`.
+    if address == u64::MAX {
+        return Ok(frames);
+    }
+    let mut found = context.find_frames(address).skip_all_loads()?;
+    while let Some(frame) = found.next()? {
+        frames.push(Frame::new(frame));
+    }
+    if let Some(outermost) = frames.last_mut() {
+        outermost.inlined = false;
+    }
+    Ok(frames)
+}
+
+fn inlines_too_deeply(
+    dwarf: &gimli::Dwarf<Reader<'_>>,
+    unit: &gimli::UnitHeader<Reader<'_>>,
+) -> gimli::Result<bool> {
+    let abbreviations = dwarf.abbreviations(unit)?;
+    let mut entries = unit.entries_raw(&abbreviations, None)?;
+    let mut call_depths = Vec::new();
+    while !entries.is_empty() && call_depths.len() <= MAX_INLINING_DEPTH {
+        let depth = entries.next_depth();
+        let Some(entry) = entries.read_abbreviation()? else { continue };
+        while call_depths.pop_if(|call| *call >= depth).is_some() {}
+        if entry.tag() == gimli::DW_TAG_inlined_subroutine {
+            call_depths.push(depth);
+        }
+        entries.skip_attributes(entry.attributes())?;
+    }
+    Ok(call_depths.len() > MAX_INLINING_DEPTH)
+}

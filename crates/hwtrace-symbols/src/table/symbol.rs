@@ -1,0 +1,65 @@
+use std::{fmt, ptr};
+
+use super::Table;
+use crate::LinkAddress;
+
+/// A function or variable of a [`Binary`](crate::Binary).
+///
+/// Two are equal if they are the same entry of the same binary.
+#[derive(Clone, Copy)]
+pub struct Symbol<'a> {
+    table: &'a Table,
+    index: usize,
+}
+
+impl<'a> Symbol<'a> {
+    pub(super) fn new(table: &'a Table, index: usize) -> Self {
+        Self { table, index }
+    }
+
+    /// The name for people: demangled, without Rust's hash, C++'s return type or an ELF version.
+    pub fn name(&self) -> &'a str {
+        self.table.spelling(self.index).readable()
+    }
+
+    /// The name as the file has it. Bytes that are not UTF-8 become U+FFFD.
+    pub fn raw_name(&self) -> &'a str {
+        self.table.spelling(self.index).raw()
+    }
+
+    /// The address of the first byte.
+    pub fn address(&self) -> LinkAddress {
+        LinkAddress(self.table.entries[self.index].address)
+    }
+
+    /// The size in bytes: as stated, or else the distance to the next symbol.
+    ///
+    /// It is `None` only for a mere label, which no address resolves to.
+    pub fn size(&self) -> Option<u64> {
+        Some(self.table.entries[self.index].size).filter(|&size| size != 0)
+    }
+}
+
+impl PartialEq for Symbol<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        ptr::eq(self.table, other.table) && self.index == other.index
+    }
+}
+
+impl Eq for Symbol<'_> {}
+
+impl fmt::Display for Symbol<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Debug for Symbol<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Symbol")
+            .field("name", &self.name())
+            .field("address", &self.address())
+            .field("size", &self.size())
+            .finish()
+    }
+}

@@ -1,0 +1,46 @@
+//! Scanning for the line-based formats.
+
+use std::ops::Range;
+
+/// The rest of one line. It tracks its position, so that names need not be copied.
+pub(crate) struct Line<'a> {
+    rest: &'a [u8],
+    end: usize,
+}
+
+pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', text).chain([text.len()]).map(move |newline| {
+        let rest = text[start..newline].trim_ascii_end();
+        let line = Line { rest, end: start + rest.len() };
+        start = newline + 1;
+        line
+    })
+}
+
+impl<'a> Line<'a> {
+    /// Takes the next word, which is empty at the end of the line.
+    pub(crate) fn word(&mut self) -> &'a [u8] {
+        let rest = self.rest.trim_ascii_start();
+        let length = memchr::memchr2(b' ', b'\t', rest).unwrap_or(rest.len());
+        self.rest = &rest[length..];
+        &rest[..length]
+    }
+
+    /// Takes the next word, and returns its position in the whole text.
+    pub(crate) fn word_range(&mut self) -> Range<usize> {
+        let start = self.rest_range().start;
+        start..start + self.word().len()
+    }
+
+    /// The position in the whole text of all remaining words.
+    pub(crate) fn rest_range(&self) -> Range<usize> {
+        self.end - self.rest.trim_ascii_start().len()..self.end
+    }
+}
+
+/// Parses a hexadecimal number, with or without `0x`.
+pub(crate) fn hex_number(word: &[u8]) -> Option<u64> {
+    let digits = word.strip_prefix(b"0x").unwrap_or(word);
+    u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+}
