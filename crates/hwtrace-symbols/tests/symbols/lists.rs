@@ -1,0 +1,70 @@
+//! JIT maps, callers' own lists, and build ids.
+
+use hwtrace_symbols::{Binary, BuildId, FileOffset, LinkAddress, Mapping};
+use proptest::prelude::*;
+
+use crate::support::*;
+
+#[test]
+fn reads_a_jit_map() {
+    let text =
+        "1000 100 old code\r\nnonsense\n\n0x1040 0x10 int Map@get(key)\n2000 10\n3000 8 last";
+    let binary = Binary::from_perf_map(text);
+    let mapping = Mapping::new(0x1000, 0x4000, 0x1000);
+    assert_eq!(resolve(&binary, mapping, 0x103f), Some(("old code", 0x3f)));
+    assert_eq!(resolve(&binary, mapping, 0x1041), Some(("int Map@get(key)", 1)));
+    assert_eq!(resolve(&binary, mapping, 0x1050), Some(("old code", 0x50)));
+    assert_eq!(resolve(&binary, mapping, 0x2000), None);
+    assert_eq!(resolve(&binary, mapping, 0x3007), Some(("last", 7)));
+}
+
+#[test]
+fn places_a_list_of_symbols() {
+    let symbols = [(0x5020, 0x10, "_Z1bv"), (0x5000, 0, "a")];
+    let list =
+        || Binary::from_symbols(symbols.map(|(at, size, name)| (LinkAddress(at), size, name)));
+    let mapping = Mapping::new(0x70_0000, 0x2000, 0x3000);
+    assert_eq!(resolve(&list(), mapping, 0x501f), Some(("a", 0x1f)));
+
+    let by_offset = list().with_file_offset(FileOffset(0x4000), LinkAddress(0x5000));
+    assert_eq!(resolve(&by_offset, mapping, 0x70_1024), Some(("b()", 4)));
+
+    let by_start = list().with_mapping_start(LinkAddress(0x5000));
+    assert_eq!(resolve(&by_start, mapping, 0x70_0024), Some(("b()", 4)));
+    assert_eq!(by_start.link_address(mapping, 0x70_2000), None);
+}
+
+#[test]
+fn build_ids_match_through_padding_and_truncation() {
+    assert_eq!((BuildId::new(&[]), BuildId::new(&[0; 20])), (None, None));
+    let short = BuildId::new(&[0xab, 0x01]).unwrap();
+    assert_eq!((short.to_string().as_str(), short.as_bytes()), ("ab01", &[0xab, 1][..]));
+    assert!(short.matches(&BuildId::new(&[0xab, 1, 0, 0]).unwrap()));
+    assert!(!short.matches(&BuildId::new(&[0xab, 1, 0, 1]).unwrap()));
+    assert_eq!(load(&x86().build_id(&[7; 32]).build()).build_id(), id(7));
+    assert_eq!(load(&x86().build()).build_id(), None);
+}
+
+proptest! {
+    #[test]
+    fn later_lines_of_a_jit_map_win(lines in prop::collection::vec((0..64u64, 0..32u64), 0..12)) {
+        let numbered = || lines.iter().enumerate();
+        let text = numbered().map(|(n, (start, size))| format!("{start:x} {size:x} {n}\n"));
+        let binary = Binary::from_perf_map(text.collect::<String>());
+        for address in 0..100 {
+            let last = numbered().rfind(|(_, (start, size))| (*start..start + size).contains(&address));
+            prop_assert_eq!(name_at(&binary, address).map(|n| n.parse().unwrap()), last.map(|it| it.0));
+        }
+    }
+
+    #[test]
+    fn the_innermost_symbol_wins(list in prop::collection::vec((0..64u64, 1..32u64), 0..12)) {
+        let binary = Binary::from_symbols(list.iter().map(|&(at, size)| (LinkAddress(at), size, "f")));
+        for address in 0..100 {
+            let around = list.iter().filter(|(start, size)| (*start..start + size).contains(&address));
+            let innermost = around.min_by_key(|(start, size)| (address - start, *size));
+            let found = binary.symbol(LinkAddress(address));
+            prop_assert_eq!(found.map(|it| (it.address().0, it.size().unwrap())), innermost.copied());
+        }
+    }
+}

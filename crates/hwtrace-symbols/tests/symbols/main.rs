@@ -1,0 +1,12 @@
+//! Binaries built by the testkit, found and read through the public interface.
+
+mod addresses;
+mod damage;
+mod debug_files;
+mod finder;
+mod frames;
+mod kernel;
+mod lists;
+mod modules;
+mod names;
+mod support;
