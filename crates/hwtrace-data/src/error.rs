@@ -1,0 +1,86 @@
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+/// Why a recording cannot be read at all. It prints as one line that names the file and the cause.
+#[derive(Debug)]
+pub struct Error {
+    path: Option<PathBuf>,
+    kind: ErrorKind,
+}
+
+/// The cause of an [`Error`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The system could not open or read it.
+    #[error("{0}")]
+    Io(io::Error),
+    /// Piped or compressed data could not be put in a temporary file.
+    #[error("cannot write a temporary file ({0}); set TMPDIR to a directory with room")]
+    Spool(io::Error),
+    /// It has no bytes.
+    #[error("it is empty")]
+    Empty,
+    /// It is a file of another kind. The text says what it looks like.
+    #[error("not a perf.data: {0}")]
+    NotPerfData(&'static str),
+    /// It is a directory, but not one that `perf record` made.
+    #[error("not a perf.data: it is a directory with no file named `data` in it")]
+    NotPerfDirectory,
+    /// It was to be bare trace, but is a whole recording.
+    #[error("it is a whole perf.data, not bare trace")]
+    NotBareTrace,
+    /// A part that nothing can be read without is damaged.
+    #[error("the header at byte {offset} is damaged: {cause}")]
+    #[non_exhaustive]
+    Header {
+        /// Where that part starts.
+        offset: u64,
+        /// What is wrong with it.
+        cause: hwtrace_abi::Error,
+    },
+    /// It has no event, so its records have no known layout.
+    #[error("it describes no events, so it was probably cut off within its header")]
+    NoEvents,
+}
+
+impl Error {
+    /// The file or directory, if the recording came from one.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// The cause.
+    pub fn kind(&self) -> &ErrorKind {
+        &self.kind
+    }
+
+    /// Names the file, unless the error already names one.
+    pub fn in_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.path.get_or_insert_with(|| path.as_ref().to_owned());
+        self
+    }
+}
+
+impl From<ErrorKind> for Error {
+    fn from(kind: ErrorKind) -> Self {
+        Self { path: None, kind }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        ErrorKind::Io(error).into()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.path {
+            Some(path) => write!(f, "{}: {}", path.display(), self.kind),
+            None => self.kind.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

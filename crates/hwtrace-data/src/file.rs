@@ -1,0 +1,218 @@
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+use hwtrace_abi::{Attr, Endian, EventId, RawRecord, Reader, Record};
+use hwtrace_time::Conversion;
+
+use crate::entries::{Part, Source};
+use crate::load::{Index, Span, load};
+use crate::storage::Bytes;
+use crate::{
+    AuxChunk, AuxInfo, Descriptor, EmbeddedSymbols, Entries, Error, ErrorKind, Event, Feature,
+    Metadata, Position, SpeInfo, Warning, embedded, layout,
+};
+
+/// How a recording is laid out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Form {
+    /// One file with a header that locates its sections.
+    File,
+    /// A stream of records alone, as `perf record -o -` writes it.
+    Pipe,
+    /// A directory, as `perf record --threads` or `--kcore` writes it.
+    Directory,
+    /// Hardware trace with nothing around it: see [`BareTrace`](crate::BareTrace).
+    BareTrace,
+}
+
+/// An open recording, whose records can be read from any number of threads.
+#[derive(Debug)]
+pub struct PerfData<'data> {
+    pub(crate) form: Form,
+    pub(crate) endian: Endian,
+    pub(crate) parts: Vec<Part<'data>>,
+    pub(crate) index: Index,
+    pub(crate) kcore_kallsyms: Option<Bytes<'data>>,
+}
+
+impl PerfData<'static> {
+    /// Opens a file, a directory or a named pipe.
+    ///
+    /// Files are mapped into memory. If another program shortens one while it is open, reading it
+    /// ends this process with SIGBUS.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let open = || match fs::metadata(path)? {
+            metadata if metadata.is_dir() => Self::open_directory(path),
+            // The files of /proc and the like claim to be empty, and cannot be mapped.
+            metadata if metadata.is_file() && metadata.len() > 0 => load(map(path)?, Vec::new()),
+            _ => Self::from_reader(File::open(path)?),
+        };
+        open().map_err(|error| error.in_file(path))
+    }
+
+    /// Reads a stream to its end, by way of an unlinked temporary file.
+    pub fn from_reader(mut input: impl Read) -> Result<Self, Error> {
+        // A stream of something else may never end, so look before copying.
+        let mut head = Vec::new();
+        input.by_ref().take(layout::PIPE_HEADER_SIZE as u64).read_to_end(&mut head)?;
+        layout::byte_order(&head)?;
+        load(Bytes::spool(head.chain(input))?, Vec::new())
+    }
+
+    /// Takes over a recording that is in memory.
+    pub fn from_vec(bytes: Vec<u8>) -> Result<Self, Error> {
+        load(Bytes::Owned(bytes), Vec::new())
+    }
+
+    fn open_directory(directory: &Path) -> Result<Self, Error> {
+        let main = directory.join("data");
+        if !main.is_file() {
+            return Err(ErrorKind::NotPerfDirectory.into());
+        }
+        let mut thread_files = Vec::new();
+        for entry in fs::read_dir(directory)? {
+            let path = entry?.path();
+            let name = path.file_name().and_then(|name| name.to_str());
+            let number = name.and_then(|name| name.strip_prefix("data.")?.parse::<u16>().ok());
+            if let Some(number) = number.filter(|_| path.is_file()) {
+                thread_files.push((number, map(&path)?));
+            }
+        }
+        thread_files.sort_by_key(|&(number, _)| number);
+        let data = load(map(&main)?, thread_files).map_err(|error| error.in_file(main))?;
+        let kallsyms = directory.join("kcore_dir/kallsyms");
+        let kcore_kallsyms = kallsyms.is_file().then(|| map(&kallsyms)).transpose()?;
+        Ok(Self { form: Form::Directory, kcore_kallsyms, ..data })
+    }
+}
+
+fn map(path: &Path) -> Result<Bytes<'static>, Error> {
+    let bytes = File::open(path).and_then(|file| Bytes::map(&file));
+    bytes.map_err(|error| Error::from(error).in_file(path))
+}
+
+impl<'data> PerfData<'data> {
+    /// Borrows a recording that is in memory.
+    pub fn from_bytes(bytes: &'data [u8]) -> Result<Self, Error> {
+        load(Bytes::Borrowed(bytes), Vec::new())
+    }
+
+    /// How the recording is laid out.
+    pub fn form(&self) -> Form {
+        self.form
+    }
+
+    /// Whether some of its records are compressed.
+    pub fn is_compressed(&self) -> bool {
+        self.index.compressed
+    }
+
+    /// The byte order of the machine that made it.
+    pub fn endian(&self) -> Endian {
+        self.endian
+    }
+
+    /// What could not be read.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.index.warnings
+    }
+
+    /// The machine and the run.
+    pub fn metadata(&self) -> &Metadata {
+        &self.index.metadata
+    }
+
+    /// The optional sections that it has, in rising order.
+    pub fn features(&self) -> impl Iterator<Item = Feature> {
+        self.index.features.keys().copied()
+    }
+
+    /// The bytes of an optional section.
+    pub fn feature(&self, feature: Feature) -> Option<Reader<'_>> {
+        Some(Reader::new(self.bytes(*self.index.features.get(&feature)?)?, self.endian))
+    }
+
+    /// The events. Only bare trace has none.
+    pub fn events(&self) -> &[Event] {
+        self.index.events.events()
+    }
+
+    /// What an event id was opened for, if the recording says.
+    pub fn descriptor(&self, id: EventId) -> Option<&Descriptor> {
+        self.index.descriptors.get(&id)
+    }
+
+    /// Every sound record.
+    pub fn entries(&self) -> Entries<'_> {
+        self.entries_from(Position { part: 0, offset: 0, source: Source::MainFile })
+    }
+
+    /// The records from one that [`entries`](Self::entries) gave earlier.
+    pub fn entries_from(&self, position: Position) -> Entries<'_> {
+        Entries::new(&self.parts, self.endian, position)
+    }
+
+    /// The index in [`events`](Self::events) of the one that wrote a record.
+    #[inline]
+    pub fn event_index(&self, record: &RawRecord<'_>) -> Option<usize> {
+        self.index.events.index_of(record)
+    }
+
+    /// The attr that gives a record's layout. It is the record's own if the events' layouts differ.
+    #[inline]
+    pub fn layout(&self, record: &RawRecord<'_>) -> Result<&Attr, hwtrace_abi::Error> {
+        self.index.events.attr_of(record)
+    }
+
+    /// Reads a record's fields.
+    pub fn parse<'a>(&self, record: &RawRecord<'a>) -> Result<Record<'a>, hwtrace_abi::Error> {
+        Record::parse(record, self.layout(record)?)
+    }
+
+    /// How the trace's counter relates to record times: from TIME_CONV, else from AUXTRACE_INFO.
+    pub fn conversion(&self) -> Option<Conversion> {
+        self.index.conversion
+    }
+
+    /// The description of the trace hardware.
+    pub fn aux_info(&self) -> Option<&AuxInfo> {
+        self.index.aux_info.as_ref()
+    }
+
+    /// That description, if the hardware is Arm SPE.
+    pub fn spe_info(&self) -> Option<&SpeInfo> {
+        self.index.spe_info.as_ref()
+    }
+
+    /// The chunks of hardware trace, in file order.
+    pub fn aux_chunks(&self) -> &[AuxChunk] {
+        &self.index.aux_chunks
+    }
+
+    /// The bytes of one of this recording's chunks. Up to 7 zeros at their end may be padding.
+    pub fn trace(&self, chunk: &AuxChunk) -> &[u8] {
+        chunk.bytes.and_then(|span| self.bytes(span)).unwrap_or_default()
+    }
+
+    /// The text of the recorded kernel's `/proc/kallsyms`, if the recording has a copy.
+    pub fn kallsyms(&self) -> Option<&[u8]> {
+        self.kcore_kallsyms.as_deref().or_else(|| self.bytes(self.index.kallsyms?))
+    }
+
+    /// The symbol tables that simpleperf or hiperf put in the recording.
+    pub fn embedded_symbols(&self) -> Vec<EmbeddedSymbols<'_>> {
+        let mut tables = Vec::new();
+        for feature in embedded::FEATURES {
+            // Any damage is among the warnings already.
+            _ = self.feature(feature).map(|reader| embedded::read(feature, reader, &mut tables));
+        }
+        tables
+    }
+
+    fn bytes(&self, (position, length): Span) -> Option<&[u8]> {
+        self.parts.get(position.part as usize)?.bytes.get(position.offset..)?.get(..length)
+    }
+}

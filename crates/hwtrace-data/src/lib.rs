@@ -1,0 +1,57 @@
+//! Reads and writes the `perf.data` files of perf, simpleperf and hiperf.
+//!
+//! [`PerfData`] opens the file, pipe, directory and zstd forms, from either byte order, and lends
+//! out their records without copying. It reads as much of a damaged file as it can, and lists the
+//! rest as [`Warning`]s. It finds hardware trace, but does not know what the bytes mean.
+//! [`Writer`] makes files that perf reads.
+//!
+//! ```
+//! use hwtrace_abi::{Attr, Body, Comm, Pid, Record, Tid};
+//! use hwtrace_data::{Event, Header, PerfData, Writer};
+//!
+//! let header = Header::new(vec![Event::new(Attr::default())]);
+//! let mut writer = Writer::pipe(Vec::new(), header)?;
+//! let comm = Body::Comm(Comm { pid: Pid(7), tid: Tid(7), name: b"server" });
+//! writer.record(0, &Record::new(comm))?;
+//! let bytes = writer.finish()?;
+//!
+//! let data = PerfData::from_bytes(&bytes)?;
+//! for entry in data.entries().filter(|entry| entry.raw().kind().is_kernel()) {
+//!     assert_eq!(data.parse(entry.raw())?.body, comm);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod auxtrace;
+mod bare;
+mod build_id;
+mod embedded;
+mod entries;
+mod error;
+mod events;
+mod feature;
+mod file;
+mod framing;
+mod layout;
+mod load;
+mod metadata;
+mod spe;
+mod storage;
+mod time_conv;
+mod warning;
+mod writer;
+mod zstd;
+
+pub use auxtrace::{AuxChunk, AuxInfo, AuxKind};
+pub use bare::BareTrace;
+pub use build_id::BuildIdEntry;
+pub use embedded::{EmbeddedSymbol, EmbeddedSymbols};
+pub use entries::{Entries, Entry, Position};
+pub use error::{Error, ErrorKind};
+pub use events::{Descriptor, Event};
+pub use feature::Feature;
+pub use file::{Form, PerfData};
+pub use metadata::{Group, Metadata, NumaNode, WallClock};
+pub use spe::{SpeCpu, SpeInfo};
+pub use warning::Warning;
+pub use writer::{Header, Writer};

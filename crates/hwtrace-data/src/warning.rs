@@ -1,0 +1,77 @@
+use hwtrace_abi::RecordType;
+use hwtrace_time::InvalidConversion;
+
+use crate::{Feature, Position};
+
+/// A part of a recording that could not be read, while the rest could.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Warning {
+    /// The recorder was killed before it wrote the sections that end a file.
+    #[error(
+        "the recording was never finished, as when perf is killed: its records end at {0}, and \
+         it lacks its machine's description and its list of build ids"
+    )]
+    Unfinished(Position),
+    /// The bytes end before the records do.
+    #[error("the recording is cut off at {0}")]
+    Cut(Position),
+    /// Some bytes among the records are no record.
+    #[error("skipped {length} damaged bytes at {position}")]
+    #[non_exhaustive]
+    Damaged {
+        /// The first of them.
+        position: Position,
+        /// How many there are.
+        length: u64,
+    },
+    /// A pipe goes on after its last record, as when perf's messages went the same way.
+    #[error("ignored the bytes after the last record, from {0}")]
+    TrailingBytes(Position),
+    /// Records of a type that this version does not know were passed over.
+    #[error("skipped records of the unknown type {0}")]
+    UnknownRecord(RecordType),
+    /// One of the tool's own records is malformed.
+    #[error("ignored the {kind} record at {position}: {cause}")]
+    #[non_exhaustive]
+    BadRecord {
+        /// Its type.
+        kind: RecordType,
+        /// Where it is.
+        position: Position,
+        /// What is wrong with it.
+        cause: hwtrace_abi::Error,
+    },
+    /// An optional section is malformed.
+    #[error("ignored the {0} section: {1}")]
+    BadFeature(Feature, hwtrace_abi::Error),
+    /// The list of an event's ids lies outside the file. The number is the event's index.
+    #[error("the ids of event {0} are damaged, so its samples may not name it")]
+    BadIds(usize),
+    /// The parameters that turn counter values into times are impossible.
+    #[error("ignored the recording's clock parameters: {0}")]
+    BadClock(InvalidConversion),
+    /// The compressed records could be read only up to a point.
+    #[error("the compressed records end early, at {position}: {cause}")]
+    #[non_exhaustive]
+    Decompression {
+        /// How far they were read.
+        position: Position,
+        /// The decoder's complaint, or the limit that was passed.
+        cause: String,
+    },
+}
+
+impl Warning {
+    /// Where records were lost, if this warning means that some were.
+    pub fn loss(&self) -> Option<Position> {
+        match *self {
+            Self::Unfinished(position)
+            | Self::Cut(position)
+            | Self::Damaged { position, .. }
+            | Self::Decompression { position, .. }
+            | Self::BadRecord { kind: RecordType::AUXTRACE, position, .. } => Some(position),
+            _ => None,
+        }
+    }
+}

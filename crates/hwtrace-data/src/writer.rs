@@ -1,0 +1,231 @@
+use std::io::{self, Seek, SeekFrom, Write};
+
+use hwtrace_abi::{Encoder, Endian, Misc, RawRecord, Record, RecordType};
+use hwtrace_time::Conversion;
+
+use crate::feature::{attr_size, write_event_names};
+use crate::layout::{FILE_HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE, SECTION_SIZE};
+use crate::{AuxChunk, AuxInfo, Descriptor, Event, Feature, Metadata, time_conv};
+
+/// The most entries that fit in one ID_INDEX record.
+const DESCRIPTORS_PER_RECORD: usize = 2047;
+const AUXTRACE_SIZE: u64 = 48;
+/// Older perfs look for an ATTR record's ids after an attr of their own size. This is perf 6.1's.
+const PIPE_ATTR_SIZE: usize = 128;
+
+/// What a [`Writer`] puts around the records.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Header {
+    /// The events, whose attrs give the records' layouts.
+    pub events: Vec<Event>,
+    /// The machine and the run.
+    pub metadata: Metadata,
+    /// The byte order to write in.
+    pub endian: Endian,
+}
+
+impl Header {
+    /// A header in this machine's byte order, with no metadata.
+    pub fn new(events: Vec<Event>) -> Self {
+        Self { events, metadata: Metadata::default(), endian: Endian::NATIVE }
+    }
+
+    fn encode(&self, write: impl FnOnce(&mut Encoder<'_>)) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        write(&mut Encoder::new(&mut bytes, self.endian));
+        bytes
+    }
+
+    fn sections(&self) -> Vec<(Feature, Vec<u8>)> {
+        let mut sections = self.metadata.sections(self.endian);
+        let names = self.encode(|out| write_event_names(&self.events, &self.metadata, out));
+        sections.push((Feature::EVENT_DESC, names));
+        sections.sort();
+        sections
+    }
+
+    fn build_id_records(&self) -> io::Result<Vec<u8>> {
+        let mut records = Vec::new();
+        for entry in &self.metadata.build_ids {
+            let mut body = Vec::new();
+            let misc = entry.encode(&mut Encoder::new(&mut body, self.endian));
+            let record = RawRecord::new(RecordType::BUILD_ID, misc, &body, self.endian);
+            record.encode(&mut records).map_err(io::Error::other)?;
+        }
+        Ok(records)
+    }
+
+    /// All that comes before a file's records: the header proper, the attrs, and their ids.
+    fn file_head(&self, data_size: u64, features: impl Iterator<Item = Feature>) -> Vec<u8> {
+        let size = attr_size(&self.events);
+        let attrs_size = ((size + SECTION_SIZE) * self.events.len()) as u64;
+        let ids = || self.events.iter().flat_map(|event| &event.ids).map(|id| id.0);
+        let mut ids_offset = FILE_HEADER_SIZE as u64 + attrs_size;
+        let mut map = [0; 4];
+        features.for_each(|Feature(bit)| map[bit as usize / 64] |= 1 << (bit % 64));
+        self.encode(|out| {
+            out.words([MAGIC, FILE_HEADER_SIZE as u64, (size + SECTION_SIZE) as u64]);
+            out.words([FILE_HEADER_SIZE as u64, attrs_size]);
+            out.words([ids_offset + 8 * ids().count() as u64, data_size, 0, 0]).words(map);
+            for event in &self.events {
+                event.attr.encode(size, out);
+                out.words([ids_offset, 8 * event.ids.len() as u64]);
+                ids_offset += 8 * event.ids.len() as u64;
+            }
+            out.words(ids());
+        })
+    }
+}
+
+/// Writes a recording that perf reads too.
+///
+/// It makes one or two writes for each record, so give it a buffered `W`. What was written stays
+/// readable by [`PerfData`](crate::PerfData) if [`finish`](Self::finish) is never reached.
+#[derive(Debug)]
+pub struct Writer<W> {
+    out: W,
+    header: Header,
+    written: u64,
+    /// `None` in the pipe form.
+    file: Option<FileState<W>>,
+}
+
+#[derive(Debug)]
+struct FileState<W> {
+    seek: fn(&mut W, SeekFrom) -> io::Result<u64>,
+    data_offset: u64,
+    chunk_offsets: Vec<u64>,
+}
+
+impl<W: Write + Seek> Writer<W> {
+    /// Starts the file form, at the start of `out`.
+    pub fn file(mut out: W, header: Header) -> io::Result<Self> {
+        let head = header.file_head(0, [].into_iter());
+        out.write_all(&head)?;
+        let written = head.len() as u64;
+        let file = FileState { seek: W::seek, data_offset: written, chunk_offsets: Vec::new() };
+        Ok(Self { out, header, written, file: Some(file) })
+    }
+}
+
+impl<W: Write> Writer<W> {
+    /// Starts the pipe form, which never seeks and has its metadata at the start.
+    pub fn pipe(out: W, header: Header) -> io::Result<Self> {
+        let mut writer = Self { out, header: header.clone(), written: 0, file: None };
+        writer.records(&header.encode(|out| _ = out.words([MAGIC, PIPE_HEADER_SIZE as u64])))?;
+        for event in &header.events {
+            writer.tool_record(RecordType::ATTR, |out| {
+                event.attr.encode(PIPE_ATTR_SIZE, out);
+                out.words(event.ids.iter().map(|id| id.0));
+            })?;
+        }
+        for (feature, bytes) in header.sections() {
+            writer.tool_record(RecordType::FEATURE, |out| {
+                out.u64(feature.0).padded(&bytes, bytes.len().next_multiple_of(8));
+            })?;
+        }
+        writer.records(&header.build_id_records()?)?;
+        Ok(writer)
+    }
+
+    /// The metadata, which the file form writes only when it is finished.
+    pub fn metadata_mut(&mut self) -> &mut Metadata {
+        &mut self.header.metadata
+    }
+
+    /// Writes whole records that are encoded already, such as those from the kernel's ring.
+    pub fn records(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.out.write_all(bytes)?;
+        self.written += bytes.len() as u64;
+        Ok(())
+    }
+
+    /// Writes a record in the layout of the event that has this index.
+    pub fn record(&mut self, event: usize, record: &Record<'_>) -> io::Result<()> {
+        let no_event = || io::Error::new(io::ErrorKind::InvalidInput, format!("no event {event}"));
+        let attr = &self.header.events.get(event).ok_or_else(no_event)?.attr;
+        let mut bytes = Vec::new();
+        record.encode(attr, self.header.endian, &mut bytes).map_err(io::Error::other)?;
+        self.records(&bytes)
+    }
+
+    /// Writes TIME_CONV. perf needs it before [`aux_info`](Self::aux_info).
+    pub fn time_conversion(&mut self, conversion: &Conversion) -> io::Result<()> {
+        self.tool_record(RecordType::TIME_CONV, |out| time_conv::encode(conversion, out))
+    }
+
+    /// Writes ID_INDEX.
+    pub fn descriptors(&mut self, descriptors: &[Descriptor]) -> io::Result<()> {
+        descriptors.chunks(DESCRIPTORS_PER_RECORD).try_for_each(|descriptors| {
+            self.tool_record(RecordType::ID_INDEX, |out| {
+                out.u64(descriptors.len() as u64);
+                descriptors.iter().for_each(|descriptor| descriptor.encode(out));
+            })
+        })
+    }
+
+    /// Writes AUXTRACE_INFO.
+    pub fn aux_info(&mut self, info: &AuxInfo) -> io::Result<()> {
+        self.tool_record(RecordType::AUXTRACE_INFO, |out| info.encode(out))
+    }
+
+    /// Writes AUXTRACE with its trace, which is in two slices where a ring has wrapped.
+    pub fn aux_chunk(&mut self, chunk: &AuxChunk, trace: &[&[u8]]) -> io::Result<()> {
+        if let Some(file) = &mut self.file {
+            file.chunk_offsets.push(self.written);
+        }
+        let length: usize = trace.iter().map(|slice| slice.len()).sum();
+        let padded = length.next_multiple_of(8);
+        self.tool_record(RecordType::AUXTRACE, |out| chunk.encode(padded, out))?;
+        trace.iter().try_for_each(|slice| self.records(slice))?;
+        self.records(&[0; 8][..padded - length])
+    }
+
+    /// Writes FINISHED_ROUND, which says that every ring has been emptied once more, and flushes.
+    pub fn finish_round(&mut self) -> io::Result<()> {
+        self.tool_record(RecordType::FINISHED_ROUND, |_| {})?;
+        self.out.flush()
+    }
+
+    /// Completes the recording, and gives back what it was written to.
+    pub fn finish(mut self) -> io::Result<W> {
+        if let Some(FileState { seek, data_offset, chunk_offsets }) = self.file.take() {
+            let mut sections = self.header.sections();
+            let chunks = self.header.encode(|out| {
+                out.u64(chunk_offsets.len() as u64);
+                out.words(chunk_offsets.iter().flat_map(|&offset| [offset, AUXTRACE_SIZE]));
+            });
+            sections.extend((!chunk_offsets.is_empty()).then_some((Feature::AUXTRACE, chunks)));
+            let build_ids = self.header.build_id_records()?;
+            sections.extend((!build_ids.is_empty()).then_some((Feature::BUILD_ID, build_ids)));
+            sections.sort();
+
+            let head =
+                self.header.file_head(self.written - data_offset, sections.iter().map(|s| s.0));
+            let mut offset = self.written + (SECTION_SIZE * sections.len()) as u64;
+            for (_, bytes) in &sections {
+                self.records(
+                    &self.header.encode(|out| _ = out.words([offset, bytes.len() as u64])),
+                )?;
+                offset += bytes.len() as u64;
+            }
+            sections.iter().try_for_each(|(_, bytes)| self.records(bytes))?;
+            seek(&mut self.out, SeekFrom::Start(0))?;
+            self.out.write_all(&head)?;
+        }
+        self.out.flush()?;
+        Ok(self.out)
+    }
+
+    fn tool_record(
+        &mut self,
+        kind: RecordType,
+        body: impl FnOnce(&mut Encoder<'_>),
+    ) -> io::Result<()> {
+        let (body, mut bytes) = (self.header.encode(body), Vec::new());
+        let record = RawRecord::new(kind, Misc::empty(), &body, self.header.endian);
+        record.encode(&mut bytes).map_err(io::Error::other)?;
+        self.records(&bytes)
+    }
+}
