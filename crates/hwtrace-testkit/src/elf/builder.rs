@@ -35,6 +35,17 @@ pub enum Contents {
     DebugOnly,
 }
 
+/// How DWARF names the functions that have lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DwarfNames {
+    /// By their symbols' names.
+    Own,
+    /// Not at all, as when a compiler is asked for line tables only.
+    None,
+    /// All by the first string in a supplementary file, as after `dwz`.
+    Supplementary,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Symbol {
     pub(super) name: String,
@@ -69,6 +80,8 @@ pub struct ElfBuilder {
     pub(super) layout: Layout,
     pub(super) contents: Contents,
     pub(super) compression: Option<Compression>,
+    pub(super) dwarf_names: DwarfNames,
+    pub(super) other_sections: Vec<(String, Vec<u8>)>,
     pub(super) build_id: Option<Vec<u8>>,
     pub(super) debug_link: Option<(String, u32)>,
     pub(super) areas: [Vec<u8>; Area::ALL.len()],
@@ -88,6 +101,8 @@ impl ElfBuilder {
             layout: Layout::Gnu,
             contents: Contents::All,
             compression: None,
+            dwarf_names: DwarfNames::Own,
+            other_sections: Vec::new(),
             build_id: None,
             debug_link: None,
             areas: Default::default(),
@@ -126,6 +141,17 @@ impl ElfBuilder {
     /// Compresses the DWARF sections.
     pub fn compression(self, compression: Compression) -> Self {
         Self { compression: Some(compression), ..self }
+    }
+
+    /// Sets how DWARF names functions.
+    pub fn dwarf_names(self, dwarf_names: DwarfNames) -> Self {
+        Self { dwarf_names, ..self }
+    }
+
+    /// Adds a section that is not loaded.
+    pub fn section(mut self, name: &str, contents: &[u8]) -> Self {
+        self.other_sections.push((name.into(), contents.into()));
+        self
     }
 
     /// Adds a build id.

@@ -8,7 +8,7 @@ use gimli::{
 };
 use object::Endianness;
 
-use super::ElfBuilder;
+use super::{DwarfNames, ElfBuilder};
 
 /// A DWARF section, and the places in it that hold a symbol's address.
 #[derive(Clone, Debug)]
@@ -106,6 +106,14 @@ fn add_function(unit: &mut Unit, builder: &ElfBuilder, symbol: usize) {
     let function = &builder.symbols[symbol];
     let entry = add_subprogram(unit, &function.name);
     set_code(unit, entry, address(symbol, 0), function.size);
+    match builder.dwarf_names {
+        DwarfNames::Own => {}
+        DwarfNames::None => unit.get_mut(entry).delete(gimli::DW_AT_name),
+        DwarfNames::Supplementary => {
+            let first = AttributeValue::DebugStrRefSup(gimli::DebugStrOffset(0));
+            unit.get_mut(entry).set(gimli::DW_AT_name, first);
+        }
+    }
 
     let mut callers = vec![(entry, function.size)];
     for call in builder.inlined_calls.iter().filter(|call| call.site.symbol == symbol) {

@@ -23,7 +23,7 @@ mod write;
 
 use std::{collections::HashMap, fs, path::Path};
 
-pub use builder::{Binding, Compression, Contents, ElfBuilder};
+pub use builder::{Binding, Compression, Contents, DwarfNames, ElfBuilder};
 pub use layout::Layout;
 pub use machine::Machine;
 

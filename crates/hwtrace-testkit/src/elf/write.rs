@@ -28,6 +28,9 @@ pub(super) fn file(builder: &ElfBuilder) -> Elf {
     file.add_areas();
     file.add_build_id();
     file.add_debug_link();
+    for (name, contents) in &builder.other_sections {
+        file.add_section(name, header(elf::SHT_PROGBITS), contents);
+    }
     if builder.file_type != elf::ET_REL && builder.contents != Contents::DebugOnly {
         file.add_dynamic_symbols();
     }
