@@ -52,7 +52,7 @@ impl Binary {
         Ok(Self::from_elf_set(ElfSet::new(Elf::parse(Bytes::new(bytes))?)))
     }
 
-    /// The text of `/proc/kallsyms` or `System.map`, with any modules and BPF programs that it lists.
+    /// The text of `/proc/kallsyms` or `System.map`, with its modules and BPF programs.
     pub fn from_kallsyms(text: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self, Error> {
         Ok(Self::from_parsed_kallsyms(Arc::new(Kallsyms::parse(Bytes::new(text))?)))
     }
@@ -65,8 +65,8 @@ impl Binary {
     /// A list of addresses, sizes and names. A symbol of size 0 runs to the next.
     ///
     /// The addresses are taken for run-time ones, unless you go on to
-    /// [`with_file_offset`](Self::with_file_offset), [`with_mapping_start`](Self::with_mapping_start),
-    /// [`with_bias`](Self::with_bias) or [`for_kernel`](Self::for_kernel).
+    /// [`Self::with_file_offset`], [`Self::with_mapping_start`], [`Self::with_bias`] or
+    /// [`Self::for_kernel`].
     pub fn from_symbols<N: AsRef<[u8]>>(
         symbols: impl IntoIterator<Item = (LinkAddress, u64, N)>,
     ) -> Self {
@@ -216,7 +216,12 @@ impl Binary {
             Source::Elf(files) => files.dwarf(),
             _ => None,
         });
-        dwarf.as_ref().map_or_else(Vec::new, |dwarf| dwarf.frames(address))
+        let mut frames = dwarf.as_ref().map_or_else(Vec::new, |dwarf| dwarf.frames(address));
+        // With line tables only, LLVM describes just the functions that have inlined calls.
+        if let Some(outermost) = frames.last_mut() {
+            outermost.name_if_unnamed(|| self.symbol(address).map(|symbol| symbol.name().into()));
+        }
+        frames
     }
 
     /// The build id, if the file has one.

@@ -38,7 +38,11 @@ impl Frame {
         }
     }
 
-    /// The function's demangled name.
+    pub(crate) fn name_if_unnamed(&mut self, name: impl FnOnce() -> Option<String>) {
+        self.function = self.function.take().or_else(name);
+    }
+
+    /// The function's demangled name, from DWARF or else from the symbol table.
     pub fn function(&self) -> Option<&str> {
         self.function.as_deref()
     }

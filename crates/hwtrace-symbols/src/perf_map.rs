@@ -6,7 +6,7 @@ use crate::{
     text::{self, Line, hex_number},
 };
 
-/// A compiler reuses memory, so later lines win. It may also die in mid-line, so bad ones are skipped.
+/// A compiler reuses memory, so later lines win. It may die in mid-line, so bad ones are skipped.
 pub(crate) fn table(text: &Bytes) -> Table {
     Table::new(vec![text.clone()], text::lines(text).filter_map(entry).collect(), Overlap::Latest)
 }

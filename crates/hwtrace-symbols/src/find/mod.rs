@@ -89,7 +89,7 @@ impl Finder {
         Self { vmlinux: Some(file.into()), ..self }
     }
 
-    /// Takes the kernel and the modules that it lists from this file. If it does not fit, that is an error.
+    /// Takes the kernel and its modules from this file. If it does not fit, that is an error.
     pub fn kallsyms(self, file: impl Into<PathBuf>) -> Self {
         Self { kallsyms: Some(file.into()), ..self }
     }

@@ -18,6 +18,9 @@ impl<'a> Symbol<'a> {
     }
 
     /// The name for people: demangled, without Rust's hash, C++'s return type or an ELF version.
+    ///
+    /// It is worked out once. C++ is demangled on a helper thread, so that a malformed name
+    /// cannot hang the caller.
     pub fn name(&self) -> &'a str {
         self.table.spelling(self.index).readable()
     }

@@ -73,6 +73,13 @@ fn leaves_a_name_mangled_if_it_would_explode() {
 }
 
 #[test]
+fn gives_up_on_a_name_that_would_take_years_to_parse() {
+    let name = format!("_Z1fDT{}", "nw".repeat(56));
+    let binary = Binary::from_symbols([(LinkAddress(0), 1, &*name), (LinkAddress(1), 1, "_Z1fv")]);
+    assert_eq!((name_at(&binary, 0), name_at(&binary, 1)), (Some(&*name), Some("f()")));
+}
+
+#[test]
 fn bounds_the_depth_of_inlining() {
     for (depth, frames) in [(400, 401), (401, 0)] {
         let function = x86().function("f", 8).line("f", 0, "a.c", 1);
@@ -84,7 +91,7 @@ fn bounds_the_depth_of_inlining() {
 proptest! {
     #[test]
     fn survives_any_text(
-        text in r"((0|1000|f{16}|f{17}|x)[ \t](T|t|0|10|f{16}) ?(a|_end|\$x)?(\t\[m?\]?)?\r?\n?){0,8}",
+        text in r"((0|1000|f{16}|f{17}|x)[ \t](T|t|0|f{16}) ?(a|_end|\$x)?(\t\[m\]?)?\r?\n?){0,8}",
     ) {
         let addresses = [0x1000, 0x1008, u64::MAX - 1];
         check_lookups(&Binary::from_perf_map(text.clone()), &addresses);

@@ -1,7 +1,7 @@
 //! Finding the debug information that was split from a binary.
 
 use hwtrace_symbols::{Binary, Find, Request};
-use hwtrace_testkit::elf::{Binding, Contents, Elf, ElfBuilder};
+use hwtrace_testkit::elf::{Binding, Contents, DwarfNames, Elf, ElfBuilder};
 
 use crate::{frames::frames, support::*};
 
@@ -61,6 +61,26 @@ fn by_debug_link_if_the_checksum_holds() {
     {
         assert!(uses(&builder, place, &right), "{place}");
         assert!(!uses(&builder, place, &wrong), "{place}");
+    }
+}
+
+#[test]
+fn the_file_that_dwz_shares_between_binaries() {
+    for (link, place) in [
+        ("/usr/lib/debug/.dwz/common", "usr/lib/debug/.dwz/common"),
+        ("../common", "common"),
+        ("/gone", &format!("usr/lib/debug/{}.debug", id_path(4))),
+    ] {
+        for (id, name) in [(4, "shared"), (5, "hidden")] {
+            let link = [link.as_bytes(), &[0], &[4; 20]].concat();
+            let app = program().dwarf_names(DwarfNames::Supplementary);
+            let common = x86().build_id(&[id; 20]).section(".debug_str", b"shared\0");
+            let tree = Tree::new();
+            tree.put("bin/app", app.section(".gnu_debugaltlink", &link).build().bytes());
+            tree.put(place, common.build().bytes());
+            let binary = tree.as_symfs().find(&Request::user(b"/bin/app")).unwrap();
+            assert_eq!(frames(&binary, 0x40_1000), [format!("{name} /src/a.c:3")]);
+        }
     }
 }
 

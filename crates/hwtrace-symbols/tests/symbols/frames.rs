@@ -3,7 +3,7 @@
 use std::thread;
 
 use hwtrace_symbols::{Binary, Error, Finder, Frame, LinkAddress};
-use hwtrace_testkit::elf::{Compression, Contents, ElfBuilder, Machine};
+use hwtrace_testkit::elf::{Compression, Contents, DwarfNames, ElfBuilder, Machine};
 
 use crate::support::*;
 
@@ -51,6 +51,12 @@ fn reads_lines_and_inlined_calls_on_every_machine() {
             }
         }
     }
+}
+
+#[test]
+fn the_symbol_table_names_a_function_that_dwarf_does_not() {
+    let elf = program(Machine::X86_64).dwarf_names(DwarfNames::None).build();
+    check(&load(&elf), elf.address("main"));
 }
 
 #[test]

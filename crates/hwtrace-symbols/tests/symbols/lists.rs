@@ -45,26 +45,30 @@ fn build_ids_match_through_padding_and_truncation() {
     assert_eq!(load(&x86().build()).build_id(), None);
 }
 
+fn covers(&(start, size): &(u64, u64), address: u64) -> bool {
+    (start..start + size).contains(&address)
+}
+
 proptest! {
     #[test]
     fn later_lines_of_a_jit_map_win(lines in prop::collection::vec((0..64u64, 0..32u64), 0..12)) {
-        let numbered = || lines.iter().enumerate();
-        let text = numbered().map(|(n, (start, size))| format!("{start:x} {size:x} {n}\n"));
+        let text = (0..).zip(&lines).map(|(n, (start, size))| format!("{start:x} {size:x} {n}\n"));
         let binary = Binary::from_perf_map(text.collect::<String>());
         for address in 0..100 {
-            let last = numbered().rfind(|(_, (start, size))| (*start..start + size).contains(&address));
-            prop_assert_eq!(name_at(&binary, address).map(|n| n.parse().unwrap()), last.map(|it| it.0));
+            let last = lines.iter().rposition(|line| covers(line, address));
+            prop_assert_eq!(name_at(&binary, address).map(|n| n.parse().unwrap()), last);
         }
     }
 
     #[test]
     fn the_innermost_symbol_wins(list in prop::collection::vec((0..64u64, 1..32u64), 0..12)) {
-        let binary = Binary::from_symbols(list.iter().map(|&(at, size)| (LinkAddress(at), size, "f")));
+        let symbols = list.iter().map(|&(start, size)| (LinkAddress(start), size, "f"));
+        let binary = Binary::from_symbols(symbols);
         for address in 0..100 {
-            let around = list.iter().filter(|(start, size)| (*start..start + size).contains(&address));
-            let innermost = around.min_by_key(|(start, size)| (address - start, *size));
+            let around = list.iter().copied().filter(|symbol| covers(symbol, address));
+            let innermost = around.min_by_key(|&(start, size)| (address - start, size));
             let found = binary.symbol(LinkAddress(address));
-            prop_assert_eq!(found.map(|it| (it.address().0, it.size().unwrap())), innermost.copied());
+            prop_assert_eq!(found.map(|it| (it.address().0, it.size().unwrap())), innermost);
         }
     }
 }

@@ -1,3 +1,7 @@
+//! Readable names for Rust and C++ symbols.
+
+mod worker;
+
 use std::fmt::{self, Write};
 
 use cpp_demangle::DemangleOptions;
@@ -11,14 +15,16 @@ pub(crate) fn demangle(name: &str) -> Option<String> {
     if !name.starts_with("_Z") && !name.starts_with("_R") {
         return None;
     }
-    let mut output = Bounded(String::new());
     // Rust goes first, because its older symbols are also valid C++.
-    if let Ok(rust) = rustc_demangle::try_demangle(name) {
-        write!(output, "{rust:#}").ok()?;
-    } else {
-        let options = DemangleOptions::new().no_return_type();
-        cpp_demangle::Symbol::new(name).ok()?.structured_demangle(&mut output, &options).ok()?;
-    }
+    let Ok(rust) = rustc_demangle::try_demangle(name) else { return worker::demangle(name) };
+    let mut output = Bounded(String::new());
+    write!(output, "{rust:#}").ok()?;
+    Some(output.0)
+}
+
+fn cpp(name: &str) -> Option<String> {
+    let (mut output, options) = (Bounded(String::new()), DemangleOptions::new().no_return_type());
+    cpp_demangle::Symbol::new(name).ok()?.structured_demangle(&mut output, &options).ok()?;
     Some(output.0)
 }
 
