@@ -224,6 +224,8 @@ bitflags! {
         const MMAP_BUILD_ID = 1 << 14;
         /// BUILD_ID: the id's length is given.
         const BUILD_ID_SIZE = 1 << 15;
+        /// LOST_SAMPLES: the tool's BPF filter dropped the samples on purpose.
+        const LOST_SAMPLES_BPF = 1 << 15;
         const _ = !0;
     }
 

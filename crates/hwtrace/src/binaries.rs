@@ -1,0 +1,235 @@
+//! The binaries behind a recording's mappings, each sought once and only when needed.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use hwtrace_data::{EmbeddedSymbols, PerfData};
+use hwtrace_symbols::{
+    Binary, Error, FileOffset, Find, Finder, Frame, Host, KernelIdentity, LinkAddress, Request,
+    Symbol,
+};
+use rustc_hash::FxHashMap;
+
+use crate::{Address, FileId, FileKind, MappedFile, Timeline};
+
+/// What lies at an [`Address`].
+#[derive(Clone, Copy, Debug)]
+pub struct Location<'r> {
+    file: &'r MappedFile,
+    inside: Option<(&'r Binary, LinkAddress)>,
+    symbol: Option<Symbol<'r>>,
+}
+
+impl<'r> Location<'r> {
+    /// The file that was mapped there.
+    pub fn file(&self) -> &'r MappedFile {
+        self.file
+    }
+
+    /// The address as the linker knew it, if the binary was found.
+    pub fn link_address(&self) -> Option<LinkAddress> {
+        self.inside.map(|(_, address)| address)
+    }
+
+    /// The function or variable.
+    pub fn symbol(&self) -> Option<Symbol<'r>> {
+        self.symbol
+    }
+
+    /// The distance from the symbol's start.
+    pub fn offset(&self) -> Option<u64> {
+        Some(self.link_address()?.0.wrapping_sub(self.symbol?.address().0))
+    }
+
+    /// The source line and the inlined calls that lead to it, innermost first.
+    ///
+    /// The first call for a binary loads its DWARF. Without that, the list is empty.
+    pub fn frames(&self) -> Vec<Frame> {
+        self.inside.map_or_else(Vec::new, |(binary, address)| binary.frames(address))
+    }
+}
+
+pub(crate) struct Binaries {
+    finder: Box<dyn Find>,
+    /// By file id.
+    found: Vec<OnceLock<Box<Result<Binary, Error>>>>,
+    /// The files that the caller placed, which no mapping leads to.
+    placed: Vec<FileId>,
+    /// The recording's own symbol tables, by path.
+    embedded: OnceLock<FxHashMap<Vec<u8>, OwnTable>>,
+    recorded_here: OnceLock<bool>,
+}
+
+impl fmt::Debug for Binaries {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.found.iter().filter_map(OnceLock::get)).finish()
+    }
+}
+
+impl Binaries {
+    pub(crate) fn new(timeline: &Timeline) -> Self {
+        let found = timeline.files().iter().map(|_| OnceLock::new()).collect();
+        let (placed, embedded, recorded_here) = Default::default();
+        Self { finder: Box::new(Finder::new()), found, placed, embedded, recorded_here }
+    }
+
+    pub(crate) fn set_finder(&mut self, finder: Box<dyn Find>) {
+        let sought = self.found.len() - self.placed.len();
+        self.found[..sought].fill_with(OnceLock::new);
+        self.finder = finder;
+    }
+
+    /// Adds a binary under the newest file id.
+    pub(crate) fn place(&mut self, id: FileId, binary: Binary) {
+        self.found.push(Box::new(Ok(binary)).into());
+        self.placed.push(id);
+    }
+
+    pub(crate) fn errors(&self) -> impl Iterator<Item = &Error> {
+        self.found.iter().filter_map(|found| found.get()?.as_ref().as_ref().err())
+    }
+
+    pub(crate) fn locate<'r>(
+        &'r self,
+        data: &PerfData<'_>,
+        timeline: &'r Timeline,
+        address: Address,
+    ) -> Option<Location<'r>> {
+        let within = |file: &'r MappedFile, start, length, offset| {
+            let mapping = hwtrace_symbols::Mapping::new(start, length, offset);
+            // The stack and the heap have no symbols, and that deserves no warning.
+            let is_plain_memory =
+                matches!(file.kind(), FileKind::Anonymous(_)) && !file.is_executable();
+            let binary = (!is_plain_memory).then(|| self.get(data, timeline, file).ok()).flatten();
+            let inside = binary
+                .and_then(|binary| Some((binary, binary.link_address(mapping, address.value())?)));
+            Location {
+                file,
+                inside,
+                symbol: inside.and_then(|(binary, address)| binary.symbol(address)),
+            }
+        };
+        if let Some(mapping) = timeline.mapping(address) {
+            return Some(within(
+                mapping.file(),
+                mapping.start(),
+                mapping.length(),
+                mapping.offset(),
+            ));
+        }
+        // The kernel's mapping leaves out its data, and is missing where its addresses are hidden.
+        let kernel = address.is_kernel().then(|| timeline.kernel_file());
+        let files = self.placed.iter().map(|id| &timeline.files()[id.index()]).chain(kernel);
+        files.map(|file| within(file, 0, u64::MAX, 0)).find(|location| location.symbol.is_some())
+    }
+
+    pub(crate) fn get(
+        &self,
+        data: &PerfData<'_>,
+        timeline: &Timeline,
+        file: &MappedFile,
+    ) -> Result<&Binary, &Error> {
+        self.found[file.id().index()]
+            .get_or_init(|| Box::new(self.find(data, timeline, file)))
+            .as_ref()
+            .as_ref()
+    }
+
+    fn find(
+        &self,
+        data: &PerfData<'_>,
+        timeline: &Timeline,
+        file: &MappedFile,
+    ) -> Result<Binary, Error> {
+        let (symbol, address) = timeline.kernel_anchor().unwrap_or_default();
+        let kernel = KernelIdentity::new()
+            .build_id(timeline.kernel_file().build_id())
+            .release(data.metadata().os_release.as_deref())
+            .anchor(symbol, address);
+        let request = match file.kind() {
+            FileKind::User => Request::user(file.path()),
+            FileKind::Anonymous(pid) => Request::jit(pid.0),
+            FileKind::Kernel => Request::kernel(),
+            FileKind::Module => Request::module(file.path()),
+            FileKind::KernelFunction => {
+                let whole = (LinkAddress(0), u32::MAX.into(), file.path());
+                return Ok(Binary::from_symbols([whole]).with_mapping_start(LinkAddress(0)));
+            }
+        };
+        let recorded_here = *self.recorded_here.get_or_init(|| was_recorded_here(data));
+        let request =
+            request.build_id(file.build_id()).kernel_identity(kernel).recorded_here(recorded_here);
+        let found = self.finder.find(&request);
+        // A file that only has the right path is less to be trusted than the recording itself.
+        if found.is_ok() && file.build_id().is_some() {
+            return found;
+        }
+        self.bundled(data, timeline, file, &request).map_or(found, Ok)
+    }
+
+    /// The symbols that came with the recording.
+    fn bundled(
+        &self,
+        data: &PerfData<'_>,
+        timeline: &Timeline,
+        file: &MappedFile,
+        request: &Request<'_>,
+    ) -> Option<Binary> {
+        let from_kallsyms = match (file.kind(), data.kallsyms()) {
+            (FileKind::Kernel, Some(text)) => Binary::from_kallsyms(text.to_vec()).ok(),
+            (FileKind::Module, Some(_)) => {
+                let kernel = self.get(data, timeline, timeline.kernel_file()).ok();
+                kernel.zip(request.module_name()).and_then(|(kernel, name)| kernel.module(&name))
+            }
+            _ => None,
+        };
+        from_kallsyms.or_else(|| {
+            let tables = self.embedded.get_or_init(|| {
+                let tables =
+                    data.embedded_symbols().into_iter().filter(|table| !table.symbols.is_empty());
+                tables.map(|table| (table.path.to_vec(), OwnTable::new(&table))).collect()
+            });
+            Some(tables.get(file.path())?.binary(file.kind()))
+        })
+    }
+}
+
+/// A copy of a table that simpleperf or hiperf embedded.
+struct OwnTable {
+    start: LinkAddress,
+    offset: Option<FileOffset>,
+    symbols: Vec<(LinkAddress, u64, Box<[u8]>)>,
+}
+
+impl OwnTable {
+    fn new(table: &EmbeddedSymbols<'_>) -> Self {
+        let symbols = table
+            .symbols
+            .iter()
+            .map(|it| (LinkAddress(it.address), it.size, it.name.into()))
+            .collect();
+        Self {
+            start: LinkAddress(table.code_address),
+            offset: table.code_offset.map(FileOffset),
+            symbols,
+        }
+    }
+
+    fn binary(&self, kind: FileKind) -> Binary {
+        let binary = Binary::from_symbols(
+            self.symbols.iter().map(|(address, size, name)| (*address, *size, name)),
+        );
+        match (kind, self.offset) {
+            (FileKind::User, Some(offset)) => binary.with_file_offset(offset, self.start),
+            (FileKind::User, None) => binary.with_mapping_start(self.start),
+            _ => binary,
+        }
+    }
+}
+
+fn was_recorded_here(data: &PerfData<'_>) -> bool {
+    let (host, metadata) = (Host::new(), data.metadata());
+    let same =
+        |recorded: &Option<String>, here: Option<String>| recorded.is_some() && *recorded == here;
+    same(&metadata.hostname, host.name()) && same(&metadata.os_release, host.release())
+}

@@ -1,0 +1,103 @@
+use std::fmt;
+
+use hwtrace_abi::Cpu;
+use hwtrace_time::Time;
+
+/// A place where rows are missing. Decoding goes on after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gap {
+    pub(crate) reason: GapReason,
+    pub(crate) time: Option<Time>,
+    pub(crate) cpu: Option<Cpu>,
+    pub(crate) file_offset: Option<u64>,
+    pub(crate) count: Option<u64>,
+}
+
+impl Gap {
+    pub(crate) fn new(reason: GapReason, file_offset: Option<u64>) -> Self {
+        Self { reason, time: None, cpu: None, file_offset, count: None }
+    }
+
+    /// Why they are missing.
+    pub fn reason(&self) -> GapReason {
+        self.reason
+    }
+
+    /// When the kernel reported the loss.
+    pub fn time(&self) -> Option<Time> {
+        self.time
+    }
+
+    /// The CPU whose rows they were.
+    pub fn cpu(&self) -> Option<Cpu> {
+        self.cpu
+    }
+
+    /// Where in the file the loss shows, unless that is among compressed records.
+    pub fn file_offset(&self) -> Option<u64> {
+        self.file_offset
+    }
+
+    /// How many records or samples were lost, where the kernel counted them.
+    pub fn count(&self) -> Option<u64> {
+        self.count
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "gap: {}", self.reason.description())?;
+        self.count.map_or(Ok(()), |count| write!(f, " ({count})"))?;
+        self.cpu.map_or(Ok(()), |cpu| write!(f, " on CPU {cpu}"))?;
+        self.time.map_or(Ok(()), |time| write!(f, " at {time} s"))?;
+        self.file_offset.map_or(Ok(()), |offset| write!(f, ", at byte {offset}"))
+    }
+}
+
+macro_rules! reasons {
+    ($($variant:ident = $name:literal, $description:literal;)*) => {
+        /// Why there is a [`Gap`].
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum GapReason {
+            $(#[doc = concat!("`", $name, "`: ", $description, ".")] $variant,)*
+        }
+
+        impl GapReason {
+            /// Every reason.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// Its name in rows, such as `truncated`.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+
+            /// What happened, in a few words.
+            pub fn description(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $description,)*
+                }
+            }
+        }
+    };
+}
+
+reasons! {
+    Truncated = "truncated", "the trace buffer filled up, or the hardware lost data";
+    Overwritten = "overwritten", "trace between two snapshots was overwritten";
+    MissingTrace = "missing-trace", "trace that the hardware wrote is not in the file";
+    BadPacket = "bad-packet", "a trace record holds bytes that are no packet";
+    CutRecord = "cut-record", "a trace record lacks its end";
+    LostRecords = "lost-records", "the kernel dropped records as its ring was full";
+    LostSamples = "lost-samples", "the PMU or its driver dropped samples";
+    BadRecord = "bad-record", "a record in the file is damaged";
+    CutFile = "cut-file", "the file ends before the recording did";
+}
+
+impl fmt::Display for GapReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

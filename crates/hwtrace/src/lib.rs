@@ -1,0 +1,59 @@
+//! Turns a `perf.data` into timed, thread-attributed, symbolised rows.
+//!
+//! ```
+//! use hwtrace::{Recording, Row};
+//! # let machine = hwtrace_testkit::demo();
+//! # let path = machine.write();
+//!
+//! let recording = Recording::open(path)?;
+//! for row in recording.rows() {
+//!     match row {
+//!         Row::Spe(op) => println!("{:?} {:?} {:?}", op.time(), op.thread(), recording.symbol(op.ip())),
+//!         Row::Gap(gap) => eprintln!("{gap}"),
+//!         _ => {}
+//!     }
+//! }
+//! # assert!(recording.rows().count() > 100);
+//! # Ok::<(), hwtrace::Error>(())
+//! ```
+//!
+//! Opening a [`Recording`] reads only its side band, into a [`Timeline`]. The trace is decoded as
+//! rows are asked for: in time order by [`Recording::rows`], or on all cores by [`Query::fold`].
+//! A [`Row`] holds numbers, and the recording gives their names. Whatever was lost or damaged is a
+//! [`Gap`] among the rows, and whatever is unknown is `None`.
+//!
+//! The crates below this one are re-exported as [`abi`], [`data`], [`spe`] and [`symbols`], for
+//! when rows are not enough.
+
+mod binaries;
+mod filter;
+mod fold;
+mod gap;
+mod merge;
+mod query;
+mod recording;
+mod row;
+mod samples;
+mod side_band;
+mod timeline;
+mod trace;
+mod warning;
+
+pub use hwtrace_abi::{self as abi, Cpu, Pid, Tid};
+pub use hwtrace_data::{self as data, Error};
+pub use hwtrace_spe as spe;
+pub use hwtrace_symbols::{self as symbols, Finder, Symbol};
+pub use hwtrace_time::{Conversion, Counter, Time};
+
+pub use binaries::Location;
+pub use filter::Filter;
+pub use gap::{Gap, GapReason};
+pub use merge::Rows;
+pub use query::Query;
+pub use recording::Recording;
+pub use row::{Row, SampleRow, SpeRow};
+pub use timeline::{
+    Address, FileId, FileKind, MappedFile, Mapping, Thread, Timeline, TimelineBuilder,
+};
+pub use trace::TraceBuffer;
+pub use warning::Warning;

@@ -1,0 +1,123 @@
+use std::convert::Infallible;
+use std::num::NonZeroUsize;
+use std::thread;
+
+use hwtrace_data::AuxKind;
+use hwtrace_time::Time;
+
+use crate::filter::Matcher;
+use crate::{Filter, Gap, Recording, Row, Rows, TraceBuffer};
+
+/// More threads than this gain nothing on recordings of usual sizes, and each costs memory.
+const MAX_DEFAULT_THREADS: usize = 32;
+
+/// A choice of a recording's rows, and of the threads that work on them.
+///
+/// ```
+/// use hwtrace::{Filter, Recording, Row, spe::OperationKind};
+/// # let bytes = hwtrace_testkit::demo().bytes();
+///
+/// let recording = Recording::from_bytes(&bytes)?;
+/// let loads = recording.query().filter(Filter::new().ops([OperationKind::Load]));
+/// let slowest = loads.fold(
+///     || None,
+///     |slowest, row| {
+///         if let Row::Spe(load) = row {
+///             *slowest = load.total_latency().max(*slowest);
+///         }
+///     },
+///     Ord::max,
+/// );
+/// assert!(slowest > Some(100));
+/// # Ok::<(), hwtrace::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Query<'r> {
+    recording: &'r Recording<'r>,
+    matcher: Option<Matcher>,
+    threads: Option<NonZeroUsize>,
+}
+
+impl<'r> Query<'r> {
+    pub(crate) fn new(recording: &'r Recording<'r>) -> Self {
+        Self { recording, matcher: None, threads: None }
+    }
+
+    /// Keeps only the rows that pass this filter, in place of any earlier one.
+    pub fn filter(self, filter: Filter) -> Self {
+        Self { matcher: Matcher::new(filter, self.recording), ..self }
+    }
+
+    /// Works on at most this many threads. The default is one for each core, up to 32.
+    pub fn threads(self, threads: NonZeroUsize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// How many threads it may work on.
+    pub fn thread_count(&self) -> usize {
+        let cores =
+            || thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_THREADS);
+        self.threads.map_or_else(cores, usize::from)
+    }
+
+    /// The recording.
+    pub fn recording(&self) -> &'r Recording<'r> {
+        self.recording
+    }
+
+    /// The rows in time order, decoded on the calling thread.
+    pub fn rows(&self) -> Rows<'r> {
+        Rows::new(self.clone())
+    }
+
+    /// Folds the rows on many threads, in no order.
+    ///
+    /// Each thread makes a value with `init`, and passes its rows to `step`. Then `merge` joins the
+    /// values. Which thread gets which rows differs from run to run, but the rows do not.
+    pub fn fold<A: Send>(
+        &self,
+        init: impl Fn() -> A + Sync,
+        step: impl Fn(&mut A, &Row) + Sync,
+        merge: impl FnMut(A, A) -> A,
+    ) -> A {
+        let step = |value: &mut A, row: &Row| {
+            step(value, row);
+            Ok::<(), Infallible>(())
+        };
+        let Ok(value) = self.try_fold(init, step, merge);
+        value
+    }
+
+    /// As [`fold`](Self::fold), but stops soon after a step fails, with that step's error.
+    pub fn try_fold<A: Send, E: Send>(
+        &self,
+        init: impl Fn() -> A + Sync,
+        step: impl Fn(&mut A, &Row) -> Result<(), E> + Sync,
+        merge: impl FnMut(A, A) -> A,
+    ) -> Result<A, E> {
+        crate::fold::try_fold(self, init, step, merge)
+    }
+
+    #[inline]
+    pub(crate) fn keeps(&self, row: &Row) -> bool {
+        self.matcher.as_ref().is_none_or(|matcher| matcher.matches(row, self.recording))
+    }
+
+    pub(crate) fn spe_buffers(&self) -> &'r [TraceBuffer] {
+        let is_spe = self.recording.trace_kind() == Some(AuxKind::ARM_SPE);
+        if is_spe { self.recording.buffers() } else { &[] }
+    }
+
+    /// The gaps that no decoder comes upon, by time and then those that have none.
+    pub(crate) fn loose_gaps(&self) -> Vec<Gap> {
+        let (recording, buffers) = (self.recording, self.spe_buffers());
+        let mut gaps = match buffers {
+            [] => recording.known_gaps().collect(),
+            _ => recording.side_band.gaps.clone(),
+        };
+        gaps.extend(buffers.iter().flat_map(|buffer| &buffer.pieces(recording.data()).gaps));
+        gaps.sort_by_key(|gap| gap.time().unwrap_or(Time::MAX));
+        gaps
+    }
+}

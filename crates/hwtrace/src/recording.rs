@@ -1,0 +1,235 @@
+use std::io::Read;
+use std::path::Path;
+
+use hwtrace_abi::{AttrFlags, Sample};
+use hwtrace_data::{AuxKind, Form, PerfData};
+use hwtrace_symbols::{Binary, Find, Symbol};
+use hwtrace_time::{Conversion, Time};
+
+use crate::binaries::Binaries;
+use crate::side_band::{Axis, SideBand};
+use crate::trace::{self, TS_ENABLE};
+use crate::{
+    Address, Error, Gap, Location, MappedFile, Query, Row, Rows, SampleRow, Thread, Timeline,
+    TraceBuffer, Warning,
+};
+
+/// The most processes for which remapping is looked into, which is enough to put a user on guard.
+const REMAP_CHECKS: usize = 256;
+
+/// A recording whose side band has been read, and whose rows can be had any number of times.
+///
+/// It is `Send` and `Sync`. Its memory grows with the side band, not with the trace.
+#[derive(Debug)]
+pub struct Recording<'data> {
+    data: PerfData<'data>,
+    pub(crate) side_band: SideBand,
+    buffers: Vec<TraceBuffer>,
+    binaries: Binaries,
+    event_names: Vec<String>,
+    trace_kind: Option<AuxKind>,
+    spe_event: Option<usize>,
+}
+
+impl Recording<'static> {
+    /// Opens a file, a directory or a named pipe. Binaries are sought on this host.
+    ///
+    /// Files are mapped into memory, and must not be shortened while the recording lives.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        PerfData::open(path).map(Self::new)
+    }
+
+    /// Reads a stream, such as standard input, to its end.
+    pub fn from_reader(input: impl Read) -> Result<Self, Error> {
+        PerfData::from_reader(input).map(Self::new)
+    }
+}
+
+/// Making a recording.
+impl<'data> Recording<'data> {
+    /// Borrows a recording that is in memory.
+    pub fn from_bytes(bytes: &'data [u8]) -> Result<Self, Error> {
+        PerfData::from_bytes(bytes).map(Self::new)
+    }
+
+    /// Reads the side band of an open file, or wraps [bare trace](hwtrace_data::BareTrace).
+    pub fn new(data: PerfData<'data>) -> Self {
+        let mut side_band = SideBand::read(&data);
+        let buffers =
+            trace::buffers(&data, std::mem::take(&mut side_band.marks), &mut side_band.gaps);
+        let name = |event: &hwtrace_data::Event| event.display_name(data.metadata()).into_owned();
+        Self {
+            binaries: Binaries::new(&side_band.timeline),
+            event_names: data.events().iter().map(name).collect(),
+            trace_kind: trace::kind(&data),
+            spe_event: trace::spe_event(&data),
+            data,
+            side_band,
+            buffers,
+        }
+    }
+
+    /// Seeks binaries through a configured [`Finder`](crate::Finder), or your own [`Find`].
+    #[must_use]
+    pub fn with_finder(mut self, finder: impl Find + 'static) -> Self {
+        self.binaries.set_finder(Box::new(finder));
+        self
+    }
+
+    /// Adds a binary that ran `bias` bytes above its link addresses, for what no mapping explains.
+    #[must_use]
+    pub fn with_binary(mut self, name: &str, binary: Binary, bias: u64) -> Self {
+        let id = self.side_band.timeline.add_file(name.as_bytes());
+        self.binaries.place(id, binary.with_bias(bias));
+        self
+    }
+}
+
+/// Rows, and the names of what they hold.
+impl<'data> Recording<'data> {
+    /// All rows, in time order.
+    ///
+    /// Each buffer's rows keep the order in which they ran. Buffers without times follow one
+    /// another. Losses whose time is unknown come where they were found, or else last.
+    pub fn rows(&self) -> Rows<'_> {
+        self.query().rows()
+    }
+
+    /// Starts a choice of rows, to be had in order or folded in parallel.
+    pub fn query(&self) -> Query<'_> {
+        Query::new(self)
+    }
+
+    /// The file, symbol and source line at an address.
+    ///
+    /// It takes a few binary searches. To name millions of rows, keep the answer for each
+    /// [`Address`].
+    pub fn locate(&self, address: impl Into<Option<Address>>) -> Option<Location<'_>> {
+        self.binaries.locate(&self.data, self.timeline(), address.into()?)
+    }
+
+    /// The function or variable at an address.
+    pub fn symbol(&self, address: impl Into<Option<Address>>) -> Option<Symbol<'_>> {
+        self.locate(address)?.symbol()
+    }
+
+    /// A thread's name.
+    pub fn thread_name(&self, thread: impl Into<Option<Thread>>) -> Option<&str> {
+        self.timeline().thread_name(thread.into()?)
+    }
+
+    /// The index in [`event_names`](Self::event_names) of the event that gave a row.
+    #[inline]
+    pub fn event_of(&self, row: &Row) -> Option<usize> {
+        match row {
+            Row::Spe(_) => self.spe_event,
+            Row::Sample(sample) => sample.event(),
+            Row::Gap(_) => None,
+        }
+    }
+
+    /// Every field of one of this recording's samples.
+    pub fn sample(&self, row: &SampleRow) -> Option<Sample<'_>> {
+        let raw = *self.data.entries_from(row.position).next()?.raw();
+        Some(Sample::parse(&raw, self.data.layout(&raw).ok()?).ok()?.1)
+    }
+
+    /// The binary behind one of the timeline's files, which is sought on the first call.
+    pub fn binary(&self, file: &MappedFile) -> Result<&Binary, &hwtrace_symbols::Error> {
+        self.binaries.get(&self.data, self.timeline(), file)
+    }
+}
+
+/// What is known without decoding any trace.
+impl<'data> Recording<'data> {
+    /// The file beneath, with its metadata and its records.
+    pub fn data(&self) -> &PerfData<'data> {
+        &self.data
+    }
+
+    /// Threads and mappings through time.
+    ///
+    /// If the side band has no times, each record's number in the file stands in for one.
+    pub fn timeline(&self) -> &Timeline {
+        &self.side_band.timeline
+    }
+
+    /// The name of each event.
+    pub fn event_names(&self) -> &[String] {
+        &self.event_names
+    }
+
+    /// How many ordinary samples each event has.
+    pub fn sample_counts(&self) -> &[u64] {
+        &self.side_band.runs.counts
+    }
+
+    /// The times of the first and the last record that the kernel wrote.
+    pub fn time_span(&self) -> Option<(Time, Time)> {
+        self.side_band.span
+    }
+
+    /// The kind of hardware trace, if there is any.
+    pub fn trace_kind(&self) -> Option<AuxKind> {
+        self.trace_kind
+    }
+
+    /// The buffers of hardware trace, by index.
+    pub fn buffers(&self) -> &[TraceBuffer] {
+        &self.buffers
+    }
+
+    /// How the trace's counter becomes a row's time. There is none if the records use another clock.
+    pub fn conversion(&self) -> Option<Conversion> {
+        self.data.conversion().filter(|_| !self.has_own_clock())
+    }
+
+    /// The gaps that the side band shows. Decoding may find more.
+    pub fn known_gaps(&self) -> impl Iterator<Item = Gap> {
+        self.side_band
+            .gaps
+            .iter()
+            .copied()
+            .chain(self.buffers.iter().flat_map(TraceBuffer::truncations))
+    }
+
+    /// What to tell a user. Binaries are sought as rows are named, so ask after that.
+    pub fn warnings(&self) -> Vec<Warning> {
+        let mut warnings: Vec<_> =
+            self.data.warnings().iter().cloned().map(Warning::Data).collect();
+        if !self.buffers.is_empty() && self.trace_kind != Some(AuxKind::ARM_SPE) {
+            warnings.push(Warning::UndecodedTrace(self.trace_kind));
+        } else if let Some(cause) = self.why_timeless() {
+            warnings.push(Warning::Timeless(cause));
+            warnings.extend(self.timeline().processes().into_iter().take(REMAP_CHECKS).filter_map(
+                |pid| {
+                    Some(Warning::Remapped { pid, address: self.timeline().remapped_address(pid)? })
+                },
+            ));
+        }
+        warnings.extend(self.binaries.errors().cloned().map(Warning::Binary));
+        warnings
+    }
+
+    fn has_own_clock(&self) -> bool {
+        self.data.events().iter().any(|event| event.attr.flags.contains(AttrFlags::USE_CLOCKID))
+    }
+
+    fn why_timeless(&self) -> Option<&'static str> {
+        let spe_config = self.spe_event.map(|index| self.data.events()[index].attr.config);
+        if self.buffers.is_empty() || self.data.form() == Form::BareTrace {
+            None
+        } else if spe_config.is_some_and(|config| config & TS_ENABLE == 0) {
+            Some("it was recorded without ts_enable=1")
+        } else if self.side_band.axis != Axis::Time {
+            Some("the other records have no times (record with -T)")
+        } else if self.has_own_clock() {
+            Some("the other records use another clock (record without -k)")
+        } else {
+            self.data
+                .conversion()
+                .is_none()
+                .then_some("the file does not relate the counter to time")
+        }
+    }
+}

@@ -1,0 +1,246 @@
+use hwtrace_abi::{Cpu, CpuMode, Pid, Tid};
+use hwtrace_data::Position;
+use hwtrace_spe::{CodeAddress, Events, Midr, OperationKind, Source};
+use hwtrace_time::Time;
+
+use crate::timeline::{Domain, Setting};
+use crate::{Address, Gap, Thread};
+
+/// One thing that a recording shows.
+///
+/// Rows are small values made of numbers. Ask the [`Recording`](crate::Recording) for their names.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Row {
+    /// An operation that Arm SPE sampled.
+    Spe(SpeRow),
+    /// An ordinary sample.
+    Sample(SampleRow),
+    /// A place where rows are missing.
+    Gap(Gap),
+}
+
+/// When and where a row happened. The ids' `NONE` and `Time::MAX` keep it small.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Context {
+    time: Time,
+    cpu: Cpu,
+    setting: Setting,
+}
+
+impl Context {
+    #[inline]
+    pub(crate) fn new(time: Option<Time>, cpu: Option<Cpu>, setting: Setting) -> Self {
+        Self { time: time.unwrap_or(Time::MAX), cpu: cpu.unwrap_or(Cpu::NONE), setting }
+    }
+}
+
+macro_rules! context_accessors {
+    ($($row:ty),*) => {$(
+        impl $row {
+            /// When it happened.
+            #[inline]
+            pub fn time(&self) -> Option<Time> {
+                Some(self.context().time).filter(|&time| time != Time::MAX)
+            }
+
+            /// The CPU.
+            #[inline]
+            pub fn cpu(&self) -> Option<Cpu> {
+                self.context().cpu.known()
+            }
+
+            /// The process.
+            #[inline]
+            pub fn pid(&self) -> Option<Pid> {
+                self.context().setting.pid()
+            }
+
+            /// The thread's id.
+            #[inline]
+            pub fn tid(&self) -> Option<Tid> {
+                self.thread().map(Thread::tid)
+            }
+
+            /// The thread, under the name that it had then.
+            #[inline]
+            pub fn thread(&self) -> Option<Thread> {
+                self.context().setting.thread()
+            }
+        }
+    )*};
+}
+
+context_accessors!(Row, SpeRow, SampleRow);
+
+impl Row {
+    /// The instruction's address.
+    #[inline]
+    pub fn ip(&self) -> Option<Address> {
+        match self {
+            Self::Spe(row) => row.ip(),
+            Self::Sample(row) => row.ip(),
+            Self::Gap(_) => None,
+        }
+    }
+
+    #[inline]
+    fn context(&self) -> Context {
+        match self {
+            Self::Spe(row) => row.context,
+            Self::Sample(row) => row.context,
+            Self::Gap(gap) => Context::new(gap.time, gap.cpu, Setting::UNKNOWN),
+        }
+    }
+}
+
+/// An operation that Arm SPE sampled. [`record`](Self::record) has all that the hardware wrote.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SpeRow {
+    pub(crate) context: Context,
+    pub(crate) record: hwtrace_spe::Record,
+    /// The register's upper half is reserved, and no core has a lower half of 0.
+    pub(crate) midr: Option<std::num::NonZeroU32>,
+}
+
+impl SpeRow {
+    /// The record as decoded.
+    #[inline]
+    pub fn record(&self) -> &hwtrace_spe::Record {
+        &self.record
+    }
+
+    /// The instruction's address.
+    #[inline]
+    pub fn ip(&self) -> Option<Address> {
+        self.record.pc().map(|pc| self.code_address(pc))
+    }
+
+    /// Where a branch went.
+    #[inline]
+    pub fn target(&self) -> Option<Address> {
+        self.record.target().map(|target| self.code_address(target))
+    }
+
+    /// The address that a load or store used, without its tag.
+    #[inline]
+    pub fn data_address(&self) -> Option<Address> {
+        let address = self.record.data_address()?.address();
+        let is_foreign = self.record.pc().is_some_and(|pc| self.domain(pc) == Domain::Foreign);
+        let domain = if is_foreign { Domain::Foreign } else { Domain::by_half(address) };
+        Some(self.context.setting.address(domain, address))
+    }
+
+    /// Whether it is a load, a store, a branch or something else.
+    #[inline]
+    pub fn op(&self) -> Option<OperationKind> {
+        self.record.operation().map(|operation| operation.kind())
+    }
+
+    /// What befell it, such as cache misses.
+    #[inline]
+    pub fn events(&self) -> Option<Events> {
+        self.record.events()
+    }
+
+    /// The cycles from its dispatch to its completion.
+    #[inline]
+    pub fn total_latency(&self) -> Option<u16> {
+        self.record.total_latency()
+    }
+
+    /// Where a load found its data, if we know this core's codes.
+    #[inline]
+    pub fn source(&self) -> Option<Source> {
+        // A core may write the packet for a store too, but gives it no meaning.
+        let raw = self.record.data_source().filter(|_| self.op() != Some(OperationKind::Store))?;
+        raw.decode(self.midr()?)
+    }
+
+    /// The kind of core that it ran on.
+    #[inline]
+    pub fn midr(&self) -> Option<Midr> {
+        self.midr.map(|midr| Midr(midr.get().into()))
+    }
+
+    #[inline]
+    fn context(&self) -> Context {
+        self.context
+    }
+
+    #[inline]
+    fn code_address(&self, address: CodeAddress) -> Address {
+        self.context.setting.address(self.domain(address), address.address())
+    }
+
+    #[inline]
+    fn domain(&self, address: CodeAddress) -> Domain {
+        match address.el() {
+            0 => Domain::User,
+            // A kernel that writes CONTEXTIDR_EL2 runs at EL2, so what runs at EL1 is a guest.
+            1 if self.record.context_el2().is_some_and(|id| id != 0) => Domain::Foreign,
+            1 | 2 => Domain::Kernel,
+            _ => Domain::Foreign,
+        }
+    }
+}
+
+/// An ordinary sample. [`Recording::sample`](crate::Recording::sample) has all its fields.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SampleRow {
+    pub(crate) context: Context,
+    pub(crate) position: Position,
+    pub(crate) mode: CpuMode,
+    pub(crate) event: Option<u32>,
+    pub(crate) ip: Option<u64>,
+    pub(crate) addr: Option<std::num::NonZeroU64>,
+    pub(crate) period: Option<std::num::NonZeroU64>,
+    pub(crate) weight: Option<std::num::NonZeroU64>,
+}
+
+impl SampleRow {
+    /// The instruction's address.
+    #[inline]
+    pub fn ip(&self) -> Option<Address> {
+        let ip = self.ip?;
+        let domain = match self.mode {
+            CpuMode::USER => Domain::User,
+            CpuMode::KERNEL => Domain::Kernel,
+            CpuMode::UNKNOWN => Domain::by_half(ip),
+            _ => Domain::Foreign,
+        };
+        Some(self.context.setting.address(domain, ip))
+    }
+
+    /// The data address, for an event that has one.
+    #[inline]
+    pub fn data_address(&self) -> Option<Address> {
+        let address = self.addr?.get();
+        let is_guest = matches!(self.mode, CpuMode::GUEST_KERNEL | CpuMode::GUEST_USER);
+        let domain = if is_guest { Domain::Foreign } else { Domain::by_half(address) };
+        Some(self.context.setting.address(domain, address))
+    }
+
+    /// The index of its event in [`Recording::event_names`](crate::Recording::event_names).
+    #[inline]
+    pub fn event(&self) -> Option<usize> {
+        self.event.map(|index| index as usize)
+    }
+
+    /// How many events it stands for.
+    #[inline]
+    pub fn period(&self) -> Option<u64> {
+        self.period.map(Into::into)
+    }
+
+    /// Its cost, which for most events is a latency in cycles.
+    #[inline]
+    pub fn weight(&self) -> Option<u64> {
+        self.weight.map(Into::into)
+    }
+
+    #[inline]
+    fn context(&self) -> Context {
+        self.context
+    }
+}

@@ -1,0 +1,137 @@
+//! The pass over a recording that reads all but the trace and the samples' bodies.
+
+use hwtrace_abi::{AttrFlags, Body, Misc, Origin, Record, RecordType, SampleType};
+use hwtrace_data::{Entry, PerfData, Warning};
+use hwtrace_symbols::BuildId;
+use hwtrace_time::Time;
+
+use crate::samples::Runs;
+use crate::trace::Mark;
+use crate::{Gap, GapReason, Timeline, TimelineBuilder};
+
+/// What the timeline of a recording is laid out along.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Axis {
+    Time,
+    /// The side band has no times, so each record's number in the file stands in for one.
+    FileOrder,
+}
+
+impl Axis {
+    fn of(data: &PerfData<'_>) -> Self {
+        let is_timed = |attr: &hwtrace_abi::Attr| {
+            attr.flags.contains(AttrFlags::SAMPLE_ID_ALL)
+                && attr.sample_type.contains(SampleType::TIME)
+        };
+        if data.events().iter().any(|event| is_timed(&event.attr)) {
+            Self::Time
+        } else {
+            Self::FileOrder
+        }
+    }
+
+    /// Where a record lies on the axis.
+    #[inline]
+    pub(crate) fn place(self, time: Option<Time>, number: u64) -> Option<Time> {
+        match self {
+            Self::Time => time,
+            Self::FileOrder => Some(Time(number)),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct SideBand {
+    pub(crate) axis: Axis,
+    pub(crate) timeline: Timeline,
+    pub(crate) runs: Runs,
+    pub(crate) marks: Vec<Mark>,
+    pub(crate) gaps: Vec<Gap>,
+    pub(crate) span: Option<(Time, Time)>,
+}
+
+impl SideBand {
+    pub(crate) fn read(data: &PerfData<'_>) -> Self {
+        let axis = Axis::of(data);
+        let mut builder = Timeline::builder();
+        list_build_ids(data, &mut builder);
+        let (mut runs, mut marks, mut gaps) = (Runs::new(data), Vec::new(), Vec::new());
+        let mut span = None;
+        for (number, entry) in (1..).zip(data.entries()) {
+            let raw = entry.raw();
+            let outcome = match raw.kind() {
+                RecordType::SAMPLE => {
+                    let origin = data.layout(raw).and_then(|attr| Origin::parse(raw, attr));
+                    origin
+                        .map(|origin| origin.time)
+                        .inspect(|&time| runs.push(data, &entry, number, time))
+                }
+                kind if kind.is_kernel() && kind.name().is_some() => {
+                    data.parse(raw).map(|mut record| {
+                        complete(data, &mut record.origin);
+                        builder.push_at(
+                            &record,
+                            axis.place(record.origin.time, number).unwrap_or(Time::MIN),
+                        );
+                        marks.extend(Mark::of(data, &entry, &record));
+                        gaps.extend(reported_loss(&entry, &record));
+                        record.origin.time
+                    })
+                }
+                _ => Ok(None),
+            };
+            match outcome {
+                Ok(None | Some(Time::MIN)) => {}
+                Ok(Some(time)) => {
+                    let (first, last) = span.unwrap_or((time, time));
+                    span = Some((time.min(first), time.max(last)));
+                }
+                Err(_) => gaps.push(Gap::new(GapReason::BadRecord, entry.position().file_offset())),
+            }
+        }
+        gaps.extend(data.warnings().iter().filter_map(damage));
+        runs.sort();
+        Self { axis, timeline: builder.build(), runs, marks, gaps, span }
+    }
+}
+
+/// An event that was opened on one CPU tells the CPU of its records, even if they do not.
+#[inline]
+pub(crate) fn complete(data: &PerfData<'_>, origin: &mut Origin) {
+    origin.cpu = origin.cpu.or_else(|| data.descriptor(origin.id?)?.cpu);
+}
+
+fn list_build_ids(data: &PerfData<'_>, builder: &mut TimelineBuilder) {
+    use hwtrace_abi::CpuMode;
+    for entry in &data.metadata().build_ids {
+        let is_guest = matches!(entry.mode, CpuMode::GUEST_KERNEL | CpuMode::GUEST_USER);
+        let Some(id) = BuildId::new(&entry.id).filter(|_| !is_guest) else { continue };
+        builder.build_id(&entry.path, id);
+        // A recorder that found the kernel's image lists it under that path.
+        let file_name = entry.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        if entry.mode == CpuMode::KERNEL && file_name.starts_with(b"vmlinu") {
+            builder.build_id(crate::timeline::KERNEL.as_bytes(), id);
+        }
+    }
+}
+
+fn reported_loss(entry: &Entry<'_>, record: &Record<'_>) -> Option<Gap> {
+    let (reason, count) = match record.body {
+        Body::Lost(lost) => (GapReason::LostRecords, lost.count),
+        // With this flag, perf counts the samples that the user's own filter dropped.
+        Body::LostSamples(_) if record.misc.contains(Misc::LOST_SAMPLES_BPF) => return None,
+        Body::LostSamples(lost) => (GapReason::LostSamples, lost.count),
+        _ => return None,
+    };
+    let time = record.origin.time.filter(|&time| time != Time::MIN);
+    let gap = Gap::new(reason, entry.position().file_offset());
+    (count > 0).then_some(Gap { time, cpu: record.origin.cpu, count: Some(count), ..gap })
+}
+
+fn damage(warning: &Warning) -> Option<Gap> {
+    let reason = match warning {
+        Warning::Unfinished(_) | Warning::Cut(_) => GapReason::CutFile,
+        _ => GapReason::BadRecord,
+    };
+    Some(Gap::new(reason, warning.loss()?.file_offset()))
+}

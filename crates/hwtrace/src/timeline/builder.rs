@@ -1,0 +1,146 @@
+use hwtrace_abi::{Body, Cpu, CpuMode, Misc, Mmap, Pid, Record, Tid};
+use hwtrace_symbols::BuildId;
+use hwtrace_time::Time;
+use rustc_hash::FxHashMap;
+
+use super::files::{FileKind, FileTable, KERNEL};
+use super::replay::{Change, Replay};
+use super::schedule::{Switch, SwitchKind};
+use super::spaces::Region;
+use super::{NameId, Timeline};
+
+const KSYMBOL_UNREGISTER: u16 = 1;
+
+/// Collects side-band records, in any order, for a [`Timeline`].
+#[derive(Debug, Default)]
+pub struct TimelineBuilder {
+    changes: Vec<(Time, Change)>,
+    switches: FxHashMap<Cpu, Vec<Switch>>,
+    names: Vec<Box<str>>,
+    name_ids: FxHashMap<Box<str>, NameId>,
+    files: FileTable,
+    kernel_anchor: Option<(Box<str>, u64)>,
+}
+
+impl TimelineBuilder {
+    /// Gives the build id of a file, for the mappings pushed after this that carry none.
+    pub fn build_id(&mut self, path: &[u8], id: BuildId) {
+        self.files.listed_ids.entry(path.into()).or_insert(id);
+    }
+
+    /// Takes in a record. One that has no time describes how things were at the start.
+    pub fn push(&mut self, record: &Record<'_>) {
+        self.push_at(record, record.origin.time.unwrap_or(Time::MIN));
+    }
+
+    pub(crate) fn push_at(&mut self, record: &Record<'_>, time: Time) {
+        let (origin, misc) = (record.origin, record.misc);
+        let leaves = misc.contains(Misc::SWITCH_OUT);
+        let mut switch = |kind, pid: Option<Pid>, tid: Option<Tid>| {
+            if let Some(cpu) = origin.cpu {
+                let (pid, tid) = (pid.unwrap_or(Pid::NONE), tid.unwrap_or(Tid::NONE));
+                self.switches.entry(cpu).or_default().push(Switch { time, kind, pid, tid });
+            }
+        };
+        let change = match record.body {
+            Body::Switch if leaves => return,
+            Body::Switch => return switch(SwitchKind::Arrived, origin.pid, origin.tid),
+            Body::SwitchCpuWide(next) if leaves => {
+                switch(SwitchKind::Left, origin.pid, origin.tid);
+                return switch(SwitchKind::Chosen, Some(next.pid), Some(next.tid));
+            }
+            Body::SwitchCpuWide(_) => return switch(SwitchKind::Arrived, origin.pid, origin.tid),
+            Body::ItraceStart(start) => {
+                switch(SwitchKind::Arrived, Some(start.pid), Some(start.tid));
+                Change::Seen { pid: start.pid, tid: start.tid }
+            }
+            // Tools make up forks for the tasks that already ran, and list their mappings anyway.
+            Body::Fork(task) if misc.contains(Misc::FORK_EXEC) || time == Time::MIN => {
+                Change::Seen { pid: task.pid, tid: task.tid }
+            }
+            Body::Fork(task) => Change::Fork(task),
+            Body::Exit(task) => Change::Exit { pid: task.pid, tid: task.tid },
+            Body::Comm(comm) => Change::Name {
+                pid: comm.pid,
+                tid: comm.tid,
+                name: self.intern(&String::from_utf8_lossy(comm.name)),
+                exec: misc.contains(Misc::COMM_EXEC) && time != Time::MIN,
+            },
+            Body::Mmap(mmap) => return self.map(&mmap, misc, time),
+            Body::Ksymbol(symbol)
+                if symbol.flags & KSYMBOL_UNREGISTER == 0 && symbol.length > 0 =>
+            {
+                let file = self.files.intern(symbol.name, FileKind::KernelFunction, None, true);
+                let (start, length) = (symbol.address, symbol.length.into());
+                Change::MapKernel(Region { start, length, offset: 0, file, executable: true })
+            }
+            _ => return,
+        };
+        self.changes.push((time, change));
+    }
+
+    fn map(&mut self, mmap: &Mmap<'_>, misc: Misc, time: Time) {
+        let in_kernel = match misc.cpu_mode() {
+            CpuMode::GUEST_KERNEL | CpuMode::GUEST_USER => return,
+            mode => mode == CpuMode::KERNEL || mmap.pid == Pid::NONE,
+        };
+        let executable = !misc.contains(Misc::MMAP_DATA);
+        let file = self.files.mapped(mmap, in_kernel, executable);
+        // The address is 0 where the kernel hid it from the recorder.
+        if let Some(symbol @ [_, ..]) = mmap.path.strip_prefix(KERNEL.as_bytes())
+            && in_kernel
+            && mmap.offset != 0
+        {
+            self.kernel_anchor = Some((String::from_utf8_lossy(symbol).into(), mmap.offset));
+        }
+        let Mmap { pid, tid, start, length, offset, .. } = *mmap;
+        let region = Region { start, length, offset, file, executable };
+        match (length, in_kernel) {
+            (0, _) => {}
+            (_, true) => self.changes.push((time, Change::MapKernel(region))),
+            (_, false) => self.changes.push((time, Change::Map { pid, tid, region })),
+        }
+    }
+
+    fn intern(&mut self, name: &str) -> NameId {
+        if let Some(&id) = self.name_ids.get(name) {
+            return id;
+        }
+        let id = NameId(self.names.len() as u32);
+        self.names.push(name.into());
+        self.name_ids.insert(name.into(), id);
+        id
+    }
+
+    /// Puts the records in time order, and works out what held when.
+    pub fn build(mut self) -> Timeline {
+        let mut replay = Replay::new(self.intern("swapper"));
+        self.changes.sort_by_key(|&(time, _)| time);
+        self.changes.into_iter().for_each(|(time, change)| replay.apply(time, change));
+        let mut cpus = FxHashMap::default();
+        for (cpu, switches) in self.switches {
+            cpus.insert(cpu, super::schedule::occupants(switches));
+        }
+        // In CPU order, so that the result does not depend on the hash table's.
+        let mut numbers: Vec<Cpu> = cpus.keys().copied().collect();
+        numbers.sort_unstable();
+        for (pid, tid) in numbers.iter().flat_map(|cpu| cpus[cpu].values()) {
+            replay.see(pid, tid);
+        }
+        let kernel_file = self.files.files.iter().find(|file| file.kind() == FileKind::Kernel);
+        let kernel_file = kernel_file.map(|file| file.id());
+        let kernel_file = kernel_file
+            .unwrap_or_else(|| self.files.intern(KERNEL.as_bytes(), FileKind::Kernel, None, false));
+        Timeline {
+            cpus,
+            threads: replay.threads,
+            processes: replay.processes,
+            kernel: replay.kernel,
+            spaces: replay.spaces.build(),
+            names: self.names,
+            files: self.files.files,
+            kernel_file,
+            kernel_anchor: self.kernel_anchor,
+        }
+    }
+}

@@ -1,0 +1,337 @@
+//! The side band of a recording, as answers to questions about any moment.
+
+mod builder;
+mod cursor;
+mod files;
+mod history;
+mod replay;
+mod schedule;
+mod spaces;
+
+use std::fmt;
+
+use hwtrace_abi::{Cpu, Pid, Tid};
+use hwtrace_time::Time;
+use rustc_hash::FxHashMap;
+
+pub use builder::TimelineBuilder;
+pub(crate) use cursor::Cursor;
+pub(crate) use files::KERNEL;
+pub use files::{FileId, FileKind, MappedFile};
+use history::{History, Period};
+use spaces::{Region, Space, Spaces};
+
+/// Which thread ran on each CPU, and what each process had mapped, at every time.
+///
+/// It never changes once built, so any number of threads can ask it about any moment.
+///
+/// ```
+/// use hwtrace::abi::{Body, Mmap, Record};
+/// use hwtrace::{Pid, Tid, Time, Timeline};
+///
+/// let mut builder = Timeline::builder();
+/// for (time, path) in [(100, b"/lib/old.so"), (200, b"/lib/new.so")] {
+///     let (pid, tid, start, length) = (Pid(7), Tid(7), 0x1000, 0x1000);
+///     let mmap = Mmap { pid, tid, start, length, offset: 0, details: None, path };
+///     let mut record = Record::new(Body::Mmap(mmap));
+///     record.origin.time = Some(Time(time));
+///     builder.push(&record);
+/// }
+/// let timeline = builder.build();
+/// let mapping = timeline.mapping(timeline.user_address(Pid(7), Time(150), 0x1234));
+/// assert_eq!(mapping.unwrap().file().name(), "/lib/old.so");
+/// ```
+#[derive(Debug)]
+pub struct Timeline {
+    cpus: FxHashMap<Cpu, History<(Pid, Tid)>>,
+    threads: FxHashMap<Tid, History<Thread>>,
+    processes: FxHashMap<Pid, History<Space>>,
+    kernel: History<Space>,
+    spaces: Spaces,
+    names: Vec<Box<str>>,
+    files: Vec<MappedFile>,
+    kernel_file: FileId,
+    /// A kernel symbol and its run-time address, which together show where the kernel was loaded.
+    kernel_anchor: Option<(Box<str>, u64)>,
+}
+
+impl Timeline {
+    /// Starts a timeline from records that come from elsewhere than a file, such as a live ring.
+    pub fn builder() -> TimelineBuilder {
+        TimelineBuilder::default()
+    }
+
+    /// The thread that had last switched in or started tracing on a CPU.
+    pub fn thread_on(&self, cpu: Cpu, time: Time) -> Option<Thread> {
+        let valid = &mut { Period::ALWAYS };
+        let (pid, tid) = self.occupant(cpu, time, valid)?;
+        self.setting(pid, tid, time, valid).thread()
+    }
+
+    /// The thread that had an id. Its process and name are unknown if no record gives them.
+    pub fn thread(&self, tid: Tid, time: Time) -> Thread {
+        self.setting(Pid::NONE, tid, time, &mut { Period::ALWAYS }).thread
+    }
+
+    /// The last thread to have had each id, under its last name, in the order of the ids.
+    pub fn threads(&self) -> Vec<Thread> {
+        let last = |(&tid, history): (&Tid, &History<Thread>)| {
+            history.values().filter(|thread| thread.tid == tid).last()
+        };
+        let mut threads: Vec<Thread> = self.threads.iter().filter_map(last).collect();
+        threads.sort_unstable_by_key(|thread| thread.tid);
+        threads
+    }
+
+    /// A thread's name, with U+FFFD for bytes that are not UTF-8.
+    pub fn thread_name(&self, thread: Thread) -> Option<&str> {
+        self.names.get(thread.name.0 as usize).map(|name| &**name)
+    }
+
+    /// An address in a process, as it was at a time.
+    pub fn user_address(&self, pid: Pid, time: Time, value: u64) -> Address {
+        self.setting(pid, Tid::NONE, time, &mut { Period::ALWAYS }).address(Domain::User, value)
+    }
+
+    /// An address in the kernel, as it was at a time.
+    pub fn kernel_address(&self, time: Time, value: u64) -> Address {
+        let setting = self.setting(Pid::NONE, Tid::NONE, time, &mut { Period::ALWAYS });
+        setting.address(Domain::Kernel, value)
+    }
+
+    /// What was mapped at an address.
+    pub fn mapping(&self, address: Address) -> Option<Mapping<'_>> {
+        let region = self.spaces.find(address.space, address.value)?;
+        Some(Mapping { region, file: &self.files[region.file.index()] })
+    }
+
+    /// Every file that was mapped, and the kernel.
+    pub fn files(&self) -> &[MappedFile] {
+        &self.files
+    }
+
+    /// Adds a file that no record maps.
+    pub(crate) fn add_file(&mut self, path: &[u8]) -> FileId {
+        let file = MappedFile::new(self.files.len(), path, FileKind::User, None, true);
+        self.files.push(file);
+        self.files[self.files.len() - 1].id()
+    }
+
+    pub(crate) fn processes(&self) -> Vec<Pid> {
+        let mut pids: Vec<Pid> = self.processes.keys().copied().collect();
+        pids.sort_unstable();
+        pids
+    }
+
+    pub(crate) fn kernel_file(&self) -> &MappedFile {
+        &self.files[self.kernel_file.index()]
+    }
+
+    pub(crate) fn kernel_anchor(&self) -> Option<(&str, u64)> {
+        self.kernel_anchor.as_ref().map(|(symbol, address)| (&**symbol, *address))
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(|name| &**name)
+    }
+
+    /// An address at which a process had the code of two different files.
+    pub(crate) fn remapped_address(&self, pid: Pid) -> Option<u64> {
+        let mut code: Vec<&Region> =
+            self.spaces.made_in(self.processes.get(&pid)?.values()).collect();
+        code.retain(|region| region.executable);
+        code.sort_unstable_by_key(|region| region.start);
+        let mut furthest = *code.first()?;
+        code.into_iter().find_map(|region| {
+            let clash = region.start <= furthest.last() && region.file != furthest.file;
+            furthest = std::cmp::max_by_key(furthest, region, |region| region.last());
+            clash.then_some(region.start)
+        })
+    }
+
+    fn occupant(&self, cpu: Cpu, time: Time, valid: &mut Period) -> Option<(Pid, Tid)> {
+        self.cpus.get(&cpu)?.at(time, valid)
+    }
+
+    /// Either id may be `NONE`. `valid` shrinks to the time for which the answer is the same.
+    fn setting(&self, pid: Pid, tid: Tid, time: Time, valid: &mut Period) -> Setting {
+        let mut holder = |tid| {
+            let thread = self.threads.get(&tid)?.at(time, valid)?;
+            // Another process's thread means that the id was reused, and the fork was lost.
+            (pid == Pid::NONE || pid == thread.pid).then_some(thread)
+        };
+        let thread = match holder(tid) {
+            Some(moved) if moved.tid != tid => holder(moved.tid).unwrap_or(moved),
+            Some(thread) => thread,
+            None => Thread { pid, tid, name: NameId::NONE },
+        };
+        let user = self.processes.get(&thread.pid).and_then(|history| history.at(time, valid));
+        let kernel = self.kernel.at(time, valid);
+        Setting {
+            thread,
+            user: user.unwrap_or(Space::EMPTY),
+            kernel: kernel.unwrap_or(Space::EMPTY),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct NameId(pub(crate) u32);
+
+impl NameId {
+    const NONE: Self = Self(u32::MAX);
+}
+
+/// A thread under one of its names. [`Timeline::thread_name`] gives the name.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pid: Pid,
+    tid: Tid,
+    pub(crate) name: NameId,
+}
+
+impl Thread {
+    /// Its process.
+    #[inline]
+    pub fn pid(self) -> Option<Pid> {
+        self.pid.known()
+    }
+
+    /// Its id.
+    #[inline]
+    pub fn tid(self) -> Tid {
+        self.tid
+    }
+}
+
+impl fmt::Debug for Thread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Thread").field("pid", &self.pid()).field("tid", &self.tid).finish()
+    }
+}
+
+/// Whose addresses an address is among.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Domain {
+    User,
+    Kernel,
+    /// A guest's or the firmware's, of which we have no map.
+    Foreign,
+}
+
+impl Domain {
+    /// For an address that comes with no privilege level. Linux keeps the upper half for itself.
+    #[inline]
+    pub(crate) fn by_half(address: u64) -> Self {
+        if address >> 63 == 0 { Self::User } else { Self::Kernel }
+    }
+}
+
+/// A thread, with the address spaces that it saw at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Setting {
+    thread: Thread,
+    user: Space,
+    kernel: Space,
+}
+
+impl Setting {
+    pub(crate) const UNKNOWN: Self = Self {
+        thread: Thread { pid: Pid::NONE, tid: Tid::NONE, name: NameId::NONE },
+        user: Space::EMPTY,
+        kernel: Space::EMPTY,
+    };
+
+    #[inline]
+    pub(crate) fn pid(&self) -> Option<Pid> {
+        self.thread.pid()
+    }
+
+    #[inline]
+    pub(crate) fn thread(&self) -> Option<Thread> {
+        self.thread.tid.known().map(|_| self.thread)
+    }
+
+    #[inline]
+    pub(crate) fn address(&self, domain: Domain, value: u64) -> Address {
+        let space = match domain {
+            Domain::User => self.user,
+            Domain::Kernel => self.kernel,
+            Domain::Foreign => Space::EMPTY,
+        };
+        Address { value, space, domain }
+    }
+}
+
+/// A virtual address, together with the state of the address space that gives it its meaning.
+///
+/// Equal addresses always resolve alike, so they make good keys: count by address, and look up
+/// each one's symbol once at the end. One has meaning only for the recording that it came from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Address {
+    value: u64,
+    space: Space,
+    domain: Domain,
+}
+
+impl Address {
+    /// The address as the CPU saw it.
+    #[inline]
+    pub fn value(self) -> u64 {
+        self.value
+    }
+
+    /// Whether it lies in the recorded machine's kernel.
+    #[inline]
+    pub fn is_kernel(self) -> bool {
+        self.domain == Domain::Kernel
+    }
+}
+
+impl std::hash::Hash for Address {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (self.value, self.space).hash(state);
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.value)
+    }
+}
+
+impl fmt::LowerHex for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.value.fmt(f)
+    }
+}
+
+/// A part of a file, mapped into an address space.
+#[derive(Clone, Copy, Debug)]
+pub struct Mapping<'t> {
+    region: &'t Region,
+    file: &'t MappedFile,
+}
+
+impl<'t> Mapping<'t> {
+    /// The file.
+    pub fn file(&self) -> &'t MappedFile {
+        self.file
+    }
+
+    /// The first address.
+    pub fn start(&self) -> u64 {
+        self.region.start
+    }
+
+    /// The length in bytes.
+    pub fn length(&self) -> u64 {
+        self.region.length
+    }
+
+    /// Where in the file the first address lies. For the kernel, see [`Mmap`](hwtrace_abi::Mmap).
+    pub fn offset(&self) -> u64 {
+        self.region.offset
+    }
+}

@@ -1,0 +1,190 @@
+//! Every state of every address space, in memory that grows only with the number of mappings.
+//!
+//! The kernel reports no unmapping, so a state is a list of mappings in which later ones hide
+//! earlier ones. A fork shares the list, which makes all the lists together a tree. The tree is
+//! cut into paths that follow the largest subtree, so that a walk to the root meets at most
+//! log n paths, and each long path has an index.
+
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashSet;
+
+use super::files::FileId;
+
+/// The longest path that is searched without an index.
+const SHORT_PATH: usize = 32;
+
+/// One state of an address space. It is the number of its newest mapping, counting from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Space(u32);
+
+impl Space {
+    pub(crate) const EMPTY: Self = Self(0);
+
+    fn node(self) -> Option<usize> {
+        (self.0 as usize).checked_sub(1)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Region {
+    pub(crate) start: u64,
+    pub(crate) length: u64,
+    pub(crate) offset: u64,
+    pub(crate) file: FileId,
+    pub(crate) executable: bool,
+}
+
+impl Region {
+    pub(crate) fn last(&self) -> u64 {
+        self.start.saturating_add(self.length.saturating_sub(1))
+    }
+
+    fn contains(&self, address: u64) -> bool {
+        (self.start..=self.last()).contains(&address)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct SpacesBuilder {
+    regions: Vec<Region>,
+    parents: Vec<Space>,
+}
+
+impl SpacesBuilder {
+    /// The state after mapping a region, which is not empty, into `space`.
+    pub(crate) fn map(&mut self, space: Space, region: Region) -> Space {
+        self.regions.push(region);
+        self.parents.push(space);
+        Space(self.regions.len() as u32)
+    }
+
+    pub(crate) fn build(self) -> Spaces {
+        let Self { regions, parents } = self;
+        // Children come after their parents, so one backward pass sizes every subtree.
+        let mut sizes = vec![1u32; parents.len()];
+        let mut heirs: Vec<Option<u32>> = vec![None; parents.len()];
+        for (node, parent) in parents.iter().enumerate().rev() {
+            if let Some(parent) = parent.node() {
+                sizes[parent] += sizes[node];
+                if heirs[parent].is_none_or(|heir| sizes[heir as usize] < sizes[node]) {
+                    heirs[parent] = Some(node as u32);
+                }
+            }
+        }
+        let mut paths: Vec<Path> = Vec::new();
+        let mut path_of: Vec<u32> = Vec::with_capacity(parents.len());
+        for (node, &base) in (0..).zip(&parents) {
+            let path = match base.node().filter(|&parent| heirs[parent] == Some(node)) {
+                Some(parent) => path_of[parent],
+                None => {
+                    paths.push(Path { base, nodes: Vec::new(), index: OnceLock::new() });
+                    paths.len() as u32 - 1
+                }
+            };
+            paths[path as usize].nodes.push(node);
+            path_of.push(path);
+        }
+        Spaces { regions, parents, path_of, paths }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Spaces {
+    regions: Vec<Region>,
+    parents: Vec<Space>,
+    path_of: Vec<u32>,
+    paths: Vec<Path>,
+}
+
+#[derive(Debug)]
+struct Path {
+    /// The state that the path's first mapping was made in.
+    base: Space,
+    nodes: Vec<u32>,
+    index: OnceLock<Box<SegmentTree>>,
+}
+
+impl Spaces {
+    /// The mappings of these states, each once.
+    pub(crate) fn made_in(
+        &self,
+        states: impl Iterator<Item = Space>,
+    ) -> impl Iterator<Item = &Region> {
+        let mut seen = FxHashSet::default();
+        for mut node in states.map(Space::node) {
+            while let Some(new) = node.filter(|&node| seen.insert(node)) {
+                node = self.parents[new].node();
+            }
+        }
+        seen.into_iter().map(|node| &self.regions[node])
+    }
+
+    pub(crate) fn find(&self, mut space: Space, address: u64) -> Option<&Region> {
+        let region = |&node: &u32| &self.regions[node as usize];
+        loop {
+            let newest = space.node()?;
+            let path = &self.paths[*self.path_of.get(newest)? as usize];
+            let visible =
+                &path.nodes[..path.nodes.partition_point(|&node| node as usize <= newest)];
+            let found = if visible.len() <= SHORT_PATH {
+                visible.iter().rev().map(region).find(|region| region.contains(address))
+            } else {
+                let build = || Box::new(SegmentTree::new(&path.nodes, &self.regions));
+                path.index.get_or_init(build).newest(address, newest as u32).as_ref().map(region)
+            };
+            if found.is_some() {
+                return found;
+            }
+            space = path.base;
+        }
+    }
+}
+
+/// Finds the newest mapping, up to a given one, that holds an address.
+#[derive(Debug)]
+struct SegmentTree {
+    /// The first address of each leaf.
+    bounds: Vec<u64>,
+    /// Sorted pairs of a tree cell and a mapping that covers all the cell's leaves.
+    covers: Vec<(u32, u32)>,
+}
+
+impl SegmentTree {
+    fn new(nodes: &[u32], regions: &[Region]) -> Self {
+        let regions = || nodes.iter().map(|&node| (node, &regions[node as usize]));
+        let mut bounds: Vec<u64> = regions()
+            .flat_map(|(_, r)| [Some(r.start), r.last().checked_add(1)])
+            .flatten()
+            .collect();
+        bounds.sort_unstable();
+        bounds.dedup();
+        let mut covers = Vec::new();
+        for (node, region) in regions() {
+            let mut low = bounds.len() + bounds.partition_point(|&bound| bound < region.start);
+            let mut high = bounds.len() + bounds.partition_point(|&bound| bound <= region.last());
+            while low < high {
+                if low % 2 == 1 {
+                    covers.push((low as u32, node));
+                }
+                if high % 2 == 1 {
+                    covers.push((high as u32 - 1, node));
+                }
+                (low, high) = (low.div_ceil(2), high / 2);
+            }
+        }
+        covers.sort_unstable();
+        Self { bounds, covers }
+    }
+
+    fn newest(&self, address: u64, up_to: u32) -> Option<u32> {
+        let leaf = self.bounds.partition_point(|&bound| bound <= address).checked_sub(1)?;
+        let leaf = (self.bounds.len() + leaf) as u32;
+        let cells = std::iter::successors(Some(leaf), |&cell| (cell > 1).then_some(cell / 2));
+        let newest_in = |cell| {
+            let after = self.covers.partition_point(|&cover| cover <= (cell, up_to));
+            self.covers[..after].last().filter(|cover| cover.0 == cell).map(|cover| cover.1)
+        };
+        cells.filter_map(newest_in).max()
+    }
+}

@@ -1,0 +1,202 @@
+//! Arm SPE records, with their times and threads.
+
+use std::num::NonZeroU32;
+
+use hwtrace_abi::{Cpu, Pid, Tid};
+use hwtrace_data::PerfData;
+use hwtrace_spe::{Decoder, ErrorKind, Midr, Record};
+use hwtrace_time::{Conversion, Time};
+use rustc_hash::FxHashMap;
+
+use super::TraceBuffer;
+use super::pieces::{End, Slice};
+use crate::row::Context;
+use crate::side_band::Axis;
+use crate::timeline::Cursor;
+use crate::{Gap, GapReason, Recording, Row, SpeRow};
+
+/// The bit of an SPE event's config that asks for timestamps.
+pub(crate) const TS_ENABLE: u64 = 1;
+
+/// The index of the event that asked for SPE trace.
+pub(crate) fn spe_event(data: &PerfData<'_>) -> Option<usize> {
+    data.events().iter().position(|event| {
+        data.spe_info().is_some_and(|info| info.pmu == event.attr.pmu)
+            || event.display_name(data.metadata()).starts_with("arm_spe")
+    })
+}
+
+/// The kinds of core in a machine.
+pub(super) struct Cores {
+    by_cpu: FxHashMap<Cpu, Midr>,
+    /// The one kind, if all are alike.
+    common: Option<Midr>,
+}
+
+impl Cores {
+    pub(super) fn of(data: &PerfData<'_>) -> Self {
+        let cpus = data.spe_info().into_iter().flat_map(|info| &info.cpus);
+        let by_cpu: FxHashMap<_, _> =
+            cpus.filter_map(|cpu| Some((cpu.cpu, Midr(cpu.midr?)))).collect();
+        let common = match by_cpu.values().min_by_key(|midr| midr.0) {
+            Some(&first) => by_cpu.values().all(|midr| midr.same_core(first)).then_some(first),
+            None => {
+                let digits =
+                    data.metadata().cpu_id.as_ref().and_then(|id| id.trim().strip_prefix("0x"));
+                digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()).map(Midr)
+            }
+        };
+        Self { by_cpu, common }
+    }
+
+    pub(super) fn midr(&self, cpu: Option<Cpu>) -> Option<Midr> {
+        cpu.and_then(|cpu| self.by_cpu.get(&cpu).copied()).or(self.common)
+    }
+}
+
+/// The rows of some whole pieces of one buffer. Nothing carries over from one piece to the next.
+#[derive(Debug)]
+pub(crate) struct SpeRows<'r> {
+    data: &'r PerfData<'r>,
+    buffer: &'r TraceBuffer,
+    /// The slices of the current piece that have been begun.
+    begun: std::ops::Range<usize>,
+    /// How many bytes those have.
+    piece_length: u64,
+    slices: &'r [Slice],
+    input: &'r [u8],
+    decoder: Decoder,
+    /// Whether the next record may have lost its start to the ring's wrapping.
+    blind: bool,
+    conversion: Option<Conversion>,
+    axis: Axis,
+    cursor: Cursor<'r>,
+    /// The piece's latest time. Before it has one, the end of the recording stands in.
+    moment: Time,
+    midr: Option<NonZeroU32>,
+}
+
+impl<'r> SpeRows<'r> {
+    pub(crate) fn new(
+        recording: &'r Recording<'r>,
+        buffer: &'r TraceBuffer,
+        slices: &'r [Slice],
+    ) -> Self {
+        Self {
+            data: recording.data(),
+            buffer,
+            begun: 0..0,
+            piece_length: 0,
+            slices,
+            input: &[],
+            decoder: Decoder::new(),
+            blind: false,
+            conversion: recording.conversion(),
+            axis: recording.side_band.axis,
+            cursor: Cursor::new(recording.timeline(), buffer.cpu),
+            moment: Time::MAX,
+            midr: buffer.midr.and_then(|midr| NonZeroU32::new(midr.0 as u32)),
+        }
+    }
+
+    #[inline(always)]
+    fn attribute(&mut self, record: Record) -> Row {
+        // A core whose timer is not wired up writes 0, which would convert to a time far off.
+        let counter = record.counter().filter(|counter| counter.0 != 0);
+        let time = self
+            .conversion
+            .as_ref()
+            .zip(counter)
+            .map(|(conversion, counter)| conversion.time(counter));
+        self.moment = time.filter(|_| self.axis == Axis::Time).unwrap_or(self.moment);
+        // Under a hypervisor, EL1's context may be a guest's. EL2's is the host's, if it sets one.
+        let context = match (record.context_el2(), record.context_el1()) {
+            (Some(0) | None, Some(el1)) => Some(el1),
+            (el2, _) => el2,
+        };
+        let ids = match context {
+            Some(tid) => Some((Pid::NONE, Tid(tid))),
+            None if self.moment == Time::MAX => None,
+            None => self.cursor.occupant(self.moment),
+        };
+        let ids = ids.unwrap_or((Pid::NONE, self.buffer.tid.unwrap_or(Tid::NONE)));
+        let context = Context::new(time, self.buffer.cpu, self.cursor.setting(ids, self.moment));
+        Row::Spe(SpeRow { context, record, midr: self.midr })
+    }
+
+    /// Deals with all but a sound record in the middle of a slice.
+    #[cold]
+    fn next_slowly(
+        &mut self,
+        mut decoded: Option<Result<Record, hwtrace_spe::Error>>,
+    ) -> Option<Row> {
+        loop {
+            let blind = decoded.is_some() && std::mem::take(&mut self.blind);
+            match decoded {
+                Some(Ok(record))
+                    if !blind || record.pc().is_some() && record.operation().is_some() =>
+                {
+                    return Some(self.attribute(record));
+                }
+                Some(Err(error)) if !blind => return Some(Row::Gap(self.gap(error))),
+                Some(_) => {}
+                None => {
+                    if let Some(gap) = self.end_slice() {
+                        return Some(Row::Gap(gap));
+                    }
+                    let slice = self.slices.get(self.begun.end)?;
+                    self.begun.end += 1;
+                    self.piece_length += slice.range.len() as u64;
+                    self.blind |= slice.starts_blind;
+                    self.input =
+                        &self.data.trace(&self.buffer.chunks[slice.chunk])[slice.range.clone()];
+                }
+            }
+            decoded = self.decoder.decode(&mut self.input);
+        }
+    }
+
+    fn end_slice(&mut self) -> Option<Gap> {
+        let end =
+            &self.slices[self.begun.clone()].last().filter(|slice| slice.end != End::Open)?.end;
+        let cut = self.decoder.finish().filter(|_| !self.blind).map(|error| self.gap(error));
+        (self.begun.start, self.piece_length) = (self.begun.end, 0);
+        (self.moment, self.blind) = (Time::MAX, false);
+        match end {
+            End::Loss(gap) => Some(**gap),
+            _ => cut,
+        }
+    }
+
+    fn gap(&self, error: hwtrace_spe::Error) -> Gap {
+        let reason = match error.kind() {
+            ErrorKind::CutRecord => GapReason::CutRecord,
+            _ => GapReason::BadPacket,
+        };
+        Gap { cpu: self.buffer.cpu, ..Gap::new(reason, self.file_offset(error.offset())) }
+    }
+
+    /// Where in the file an offset of the current piece lies.
+    fn file_offset(&self, offset: u64) -> Option<u64> {
+        // Counting back from the end keeps this short in a piece of many slices.
+        let mut start = self.piece_length;
+        let slice = self.slices[self.begun.clone()].iter().rev().find(|slice| {
+            start -= slice.range.len() as u64;
+            start <= offset
+        })?;
+        let chunk = self.buffer.chunks[slice.chunk].position()?.file_offset()?;
+        Some(chunk + slice.range.start as u64 + offset - start)
+    }
+}
+
+impl Iterator for SpeRows<'_> {
+    type Item = Row;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Row> {
+        match self.decoder.decode(&mut self.input) {
+            Some(Ok(record)) if !self.blind => Some(self.attribute(record)),
+            other => self.next_slowly(other),
+        }
+    }
+}

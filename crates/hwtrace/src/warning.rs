@@ -1,0 +1,44 @@
+use hwtrace_abi::Pid;
+use hwtrace_data::AuxKind;
+
+/// Something that makes a recording's rows less complete or less certain than they look.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Warning {
+    /// A part of the file could not be read.
+    #[error(transparent)]
+    Data(hwtrace_data::Warning),
+    /// A binary that was needed cannot be used, so its addresses have no symbols.
+    #[error("no symbols: {0}")]
+    Binary(hwtrace_symbols::Error),
+    /// The hardware trace is of a kind that gives no rows.
+    #[error("{} trace is not decoded, so only ordinary samples are shown", hardware_name(*.0))]
+    UndecodedTrace(Option<AuxKind>),
+    /// The trace cannot be placed in time among the other records.
+    #[error(
+        "the trace cannot be placed in time, as {0}; threads and mappings are taken as they were \
+         at the end"
+    )]
+    Timeless(&'static str),
+    /// In a recording with no times, one address held the code of two files in turn.
+    #[error(
+        "process {pid} had different code at {address:#x} at different times; its rows there all \
+         name the last"
+    )]
+    #[non_exhaustive]
+    Remapped {
+        /// The process.
+        pid: Pid,
+        /// One such address.
+        address: u64,
+    },
+}
+
+fn hardware_name(kind: Option<AuxKind>) -> &'static str {
+    match kind {
+        Some(AuxKind::INTEL_PT) => "Intel PT",
+        Some(AuxKind::INTEL_BTS) => "Intel BTS",
+        Some(AuxKind::CORESIGHT) => "CoreSight",
+        _ => "this kind of hardware",
+    }
+}
