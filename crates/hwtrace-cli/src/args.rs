@@ -1,0 +1,232 @@
+use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use hwtrace::spe::OperationKind;
+use hwtrace::{Cpu, Filter, Finder, Pid, Tid, Time};
+use hwtrace_report::{Format, View};
+
+const EXAMPLES: &str = "\
+Examples:
+  hwtrace info                                   what perf.data holds, and what it lacks
+  hwtrace report --op load --min-latency 200     the functions with slow loads
+  hwtrace script --format jsonl | jq .symbol     every row, for a program
+  ssh server cat perf.data | hwtrace report - --symfs server-root
+
+Exit status: 0 read, perhaps with gaps; 1 not readable, or gaps under --strict; 2 wrong usage.";
+
+/// Reads perf.data files: Arm SPE trace and ordinary samples, timed, attributed and symbolised.
+#[derive(Debug, Parser)]
+#[command(name = "hwtrace", version, after_help = EXAMPLES, max_term_width = 100)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Show the machine, events, clock, threads, trace sizes, losses and missing binaries
+    Info {
+        #[command(flatten)]
+        shared: Shared,
+    },
+    /// Print every trace packet, as `perf report -D` does
+    Dump {
+        #[command(flatten)]
+        shared: Shared,
+    },
+    /// Print a row for each SPE record, sample and gap, in time order
+    Script {
+        /// Add each instruction's source file and line
+        #[arg(long)]
+        lines: bool,
+        #[command(flatten)]
+        shared: Shared,
+    },
+    /// Print a ranked table
+    Report {
+        /// What to rank
+        #[arg(long, value_name = "VIEW", default_value_t, value_parser = one_of::<View>(View::NAMES))]
+        by: View,
+        /// How many rows to print [default: 25 as text, else all]
+        #[arg(long, value_name = "N")]
+        top: Option<usize>,
+        #[command(flatten)]
+        shared: Shared,
+    },
+}
+
+impl Command {
+    pub(crate) fn shared(&self) -> &Shared {
+        match self {
+            Self::Info { shared }
+            | Self::Dump { shared }
+            | Self::Script { shared, .. }
+            | Self::Report { shared, .. } => shared,
+        }
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Shared {
+    /// The recording, or `-` for standard input [default: perf.data]
+    #[arg(value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// The recording, as perf takes it
+    #[arg(short, long, value_name = "FILE", conflicts_with = "file")]
+    input: Option<PathBuf>,
+    /// Read a bare trace buffer, not a perf.data
+    #[arg(long, value_name = "KIND")]
+    pub(crate) raw: Option<RawKind>,
+    /// How to write
+    #[arg(long, default_value_t, value_parser = one_of::<Format>(Format::NAMES))]
+    pub(crate) format: Format,
+    /// How many threads to work on [default: one for each core]
+    #[arg(short = 'j', long, value_name = "THREADS")]
+    pub(crate) threads: Option<NonZeroUsize>,
+    /// Exit with 1 if there is any gap
+    #[arg(long)]
+    pub(crate) strict: bool,
+    #[command(flatten)]
+    pub(crate) symbols: Symbols,
+    #[command(flatten)]
+    pub(crate) filters: Filters,
+}
+
+impl Shared {
+    pub(crate) fn path(&self) -> PathBuf {
+        self.file.clone().or_else(|| self.input.clone()).unwrap_or_else(|| "perf.data".into())
+    }
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum RawKind {
+    /// Arm SPE
+    Spe,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Symbols")]
+pub(crate) struct Symbols {
+    /// Find binaries under this copy of the recorded machine's files, and not on this host
+    #[arg(long, value_name = "DIR")]
+    pub(crate) symfs: Option<PathBuf>,
+    /// The recorded kernel's ELF file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) vmlinux: Option<PathBuf>,
+    /// A copy of the recorded machine's /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    pub(crate) kallsyms: Option<PathBuf>,
+    /// Code that no mapping explains, as with --raw, and how far above its link addresses it ran
+    #[arg(long, value_name = "FILE[@BIAS]", value_parser = placed_file)]
+    pub(crate) elf: Vec<(String, u64)>,
+}
+
+impl Symbols {
+    pub(crate) fn finder(&self) -> Finder {
+        let finder = self.symfs.iter().fold(Finder::new(), Finder::symfs);
+        self.kallsyms
+            .iter()
+            .fold(self.vmlinux.iter().fold(finder, Finder::vmlinux), Finder::kallsyms)
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Filters (each takes a list, as in --tid 41,42)")]
+pub(crate) struct Filters {
+    /// Processes
+    #[arg(long, value_delimiter = ',')]
+    pid: Vec<Pid>,
+    /// Threads
+    #[arg(long, value_delimiter = ',')]
+    pub(crate) tid: Vec<Tid>,
+    /// CPUs, as in 0,4-7
+    #[arg(long, value_delimiter = ',', value_parser = cpu_range)]
+    cpu: Vec<RangeInclusive<u16>>,
+    /// Thread names
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    comm: Vec<String>,
+    /// Binaries, by recorded path or file name
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    dso: Vec<String>,
+    /// Recorded events, such as cycles, or SPE events, such as l1d-refill
+    #[arg(long, value_name = "NAME")]
+    event: Vec<String>,
+    /// SPE operations: load, store, branch or other
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    op: Vec<OperationKind>,
+    /// The least total latency of an SPE record, or weight of a sample
+    #[arg(long, value_name = "CYCLES")]
+    min_latency: Option<u64>,
+    /// A window in seconds, with both ends included. Either may be left out
+    #[arg(long, value_name = "START,END", value_parser = time_window)]
+    time: Option<RangeInclusive<Time>>,
+}
+
+impl Filters {
+    pub(crate) fn cpus(&self) -> Vec<Cpu> {
+        self.cpu.iter().cloned().flatten().map(|cpu| Cpu(cpu.into())).collect()
+    }
+
+    pub(crate) fn filter(&self) -> Filter {
+        let filter = Filter::new().pids(self.pid.clone()).tids(self.tid.clone()).cpus(self.cpus());
+        let filter = filter.comms(&self.comm).dsos(&self.dso).ops(self.op.clone());
+        let filter = filter.events(self.event.iter().flat_map(|list| event_list(list)));
+        let filter = self.min_latency.into_iter().fold(filter, Filter::min_latency);
+        self.time.clone().into_iter().fold(filter, Filter::time)
+    }
+}
+
+/// Splits at commas, but not those among an event's terms, as in `cpu/event=1,umask=2/`.
+fn event_list(list: &str) -> impl Iterator<Item = &str> {
+    let mut in_terms = false;
+    list.split(move |c| {
+        in_terms ^= c == '/';
+        c == ',' && !in_terms
+    })
+}
+
+fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = hwtrace_report::UnknownName> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
+}
+
+fn cpu_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range = first.parse().ok().zip(last.parse().ok()).map(|(first, last)| first..=last);
+    range.filter(|range| !range.is_empty()).ok_or("expected a CPU number, or a range such as 4-7")
+}
+
+fn time_window(text: &str) -> Result<RangeInclusive<Time>, String> {
+    let (start, end) =
+        text.split_once(',').ok_or("expected START,END in seconds, such as 12.5,13")?;
+    let bound = |text: &str, open| match text.trim() {
+        "" => Ok(open),
+        seconds => seconds.parse::<Time>().map_err(|error| error.to_string()),
+    };
+    let window = bound(start, Time::MIN)?..=bound(end, Time::MAX)?;
+    if window.is_empty() { Err("the window ends before it starts".to_owned()) } else { Ok(window) }
+}
+
+/// A path may hold an `@` too, so only a number after the last one is a bias.
+fn placed_file(text: &str) -> Result<(String, u64), String> {
+    match text.rsplit_once('@') {
+        Some((path, bias))
+            if bias.starts_with(|c: char| c.is_ascii_digit()) && !bias.contains(['/', '.']) =>
+        {
+            let number = bias
+                .strip_prefix("0x")
+                .map_or_else(|| bias.parse(), |hex| u64::from_str_radix(hex, 16));
+            Ok((
+                path.to_owned(),
+                number.map_err(|_| format!("`{bias}` is not a number such as 0x7f00"))?,
+            ))
+        }
+        _ => Ok((text.to_owned(), 0)),
+    }
+}

@@ -1,0 +1,115 @@
+use std::fmt;
+use std::io::Write;
+
+const ONES: u64 = u64::from_ne_bytes([1; 8]);
+const EIGHT_DIGITS: u64 = 100_000_000;
+
+/// Output being put together, with number formatting several times as fast as `write!`.
+///
+/// Digits are made eight at a time in one word. The whole word is appended and the excess cut off
+/// again, since a copy of a fixed size needs no call and no branch on the length.
+#[derive(Debug, Default)]
+pub(crate) struct Buffer(pub(crate) Vec<u8>);
+
+impl Buffer {
+    #[inline(always)]
+    pub(crate) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    #[inline(always)]
+    pub(crate) fn str(&mut self, text: &str) -> &mut Self {
+        self.bytes(text.as_bytes())
+    }
+
+    pub(crate) fn char(&mut self, c: char) -> &mut Self {
+        self.str(c.encode_utf8(&mut [0; 4]))
+    }
+
+    pub(crate) fn format(&mut self, arguments: fmt::Arguments<'_>) -> &mut Self {
+        // Writing to a vector cannot fail.
+        _ = self.0.write_fmt(arguments);
+        self
+    }
+
+    #[inline(always)]
+    pub(crate) fn decimal(&mut self, value: u64) -> &mut Self {
+        self.zero_padded(value, 1)
+    }
+
+    /// Writes at least `width` digits, which is from 1 to 16.
+    #[inline(always)]
+    pub(crate) fn zero_padded(&mut self, value: u64, width: usize) -> &mut Self {
+        if value < EIGHT_DIGITS && width <= 8 {
+            return self.short_decimal(value, width);
+        }
+        let (high, low) = (value / EIGHT_DIGITS, value % EIGHT_DIGITS);
+        if high < EIGHT_DIGITS {
+            self.short_decimal(high, width.saturating_sub(8).max(1));
+        } else {
+            self.short_decimal(high / EIGHT_DIGITS, 1).short_decimal(high % EIGHT_DIGITS, 8);
+        }
+        self.short_decimal(low, 8)
+    }
+
+    #[inline(always)]
+    fn short_decimal(&mut self, value: u64, width: usize) -> &mut Self {
+        // Each step halves the lanes, dividing by 100 and then 10 through their reciprocals.
+        let quads = (value / 10_000) | (value % 10_000) << 32;
+        let hundreds = ((quads * 10_486) >> 20) & 0x7f_0000_007f;
+        let pairs = hundreds | (quads - hundreds * 100) << 16;
+        let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
+        let digits = tens | (pairs - tens * 10) << 8;
+        let excess = (digits.trailing_zeros() as usize / 8).min(8 - width);
+        self.prefix(((digits + ONES * u64::from(b'0')) >> (8 * excess)).to_le_bytes(), 8 - excess)
+    }
+
+    /// Writes at least `width` hexadecimal digits, which is from 1 to 16.
+    #[inline(always)]
+    pub(crate) fn hex(&mut self, value: u64, width: usize) -> &mut Self {
+        let excess = (value.leading_zeros() as usize / 4).min(16 - width);
+        let value = value << (4 * excess);
+        let digits =
+            u128::from(hex_digits(value >> 32)) << 64 | u128::from(hex_digits(value & 0xffff_ffff));
+        self.prefix(digits.to_be_bytes(), 16 - excess)
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefix<const N: usize>(&mut self, bytes: [u8; N], length: usize) -> &mut Self {
+        let end = self.0.len() + length;
+        self.bytes(&bytes).0.truncate(end);
+        self
+    }
+}
+
+/// The eight ASCII digits of a 32-bit value, the first in the top byte.
+#[inline(always)]
+fn hex_digits(value: u64) -> u64 {
+    let spread = (value | value << 16) & 0x0000_ffff_0000_ffff;
+    let spread = (spread | spread << 8) & 0x00ff_00ff_00ff_00ff;
+    let nibbles = (spread | spread << 4) & (ONES * 0xf);
+    let letters = ((nibbles + ONES * 6) >> 4) & ONES;
+    nibbles + ONES * u64::from(b'0') + letters * u64::from(b'a' - b'9' - 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::Buffer;
+
+    proptest! {
+        #[test]
+        fn numbers_print_as_the_standard_library_prints_them(bits: u64, shift in 0..=64u32, width in 1..=16usize) {
+            let value = bits.checked_shr(shift).unwrap_or(0);
+            let power = 10u64.pow(shift % 20);
+            for value in [value, power, power - 1] {
+                let mut buffer = Buffer::default();
+                buffer.decimal(value).str(" ").zero_padded(value, width).str(" ").hex(value, width);
+                let expected = format!("{value} {value:0width$} {value:0width$x}");
+                prop_assert_eq!(String::from_utf8(buffer.0).unwrap(), expected);
+            }
+        }
+    }
+}

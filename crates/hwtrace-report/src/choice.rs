@@ -1,0 +1,65 @@
+//! The choices that users make by name.
+
+use std::{fmt, str::FromStr};
+
+/// A name that is none of the choices.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected one of: {}", .choices.join(", "))]
+pub struct UnknownName {
+    choices: &'static [&'static str],
+}
+
+macro_rules! choices {
+    ($($(#[$doc:meta])* $type:ident { $($(#[$variant_doc:meta])* $variant:ident = $name:literal,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum $type {
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl $type {
+            /// The name of each choice, as it prints and parses.
+            pub const NAMES: &[&str] = &[$($name),*];
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(Self::NAMES[*self as usize])
+            }
+        }
+
+        impl FromStr for $type {
+            type Err = UnknownName;
+
+            fn from_str(name: &str) -> Result<Self, UnknownName> {
+                match name {
+                    $($name => Ok(Self::$variant),)*
+                    _ => Err(UnknownName { choices: Self::NAMES }),
+                }
+            }
+        }
+    )*};
+}
+
+choices! {
+    /// How rows and tables are written.
+    Format {
+        /// For people. Its layout may change.
+        #[default]
+        Text = "text",
+        /// One JSON object on each line, without the keys whose values are unknown.
+        Jsonl = "jsonl",
+        /// A header and then one line for each row, with empty fields for what is unknown.
+        Csv = "csv",
+    }
+
+    /// What a [`report`](crate::report) ranks.
+    View {
+        /// Functions, by their samples.
+        #[default]
+        Function = "function",
+        /// Threads under each of their names, by their samples.
+        Thread = "thread",
+    }
+}

@@ -1,0 +1,39 @@
+//! Writes what [`hwtrace`] decodes as text, JSON lines or CSV.
+//!
+//! Each subcommand of the `hwtrace` command is one call here: [`Script`], [`report`], [`info`] and
+//! [`dump`].
+//!
+//! ```
+//! use hwtrace::Recording;
+//! use hwtrace_report::{Format, View, report};
+//! # let bytes = hwtrace_testkit::demo().bytes();
+//!
+//! let recording = Recording::from_bytes(&bytes)?;
+//! let (mut table, gaps) = report(&recording.query(), View::Thread);
+//! table.truncate(10);
+//! table.write(Format::Text, std::io::stdout())?;
+//! assert!(gaps.is_empty());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Names in a recording are not trusted. They cannot break out of a JSON string or a CSV field,
+//! become a spreadsheet's formula, or send control characters to a terminal.
+
+mod buffer;
+mod choice;
+mod dump;
+mod escape;
+mod gaps;
+mod info;
+mod script;
+mod table;
+mod views;
+
+pub use choice::{Format, UnknownName, View};
+pub use dump::dump;
+pub use escape::Printable;
+pub use gaps::GapTally;
+pub use info::info;
+pub use script::Script;
+pub use table::{Cell, Table};
+pub use views::report;

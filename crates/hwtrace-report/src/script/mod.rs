@@ -1,0 +1,93 @@
+//! One line for each row, in time order, formatted on all cores.
+
+mod keyed;
+mod memo;
+mod pipeline;
+mod text;
+
+use std::io::{self, Write};
+
+use hwtrace::{Query, Recording, Row};
+
+use crate::buffer::Buffer;
+use crate::{Format, GapTally};
+use keyed::{Csv, Json, Keyed};
+use text::Text;
+
+/// How many bytes of ready-made text all threads together may keep in each of their memos.
+const MEMO_BUDGET: usize = 16 << 20;
+
+/// Writes a query's rows, one on each line. The output does not depend on the number of threads.
+///
+/// ```
+/// use hwtrace_report::{Format, Script};
+/// # let bytes = hwtrace_testkit::demo().bytes();
+///
+/// let recording = hwtrace::Recording::from_bytes(&bytes)?;
+/// let mut lines = Vec::new();
+/// Script::new(Format::Jsonl).write(&recording.query(), &mut lines)?;
+/// assert!(lines.starts_with(br#"{"kind":"spe","time":"#));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Script {
+    format: Format,
+    lines: bool,
+}
+
+impl Script {
+    /// A script in this format.
+    pub fn new(format: Format) -> Self {
+        Self { format, lines: false }
+    }
+
+    /// Adds each instruction's source file and line, where its binary has DWARF.
+    pub fn lines(self, lines: bool) -> Self {
+        Self { lines, ..self }
+    }
+
+    /// Writes the rows in large blocks, so `out` needs no buffer. Returns the gaps among them.
+    pub fn write(&self, query: &Query<'_>, mut out: impl Write + Send) -> io::Result<GapTally> {
+        let style = Style {
+            recording: query.recording(),
+            lines: self.lines,
+            memo_bytes: MEMO_BUDGET / query.thread_count(),
+        };
+        match self.format {
+            Format::Text => pipeline::run(query, || Text::new(style), out),
+            Format::Jsonl => pipeline::run(query, || Keyed::<Json>::new(style), out),
+            Format::Csv => {
+                writeln!(out, "{}", keyed::COLUMNS.concat().join(","))?;
+                pipeline::run(query, || Keyed::<Csv>::new(style), out)
+            }
+        }
+    }
+}
+
+/// What every formatter is made from.
+#[derive(Clone, Copy)]
+struct Style<'r> {
+    recording: &'r Recording<'r>,
+    lines: bool,
+    memo_bytes: usize,
+}
+
+impl Style<'_> {
+    /// The source file and line of an instruction, if they were asked for.
+    fn source_line(
+        &self,
+        location: Option<hwtrace::Location<'_>>,
+    ) -> Option<hwtrace::symbols::Frame> {
+        location.filter(|_| self.lines)?.frames().into_iter().next()
+    }
+}
+
+/// The names of an SPE row's events, some of which depend on the core.
+fn event_names(row: &hwtrace::SpeRow) -> Option<impl Iterator<Item = &'static str>> {
+    Some(row.events()?.names_for(row.midr().unwrap_or(hwtrace::spe::Midr(0))))
+}
+
+trait Formatter {
+    fn row(&mut self, row: &Row, out: &mut Buffer);
+}

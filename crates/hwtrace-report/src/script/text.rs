@@ -1,0 +1,150 @@
+//! Rows for people. A line opens as `perf script` opens it, and leaves out what is unknown.
+
+use hwtrace::spe::{Events, Midr, Operation};
+use hwtrace::{Address, Cpu, Location, Pid, Row, SampleRow, SpeRow, Thread};
+
+use super::memo::Memo;
+use super::{Formatter, Style, event_names};
+use crate::Printable;
+use crate::buffer::Buffer;
+
+const UNKNOWN: &str = "[unknown]";
+const NANOS_PER_SECOND: u64 = 1_000_000_000;
+
+pub(super) struct Text<'r> {
+    style: Style<'r>,
+    threads: Memo<(Option<Pid>, Option<Thread>, Option<Cpu>)>,
+    instructions: Memo<Address>,
+    targets: Memo<Address>,
+    natures: Memo<(Option<Operation>, Option<Events>, Option<Midr>)>,
+    events: Memo<Option<usize>>,
+}
+
+impl<'r> Text<'r> {
+    pub(super) fn new(style: Style<'r>) -> Self {
+        let bytes = style.memo_bytes;
+        Self {
+            style,
+            threads: Memo::new(bytes / 4),
+            instructions: Memo::new(bytes),
+            targets: Memo::new(bytes / 2),
+            natures: Memo::new(bytes / 8),
+            events: Memo::new(bytes / 8),
+        }
+    }
+
+    #[inline(always)]
+    fn opening(&mut self, row: &Row, out: &mut Buffer) {
+        let recording = self.style.recording;
+        self.threads.write((row.pid(), row.thread(), row.cpu()), out, |out| {
+            let id = |id: Option<u32>| id.map_or_else(|| "?".to_owned(), |id| id.to_string());
+            let (pid, tid) = (id(row.pid().map(|pid| pid.0)), id(row.tid().map(|tid| tid.0)));
+            let name = Printable(recording.thread_name(row.thread()).unwrap_or(UNKNOWN));
+            out.format(format_args!("{name:>16} {pid:>7}/{tid:<7} "));
+            row.cpu().map(|Cpu(cpu)| out.format(format_args!("[{cpu:03}] ")));
+        });
+        if let Some(time) = row.time() {
+            out.decimal(time.0 / NANOS_PER_SECOND).str(".");
+            out.zero_padded(time.0 % NANOS_PER_SECOND, 9).str(": ");
+        }
+    }
+
+    #[inline(always)]
+    fn instruction(&mut self, ip: Option<Address>, out: &mut Buffer) {
+        let (style, Some(ip)) = (self.style, ip) else { return };
+        self.instructions.write(ip, out, |out| {
+            let location = style.recording.locate(ip);
+            let file = Printable(location.map_or(UNKNOWN, |location| location.file().name()));
+            out.format(format_args!(
+                " {ip:>16x} {} ({file})",
+                place(location).as_deref().unwrap_or(UNKNOWN)
+            ));
+            let frame = style.source_line(location);
+            if let Some((file, line)) =
+                frame.as_ref().and_then(|frame| frame.file().zip(frame.line()))
+            {
+                out.format(format_args!(" {}:{line}", Printable(file)));
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn spe(&mut self, row: &SpeRow, out: &mut Buffer) {
+        let (record, recording) = (row.record(), self.style.recording);
+        let op = row.op().map_or("?", |op| op.name());
+        out.bytes(&std::array::from_fn::<_, 6, _>(|index| {
+            op.as_bytes().get(index).copied().unwrap_or(b' ')
+        }));
+        self.instruction(row.ip(), out);
+        record.total_latency().map(|cycles| out.str(" latency=").decimal(cycles.into()));
+        record.issue_latency().map(|cycles| out.str(" issue=").decimal(cycles.into()));
+        record.translation_latency().map(|cycles| out.str(" translation=").decimal(cycles.into()));
+        record.data_address().map(|address| out.str(" addr=0x").hex(address.address(), 1));
+        record.physical_address().map(|address| out.str(" phys=0x").hex(address.address(), 1));
+        match (row.source(), record.data_source()) {
+            (Some(source), _) => _ = out.str(" source=").str(source.name()),
+            (None, Some(raw)) => _ = out.str(" raw-source=").decimal(raw.0),
+            (None, None) => {}
+        }
+        if let Some(target) = row.target() {
+            self.targets.write(target, out, |out| {
+                out.format(format_args!(" target={target:#x}"));
+                place(recording.locate(target)).map(|place| out.format(format_args!(" <{place}>")));
+            });
+        }
+        record
+            .counter()
+            .filter(|_| row.time().is_none())
+            .map(|counter| out.str(" counter=").decimal(counter.0));
+        self.natures.write((record.operation(), row.events(), row.midr()), out, |out| {
+            let details = record.operation().into_iter().flat_map(Operation::details).collect();
+            let events = event_names(row).into_iter().flatten().collect();
+            for (key, names) in [(" details=", details), (" events=", events)] as [(_, Vec<_>); 2] {
+                out.str(if names.is_empty() { "" } else { key }).str(&names.join(","));
+            }
+        });
+    }
+
+    fn sample(&mut self, row: &SampleRow, out: &mut Buffer) {
+        let names = self.style.recording.event_names();
+        if let Some(period) = row.period() {
+            out.prefix([b' '; 16], 9usize.saturating_sub(period.ilog10() as usize))
+                .decimal(period)
+                .str(" ");
+        }
+        self.events.write(row.event(), out, |out| {
+            out.format(format_args!(
+                "{}: ",
+                Printable(row.event().map_or(UNKNOWN, |event| &names[event]))
+            ));
+        });
+        self.instruction(row.ip(), out);
+        row.data_address().map(|address| out.str(" addr=0x").hex(address.value(), 1));
+        row.weight().map(|weight| out.str(" weight=").decimal(weight));
+    }
+}
+
+/// A symbol and an offset, as in `main+0x1c`.
+fn place(location: Option<Location<'_>>) -> Option<String> {
+    let location = location?;
+    Some(format!("{}+{:#x}", Printable(location.symbol()?.name()), location.offset()?))
+}
+
+impl Formatter for Text<'_> {
+    fn row(&mut self, row: &Row, out: &mut Buffer) {
+        match row {
+            Row::Spe(op) => {
+                self.opening(row, out);
+                self.spe(op, out);
+            }
+            Row::Sample(sample) => {
+                self.opening(row, out);
+                self.sample(sample, out);
+            }
+            // Tools that read perf's text skip a line that starts so.
+            Row::Gap(gap) => _ = out.format(format_args!("# {gap}")),
+            _ => return,
+        }
+        out.str("\n");
+    }
+}

@@ -1,0 +1,190 @@
+use std::io::{self, Write};
+
+use crate::buffer::Buffer;
+use crate::{Format, Printable};
+
+/// The most that text pads a column to, so that one long name does not push all rows apart.
+const MAX_PADDING: usize = 48;
+
+/// One value of a [`Table`].
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Cell {
+    /// Nothing is known.
+    Unknown,
+    /// A count or an id.
+    Number(u64),
+    /// A name.
+    Text(String),
+}
+
+impl From<u64> for Cell {
+    fn from(number: u64) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<u32> for Cell {
+    fn from(number: u32) -> Self {
+        Self::Number(number.into())
+    }
+}
+
+impl From<&str> for Cell {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+impl From<String> for Cell {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl<T: Into<Cell>> From<Option<T>> for Cell {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Unknown, Into::into)
+    }
+}
+
+impl Cell {
+    pub(crate) fn to_text(&self) -> String {
+        match self {
+            Self::Unknown => "-".to_owned(),
+            Self::Number(number) => number.to_string(),
+            Self::Text(text) => Printable(text).to_string(),
+        }
+    }
+
+    pub(crate) fn write_csv(&self, out: &mut Buffer) {
+        match self {
+            Self::Unknown => {}
+            Self::Number(number) => _ = out.decimal(*number),
+            Self::Text(text) => out.csv_field(text),
+        }
+    }
+}
+
+/// A column of a table's text form.
+#[derive(Clone, Debug)]
+pub(crate) struct TextColumn {
+    pub(crate) title: &'static str,
+    pub(crate) is_numeric: bool,
+    pub(crate) cells: Vec<String>,
+}
+
+/// Rows of named values, best first.
+#[derive(Clone, Debug)]
+pub struct Table {
+    keys: Vec<&'static str>,
+    rows: Vec<Vec<Cell>>,
+    /// What people see, which leaves out some keys and adds shares and means.
+    text: Vec<TextColumn>,
+    left_out: usize,
+}
+
+impl Table {
+    /// A table whose text form shows each column that has a value.
+    pub(crate) fn new(keys: &[&'static str], rows: Vec<Vec<Cell>>) -> Self {
+        let mut table = Self { keys: keys.to_vec(), rows, text: Vec::new(), left_out: 0 };
+        let known =
+            |&(index, _): &(usize, _)| table.rows.iter().any(|row| row[index] != Cell::Unknown);
+        table.text =
+            keys.iter().enumerate().filter(known).map(|(_, key)| table.text_column(key)).collect();
+        table
+    }
+
+    pub(crate) fn text_column(&self, key: &'static str) -> TextColumn {
+        let cells = || (0..self.rows.len()).filter_map(|row| self.get(row, key));
+        let is_numeric = cells().any(|cell| matches!(cell, Cell::Number(_)));
+        TextColumn { title: key, is_numeric, cells: cells().map(Cell::to_text).collect() }
+    }
+
+    pub(crate) fn with_text(self, text: Vec<TextColumn>) -> Self {
+        Self { text, ..self }
+    }
+
+    /// The names of the columns.
+    pub fn keys(&self) -> &[&'static str] {
+        &self.keys
+    }
+
+    /// The rows, each with one cell for each key.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = &[Cell]> {
+        self.rows.iter().map(Vec::as_slice)
+    }
+
+    /// One cell.
+    pub fn get(&self, row: usize, key: &str) -> Option<&Cell> {
+        self.rows.get(row)?.get(self.keys.iter().position(|&known| known == key)?)
+    }
+
+    /// Keeps the first rows. The text form then says how many more there were.
+    pub fn truncate(&mut self, rows: usize) {
+        self.left_out += self.rows.len().saturating_sub(rows);
+        self.rows.truncate(rows);
+    }
+
+    /// Writes the table.
+    pub fn write(&self, format: Format, mut out: impl Write) -> io::Result<()> {
+        let mut buffer = Buffer::default();
+        match format {
+            Format::Text => self.write_text("", &mut buffer),
+            Format::Jsonl => self.write_jsonl(None, &mut buffer),
+            Format::Csv => self.write_csv(&mut buffer),
+        }
+        out.write_all(&buffer.0)?;
+        out.flush()
+    }
+
+    pub(crate) fn write_text(&self, indent: &str, out: &mut Buffer) {
+        if self.rows.is_empty() && self.left_out == 0 {
+            out.str(indent).str("(no rows)\n");
+            return;
+        }
+        let width = |column: &TextColumn| {
+            let cells = column.cells[..self.rows.len()].iter().map(|cell| cell.chars().count());
+            cells.fold(column.title.len(), usize::max).min(MAX_PADDING)
+        };
+        let widths: Vec<usize> = self.text.iter().map(width).collect();
+        for row in std::iter::once(None).chain((0..self.rows.len()).map(Some)) {
+            let cells = self.text.iter().zip(&widths).map(|(column, &width)| {
+                let cell = row.map_or(column.title, |row| &column.cells[row]);
+                if column.is_numeric { format!("{cell:>width$}") } else { format!("{cell:width$}") }
+            });
+            out.str(indent).str(cells.collect::<Vec<_>>().join("  ").trim_end()).str("\n");
+        }
+        if self.left_out > 0 {
+            out.format(format_args!("{indent}... and {} more\n", self.left_out));
+        }
+    }
+
+    pub(crate) fn write_jsonl(&self, kind: Option<&str>, out: &mut Buffer) {
+        let kind = Cell::from(kind);
+        for row in &self.rows {
+            let fields = std::iter::once((&"kind", &kind)).chain(self.keys.iter().zip(row));
+            out.str("{");
+            for (index, (key, cell)) in
+                fields.filter(|(_, cell)| **cell != Cell::Unknown).enumerate()
+            {
+                out.str(if index == 0 { "\"" } else { ",\"" }).str(key).str("\":");
+                match cell {
+                    Cell::Text(text) => out.json_string(text),
+                    number => number.write_csv(out),
+                }
+            }
+            out.str("}\n");
+        }
+    }
+
+    fn write_csv(&self, out: &mut Buffer) {
+        out.str(&self.keys.join(",")).str("\n");
+        for row in &self.rows {
+            for (index, cell) in row.iter().enumerate() {
+                cell.write_csv(out.str(if index == 0 { "" } else { "," }));
+            }
+            out.str("\n");
+        }
+    }
+}
