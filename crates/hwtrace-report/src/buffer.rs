@@ -1,21 +1,79 @@
-use std::fmt;
-use std::io::Write;
+use std::fmt::{self, Write};
+use std::ops::Deref;
 
+const GROWTH: usize = 4096;
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
 const EIGHT_DIGITS: u64 = 100_000_000;
 
+/// The digits of each number below 1000, and in the last byte how many they are.
+static SMALL: [[u8; 4]; 1000] = {
+    let (mut table, mut n) = ([[0; 4]; 1000], 0);
+    while n < table.len() {
+        let [a, b, c] = [b'0' + (n / 100) as u8, b'0' + (n / 10 % 10) as u8, b'0' + (n % 10) as u8];
+        table[n] = match n {
+            0..10 => [c, 0, 0, 1],
+            10..100 => [b, c, 0, 2],
+            _ => [a, b, c, 3],
+        };
+        n += 1;
+    }
+    table
+};
+
 /// Output being put together, with number formatting several times as fast as `write!`.
 ///
-/// Digits are made eight at a time in one word. The whole word is appended and the excess cut off
-/// again, since a copy of a fixed size needs no call and no branch on the length.
+/// Digits are made eight at a time in one word. The whole word is stored and only its digits are
+/// counted, since a copy of a fixed size needs no call and no branch on the length.
 #[derive(Debug, Default)]
-pub(crate) struct Buffer(pub(crate) Vec<u8>);
+pub(crate) struct Buffer {
+    /// The output, and then room for more.
+    room: Vec<u8>,
+    length: usize,
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.room[..self.length]
+    }
+}
+
+impl fmt::Write for Buffer {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.str(text);
+        Ok(())
+    }
+}
 
 impl Buffer {
+    pub(crate) fn truncate(&mut self, length: usize) {
+        self.length = self.length.min(length);
+    }
+
+    /// Appends the first `length` bytes of a block.
+    #[inline(always)]
+    pub(crate) fn prefix(&mut self, block: &[u8], length: usize) -> &mut Self {
+        let start = self.length;
+        match self.room.get_mut(start..start + block.len()) {
+            Some(room) => room.copy_from_slice(block),
+            None => self.grow_with(block),
+        }
+        self.length = start + length;
+        self
+    }
+
+    #[cold]
+    fn grow_with(&mut self, block: &[u8]) {
+        self.room.truncate(self.length);
+        self.room.extend_from_slice(block);
+        self.room.resize(self.room.len() + GROWTH, 0);
+    }
+
     #[inline(always)]
     pub(crate) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
-        self.0.extend_from_slice(bytes);
-        self
+        self.prefix(bytes, bytes.len())
     }
 
     #[inline(always)]
@@ -28,14 +86,17 @@ impl Buffer {
     }
 
     pub(crate) fn format(&mut self, arguments: fmt::Arguments<'_>) -> &mut Self {
-        // Writing to a vector cannot fail.
-        _ = self.0.write_fmt(arguments);
+        // Only a value's own `Display` could fail, and none of ours does.
+        _ = self.write_fmt(arguments);
         self
     }
 
     #[inline(always)]
     pub(crate) fn decimal(&mut self, value: u64) -> &mut Self {
-        self.zero_padded(value, 1)
+        match SMALL.get(value as usize) {
+            Some(entry) if value < SMALL.len() as u64 => self.prefix(entry, entry[3].into()),
+            _ => self.zero_padded(value, 1),
+        }
     }
 
     /// Writes at least `width` digits, which is from 1 to 16.
@@ -62,7 +123,7 @@ impl Buffer {
         let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
         let digits = tens | (pairs - tens * 10) << 8;
         let excess = (digits.trailing_zeros() as usize / 8).min(8 - width);
-        self.prefix(((digits + ONES * u64::from(b'0')) >> (8 * excess)).to_le_bytes(), 8 - excess)
+        self.prefix(&((digits + ONES * u64::from(b'0')) >> (8 * excess)).to_le_bytes(), 8 - excess)
     }
 
     /// Writes at least `width` hexadecimal digits, which is from 1 to 16.
@@ -72,14 +133,7 @@ impl Buffer {
         let value = value << (4 * excess);
         let digits =
             u128::from(hex_digits(value >> 32)) << 64 | u128::from(hex_digits(value & 0xffff_ffff));
-        self.prefix(digits.to_be_bytes(), 16 - excess)
-    }
-
-    #[inline(always)]
-    pub(crate) fn prefix<const N: usize>(&mut self, bytes: [u8; N], length: usize) -> &mut Self {
-        let end = self.0.len() + length;
-        self.bytes(&bytes).0.truncate(end);
-        self
+        self.prefix(&digits.to_be_bytes(), 16 - excess)
     }
 }
 
@@ -108,7 +162,7 @@ mod tests {
                 let mut buffer = Buffer::default();
                 buffer.decimal(value).str(" ").zero_padded(value, width).str(" ").hex(value, width);
                 let expected = format!("{value} {value:0width$} {value:0width$x}");
-                prop_assert_eq!(String::from_utf8(buffer.0).unwrap(), expected);
+                prop_assert_eq!(str::from_utf8(&buffer), Ok(expected.as_str()));
             }
         }
     }

@@ -43,13 +43,13 @@ pub fn dump(
                 gaps.add(GapReason::BadPacket, 1);
             }
             packet(chunk, &span, midr, format, &mut text);
-            if text.0.len() >= FLUSH_AT {
-                out.write_all(&text.0)?;
-                text.0.clear();
+            if text.len() >= FLUSH_AT {
+                out.write_all(&text)?;
+                text.truncate(0);
             }
         }
     }
-    out.write_all(&text.0)?;
+    out.write_all(&text)?;
     out.flush().map(|()| gaps)
 }
 

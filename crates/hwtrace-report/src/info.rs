@@ -8,6 +8,7 @@ use hwtrace::data::Form;
 use hwtrace::{FileKind, Recording, Time};
 
 use crate::buffer::Buffer;
+use crate::table::TextColumn;
 use crate::{Cell, Format, GapTally, Table};
 
 /// The most threads that text lists.
@@ -50,7 +51,7 @@ pub fn info(
             Format::Csv => section.write_csv(&mut text),
         }
     }
-    out.write_all(&text.0)?;
+    out.write_all(&text)?;
     out.flush().map(|()| recording.known_gaps().collect())
 }
 
@@ -64,7 +65,7 @@ impl Section {
     }
 
     fn write_text(&self, out: &mut Buffer) {
-        let separator = if out.0.is_empty() { "" } else { "\n" };
+        let separator = if out.is_empty() { "" } else { "\n" };
         out.str(separator).str(self.title);
         if self.known_cells().next().is_none() {
             out.str(if self.is_list { ": unknown\n" } else { ": none\n" });
@@ -230,7 +231,6 @@ fn missing_binaries(recording: &Recording<'_>) -> Table {
         let (error, id) = (recording.binary(file).err()?, file.build_id());
         Some(vec![file.name().into(), id.map(|id| id.to_string()).into(), error.to_string().into()])
     });
-    let table = Table::new(&["dso", "build_id", "cause"], rows.collect());
-    let cause = table.text_column("cause");
-    table.with_text(vec![cause])
+    Table::new(&["dso", "build_id", "cause"], rows.collect())
+        .with_text(vec![TextColumn::Key("cause")])
 }

@@ -20,6 +20,7 @@
 //! become a spreadsheet's formula, or send control characters to a terminal.
 
 mod buffer;
+mod cache;
 mod choice;
 mod dump;
 mod escape;

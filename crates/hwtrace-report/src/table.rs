@@ -68,10 +68,15 @@ impl Cell {
 
 /// A column of a table's text form.
 #[derive(Clone, Debug)]
-pub(crate) struct TextColumn {
-    pub(crate) title: &'static str,
-    pub(crate) is_numeric: bool,
-    pub(crate) cells: Vec<String>,
+pub(crate) enum TextColumn {
+    Key(&'static str),
+    /// A value that programs can work out for themselves, such as a share.
+    Derived {
+        title: &'static str,
+        values: Vec<Option<f64>>,
+        decimals: usize,
+        unit: &'static str,
+    },
 }
 
 /// Rows of named values, best first.
@@ -85,20 +90,9 @@ pub struct Table {
 }
 
 impl Table {
-    /// A table whose text form shows each column that has a value.
     pub(crate) fn new(keys: &[&'static str], rows: Vec<Vec<Cell>>) -> Self {
-        let mut table = Self { keys: keys.to_vec(), rows, text: Vec::new(), left_out: 0 };
-        let known =
-            |&(index, _): &(usize, _)| table.rows.iter().any(|row| row[index] != Cell::Unknown);
-        table.text =
-            keys.iter().enumerate().filter(known).map(|(_, key)| table.text_column(key)).collect();
-        table
-    }
-
-    pub(crate) fn text_column(&self, key: &'static str) -> TextColumn {
-        let cells = || (0..self.rows.len()).filter_map(|row| self.get(row, key));
-        let is_numeric = cells().any(|cell| matches!(cell, Cell::Number(_)));
-        TextColumn { title: key, is_numeric, cells: cells().map(Cell::to_text).collect() }
+        let text = keys.iter().copied().map(TextColumn::Key).collect();
+        Self { keys: keys.to_vec(), rows, text, left_out: 0 }
     }
 
     pub(crate) fn with_text(self, text: Vec<TextColumn>) -> Self {
@@ -134,7 +128,7 @@ impl Table {
             Format::Jsonl => self.write_jsonl(None, &mut buffer),
             Format::Csv => self.write_csv(&mut buffer),
         }
-        out.write_all(&buffer.0)?;
+        out.write_all(&buffer)?;
         out.flush()
     }
 
@@ -143,21 +137,41 @@ impl Table {
             out.str(indent).str("(no rows)\n");
             return;
         }
-        let width = |column: &TextColumn| {
-            let cells = column.cells[..self.rows.len()].iter().map(|cell| cell.chars().count());
-            cells.fold(column.title.len(), usize::max).min(MAX_PADDING)
-        };
-        let widths: Vec<usize> = self.text.iter().map(width).collect();
-        for row in std::iter::once(None).chain((0..self.rows.len()).map(Some)) {
-            let cells = self.text.iter().zip(&widths).map(|(column, &width)| {
-                let cell = row.map_or(column.title, |row| &column.cells[row]);
-                if column.is_numeric { format!("{cell:>width$}") } else { format!("{cell:width$}") }
-            });
-            out.str(indent).str(cells.collect::<Vec<_>>().join("  ").trim_end()).str("\n");
+        let columns: Vec<_> = self.text.iter().filter_map(|column| self.padded(column)).collect();
+        for line in 0..columns.first().map_or(0, Vec::len) {
+            let cells: Vec<_> = columns.iter().map(|column| column[line].as_str()).collect();
+            out.str(indent).str(cells.join("  ").trim_end()).str("\n");
         }
         if self.left_out > 0 {
             out.format(format_args!("{indent}... and {} more\n", self.left_out));
         }
+    }
+
+    /// A column's title and cells, all of one width. `None` if none of its values is known.
+    fn padded(&self, column: &TextColumn) -> Option<Vec<String>> {
+        let (title, cells, is_numeric): (_, Vec<Cell>, _) = match *column {
+            TextColumn::Key(key) => {
+                let cells = || (0..self.rows.len()).filter_map(|row| self.get(row, key));
+                (
+                    key,
+                    cells().cloned().collect(),
+                    cells().any(|cell| matches!(cell, Cell::Number(_))),
+                )
+            }
+            TextColumn::Derived { title, ref values, decimals, unit } => {
+                let cell = |value: &Option<f64>| {
+                    value.map(|value| format!("{value:.decimals$}{unit}")).into()
+                };
+                (title, values.iter().take(self.rows.len()).map(cell).collect(), true)
+            }
+        };
+        cells.iter().find(|&cell| *cell != Cell::Unknown)?;
+        let lines: Vec<_> =
+            std::iter::once(title.to_owned()).chain(cells.iter().map(Cell::to_text)).collect();
+        let width = lines.iter().map(|line| line.chars().count()).max()?.min(MAX_PADDING);
+        let pad =
+            |line| if is_numeric { format!("{line:>width$}") } else { format!("{line:width$}") };
+        Some(lines.iter().map(pad).collect())
     }
 
     pub(crate) fn write_jsonl(&self, kind: Option<&str>, out: &mut Buffer) {

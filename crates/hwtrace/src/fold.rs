@@ -1,8 +1,10 @@
 //! Shares a recording's pieces among threads.
 
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{iter, panic, thread};
 
+use crate::row::Source;
 use crate::samples::{Run, RunRows};
 use crate::trace::{Slice, SpeRows};
 use crate::{Query, Row, TraceBuffer};
@@ -61,17 +63,22 @@ pub(crate) fn try_fold<A: Send, E: Send>(
     })
 }
 
-#[inline]
+#[inline(never)]
 fn feed<A, E>(
     query: &Query<'_>,
-    rows: impl Iterator<Item = Row>,
+    mut rows: impl Source,
     value: &mut A,
     step: &impl Fn(&mut A, &Row) -> Result<(), E>,
 ) -> Result<(), E> {
-    for row in rows {
-        if query.keeps(&row) {
-            step(value, &row)?;
-        }
-    }
-    Ok(())
+    let flow =
+        |outcome: Result<(), E>| outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue);
+    // Without a filter, the fields that `step` does not read are never decoded.
+    let end = match query.is_filtered() {
+        true => rows.feed(|row| flow(if query.keeps(row) { step(value, row) } else { Ok(()) })),
+        false => rows.feed(
+            #[inline(always)]
+            |row| flow(step(value, row)),
+        ),
+    };
+    end.break_value().map_or(Ok(()), Err)
 }

@@ -36,6 +36,7 @@ mod row;
 mod samples;
 mod side_band;
 mod timeline;
+mod tournament;
 mod trace;
 mod warning;
 

@@ -1,62 +1,86 @@
 //! Merges the buffers, the samples and the gaps by time.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 use std::iter::FusedIterator;
+use std::ops::ControlFlow;
 
+use crate::row::Source;
 use crate::samples::SortedSamples;
+use crate::tournament::Tournament;
 use crate::trace::SpeRows;
 use crate::{Gap, Query, Row};
 
 /// How many rows all lanes together may hold decoded. It keeps them in the processor's cache.
 const ROW_BUDGET: usize = 2048;
-const MAX_LOOKAHEAD: usize = 64;
+const MAX_LOOKAHEAD: usize = 32;
 
 /// A recording's rows in time order, from [`Recording::rows`](crate::Recording::rows).
 #[derive(Debug)]
 pub struct Rows<'r> {
     query: Query<'r>,
     lanes: Vec<Lane<'r>>,
-    /// The key of each lane's next row, and the lane's index.
-    order: BinaryHeap<Reverse<(u64, usize)>>,
-    lookahead: usize,
+    order: Tournament,
 }
 
 #[derive(Debug)]
-enum Source<'r> {
+enum Input<'r> {
     Spe(Box<SpeRows<'r>>),
     Samples(SortedSamples<'r>),
     Gaps(std::vec::IntoIter<Gap>),
 }
 
-/// One source, with a few rows decoded ahead, since decoding is faster in a run.
+/// One input, with a few rows decoded ahead, since decoding is faster in a run.
 #[derive(Debug)]
 struct Lane<'r> {
-    source: Source<'r>,
-    ready: Vec<(u64, Row)>,
+    input: Input<'r>,
+    ahead: Lookahead,
     next: usize,
+}
+
+#[derive(Debug)]
+struct Lookahead {
+    ready: Vec<(u64, Row)>,
+    limit: usize,
     /// The greatest key so far, whether or not its row was kept.
     key: u64,
 }
 
 impl<'r> Rows<'r> {
     pub(crate) fn new(query: Query<'r>) -> Self {
-        let (recording, data) = (query.recording(), query.recording().data());
-        let trace = query.spe_buffers().iter().map(|buffer| {
-            Source::Spe(Box::new(SpeRows::new(recording, buffer, &buffer.pieces(data).slices)))
+        let (recording, data, buffers) =
+            (query.recording(), query.recording().data(), query.spe_buffers());
+        let trace = buffers.iter().map(|buffer| {
+            Input::Spe(Box::new(SpeRows::new(recording, buffer, &buffer.pieces(data).slices)))
         });
-        let samples = Source::Samples(SortedSamples::new(data, &recording.side_band));
-        let sources = trace.chain([samples, Source::Gaps(query.loose_gaps().into_iter())]);
-        let mut lanes: Vec<_> =
-            sources.map(|source| Lane { source, ready: Vec::new(), next: 0, key: 0 }).collect();
-        let lookahead = (ROW_BUDGET / lanes.len()).clamp(1, MAX_LOOKAHEAD);
-        let first_keys = lanes.iter_mut().map(|lane| lane.peek(&query, lookahead));
-        let order = first_keys
-            .enumerate()
-            .filter_map(|(index, key)| Some(Reverse((key?, index))))
+        let samples = Input::Samples(SortedSamples::new(data, &recording.side_band));
+        let inputs = trace.chain([samples, Input::Gaps(query.loose_gaps().into_iter())]);
+        let limit = (ROW_BUDGET / buffers.len().max(1)).clamp(1, MAX_LOOKAHEAD);
+        let mut lanes: Vec<_> = inputs
+            .map(|input| Lane {
+                input,
+                ahead: Lookahead { ready: Vec::new(), limit, key: 0 },
+                next: 0,
+            })
             .collect();
-        Self { query, lanes, order, lookahead }
+        let mut order = Tournament::new(lanes.len());
+        for (index, lane) in lanes.iter_mut().enumerate() {
+            order.set(index, lane.peek(&query));
+        }
+        Self { query, lanes, order }
+    }
+
+    /// Appends up to `limit` rows to `rows`. It copies less than [`next`](Iterator::next) does.
+    pub fn fill(&mut self, rows: &mut Vec<Row>, limit: usize) {
+        (0..limit).try_for_each(|_| self.advance(|row| rows.push(*row)));
+    }
+
+    #[inline(always)]
+    fn advance<T>(&mut self, take: impl FnOnce(&Row) -> T) -> Option<T> {
+        let index = self.order.winner()?;
+        let lane = &mut self.lanes[index];
+        let taken = take(&lane.ahead.ready[lane.next].1);
+        lane.next += 1;
+        self.order.set(index, lane.peek(&self.query));
+        Some(taken)
     }
 }
 
@@ -65,15 +89,7 @@ impl Iterator for Rows<'_> {
 
     #[inline]
     fn next(&mut self) -> Option<Row> {
-        let mut earliest = self.order.peek_mut()?;
-        let lane = &mut self.lanes[earliest.0.1];
-        let row = lane.ready[lane.next].1;
-        lane.next += 1;
-        match lane.peek(&self.query, self.lookahead) {
-            Some(key) => earliest.0.0 = key,
-            None => _ = PeekMut::pop(earliest),
-        }
-        Some(row)
+        self.advance(|row| *row)
     }
 }
 
@@ -82,33 +98,51 @@ impl FusedIterator for Rows<'_> {}
 impl Lane<'_> {
     /// The key of the next row.
     #[inline]
-    fn peek(&mut self, query: &Query<'_>, lookahead: usize) -> Option<u64> {
-        if self.next == self.ready.len() {
-            self.refill(query, lookahead);
+    fn peek(&mut self, query: &Query<'_>) -> Option<u64> {
+        if self.next == self.ahead.ready.len() {
+            self.refill(query);
         }
-        self.ready.get(self.next).map(|&(key, _)| key)
+        self.ahead.ready.get(self.next).map(|&(key, _)| key)
     }
 
     #[inline(never)]
-    fn refill(&mut self, query: &Query<'_>, lookahead: usize) {
-        self.ready.clear();
+    fn refill(&mut self, query: &Query<'_>) {
+        self.ahead.ready.clear();
         self.next = 0;
-        let mut accept = |row: Row, untimed: u64| {
-            // Buffers whose counter cannot become a time still share that counter.
-            let counter = match &row {
-                Row::Spe(op) => op.record().counter().map(|counter| counter.0),
-                _ => None,
-            };
-            self.key = self.key.max(row.time().map(|time| time.0).or(counter).unwrap_or(untimed));
-            if query.keeps(&row) {
-                self.ready.push((self.key, row));
-            }
-            self.ready.len() == lookahead
+        let ahead = &mut self.ahead;
+        _ = match &mut self.input {
+            Input::Spe(rows) => rows.feed(
+                #[inline(always)]
+                |row| ahead.accept(row, 0, query),
+            ),
+            Input::Samples(rows) => rows.feed(|row| ahead.accept(row, 0, query)),
+            Input::Gaps(gaps) => gaps.map(Row::Gap).feed(|row| ahead.accept(row, u64::MAX, query)),
         };
-        match &mut self.source {
-            Source::Spe(rows) => rows.any(|row| accept(row, 0)),
-            Source::Samples(rows) => rows.any(|row| accept(row, 0)),
-            Source::Gaps(gaps) => gaps.any(|gap| accept(Row::Gap(gap), u64::MAX)),
-        };
+    }
+}
+
+impl Lookahead {
+    /// Breaks when full. A row with no key of its own takes `untimed`.
+    #[inline(always)]
+    fn accept(&mut self, row: &Row, untimed: u64, query: &Query<'_>) -> ControlFlow<()> {
+        self.key = key_of(row).unwrap_or(untimed).max(self.key);
+        // Filtering the row where it has landed lets it be built there.
+        self.ready.push((self.key, *row));
+        self.ready.pop_if(|(_, row)| !query.keeps(row));
+        if self.ready.len() < self.limit {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
+    }
+}
+
+#[inline(always)]
+fn key_of(row: &Row) -> Option<u64> {
+    match (row.time(), row) {
+        (Some(time), _) => Some(time.0),
+        // Buffers whose counter cannot become a time still share that counter.
+        (None, Row::Spe(op)) => op.record().counter().map(|counter| counter.0),
+        (None, _) => None,
     }
 }

@@ -81,11 +81,15 @@ impl<'r> Query<'r> {
         step: impl Fn(&mut A, &Row) + Sync,
         merge: impl FnMut(A, A) -> A,
     ) -> A {
-        let step = |value: &mut A, row: &Row| {
-            step(value, row);
-            Ok::<(), Infallible>(())
-        };
-        let Ok(value) = self.try_fold(init, step, merge);
+        let Ok(value) = self.try_fold(
+            init,
+            #[inline(always)]
+            |value, row| {
+                step(value, row);
+                Ok::<(), Infallible>(())
+            },
+            merge,
+        );
         value
     }
 
@@ -97,6 +101,10 @@ impl<'r> Query<'r> {
         merge: impl FnMut(A, A) -> A,
     ) -> Result<A, E> {
         crate::fold::try_fold(self, init, step, merge)
+    }
+
+    pub(crate) fn is_filtered(&self) -> bool {
+        self.matcher.is_some()
     }
 
     #[inline]

@@ -1,6 +1,9 @@
+use std::num::{NonZeroU32, NonZeroU64};
+use std::ops::ControlFlow;
+
 use hwtrace_abi::{Cpu, CpuMode, Pid, Tid};
 use hwtrace_data::Position;
-use hwtrace_spe::{CodeAddress, Events, Midr, OperationKind, Source};
+use hwtrace_spe::{CodeAddress, Events, Midr, OperationKind};
 use hwtrace_time::Time;
 
 use crate::timeline::{Domain, Setting};
@@ -19,6 +22,20 @@ pub enum Row {
     /// A place where rows are missing.
     Gap(Gap),
 }
+
+/// Pushes rows at a sink until that breaks or they run out. A later call goes on from there.
+pub(crate) trait Source {
+    fn feed<B>(&mut self, sink: impl FnMut(&Row) -> ControlFlow<B>) -> ControlFlow<B>;
+}
+
+impl<I: Iterator<Item = Row>> Source for I {
+    fn feed<B>(&mut self, mut sink: impl FnMut(&Row) -> ControlFlow<B>) -> ControlFlow<B> {
+        self.try_for_each(|row| sink(&row))
+    }
+}
+
+// Up to this size a row is copied without a call.
+const _: () = assert!(size_of::<Row>() <= 128);
 
 /// When and where a row happened. The ids' `NONE` and `Time::MAX` keep it small.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -100,7 +117,9 @@ pub struct SpeRow {
     pub(crate) context: Context,
     pub(crate) record: hwtrace_spe::Record,
     /// The register's upper half is reserved, and no core has a lower half of 0.
-    pub(crate) midr: Option<std::num::NonZeroU32>,
+    pub(crate) midr: Option<NonZeroU32>,
+    /// Whose addresses those of EL1 are.
+    pub(crate) el1: Domain,
 }
 
 impl SpeRow {
@@ -151,7 +170,7 @@ impl SpeRow {
 
     /// Where a load found its data, if we know this core's codes.
     #[inline]
-    pub fn source(&self) -> Option<Source> {
+    pub fn source(&self) -> Option<hwtrace_spe::Source> {
         // A core may write the packet for a store too, but gives it no meaning.
         let raw = self.record.data_source().filter(|_| self.op() != Some(OperationKind::Store))?;
         raw.decode(self.midr()?)
@@ -175,13 +194,7 @@ impl SpeRow {
 
     #[inline]
     fn domain(&self, address: CodeAddress) -> Domain {
-        match address.el() {
-            0 => Domain::User,
-            // A kernel that writes CONTEXTIDR_EL2 runs at EL2, so what runs at EL1 is a guest.
-            1 if self.record.context_el2().is_some_and(|id| id != 0) => Domain::Foreign,
-            1 | 2 => Domain::Kernel,
-            _ => Domain::Foreign,
-        }
+        [Domain::User, self.el1, Domain::Kernel, Domain::Foreign][usize::from(address.el() & 3)]
     }
 }
 
@@ -193,9 +206,9 @@ pub struct SampleRow {
     pub(crate) mode: CpuMode,
     pub(crate) event: Option<u32>,
     pub(crate) ip: Option<u64>,
-    pub(crate) addr: Option<std::num::NonZeroU64>,
-    pub(crate) period: Option<std::num::NonZeroU64>,
-    pub(crate) weight: Option<std::num::NonZeroU64>,
+    pub(crate) addr: Option<NonZeroU64>,
+    pub(crate) period: Option<NonZeroU64>,
+    pub(crate) weight: Option<NonZeroU64>,
 }
 
 impl SampleRow {

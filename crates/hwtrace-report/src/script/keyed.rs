@@ -2,11 +2,11 @@
 
 use std::marker::PhantomData;
 
-use hwtrace::spe::{Events, Midr, Operation};
-use hwtrace::{Address, Gap, Pid, Row, SampleRow, SpeRow, Thread};
+use hwtrace::spe::Operation;
+use hwtrace::{Address, Gap, Row, SampleRow, SpeRow};
 
 use super::memo::Memo;
-use super::{Formatter, Style, event_names};
+use super::{Formatter, Nature, Style, Who, event_names};
 use crate::buffer::Buffer;
 
 /// CSV's columns: those of every row, then each kind's own. New ones go at the end.
@@ -139,7 +139,7 @@ impl Syntax for Csv {
 
     #[inline(always)]
     fn skip(out: &mut Buffer, columns: usize) {
-        out.0.extend(std::iter::repeat_n(b',', columns));
+        out.prefix(&[b','; SPE.len() + SAMPLE.len()], columns);
     }
 
     fn escaped(out: &mut Buffer, text: &str) {
@@ -147,16 +147,13 @@ impl Syntax for Csv {
     }
 }
 
-/// All that decides the keys from `el` to `event_bits`.
-type Nature = (Option<u8>, Option<Operation>, Option<Events>, Option<Midr>);
-
 pub(super) struct Keyed<'r, S> {
     style: Style<'r>,
-    threads: Memo<(Option<Pid>, Option<Thread>)>,
-    instructions: Memo<Option<Address>>,
-    targets: Memo<Option<Address>>,
-    natures: Memo<Nature>,
-    events: Memo<Option<usize>>,
+    threads: Memo<Who, 64>,
+    instructions: Memo<Option<Address>, 128>,
+    targets: Memo<Option<Address>, 96>,
+    natures: Memo<Nature, 128>,
+    events: Memo<Option<usize>, 32>,
     syntax: PhantomData<S>,
 }
 
@@ -180,7 +177,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         out.str(S::OPEN).str(S::QUOTE).str(kind).str(S::QUOTE);
         S::number(out, "time", row.time().map(|time| time.0));
         S::number(out, "cpu", row.cpu().map(|cpu| cpu.0));
-        self.threads.write((row.pid(), row.thread()), out, |out| {
+        self.threads.write(Who::of(row), out, |out| {
             S::number(out, "pid", row.pid().map(|pid| pid.0));
             S::number(out, "tid", row.tid().map(|tid| tid.0));
             S::name(out, "comm", style.recording.thread_name(row.thread()));
@@ -202,7 +199,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
     fn spe(&mut self, row: &SpeRow, out: &mut Buffer) {
         let (record, recording) = (row.record(), self.style.recording);
         let (el, operation) = (record.pc().map(|pc| pc.el()), record.operation());
-        self.natures.write((el, operation, row.events(), row.midr()), out, |out| {
+        self.natures.write(Nature::of(row), out, |out| {
             S::number(out, "el", el);
             S::word(out, "op", row.op().map(|op| op.name()));
             S::words(out, "details", operation.map(Operation::details));

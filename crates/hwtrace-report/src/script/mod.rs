@@ -7,7 +7,7 @@ mod text;
 
 use std::io::{self, Write};
 
-use hwtrace::{Query, Recording, Row};
+use hwtrace::{Pid, Query, Recording, Row, Thread};
 
 use crate::buffer::Buffer;
 use crate::{Format, GapTally};
@@ -15,7 +15,7 @@ use keyed::{Csv, Json, Keyed};
 use text::Text;
 
 /// How many bytes of ready-made text all threads together may keep in each of their memos.
-const MEMO_BUDGET: usize = 16 << 20;
+const MEMO_BUDGET: usize = 32 << 20;
 
 /// Writes a query's rows, one on each line. The output does not depend on the number of threads.
 ///
@@ -86,6 +86,39 @@ impl Style<'_> {
 /// The names of an SPE row's events, some of which depend on the core.
 fn event_names(row: &hwtrace::SpeRow) -> Option<impl Iterator<Item = &'static str>> {
     Some(row.events()?.names_for(row.midr().unwrap_or(hwtrace::spe::Midr(0))))
+}
+
+/// All that decides a row's `pid`, `tid` and `comm`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Who {
+    Thread(Thread),
+    Process(Option<Pid>),
+}
+
+impl Who {
+    #[inline(always)]
+    fn of(row: &Row) -> Self {
+        row.thread().map_or(Self::Process(row.pid()), Self::Thread)
+    }
+}
+
+/// An SPE row's exception level, operation, events and core, packed so as to hash quickly.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Nature(u64, u64);
+
+impl Nature {
+    #[inline(always)]
+    fn of(row: &hwtrace::SpeRow) -> Self {
+        let (record, events) = (row.record(), row.events());
+        let (class, payload) =
+            record.operation().map_or((u8::MAX, 0), |op| (op.class(), op.payload()));
+        let el = record.pc().map_or(u8::MAX, |pc| pc.el());
+        let small = u32::from_le_bytes([class, payload, el, events.is_some().into()]);
+        Self(
+            events.map_or(0, |events| events.bits()),
+            row.midr().map_or(0, |midr| midr.0) << 32 | u64::from(small),
+        )
+    }
 }
 
 trait Formatter {

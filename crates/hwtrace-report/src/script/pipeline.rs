@@ -64,7 +64,7 @@ impl<W: Write> Pipeline<'_, W> {
             let batch = {
                 let (source, next_batch) = &mut *self.input.lock().ok()?;
                 rows.clear();
-                rows.extend(source.take(self.batch_rows));
+                source.fill(&mut rows, self.batch_rows);
                 std::mem::replace(next_batch, *next_batch + 1)
             };
             let mut gaps = GapTally::default();
@@ -73,7 +73,7 @@ impl<W: Write> Pipeline<'_, W> {
                     gaps.add(gap.reason(), 1);
                 }
                 formatter.row(row, &mut text);
-                if text.0.len() > self.batch_rows * LONG_LINE {
+                if text.len() > self.batch_rows * LONG_LINE {
                     drop(self.write(batch, &mut text)?);
                 }
             }
@@ -92,12 +92,12 @@ impl<W: Write> Pipeline<'_, W> {
         let is_early = |output: &mut Output<W>| output.turn != batch && output.outcome.is_ok();
         let mut output = self.turn_passed.wait_while(self.output.lock().ok()?, is_early).ok()?;
         output.outcome.as_ref().ok()?;
-        if let Err(error) = output.out.write_all(&text.0) {
+        if let Err(error) = output.out.write_all(text) {
             output.outcome = Err(error);
             self.turn_passed.notify_all();
             return None;
         }
-        text.0.clear();
+        text.truncate(0);
         Some(output)
     }
 }

@@ -1,23 +1,24 @@
 //! Rows for people. A line opens as `perf script` opens it, and leaves out what is unknown.
 
-use hwtrace::spe::{Events, Midr, Operation};
-use hwtrace::{Address, Cpu, Location, Pid, Row, SampleRow, SpeRow, Thread};
+use hwtrace::spe::{Operation, OperationKind};
+use hwtrace::{Address, Cpu, Location, Row, SampleRow, SpeRow};
 
 use super::memo::Memo;
-use super::{Formatter, Style, event_names};
+use super::{Formatter, Nature, Style, Who, event_names};
 use crate::Printable;
 use crate::buffer::Buffer;
+use crate::escape::printable;
 
 const UNKNOWN: &str = "[unknown]";
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
 pub(super) struct Text<'r> {
     style: Style<'r>,
-    threads: Memo<(Option<Pid>, Option<Thread>, Option<Cpu>)>,
-    instructions: Memo<Address>,
-    targets: Memo<Address>,
-    natures: Memo<(Option<Operation>, Option<Events>, Option<Midr>)>,
-    events: Memo<Option<usize>>,
+    threads: Memo<(Who, Cpu), 48>,
+    instructions: Memo<Address, 96>,
+    targets: Memo<Address, 64>,
+    natures: Memo<Nature, 96>,
+    events: Memo<Option<usize>, 32>,
 }
 
 impl<'r> Text<'r> {
@@ -36,7 +37,7 @@ impl<'r> Text<'r> {
     #[inline(always)]
     fn opening(&mut self, row: &Row, out: &mut Buffer) {
         let recording = self.style.recording;
-        self.threads.write((row.pid(), row.thread(), row.cpu()), out, |out| {
+        self.threads.write((Who::of(row), row.cpu().unwrap_or(Cpu::NONE)), out, |out| {
             let id = |id: Option<u32>| id.map_or_else(|| "?".to_owned(), |id| id.to_string());
             let (pid, tid) = (id(row.pid().map(|pid| pid.0)), id(row.tid().map(|tid| tid.0)));
             let name = Printable(recording.thread_name(row.thread()).unwrap_or(UNKNOWN));
@@ -54,11 +55,11 @@ impl<'r> Text<'r> {
         let (style, Some(ip)) = (self.style, ip) else { return };
         self.instructions.write(ip, out, |out| {
             let location = style.recording.locate(ip);
-            let file = Printable(location.map_or(UNKNOWN, |location| location.file().name()));
-            out.format(format_args!(
-                " {ip:>16x} {} ({file})",
-                place(location).as_deref().unwrap_or(UNKNOWN)
-            ));
+            let file = location.map_or(UNKNOWN, |location| location.file().name());
+            let blanks = 1 + ip.value().leading_zeros().min(63) as usize / 4;
+            out.prefix(&[b' '; 16], blanks).hex(ip.value(), 1).str(" ");
+            place(location, ["", ""], out).unwrap_or_else(|| _ = out.str(UNKNOWN));
+            out.str(" (").str(&printable(file)).str(")");
             let frame = style.source_line(location);
             if let Some((file, line)) =
                 frame.as_ref().and_then(|frame| frame.file().zip(frame.line()))
@@ -71,10 +72,13 @@ impl<'r> Text<'r> {
     #[inline(always)]
     fn spe(&mut self, row: &SpeRow, out: &mut Buffer) {
         let (record, recording) = (row.record(), self.style.recording);
-        let op = row.op().map_or("?", |op| op.name());
-        out.bytes(&std::array::from_fn::<_, 6, _>(|index| {
-            op.as_bytes().get(index).copied().unwrap_or(b' ')
-        }));
+        out.bytes(match row.op() {
+            Some(OperationKind::Load) => b"load  ",
+            Some(OperationKind::Store) => b"store ",
+            Some(OperationKind::Branch) => b"branch",
+            Some(OperationKind::Other) => b"other ",
+            _ => b"?     ",
+        });
         self.instruction(row.ip(), out);
         record.total_latency().map(|cycles| out.str(" latency=").decimal(cycles.into()));
         record.issue_latency().map(|cycles| out.str(" issue=").decimal(cycles.into()));
@@ -88,15 +92,15 @@ impl<'r> Text<'r> {
         }
         if let Some(target) = row.target() {
             self.targets.write(target, out, |out| {
-                out.format(format_args!(" target={target:#x}"));
-                place(recording.locate(target)).map(|place| out.format(format_args!(" <{place}>")));
+                out.str(" target=0x").hex(target.value(), 1);
+                place(recording.locate(target), [" <", ">"], out);
             });
         }
         record
             .counter()
             .filter(|_| row.time().is_none())
             .map(|counter| out.str(" counter=").decimal(counter.0));
-        self.natures.write((record.operation(), row.events(), row.midr()), out, |out| {
+        self.natures.write(Nature::of(row), out, |out| {
             let details = record.operation().into_iter().flat_map(Operation::details).collect();
             let events = event_names(row).into_iter().flatten().collect();
             for (key, names) in [(" details=", details), (" events=", events)] as [(_, Vec<_>); 2] {
@@ -108,7 +112,7 @@ impl<'r> Text<'r> {
     fn sample(&mut self, row: &SampleRow, out: &mut Buffer) {
         let names = self.style.recording.event_names();
         if let Some(period) = row.period() {
-            out.prefix([b' '; 16], 9usize.saturating_sub(period.ilog10() as usize))
+            out.prefix(&[b' '; 16], 9usize.saturating_sub(period.ilog10() as usize))
                 .decimal(period)
                 .str(" ");
         }
@@ -124,10 +128,11 @@ impl<'r> Text<'r> {
     }
 }
 
-/// A symbol and an offset, as in `main+0x1c`.
-fn place(location: Option<Location<'_>>) -> Option<String> {
-    let location = location?;
-    Some(format!("{}+{:#x}", Printable(location.symbol()?.name()), location.offset()?))
+/// Writes a symbol and an offset between brackets, as in `<main+0x1c>`, if they are known.
+fn place(location: Option<Location<'_>>, [open, close]: [&str; 2], out: &mut Buffer) -> Option<()> {
+    let (symbol, offset) = (location?.symbol()?, location?.offset()?);
+    out.str(open).str(&printable(symbol.name())).str("+0x").hex(offset, 1).str(close);
+    Some(())
 }
 
 impl Formatter for Text<'_> {

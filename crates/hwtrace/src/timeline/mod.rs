@@ -1,5 +1,6 @@
 //! The side band of a recording, as answers to questions about any moment.
 
+mod address;
 mod builder;
 mod cursor;
 mod files;
@@ -14,6 +15,8 @@ use hwtrace_abi::{Cpu, Pid, Tid};
 use hwtrace_time::Time;
 use rustc_hash::FxHashMap;
 
+pub use address::Address;
+pub(crate) use address::{Domain, Setting};
 pub use builder::TimelineBuilder;
 pub(crate) use cursor::Cursor;
 pub(crate) use files::KERNEL;
@@ -101,7 +104,7 @@ impl Timeline {
 
     /// What was mapped at an address.
     pub fn mapping(&self, address: Address) -> Option<Mapping<'_>> {
-        let region = self.spaces.find(address.space, address.value)?;
+        let region = self.spaces.find(address.space(), address.value())?;
         Some(Mapping { region, file: &self.files[region.file.index()] })
     }
 
@@ -207,103 +210,6 @@ impl Thread {
 impl fmt::Debug for Thread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Thread").field("pid", &self.pid()).field("tid", &self.tid).finish()
-    }
-}
-
-/// Whose addresses an address is among.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Domain {
-    User,
-    Kernel,
-    /// A guest's or the firmware's, of which we have no map.
-    Foreign,
-}
-
-impl Domain {
-    /// For an address that comes with no privilege level. Linux keeps the upper half for itself.
-    #[inline]
-    pub(crate) fn by_half(address: u64) -> Self {
-        if address >> 63 == 0 { Self::User } else { Self::Kernel }
-    }
-}
-
-/// A thread, with the address spaces that it saw at one moment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Setting {
-    thread: Thread,
-    user: Space,
-    kernel: Space,
-}
-
-impl Setting {
-    pub(crate) const UNKNOWN: Self = Self {
-        thread: Thread { pid: Pid::NONE, tid: Tid::NONE, name: NameId::NONE },
-        user: Space::EMPTY,
-        kernel: Space::EMPTY,
-    };
-
-    #[inline]
-    pub(crate) fn pid(&self) -> Option<Pid> {
-        self.thread.pid()
-    }
-
-    #[inline]
-    pub(crate) fn thread(&self) -> Option<Thread> {
-        self.thread.tid.known().map(|_| self.thread)
-    }
-
-    #[inline]
-    pub(crate) fn address(&self, domain: Domain, value: u64) -> Address {
-        let space = match domain {
-            Domain::User => self.user,
-            Domain::Kernel => self.kernel,
-            Domain::Foreign => Space::EMPTY,
-        };
-        Address { value, space, domain }
-    }
-}
-
-/// A virtual address, together with the state of the address space that gives it its meaning.
-///
-/// Equal addresses always resolve alike, so they make good keys: count by address, and look up
-/// each one's symbol once at the end. One has meaning only for the recording that it came from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Address {
-    value: u64,
-    space: Space,
-    domain: Domain,
-}
-
-impl Address {
-    /// The address as the CPU saw it.
-    #[inline]
-    pub fn value(self) -> u64 {
-        self.value
-    }
-
-    /// Whether it lies in the recorded machine's kernel.
-    #[inline]
-    pub fn is_kernel(self) -> bool {
-        self.domain == Domain::Kernel
-    }
-}
-
-impl std::hash::Hash for Address {
-    #[inline]
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        (self.value, self.space).hash(state);
-    }
-}
-
-impl fmt::Debug for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#x}", self.value)
-    }
-}
-
-impl fmt::LowerHex for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.value.fmt(f)
     }
 }
 

@@ -16,7 +16,7 @@ const SHORT_PATH: usize = 32;
 
 /// One state of an address space. It is the number of its newest mapping, counting from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Space(u32);
+pub(crate) struct Space(pub(super) u32);
 
 impl Space {
     pub(crate) const EMPTY: Self = Self(0);

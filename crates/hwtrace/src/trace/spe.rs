@@ -1,6 +1,7 @@
 //! Arm SPE records, with their times and threads.
 
 use std::num::NonZeroU32;
+use std::ops::ControlFlow;
 
 use hwtrace_abi::{Cpu, Pid, Tid};
 use hwtrace_data::PerfData;
@@ -10,9 +11,9 @@ use rustc_hash::FxHashMap;
 
 use super::TraceBuffer;
 use super::pieces::{End, Slice};
-use crate::row::Context;
+use crate::row::{Context, Source};
 use crate::side_band::Axis;
-use crate::timeline::Cursor;
+use crate::timeline::{Cursor, Domain};
 use crate::{Gap, GapReason, Recording, Row, SpeRow};
 
 /// The bit of an SPE event's config that asks for timestamps.
@@ -109,10 +110,10 @@ impl<'r> SpeRows<'r> {
             .zip(counter)
             .map(|(conversion, counter)| conversion.time(counter));
         self.moment = time.filter(|_| self.axis == Axis::Time).unwrap_or(self.moment);
-        // Under a hypervisor, EL1's context may be a guest's. EL2's is the host's, if it sets one.
-        let context = match (record.context_el2(), record.context_el1()) {
-            (Some(0) | None, Some(el1)) => Some(el1),
-            (el2, _) => el2,
+        // A kernel that writes EL2's context runs at EL2, so that EL1 and its context are a guest's.
+        let (context, el1) = match record.context_el2() {
+            Some(host @ 1..) => (Some(host), Domain::Foreign),
+            el2 => (record.context_el1().or(el2), Domain::Kernel),
         };
         let ids = match context {
             Some(tid) => Some((Pid::NONE, Tid(tid))),
@@ -121,7 +122,7 @@ impl<'r> SpeRows<'r> {
         };
         let ids = ids.unwrap_or((Pid::NONE, self.buffer.tid.unwrap_or(Tid::NONE)));
         let context = Context::new(time, self.buffer.cpu, self.cursor.setting(ids, self.moment));
-        Row::Spe(SpeRow { context, record, midr: self.midr })
+        Row::Spe(SpeRow { context, record, midr: self.midr, el1 })
     }
 
     /// Deals with all but a sound record in the middle of a slice.
@@ -189,14 +190,18 @@ impl<'r> SpeRows<'r> {
     }
 }
 
-impl Iterator for SpeRows<'_> {
-    type Item = Row;
-
+impl Source for SpeRows<'_> {
     #[inline(always)]
-    fn next(&mut self) -> Option<Row> {
-        match self.decoder.decode(&mut self.input) {
-            Some(Ok(record)) if !self.blind => Some(self.attribute(record)),
-            other => self.next_slowly(other),
+    fn feed<B>(&mut self, mut sink: impl FnMut(&Row) -> ControlFlow<B>) -> ControlFlow<B> {
+        // The two calls of `sink` stay apart, so that the usual row need never be put in memory.
+        loop {
+            match self.decoder.decode(&mut self.input) {
+                Some(Ok(record)) if !self.blind => sink(&self.attribute(record))?,
+                other => match self.next_slowly(other) {
+                    Some(row) => sink(&row)?,
+                    None => return ControlFlow::Continue(()),
+                },
+            }
         }
     }
 }

@@ -1,0 +1,103 @@
+use std::fmt;
+use std::hint::select_unpredictable;
+use std::num::NonZeroU32;
+
+use hwtrace_abi::{Pid, Tid};
+
+use super::spaces::Space;
+use super::{NameId, Thread};
+
+/// Whose addresses an address is among.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Domain {
+    User = 1,
+    Kernel = 2,
+    /// A guest's or the firmware's, of which we have no map.
+    Foreign = 3,
+}
+
+const DOMAIN_BITS: u32 = 2;
+
+impl Domain {
+    /// For an address that comes with no privilege level. Linux keeps the upper half for itself.
+    #[inline]
+    pub(crate) fn by_half(address: u64) -> Self {
+        if address >> 63 == 0 { Self::User } else { Self::Kernel }
+    }
+}
+
+/// A thread, with the address spaces that it saw at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Setting {
+    pub(super) thread: Thread,
+    pub(super) user: Space,
+    pub(super) kernel: Space,
+}
+
+impl Setting {
+    pub(crate) const UNKNOWN: Self = Self {
+        thread: Thread { pid: Pid::NONE, tid: Tid::NONE, name: NameId::NONE },
+        user: Space::EMPTY,
+        kernel: Space::EMPTY,
+    };
+
+    #[inline]
+    pub(crate) fn pid(&self) -> Option<Pid> {
+        self.thread.pid()
+    }
+
+    #[inline]
+    pub(crate) fn thread(&self) -> Option<Thread> {
+        self.thread.tid.known().map(|_| self.thread)
+    }
+
+    #[inline]
+    pub(crate) fn address(&self, domain: Domain, value: u64) -> Address {
+        let own = select_unpredictable(domain == Domain::User, self.user, self.kernel);
+        let Space(space) = if domain == Domain::Foreign { Space::EMPTY } else { own };
+        let place = NonZeroU32::new(space << DOMAIN_BITS | domain as u32);
+        Address { value, place: place.unwrap_or(NonZeroU32::MAX) }
+    }
+}
+
+/// A virtual address, together with the state of the address space that gives it its meaning.
+///
+/// Equal addresses always resolve alike, so they make good keys: look up each one's symbol once.
+/// An address has meaning only for the recording that it came from.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(Rust, packed(4))]
+pub struct Address {
+    value: u64,
+    /// The space, and below it the domain.
+    place: NonZeroU32,
+}
+
+impl Address {
+    /// The address as the CPU saw it.
+    #[inline]
+    pub fn value(self) -> u64 {
+        self.value
+    }
+
+    /// Whether it lies in the recorded machine's kernel.
+    #[inline]
+    pub fn is_kernel(self) -> bool {
+        self.place.get() % (1 << DOMAIN_BITS) == Domain::Kernel as u32
+    }
+
+    pub(super) fn space(self) -> Space {
+        Space(self.place.get() >> DOMAIN_BITS)
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.value())
+    }
+}
+
+impl fmt::LowerHex for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.value().fmt(f)
+    }
+}
