@@ -1,3 +1,23 @@
 //! Builders and simulators for hwtrace's own tests.
+//!
+//! | to get | use |
+//! |---|---|
+//! | a recording of exactly these happenings | [`Story`] |
+//! | a recording of any size, and the truth of each record | [`Simulation`] |
+//! | any small recording | [`demo`] |
+//! | a binary | [`Program`], or [`elf`] for all the details |
+//!
+//! Everything here panics where a library would return an error.
 
 pub mod elf;
+pub mod live;
+pub mod op;
+mod program;
+mod recorded;
+mod simulation;
+mod story;
+
+pub use program::Program;
+pub use recorded::{OnDisk, Recorded};
+pub use simulation::{Simulation, Truth, demo};
+pub use story::{Clock, Container, Setup, Story, Task};

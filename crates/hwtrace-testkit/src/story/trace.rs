@@ -1,0 +1,133 @@
+//! Hardware trace, on its way through a ring into the file.
+
+use hwtrace_abi::{Aux, AuxFlags, Body, Misc};
+use hwtrace_data::AuxChunk;
+use hwtrace_spe::Record;
+use hwtrace_time::Counter;
+
+use super::{Place, Story, Task};
+
+/// The size of an AUXTRACE record, which its trace follows.
+const AUXTRACE_SIZE: u64 = 48;
+
+#[derive(Debug, Default)]
+pub(super) struct Ring {
+    index: u32,
+    /// All that the hardware ever wrote.
+    stream: Vec<u8>,
+    /// How much of that AUX records have told of.
+    reported: usize,
+    /// How much of it the recorder is done with.
+    consumed: usize,
+}
+
+impl Ring {
+    pub(super) fn has_unreported(&self) -> bool {
+        self.reported < self.stream.len()
+    }
+}
+
+/// What the hardware does.
+impl Story {
+    /// Writes a record, with the counter's present value if timestamps are on and it has none.
+    pub fn spe(&mut self, record: Record) -> &mut Self {
+        self.stamp(record).encode(&mut self.ring().stream);
+        self
+    }
+
+    /// The record as [`spe`](Self::spe) would write it now.
+    pub fn stamp(&self, record: Record) -> Record {
+        if !self.setup.timestamps || record.counter().is_some() {
+            return record;
+        }
+        let clock = &self.setup.conversion;
+        let mask = clock.short_counter().map_or(u64::MAX, |(_, mask)| mask);
+        record.with_counter(Counter(clock.counter(self.now).0 & mask))
+    }
+
+    /// Writes any bytes.
+    pub fn trace(&mut self, bytes: &[u8]) -> &mut Self {
+        self.ring().stream.extend(bytes);
+        self
+    }
+
+    /// Takes back the last bytes written, as if the hardware had stopped short.
+    pub fn cut(&mut self, bytes: usize) -> &mut Self {
+        let stream = &mut self.ring().stream;
+        stream.truncate(stream.len() - bytes);
+        self
+    }
+}
+
+/// What the kernel and the recorder do with the trace.
+impl Story {
+    /// [`report`](Self::report), then [`copy`](Self::copy) of everything.
+    pub fn drain(&mut self, flags: AuxFlags) -> &mut Self {
+        self.report(flags).copy(usize::MAX)
+    }
+
+    /// The kernel writes an AUX record for the trace since the last one.
+    pub fn report(&mut self, flags: AuxFlags) -> &mut Self {
+        let ring = self.ring();
+        let (offset, size) = (ring.reported as u64, (ring.stream.len() - ring.reported) as u64);
+        self.aux(Aux { offset, size, flags })
+    }
+
+    /// The recorder copies the next bytes into a chunk, or all that there are if that is fewer.
+    pub fn copy(&mut self, bytes: usize) -> &mut Self {
+        let ring = self.ring();
+        let start = ring.consumed;
+        let end = start.saturating_add(bytes).min(ring.stream.len());
+        self.chunk(start, start..end)
+    }
+
+    /// The recorder passes over all that it has not copied.
+    pub fn skip(&mut self) -> &mut Self {
+        let ring = self.ring();
+        ring.consumed = ring.stream.len();
+        self
+    }
+
+    /// The recorder copies all of a ring of this size that overwrites itself.
+    pub fn snapshot(&mut self, ring_size: usize) -> &mut Self {
+        let ring = self.ring();
+        let end = ring.stream.len();
+        let (start, size) = (end.saturating_sub(ring_size), (end - ring.reported) as u64);
+        // Both records give places in the ring, not in the stream.
+        self.aux(Aux { offset: (end % ring_size) as u64, size, flags: AuxFlags::OVERWRITE });
+        self.chunk(start % ring_size, start..end)
+    }
+
+    /// Where in the file the trace of a chunk would start, if it were copied now.
+    pub fn trace_offset(&self) -> u64 {
+        self.offset() + AUXTRACE_SIZE
+    }
+
+    fn aux(&mut self, aux: Aux) -> &mut Self {
+        let ring = self.ring();
+        ring.reported = ring.stream.len();
+        self.record(self.owner(), Misc::empty(), Body::Aux(aux))
+    }
+
+    fn chunk(&mut self, offset: usize, bytes: std::ops::Range<usize>) -> &mut Self {
+        self.ring().consumed = bytes.end;
+        let ring = &self.rings[&self.place];
+        let mut chunk = AuxChunk::new(ring.index, offset as u64);
+        (chunk.cpu, chunk.tid) = (self.place.cpu(), self.owner().tid.known());
+        self.writer.aux_chunk(&chunk, &[&ring.stream[bytes]]).unwrap();
+        self.writer.finish_round().unwrap();
+        self
+    }
+
+    fn owner(&self) -> Task {
+        match self.place {
+            Place::Cpu(_) => self.setup.target.unwrap_or(Task::NONE),
+            Place::Thread(pid, tid) => Task { pid, tid },
+        }
+    }
+
+    fn ring(&mut self) -> &mut Ring {
+        let index = self.place.cpu().map_or(self.rings.len() as u32, |cpu| cpu.0);
+        self.rings.entry(self.place).or_insert_with(|| Ring { index, ..Ring::default() })
+    }
+}
