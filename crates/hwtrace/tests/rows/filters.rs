@@ -1,0 +1,127 @@
+//! Each filter, alone and with others.
+
+use hwtrace::abi::{AuxFlags, SampleType};
+use hwtrace::spe::{Events, OperationKind};
+use hwtrace::{Cpu, Filter, Pid, Tid, Time};
+use hwtrace_testkit::{Program, Setup, Story, op};
+
+use crate::support::*;
+
+/// Five SPE records, whose latencies are their times, and then a sample of weight 35.
+fn recording() -> Opened {
+    let (kernel, ip) = (Program::kernel(0, &["idle", "schedule"]), BIAS + 0x1000);
+    let mut story = Story::new(Setup::default().sampling("cycles:u", 1000, SampleType::WEIGHT));
+    story.map_kernel(&kernel).map(SERVER, &program("serve")).map(CLIENT, &program("ask"));
+    story.name(SERVER, "server").name(WORKER, "worker").name(CLIENT, "client");
+    for (time, cpu, tid, record) in [
+        (10, 0, 10, op::load(ip, 0x8000).with_events(Events::L1D_REFILL | Events::LLC_MISS)),
+        (20, 1, 11, op::store(ip, 0x8000).with_events(Events::L1D_REFILL)),
+        (30, 0, 20, op::branch(ip, ip).with_events(Events::MISPREDICTED)),
+        (40, 1, 10, op::load(kernel.address("schedule"), 0x8000)),
+        (50, 2, 99, op::other(ip)),
+    ] {
+        story.at(time.into()).on(cpu).spe(record.with_context_el1(tid).with_total_latency(time));
+    }
+    story.at(35).name(SERVER, "renamed");
+    story.at(60).on(1).sample_with("cycles:u", CLIENT, ip, |sample| sample.weight = Some(35));
+    open(story.finish())
+}
+
+#[track_caller]
+fn check(recording: &Opened, filter: Filter, expected: &str) {
+    let query = recording.query().filter(filter);
+    assert_eq!(outline(query.rows()), expected);
+    let folded = query.fold(|| 0, |count, _| *count += 1, |a, b| a + b);
+    assert_eq!(folded, expected.split_whitespace().count());
+}
+
+#[test]
+fn by_process_thread_and_cpu() {
+    let recording = recording();
+    check(&recording, Filter::new(), "10 20 30 40 50 sample");
+    check(&recording, Filter::new().pids([Pid(10)]), "10 20 40");
+    check(&recording, Filter::new().pids([Pid(20), Pid(99)]), "30 sample");
+    check(&recording, Filter::new().tids([Tid(11), Tid(99)]), "20 50");
+    check(&recording, Filter::new().cpus([Cpu(1)]).cpus([Cpu(2)]), "20 40 50 sample");
+}
+
+#[test]
+fn by_the_name_that_a_thread_had_then() {
+    let recording = recording();
+    check(&recording, Filter::new().comms(["server"]), "10");
+    check(&recording, Filter::new().comms(["renamed", "client"]), "30 40 sample");
+    check(&recording, Filter::new().comms(["serve"]), "");
+}
+
+#[test]
+fn by_a_binarys_path_or_file_name() {
+    let recording = recording();
+    check(&recording, Filter::new().dsos(["/bin/serve"]), "10 20");
+    check(&recording, Filter::new().dsos(["ask", "[kernel.kallsyms]"]), "30 40 sample");
+    check(&recording, Filter::new().dsos(["erve"]), "");
+}
+
+#[test]
+fn by_a_recorded_event_or_an_spe_event() {
+    let recording = recording();
+    check(&recording, Filter::new().events(["arm_spe_0"]), "10 20 30 40 50");
+    check(&recording, Filter::new().events(["cycles:u"]), "sample");
+    check(&recording, Filter::new().events(["l1d-refill"]), "10 20");
+    check(&recording, Filter::new().events(["cycles", "llc-miss", "mispredicted"]), "10 30 sample");
+    check(&recording, Filter::new().events(["cycle"]), "");
+}
+
+#[test]
+fn by_operation_and_latency() {
+    let recording = recording();
+    check(&recording, Filter::new().ops([OperationKind::Load]), "10 40");
+    check(&recording, Filter::new().ops([OperationKind::Store, OperationKind::Other]), "20 50");
+    check(&recording, Filter::new().min_latency(30), "30 40 50 sample");
+    check(&recording, Filter::new().min_latency(36), "40 50");
+}
+
+#[test]
+fn by_time_with_any_bounds() {
+    let recording = recording();
+    check(&recording, Filter::new().time(Time(20)..=Time(40)), "20 30 40");
+    check(&recording, Filter::new().time(Time(20)..Time(40)), "20 30");
+    check(&recording, Filter::new().time(Time(41)..), "50 sample");
+}
+
+#[test]
+fn a_row_must_pass_every_kind_of_test() {
+    let loads = Filter::new().ops([OperationKind::Load]);
+    check(&recording(), loads.pids([Pid(10)]).cpus([Cpu(1), Cpu(2)]), "40");
+}
+
+#[test]
+fn an_unknown_value_matches_nothing() {
+    let mut story = Story::new(Setup { timestamps: false, ..Setup::default() });
+    story.following(SERVER).spe(work());
+    let recording = open(story.finish());
+    check(&recording, Filter::new().tids([SERVER.tid]), "?");
+    check(&recording, Filter::new().min_latency(0), "");
+    check(&recording, Filter::new().time(..), "");
+    check(&recording, Filter::new().cpus([Cpu(0)]), "");
+}
+
+#[test]
+fn a_gap_stays_unless_its_cpu_or_time_rules_it_out() {
+    let mut story = Story::default();
+    write_numbered(story.on(0), [1]).drain(AuxFlags::TRUNCATED);
+    write_numbered(story.on(1), [2]).trace(&[0xff]);
+    let recording = open(story.finish());
+    check(&recording, Filter::new().pids([Pid(5)]), "truncated bad-packet");
+    check(&recording, Filter::new().cpus([Cpu(0)]), "1 truncated");
+    check(&recording, Filter::new().time(Time(1001)..), "2 bad-packet");
+}
+
+#[test]
+fn names_that_the_recording_lacks_are_listed() {
+    let filter = Filter::new().comms(["worker", "wroker"]).dsos(["ask", "libz.so"]);
+    let filter = filter.events(["cycles", "llc-miss", "faults"]);
+    assert_eq!(
+        filter.unmatched(&recording()),
+        [("thread", "wroker"), ("binary", "libz.so"), ("event", "faults")]
+    );
+}

@@ -1,0 +1,18 @@
+//! Whole recordings in, rows out.
+
+mod chunks;
+mod clocks;
+mod containers;
+mod fields;
+mod filters;
+mod fold;
+mod losses;
+mod processes;
+mod samples;
+mod scale;
+mod simulated;
+mod snapshots;
+mod support;
+mod symbols;
+mod threads;
+mod timeline_model;
