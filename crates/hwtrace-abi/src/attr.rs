@@ -58,7 +58,7 @@ pub struct Attr {
     pub sample_max_stack: u16,
     /// The bytes of hardware trace in each sample.
     pub aux_sample_size: u32,
-    /// Whether the event pauses or resumes hardware trace, as the recording machine laid it out.
+    /// Bit 0 starts hardware trace paused. With bit 1 the event pauses it, with bit 2 resumes it.
     pub aux_action: u32,
     /// The value that comes with [`AttrFlags::SIGTRAP`].
     pub sig_data: u64,
@@ -118,7 +118,7 @@ impl Attr {
             aux_watermark: r.u32("aux_watermark")?,
             sample_max_stack: (r.u16("sample_max_stack")?, r.u16("reserved")?).0,
             aux_sample_size: r.u32("aux_sample_size")?,
-            aux_action: r.u32("aux_action")?,
+            aux_action: r.endian().flag_bits(r.u32("aux_action")?),
             sig_data: r.u64("sig_data")?,
             config3: r.u64("config3")?,
             config4: r.u64("config4")?,
@@ -134,7 +134,8 @@ impl Attr {
         SIZES.into_iter().find(|&size| size >= used).unwrap_or(Self::MAX_SIZE)
     }
 
-    /// Appends the attr as a structure of `size` bytes, or of [`size()`](Self::size) if that is more.
+    /// Appends the attr as a structure of `size` bytes, or of [`size()`](Self::size) if that is
+    /// more.
     pub fn encode(&self, size: usize, out: &mut Encoder<'_>) {
         let size = size.max(self.size());
         out.padded(&self.encode_whole(size as u32, out.endian()), size);
@@ -151,7 +152,7 @@ impl Attr {
         out.u64(self.sample_regs_user).u32(self.sample_stack_user);
         out.u32(self.clockid.cast_unsigned()).u64(self.sample_regs_intr);
         out.u32(self.aux_watermark).u16(self.sample_max_stack).u16(0);
-        out.u32(self.aux_sample_size).u32(self.aux_action);
+        out.u32(self.aux_sample_size).u32(endian.flag_bits(self.aux_action));
         out.u64(self.sig_data).u64(self.config3).u64(self.config4);
         bytes
     }

@@ -126,7 +126,8 @@ bodies! {
         time: Time,
     }
 
-    /// A THROTTLE or UNTHROTTLE record: the kernel paused or resumed an event that sampled too fast.
+    /// A THROTTLE or UNTHROTTLE record: the kernel paused or resumed an event that sampled too
+    /// fast.
     Throttle {
         /// When.
         time: Time,
@@ -138,7 +139,8 @@ bodies! {
 
     /// An AUX record: a stretch of hardware trace is complete.
     Aux {
-        /// Its position in the ring's stream. With [`AuxFlags::OVERWRITE`], where in the ring it ends.
+        /// Its position in the ring's stream. With [`AuxFlags::OVERWRITE`], where in the ring it
+        /// ends.
         offset: u64,
         /// Its length in bytes.
         size: u64,
@@ -160,7 +162,8 @@ bodies! {
         count: u64,
     }
 
-    /// A SWITCH_CPU_WIDE record. It names the next thread when switching out, else the previous one.
+    /// A SWITCH_CPU_WIDE record. It names the next thread when switching out, else the previous
+    /// one.
     SwitchCpuWide {
         /// The other process.
         pid: Pid,
@@ -234,8 +237,8 @@ impl<'a> Read<'a> {
         Ok(Self { pid, tid, counts: Counts::parse(r, format)? })
     }
 
-    pub(crate) fn write(&self, out: &mut Encoder<'_>) {
-        self.counts.encode(out.u32(self.pid.0).u32(self.tid.0));
+    pub(crate) fn encode(&self, format: ReadFormat, out: &mut Encoder<'_>) -> Result<(), Error> {
+        self.counts.encode(format, out.u32(self.pid.0).u32(self.tid.0))
     }
 }
 

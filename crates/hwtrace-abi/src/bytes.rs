@@ -26,6 +26,14 @@ impl Endian {
         }
     }
 
+    /// The same, in either direction, for 32 bits that are all flags.
+    pub(crate) fn flag_bits(self, word: u32) -> u32 {
+        match self {
+            Self::Little => word,
+            Self::Big => word.reverse_bits(),
+        }
+    }
+
     /// The inverse of [`read_bitfields`](Self::read_bitfields).
     pub(crate) fn write_bitfields(self, word: u64, wide: &[(u32, u32)]) -> u64 {
         match self {

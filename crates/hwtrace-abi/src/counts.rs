@@ -67,7 +67,11 @@ impl<'a> Counts<'a> {
         })
     }
 
-    pub(crate) fn encode(&self, out: &mut Encoder<'_>) {
+    pub(crate) fn encode(&self, format: ReadFormat, out: &mut Encoder<'_>) -> Result<(), Error> {
+        if format != self.format {
+            return Err(Error::Mismatch("read_format"));
+        }
         out.words(self.words.iter());
+        Ok(())
     }
 }

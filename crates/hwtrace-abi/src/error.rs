@@ -16,4 +16,7 @@ pub enum Error {
     /// A record to be encoded has this many bytes, and its header cannot say so.
     #[error("a record of {0} bytes is longer than the format's limit of 65535")]
     TooLong(usize),
+    /// A record to be encoded does not have the layout that this field of the attr gives it.
+    #[error("the record does not match the attr's `{0}`")]
+    Mismatch(&'static str),
 }

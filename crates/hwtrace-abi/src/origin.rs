@@ -118,19 +118,20 @@ impl Origin {
 impl RawRecord<'_> {
     /// The id of the event that wrote this record.
     ///
-    /// Events that share a ring or a file keep their ids in one place, so `attr` may be any of theirs.
+    /// Events that share a ring or a file keep their ids in one place, so `attr` may be any of
+    /// theirs.
     #[inline]
     pub fn event_id(&self, attr: &Attr) -> Option<EventId> {
         let is_id = |field| (SampleType::ID | SampleType::IDENTIFIER).contains(field);
-        let words = self.reader().words(self.body().len() as u64 / 8, "body").ok()?;
-        let index = if self.kind() == RecordType::SAMPLE {
-            present(SAMPLE_HEAD, attr).position(is_id)?
+        let offset = if self.kind() == RecordType::SAMPLE {
+            8 * present(SAMPLE_HEAD, attr).position(is_id)?
         } else if self.kind().is_kernel() && attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) {
-            words.len().checked_sub(1 + present(TRAILER, attr).rev().position(is_id)?)?
+            let words_after = present(TRAILER, attr).rev().position(is_id)?;
+            self.body().len().checked_sub(8 * (1 + words_after))?
         } else {
             return None;
         };
-        words.get(index).map(EventId)
+        Reader::new(self.body().get(offset..)?, self.reader().endian()).u64("id").ok().map(EventId)
     }
 }
 

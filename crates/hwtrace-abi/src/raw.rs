@@ -26,8 +26,7 @@ impl<'a> RawRecord<'a> {
         let mut reader = Reader::new(bytes, endian);
         let kind = RecordType(reader.u32("type")?);
         let (mut misc, mut size) = (reader.u16("misc")?, u64::from(reader.u16("size")?));
-        // simpleperf's own records keep the upper half of their size in `misc`.
-        if (RecordType::SIMPLEPERF_KERNEL_SYMBOL.0..=0xffff).contains(&kind.0) {
+        if has_long_size(kind) {
             size |= u64::from(core::mem::take(&mut misc)) << 16;
         }
         let length = size.checked_sub(Self::HEADER_SIZE as u64);
@@ -38,9 +37,13 @@ impl<'a> RawRecord<'a> {
 
     /// Appends the record to `out`.
     pub fn encode(&self, out: &mut Vec<u8>) -> Result<(), Error> {
-        let size = u16::try_from(self.size()).map_err(|_| Error::TooLong(self.size()))?;
+        let (misc, size) = match u32::try_from(self.size()) {
+            Ok(size) if has_long_size(self.kind) => ((size >> 16) as u16, size as u16),
+            Ok(size @ ..=0xffff) => (self.misc.bits(), size as u16),
+            _ => return Err(Error::TooLong(self.size())),
+        };
         let mut out = Encoder::new(out, self.endian);
-        out.u32(self.kind.0).u16(self.misc.bits()).u16(size).bytes(self.body);
+        out.u32(self.kind.0).u16(misc).u16(size).bytes(self.body);
         Ok(())
     }
 
@@ -73,4 +76,10 @@ impl<'a> RawRecord<'a> {
     pub fn reader(&self) -> Reader<'a> {
         Reader::new(self.body, self.endian)
     }
+}
+
+/// simpleperf's own records keep the upper half of their size in `misc`.
+#[inline]
+fn has_long_size(kind: RecordType) -> bool {
+    (RecordType::SIMPLEPERF_KERNEL_SYMBOL.0..=0xffff).contains(&kind.0)
 }

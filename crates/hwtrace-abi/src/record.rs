@@ -104,7 +104,7 @@ macro_rules! body {
                 match self {
                     Self::Sample(sample) => sample.encode(origin, attr, out)?,
                     Self::Mmap(mmap) => mmap.encode(out),
-                    Self::Read(read) => read.write(out),
+                    Self::Read(read) => read.encode(attr.read_format, out)?,
                     Self::Switch => {}
                     $(Self::$variant(body) => body.write(out),)*
                     Self::Other(_, bytes) => _ = out.bytes(bytes),

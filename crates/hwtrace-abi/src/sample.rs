@@ -127,7 +127,7 @@ impl<'a> Sample<'a> {
         Ok(())
     }
 
-    /// Writes the fields that `attr` asks for. A missing one is written as zero or empty.
+    /// Writes the fields that `attr` asks for. A missing one, if not the counts, is zero or empty.
     pub(crate) fn encode(
         &self,
         origin: &Origin,
@@ -147,7 +147,7 @@ impl<'a> Sample<'a> {
         }
         word(out, SampleType::PERIOD, self.period);
         if has(SampleType::READ) {
-            self.counts.ok_or(Error::Cut("read values"))?.encode(out);
+            self.counts.ok_or(Error::Mismatch("sample_type"))?.encode(attr.read_format, out)?;
         }
         if has(SampleType::CALLCHAIN) {
             let callchain = self.callchain.unwrap_or_default();
@@ -162,7 +162,7 @@ impl<'a> Sample<'a> {
             self.branches.unwrap_or_default().encode(attr.branch_sample_type, out);
         }
         if has(SampleType::REGS_USER) {
-            Registers::encode(self.user_registers, out);
+            Registers::encode(self.user_registers, attr.sample_regs_user, out)?;
         }
         if has(SampleType::STACK_USER) {
             let stack = self.user_stack.filter(|stack| !stack.bytes.is_empty());
@@ -173,7 +173,7 @@ impl<'a> Sample<'a> {
         word(out, SampleType::DATA_SRC, self.data_source);
         word(out, SampleType::TRANSACTION, self.transaction);
         if has(SampleType::REGS_INTR) {
-            Registers::encode(self.interrupt_registers, out);
+            Registers::encode(self.interrupt_registers, attr.sample_regs_intr, out)?;
         }
         word(out, SampleType::PHYS_ADDR, self.phys_addr);
         word(out, SampleType::CGROUP, self.cgroup);
@@ -204,10 +204,14 @@ impl<'a> Registers<'a> {
         }
     }
 
-    fn encode(registers: Option<Self>, out: &mut Encoder<'_>) {
-        match registers {
+    fn encode(registers: Option<Self>, mask: u64, out: &mut Encoder<'_>) -> Result<(), Error> {
+        match registers.filter(|registers| registers.abi != RegisterAbi::NONE) {
+            Some(Self { values, .. }) if values.len() != mask.count_ones() as usize => {
+                return Err(Error::Mismatch("sample_regs"));
+            }
             Some(Self { abi, values }) => out.u64(abi.0).words(values.iter()),
             None => out.u64(RegisterAbi::NONE.0),
         };
+        Ok(())
     }
 }
