@@ -1,9 +1,9 @@
-//! The symbol tables that simpleperf and hiperf put in a recording, as the binaries stay on the phone.
+//! The symbol tables that simpleperf and hiperf embed, as the binaries stay on the phone.
 
 use hwtrace_abi::{Error, Reader};
 
-use crate::Feature;
-use crate::feature::{read_list, read_sized};
+use crate::feature::{check_length, read_sized};
+use crate::{Feature, limits};
 
 /// simpleperf's type for an ordinary ELF file.
 const ELF_FILE: u32 = 2;
@@ -43,36 +43,50 @@ pub(crate) fn read<'a>(
     mut r: Reader<'a>,
     tables: &mut Vec<EmbeddedSymbols<'a>>,
 ) -> Result<(), Error> {
-    if feature == Feature::HIPERF_FILES_SYMBOL {
-        return (0..r.u32("count")?).try_for_each(|_| hiperf_table(&mut r).map(|t| tables.push(t)));
-    }
-    while !r.rest().is_empty() {
-        let table = read_sized(&mut r)?;
-        tables.push(match feature {
-            Feature::SIMPLEPERF_FILE => simpleperf_table(table)?,
-            _ => simpleperf_message(table)?,
-        });
+    let mut left = (feature == Feature::HIPERF_FILES_SYMBOL).then(|| r.u32("count")).transpose()?;
+    let mut room = limits::SYMBOLS;
+    while left.map_or(!r.rest().is_empty(), |left| left > 0) {
+        let table = match feature {
+            Feature::SIMPLEPERF_FILE => simpleperf_table(read_sized(&mut r)?, room)?,
+            Feature::SIMPLEPERF_FILE2 => simpleperf_message(read_sized(&mut r)?, room)?,
+            _ => hiperf_table(&mut r, room)?,
+        };
+        check_length(tables.len() + 1)?;
+        (left, room) = (left.map(|left| left - 1), room - table.symbols.len());
+        tables.push(table);
     }
     Ok(())
 }
 
-fn hiperf_table<'a>(r: &mut Reader<'a>) -> Result<EmbeddedSymbols<'a>, Error> {
+fn check_room(count: usize, room: usize) -> Result<(), Error> {
+    (count <= room).then_some(()).ok_or(Error::Invalid { field: "symbols", value: count as u64 })
+}
+
+fn symbols<'a>(
+    r: &mut Reader<'a>,
+    room: usize,
+    name: impl Fn(&mut Reader<'a>) -> Result<&'a [u8], Error>,
+) -> Result<Vec<EmbeddedSymbol<'a>>, Error> {
+    let count = r.u32("symbols")?;
+    check_room(count as usize, room)?;
+    let mut symbol = || {
+        let (address, size) = (r.u64("address")?, r.u32("size")?.into());
+        Ok(EmbeddedSymbol { address, size, name: name(r)? })
+    };
+    (0..count).map(|_| symbol()).collect()
+}
+
+fn hiperf_table<'a>(r: &mut Reader<'a>, room: usize) -> Result<EmbeddedSymbols<'a>, Error> {
     let (path, _kind) = (read_sized(r)?.string(), r.u32("type")?);
     let (code_address, code_offset) = (r.u64("address")?, Some(r.u64("offset")?));
     let _build_id = read_sized(r)?;
-    let symbols = read_list(r, |r| {
-        let (address, size) = (r.u64("address")?, r.u32("size")?.into());
-        Ok(EmbeddedSymbol { address, size, name: read_sized(r)?.string() })
-    })?;
+    let symbols = symbols(r, room, |r| Ok(read_sized(r)?.string()))?;
     Ok(EmbeddedSymbols { path, code_address, code_offset, symbols })
 }
 
-fn simpleperf_table(mut r: Reader<'_>) -> Result<EmbeddedSymbols<'_>, Error> {
+fn simpleperf_table(mut r: Reader<'_>, room: usize) -> Result<EmbeddedSymbols<'_>, Error> {
     let (path, kind, code_address) = (terminated(&mut r)?, r.u32("type")?, r.u64("address")?);
-    let symbols = read_list(&mut r, |r| {
-        let (address, size) = (r.u64("address")?, r.u32("size")?.into());
-        Ok(EmbeddedSymbol { address, size, name: terminated(r)? })
-    })?;
+    let symbols = symbols(&mut r, room, terminated)?;
     let code_offset = r.u64("offset").ok().filter(|&offset| kind == ELF_FILE && offset != u64::MAX);
     Ok(EmbeddedSymbols { path, code_address, code_offset, symbols })
 }
@@ -84,28 +98,29 @@ fn terminated<'a>(r: &mut Reader<'a>) -> Result<&'a [u8], Error> {
 }
 
 /// The same table as a protocol buffer.
-fn simpleperf_message(message: Reader<'_>) -> Result<EmbeddedSymbols<'_>, Error> {
+fn simpleperf_message(mut message: Reader<'_>, room: usize) -> Result<EmbeddedSymbols<'_>, Error> {
     let mut table = EmbeddedSymbols::default();
-    for (number, value) in fields(message)? {
-        match (number, value) {
+    while let Some(next) = field(&mut message)? {
+        match next {
             (1, Value::Bytes(path)) => table.path = path.rest(),
             (3, Value::Number(address)) => table.code_address = address,
-            (4, Value::Bytes(message)) => {
+            (4, Value::Bytes(mut message)) => {
                 let mut symbol = EmbeddedSymbol::default();
-                for field in fields(message)? {
-                    match field {
+                while let Some(next) = field(&mut message)? {
+                    match next {
                         (1, Value::Number(address)) => symbol.address = address,
                         (2, Value::Number(size)) => symbol.size = size,
                         (3, Value::Bytes(name)) => symbol.name = name.rest(),
                         _ => {}
                     }
                 }
+                check_room(table.symbols.len() + 1, room)?;
                 table.symbols.push(symbol);
             }
-            (6, Value::Bytes(elf)) => {
+            (6, Value::Bytes(mut elf)) => {
                 // A protocol buffer leaves out a number that is 0.
-                table.code_offset = match fields(elf)?.first() {
-                    Some(&(1, Value::Number(offset))) => Some(offset).filter(|&o| o != u64::MAX),
+                table.code_offset = match field(&mut elf)? {
+                    Some((1, Value::Number(offset))) => Some(offset).filter(|&o| o != u64::MAX),
                     _ => Some(0),
                 };
             }
@@ -121,18 +136,18 @@ enum Value<'a> {
     Bytes(Reader<'a>),
 }
 
-fn fields(mut r: Reader<'_>) -> Result<Vec<(u64, Value<'_>)>, Error> {
-    let mut fields = Vec::new();
-    while !r.rest().is_empty() {
-        let (key, number) = (varint(&mut r)?, varint(&mut r)?);
-        let value = match key & 7 {
-            0 => Value::Number(number),
-            2 => Value::Bytes(Reader::new(r.bytes(number, "message")?, r.endian())),
-            value => return Err(Error::Invalid { field: "wire type", value }),
-        };
-        fields.push((key >> 3, value));
+/// The number and value of a message's next field.
+fn field<'a>(r: &mut Reader<'a>) -> Result<Option<(u64, Value<'a>)>, Error> {
+    if r.rest().is_empty() {
+        return Ok(None);
     }
-    Ok(fields)
+    let (key, number) = (varint(r)?, varint(r)?);
+    let value = match key & 7 {
+        0 => Value::Number(number),
+        2 => Value::Bytes(Reader::new(r.bytes(number, "message")?, r.endian())),
+        value => return Err(Error::Invalid { field: "wire type", value }),
+    };
+    Ok(Some((key >> 3, value)))
 }
 
 fn varint(r: &mut Reader<'_>) -> Result<u64, Error> {

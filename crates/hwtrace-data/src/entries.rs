@@ -53,6 +53,30 @@ pub(crate) struct Part<'data> {
     pub(crate) extents: Vec<Range<usize>>,
 }
 
+impl Part<'_> {
+    /// The records of each extent.
+    pub(crate) fn records(
+        &self,
+        endian: Endian,
+    ) -> impl Iterator<Item = impl Iterator<Item = RawRecord<'_>> + Clone> {
+        self.extents.iter().map(move |extent| {
+            let mut rest = &self.bytes[extent.clone()];
+            std::iter::from_fn(move || {
+                let raw = RawRecord::parse(rest, endian).ok()?;
+                rest = &rest[raw.size() + payload(&raw, rest).len()..];
+                Some(raw)
+            })
+        })
+    }
+}
+
+/// As much of a record's payload as there is in `bytes`, which start with the record.
+#[inline]
+fn payload<'a>(raw: &RawRecord<'_>, bytes: &'a [u8]) -> &'a [u8] {
+    let rest = &bytes[raw.size()..];
+    &rest[..payload_length(raw).min(rest.len() as u64) as usize]
+}
+
 /// A record, and where it was found.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry<'a> {
@@ -82,8 +106,7 @@ impl<'a> Entry<'a> {
     /// The entry at the start of `bytes`, whose record is `raw`.
     #[inline]
     pub(crate) fn new(position: Position, raw: RawRecord<'a>, bytes: &'a [u8]) -> Self {
-        let rest = &bytes[raw.size()..];
-        Self { position, raw, payload: &rest[..payload_length(&raw).min(rest.len())] }
+        Self { position, raw, payload: payload(&raw, bytes) }
     }
 
     #[inline]
@@ -94,8 +117,9 @@ impl<'a> Entry<'a> {
 
 /// The sound records of a recording.
 ///
-/// Each file's plain records come in file order, followed by its compressed ones. That is not time
-/// order: the kernel has a ring for each CPU, and the tool empties them in turn.
+/// Each file's plain records come in file order, followed by its compressed ones, and then those
+/// that simpleperf split. That is not time order: the kernel has a ring for each CPU, and the tool
+/// empties them in turn.
 #[derive(Clone, Debug)]
 pub struct Entries<'a> {
     parts: &'a [Part<'a>],

@@ -150,7 +150,10 @@ impl EventTable {
 
     #[inline]
     pub(crate) fn index_of(&self, record: &RawRecord<'_>) -> Option<usize> {
-        let [first, _, ..] = &self.events[..] else { return Some(0) };
+        let (first, others) = self.events.split_first()?;
+        if others.is_empty() {
+            return Some(0);
+        }
         match record.event_id(&first.attr)? {
             // The tool makes up records in the first event's layout.
             EventId(0) => Some(0),

@@ -2,7 +2,7 @@
 
 use hwtrace_abi::{Attr, Encoder, Error, EventId, Reader};
 
-use crate::Event;
+use crate::{Event, Metadata, limits};
 
 hwtrace_abi::constants! {
     /// The number of an optional section: perf's `HEADER_*`, then simpleperf's, then hiperf's.
@@ -67,17 +67,28 @@ pub(crate) fn write_string(string: &str, out: &mut Encoder<'_>) {
     out.u32(length as u32).padded(string.as_bytes(), length);
 }
 
-/// Reads items that follow their count. Memory grows with the items found, not with the count.
+/// Refuses a list that is longer than any real one.
+pub(crate) fn check_length(length: usize) -> Result<(), Error> {
+    match length {
+        ..=limits::LIST_ITEMS => Ok(()),
+        _ => Err(Error::Invalid { field: "count", value: length as u64 }),
+    }
+}
+
+/// Reads items that follow their count.
 pub(crate) fn read_list<'a, T>(
     r: &mut Reader<'a>,
     mut item: impl FnMut(&mut Reader<'a>) -> Result<T, Error>,
 ) -> Result<Vec<T>, Error> {
-    (0..r.u32("count")?).map(|_| item(r)).collect()
+    let count = r.u32("count")?;
+    check_length(count as usize)?;
+    (0..count).map(|_| item(r)).collect()
 }
 
 /// Reads the EVENT_DESC section, for each event's first id and its name.
 pub(crate) fn read_event_names(mut r: Reader<'_>) -> Result<Vec<(Option<EventId>, String)>, Error> {
     let (count, attr_size) = (r.u32("count")?, r.u32("attr size")?);
+    check_length(count as usize)?;
     let mut event = || {
         r.bytes(attr_size.into(), "attr")?;
         let (ids, name) = (r.u32("id count")?, read_string(&mut r)?);
@@ -86,11 +97,7 @@ pub(crate) fn read_event_names(mut r: Reader<'_>) -> Result<Vec<(Option<EventId>
     (0..count).map(|_| event()).collect()
 }
 
-pub(crate) fn write_event_names(
-    events: &[Event],
-    metadata: &crate::Metadata,
-    out: &mut Encoder<'_>,
-) {
+pub(crate) fn write_event_names(events: &[Event], metadata: &Metadata, out: &mut Encoder<'_>) {
     let size = attr_size(events);
     out.u32(events.len() as u32).u32(size as u32);
     for event in events {

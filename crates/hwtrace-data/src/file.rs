@@ -6,7 +6,8 @@ use hwtrace_abi::{Attr, Endian, EventId, RawRecord, Reader, Record};
 use hwtrace_time::Conversion;
 
 use crate::entries::{Part, Source};
-use crate::load::{Index, Span, load};
+use crate::index::{Index, Span};
+use crate::load::load;
 use crate::storage::Bytes;
 use crate::{
     AuxChunk, AuxInfo, Descriptor, EmbeddedSymbols, Entries, Error, ErrorKind, Event, Feature,
@@ -115,9 +116,9 @@ impl<'data> PerfData<'data> {
         self.endian
     }
 
-    /// What could not be read.
+    /// What could not be read. At most 100 warnings of each kind are kept.
     pub fn warnings(&self) -> &[Warning] {
-        &self.index.warnings
+        self.index.warnings.as_slice()
     }
 
     /// The machine and the run.

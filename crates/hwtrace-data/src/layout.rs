@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use hwtrace_abi::{Attr, Endian, Error, EventId, Reader};
+use hwtrace_abi::{Attr, Endian, Error, EventId, Reader, Words};
 
-use crate::{ErrorKind, Event, Feature, Warning};
+use crate::warning::Warnings;
+use crate::{ErrorKind, Event, Feature, Warning, limits};
 
 pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 pub(crate) const PIPE_HEADER_SIZE: usize = 16;
@@ -69,7 +70,7 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub(crate) fn parse(file: &[u8], warnings: &mut Vec<Warning>) -> Result<Self, ErrorKind> {
+    pub(crate) fn parse(file: &[u8], warnings: &mut Warnings) -> Result<Self, ErrorKind> {
         let endian = byte_order(file)?;
         let header = FileHeader::parse(Reader::new(file, endian));
         let Some(header) = header.map_err(|cause| ErrorKind::Header { offset: 0, cause })? else {
@@ -106,7 +107,7 @@ impl Layout {
                 ..layout
             });
         }
-        warnings.append(&mut faults);
+        faults.into_iter().for_each(|fault| warnings.push(fault));
         Ok(Self { records, ..layout })
     }
 }
@@ -145,15 +146,18 @@ impl FileHeader {
         &self,
         file: &[u8],
         endian: Endian,
-        warnings: &mut Vec<Warning>,
+        warnings: &mut Warnings,
     ) -> Result<Vec<Event>, Error> {
         let entry_size = usize::try_from(self.attr_entry_size)
             .ok()
             .filter(|size| (Attr::MIN_SIZE + SECTION_SIZE..=file.len()).contains(size))
             .ok_or(Error::Invalid { field: "attr size", value: self.attr_entry_size })?;
         let entries = file[self.attrs.require(file, "attrs")?].chunks_exact(entry_size);
+        if entries.len() > limits::EVENTS {
+            return Err(Error::Invalid { field: "attrs size", value: self.attrs.size });
+        }
         // Lists of ids cannot overlap, so together they fit in the file.
-        let mut room = file.len();
+        let mut room = file.len().min(8 * limits::IDS);
         let mut events = Vec::new();
         for entry in entries {
             let (attr, ids) = entry.split_at(entry_size - SECTION_SIZE);
@@ -162,8 +166,7 @@ impl FileHeader {
             match ids.filter(|ids| ids.len() <= room) {
                 Some(ids) => {
                     room -= ids.len();
-                    event.ids =
-                        hwtrace_abi::Words::new(&file[ids], endian).iter().map(EventId).collect();
+                    event.ids = Words::new(&file[ids], endian).iter().map(EventId).collect();
                 }
                 None => warnings.push(Warning::BadIds(events.len())),
             }
@@ -180,9 +183,12 @@ fn features_in(map: &[u8], endian: Endian) -> Vec<Feature> {
         let is_set = |bit: &usize| map[(bit / 8) ^ flip] >> (bit % 8) & 1 != 0;
         (0..map.len() * 8).filter(is_set).map(|bit| Feature(bit as u64)).collect()
     };
-    let (wide, narrow) = (with_words_of(8), with_words_of(4));
-    let has_hostname = |features: &[Feature]| features.contains(&Feature::HOSTNAME);
-    if has_hostname(&narrow) && !has_hostname(&wide) { narrow } else { wide }
+    // The wrong width moves each number by 32, and so most of them to where no feature is.
+    let likelihood = |features: &Vec<Feature>| {
+        let known = || features.iter().filter(|feature| feature.name().is_some());
+        (known().count(), known().filter(|feature| feature.0 < 32).count())
+    };
+    std::cmp::max_by_key(with_words_of(4), with_words_of(8), likelihood)
 }
 
 #[derive(Clone, Copy)]

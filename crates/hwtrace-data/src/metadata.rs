@@ -1,7 +1,7 @@
 use hwtrace_abi::{Encoder, Endian, Error, PmuType, RawRecord, Reader};
 use hwtrace_time::Time;
 
-use crate::feature::{read_list, read_string, write_string};
+use crate::feature::{check_length, read_list, read_string, write_string};
 use crate::{BuildIdEntry, Feature};
 
 /// What a recording's optional sections say about the machine and the run.
@@ -145,6 +145,7 @@ impl Metadata {
             Feature::BUILD_ID => {
                 while !r.rest().is_empty() {
                     let record = RawRecord::parse(r.rest(), r.endian())?;
+                    check_length(self.build_ids.len() + 1)?;
                     self.build_ids.push(BuildIdEntry::parse(&record)?);
                     r.bytes(record.size() as u64, "build id")?;
                 }
@@ -153,6 +154,7 @@ impl Metadata {
                 let mut strings = r.rest().split(|&byte| byte == 0).map(String::from_utf8_lossy);
                 while let Some((key, value)) = strings.next().zip(strings.next()) {
                     if !key.is_empty() {
+                        check_length(self.properties.len() + 1)?;
                         self.properties.push((key.into_owned(), value.into_owned()));
                     }
                 }

@@ -55,7 +55,8 @@ impl SpeInfo {
     pub fn parse(words: &[u64]) -> Result<Self, Error> {
         // The length tells the layouts apart. The first word does not: it may be any PMU's type.
         match *words {
-            [pmu, _] => Ok(Self::new(PmuType(pmu as u32))),
+            // A kernel that offers no conversion leaves the five clock words 0.
+            [pmu, _] | [pmu, _, 0, 0, 0, 0, 0] => Ok(Self::new(PmuType(pmu as u32))),
             [pmu, _, shift, mult, zero, cycles, mask] => {
                 let conversion = Conversion::new(shift, mult, zero).and_then(|plain| match mask {
                     0 => Ok(plain),

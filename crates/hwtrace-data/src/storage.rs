@@ -4,7 +4,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::ops::Deref;
 
 use memmap2::Mmap;
@@ -27,16 +27,18 @@ impl Bytes<'_> {
 
     /// Copies a stream to an unlinked temporary file, and maps that.
     pub(crate) fn spool(mut input: impl Read) -> Result<Self, Error> {
-        let mut file = tempfile::tempfile().map_err(ErrorKind::Spool)?;
+        // Packed records come in pieces that may be tiny.
+        let mut file = BufWriter::new(tempfile::tempfile().map_err(ErrorKind::Spool)?);
         let mut buffer = vec![0; 1 << 18];
         loop {
             match input.read(&mut buffer) {
-                Ok(0) => return Ok(Self::map(&file).map_err(ErrorKind::Spool)?),
+                Ok(0) => break,
                 Ok(length) => file.write_all(&buffer[..length]).map_err(ErrorKind::Spool)?,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error.into()),
             }
         }
+        Ok(file.flush().and_then(|()| Self::map(file.get_ref())).map_err(ErrorKind::Spool)?)
     }
 }
 

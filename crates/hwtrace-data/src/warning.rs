@@ -1,7 +1,11 @@
+use std::mem::{Discriminant, discriminant};
+
 use hwtrace_abi::RecordType;
 use hwtrace_time::InvalidConversion;
 
-use crate::{Feature, Position};
+use rustc_hash::FxHashMap;
+
+use crate::{Feature, Position, limits};
 
 /// A part of a recording that could not be read, while the rest could.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -45,7 +49,8 @@ pub enum Warning {
     /// An optional section is malformed.
     #[error("ignored the {0} section: {1}")]
     BadFeature(Feature, hwtrace_abi::Error),
-    /// The list of an event's ids lies outside the file. The number is the event's index.
+    /// The list of an event's ids lies outside the file, or is too long. The number is the event's
+    /// index.
     #[error("the ids of event {0} are damaged, so its samples may not name it")]
     BadIds(usize),
     /// The parameters that turn counter values into times are impossible.
@@ -60,6 +65,17 @@ pub enum Warning {
         /// The decoder's complaint, or the limit that was passed.
         cause: String,
     },
+    /// Packed records hold more of the tool's own records than any recorder puts there.
+    #[error("ignored the tool's records from {0} on, as there are too many")]
+    TooManyToolRecords(Position),
+    /// The main file of `perf record --threads` was opened without the files beside it.
+    #[error(
+        "its samples are in the `data.N` files of `perf record --threads`; give their directory"
+    )]
+    NoThreadFiles,
+    /// There were too many warnings of some kind to keep them all.
+    #[error("there are more such warnings than are listed")]
+    More,
 }
 
 impl Warning {
@@ -68,10 +84,35 @@ impl Warning {
         match *self {
             Self::Unfinished(position)
             | Self::Cut(position)
+            | Self::TooManyToolRecords(position)
             | Self::Damaged { position, .. }
             | Self::Decompression { position, .. }
             | Self::BadRecord { kind: RecordType::AUXTRACE, position, .. } => Some(position),
             _ => None,
         }
+    }
+}
+
+/// A bounded list. Each kind has its own limit, so that a flood of one cannot hide another.
+#[derive(Debug, Default)]
+pub(crate) struct Warnings {
+    list: Vec<Warning>,
+    counts: FxHashMap<Discriminant<Warning>, usize>,
+    has_overflowed: bool,
+}
+
+impl Warnings {
+    pub(crate) fn push(&mut self, warning: Warning) {
+        let count = self.counts.entry(discriminant(&warning)).or_default();
+        if *count < limits::WARNINGS {
+            *count += 1;
+            self.list.push(warning);
+        } else if !std::mem::replace(&mut self.has_overflowed, true) {
+            self.list.push(Warning::More);
+        }
+    }
+
+    pub(crate) fn as_slice(&self) -> &[Warning] {
+        &self.list
     }
 }

@@ -9,6 +9,10 @@ use crate::{AuxChunk, AuxInfo, Descriptor, Event, Feature, Metadata, time_conv};
 
 /// The most entries that fit in one ID_INDEX record.
 const DESCRIPTORS_PER_RECORD: usize = 2047;
+/// The longest section that fits in one FEATURE record.
+const MAX_PIPE_SECTION: usize = 0xfff8 - 16;
+/// `perf report` gives up on a pipe that has a feature it does not know. This is 6.12's last.
+const LAST_PIPE_FEATURE: Feature = Feature::PMU_CAPS;
 const AUXTRACE_SIZE: u64 = 48;
 /// Older perfs look for an ATTR record's ids after an attr of their own size. This is perf 6.1's.
 const PIPE_ATTR_SIZE: usize = 128;
@@ -101,7 +105,8 @@ struct FileState<W> {
 impl<W: Write + Seek> Writer<W> {
     /// Starts the file form, at the start of `out`.
     pub fn file(mut out: W, header: Header) -> io::Result<Self> {
-        let head = header.file_head(0, [].into_iter());
+        // A feature with no table marks the file as unfinished, even while it has no records.
+        let head = header.file_head(0, [Feature::EVENT_DESC].into_iter());
         out.write_all(&head)?;
         let written = head.len() as u64;
         let file = FileState { seek: W::seek, data_offset: written, chunk_offsets: Vec::new() };
@@ -111,6 +116,10 @@ impl<W: Write + Seek> Writer<W> {
 
 impl<W: Write> Writer<W> {
     /// Starts the pipe form, which never seeks and has its metadata at the start.
+    ///
+    /// A section that is too long for a record, such as a command line of 1000 words, is left out.
+    /// So are the cache line size, the ELF machine and the properties, which older perfs refuse
+    /// here.
     pub fn pipe(out: W, header: Header) -> io::Result<Self> {
         let mut writer = Self { out, header: header.clone(), written: 0, file: None };
         writer.records(&header.encode(|out| _ = out.words([MAGIC, PIPE_HEADER_SIZE as u64])))?;
@@ -120,7 +129,10 @@ impl<W: Write> Writer<W> {
                 out.words(event.ids.iter().map(|id| id.0));
             })?;
         }
-        for (feature, bytes) in header.sections() {
+        let fits = |(feature, bytes): &(Feature, Vec<u8>)| {
+            *feature <= LAST_PIPE_FEATURE && bytes.len() <= MAX_PIPE_SECTION
+        };
+        for (feature, bytes) in header.sections().into_iter().filter(fits) {
             writer.tool_record(RecordType::FEATURE, |out| {
                 out.u64(feature.0).padded(&bytes, bytes.len().next_multiple_of(8));
             })?;
@@ -213,6 +225,7 @@ impl<W: Write> Writer<W> {
             sections.iter().try_for_each(|(_, bytes)| self.records(bytes))?;
             seek(&mut self.out, SeekFrom::Start(0))?;
             self.out.write_all(&head)?;
+            seek(&mut self.out, SeekFrom::Start(self.written))?;
         }
         self.out.flush()?;
         Ok(self.out)

@@ -1,79 +1,60 @@
 //! The one zstd stream that a file's compressed records form. perf flushes it, but never ends it.
 
-use std::collections::VecDeque;
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
-/// The output may be this much, plus [`MAX_RATIO`] times the input.
-const FREE_OUTPUT: u64 = 256 << 20;
-const MAX_RATIO: u64 = 2048;
+use crate::limits;
+
 /// An empty last block, with room for a checksum. It makes the decoder give up its window.
 const END_OF_FRAME: [u8; 7] = [1, 0, 0, 0, 0, 0, 0];
 
 /// Reads as the decompressed bytes. Damage ends them early, and is kept in `fault`.
-pub(crate) struct Decompressor<'a> {
-    input: Pieces<'a>,
+pub(crate) struct Decompressor<'a, R> {
+    input: R,
     decoder: FrameDecoder,
-    room: u64,
+    /// How many more bytes it may give.
+    room: &'a mut u64,
     pub(crate) fault: Option<String>,
 }
 
-impl<'a> Decompressor<'a> {
-    pub(crate) fn new(pieces: Vec<&'a [u8]>) -> Self {
-        let size: u64 = pieces.iter().map(|piece| piece.len() as u64).sum();
-        Self {
-            input: Pieces(pieces.into_iter().filter(|piece| !piece.is_empty()).collect()),
-            decoder: FrameDecoder::new(),
-            room: FREE_OUTPUT + size.saturating_mul(MAX_RATIO),
-            fault: None,
-        }
+impl<'a, R: BufRead> Decompressor<'a, R> {
+    pub(crate) fn new(input: R, room: &'a mut u64) -> Self {
+        Self { input, decoder: FrameDecoder::new(), room, fault: None }
     }
 
     /// Decodes one more step. Returns whether there was one.
-    fn advance(&mut self) -> bool {
+    fn advance(&mut self) -> io::Result<bool> {
         const ONE_BLOCK: BlockDecodingStrategy = BlockDecodingStrategy::UptoBlocks(1);
-        let has_input = !self.input.0.is_empty() && self.fault.is_none();
+        let has_input = self.fault.is_none() && !self.input.fill_buf()?.is_empty();
         let step = match (has_input, self.decoder.is_finished()) {
-            (false, true) => return false,
+            (false, true) => return Ok(false),
             (false, false) => {
-                return self.decoder.decode_blocks(&END_OF_FRAME[..], ONE_BLOCK).is_ok();
+                return Ok(self.decoder.decode_blocks(&END_OF_FRAME[..], ONE_BLOCK).is_ok());
             }
             (true, true) => self.decoder.reset(&mut self.input),
             (true, false) => self.decoder.decode_blocks(&mut self.input, ONE_BLOCK).map(drop),
         };
-        self.fault = step.err().map(|error| match self.input.0.is_empty() {
-            true => "their last block is cut off or damaged".to_owned(),
-            false => format!("zstd: {error}").replace('\n', " "),
-        });
-        true
+        if let Err(error) = step {
+            self.fault = Some(match self.input.fill_buf()? {
+                [] => "their last block is cut off or damaged".to_owned(),
+                _ => format!("zstd: {error}").replace('\n', " "),
+            });
+        }
+        Ok(true)
     }
 }
 
-impl Read for Decompressor<'_> {
+impl<R: BufRead> Read for Decompressor<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.decoder.can_collect() == 0 && self.advance() {}
+        while self.decoder.can_collect() == 0 && self.advance()? {}
         let length = self.decoder.read(buffer)?;
         let Some(room) = self.room.checked_sub(length as u64) else {
-            self.fault =
-                Some(format!("they pass the limit of {MAX_RATIO} times their packed size"));
+            let ratio = limits::RATIO;
+            self.fault = Some(format!("they pass the limit of {ratio} times their packed size"));
             return Ok(0);
         };
-        self.room = room;
-        Ok(length)
-    }
-}
-
-/// Slices, none of them empty, that read as one stream.
-struct Pieces<'a>(VecDeque<&'a [u8]>);
-
-impl Read for Pieces<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some(piece) = self.0.front_mut() else { return Ok(0) };
-        let length = piece.read(buffer)?;
-        if piece.is_empty() {
-            self.0.pop_front();
-        }
+        *self.room = room;
         Ok(length)
     }
 }
