@@ -29,9 +29,7 @@ fn run(command: &Command) -> Result<ExitCode, Box<dyn Error>> {
     let shared = command.shared();
     let recording = open(shared)?;
     let filter = shared.filters.filter();
-    for (kind, name) in filter.unmatched(&recording) {
-        say(format_args!("warning: the recording has no {kind} named `{name}`"));
-    }
+    filter.unmatched(&recording).iter().for_each(|name| say(format_args!("warning: {name}")));
     let query = shared.threads.into_iter().fold(recording.query().filter(filter), Query::threads);
 
     let gaps = match write(command, &query) {

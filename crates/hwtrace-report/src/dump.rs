@@ -2,7 +2,7 @@ use std::io::{self, Write};
 
 use hwtrace::data::{AuxChunk, AuxKind};
 use hwtrace::spe::{Midr, Packets, Span};
-use hwtrace::{GapReason, Recording, TraceBuffer};
+use hwtrace::{Recording, TraceBuffer};
 
 use crate::buffer::Buffer;
 use crate::{Format, GapTally};
@@ -13,8 +13,8 @@ const FLUSH_AT: usize = 64 << 10;
 
 /// Writes every packet of the buffers that `wanted` picks, chunk by chunk in file order.
 ///
-/// As text, each packet's line is as `perf report -D` prints it. The tally has the side band's gaps,
-/// and one for each run of bytes that are no packet.
+/// As text, each packet's line is as `perf report -D` prints it. The tally has the gaps that
+/// decoding those buffers meets.
 pub fn dump(
     recording: &Recording<'_>,
     wanted: impl Fn(&TraceBuffer) -> bool,
@@ -28,7 +28,7 @@ pub fn dump(
         .collect();
     chunks.sort_by_key(|(chunk, _)| chunk.position());
 
-    let (mut text, mut gaps) = (Buffer::default(), recording.known_gaps().collect::<GapTally>());
+    let mut text = Buffer::default();
     if format == Format::Csv {
         text.str("buffer,chunk_offset,offset,bytes,packet\n");
     }
@@ -37,11 +37,7 @@ pub fn dump(
         if format == Format::Text {
             heading(chunk, trace.len(), &mut text);
         }
-        let mut was_sound = true;
         for span in Packets::new(trace) {
-            if std::mem::replace(&mut was_sound, span.packet().is_some()) && !was_sound {
-                gaps.add(GapReason::BadPacket, 1);
-            }
             packet(chunk, &span, midr, format, &mut text);
             if text.len() >= FLUSH_AT {
                 out.write_all(&text)?;
@@ -50,7 +46,17 @@ pub fn dump(
         }
     }
     out.write_all(&text)?;
-    out.flush().map(|()| gaps)
+    out.flush()?;
+
+    // A packet that spans two chunks looks bad in each, so the lines cannot be counted instead.
+    let left_out: Vec<_> = recording
+        .buffers()
+        .iter()
+        .filter(|buffer| !wanted(buffer))
+        .filter_map(TraceBuffer::cpu)
+        .collect();
+    let gaps = recording.rows().filter_map(|row| row.as_gap().copied());
+    Ok(gaps.filter(|gap| gap.cpu().is_none_or(|cpu| !left_out.contains(&cpu))).collect())
 }
 
 fn heading(chunk: &AuxChunk, size: usize, out: &mut Buffer) {

@@ -90,7 +90,9 @@ pub struct Table {
 }
 
 impl Table {
-    pub(crate) fn new(keys: &[&'static str], rows: Vec<Vec<Cell>>) -> Self {
+    /// A table of your own. Keys are written as they are, and short rows end in unknown cells.
+    pub fn new(keys: &[&'static str], mut rows: Vec<Vec<Cell>>) -> Self {
+        rows.iter_mut().for_each(|row| row.resize(keys.len(), Cell::Unknown));
         let text = keys.iter().copied().map(TextColumn::Key).collect();
         Self { keys: keys.to_vec(), rows, text, left_out: 0 }
     }

@@ -104,6 +104,10 @@ impl Decoder {
         if !self.assembler.is_idle() || self.carry_len != 0 {
             return None;
         }
+        // Padding before a record depends on the one before, and would multiply the layouts.
+        while input.len() >= WINDOW_LEN && input[0] == 0 {
+            self.consume(input, leading_zeros(input));
+        }
         let (record, len) = self.layouts.read(input.first_chunk()?)?;
         self.consume(input, len);
         Some(record)

@@ -93,8 +93,8 @@ impl Filter {
         Self { time: Some((times.start_bound().cloned(), times.end_bound().cloned())), ..self }
     }
 
-    /// The names in the filter that nothing in a recording has, each with what it was to name.
-    pub fn unmatched<'f>(&'f self, recording: &Recording<'_>) -> Vec<(&'static str, &'f str)> {
+    /// The names in the filter that nothing in a recording has, which are likely to be mistyped.
+    pub fn unmatched<'f>(&'f self, recording: &Recording<'_>) -> Vec<Unmatched<'f>> {
         let timeline = recording.timeline();
         let comms =
             self.comms.iter().filter(|wanted| !timeline.names().any(|name| name == *wanted));
@@ -106,12 +106,27 @@ impl Filter {
             Events::named(wanted).is_none()
                 && !recording.event_names().iter().any(|name| is_event(name, wanted))
         });
-        let comms = comms.map(|name| ("thread", name.as_str()));
+        let comms = comms.map(|name| Unmatched::Comm(name));
         comms
-            .chain(dsos.map(|name| ("binary", name.as_str())))
-            .chain(events.map(|name| ("event", name.as_str())))
+            .chain(dsos.map(|name| Unmatched::Dso(name)))
+            .chain(events.map(|name| Unmatched::Event(name)))
             .collect()
     }
+}
+
+/// A name in a [`Filter`] that nothing in a recording has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unmatched<'f> {
+    /// A thread's.
+    #[error("the recording has no thread named `{0}`")]
+    Comm(&'f str),
+    /// A binary's.
+    #[error("the recording has no binary named `{0}`")]
+    Dso(&'f str),
+    /// An event's.
+    #[error("the recording has no event named `{0}`")]
+    Event(&'f str),
 }
 
 fn is_dso(path: &str, wanted: &str) -> bool {

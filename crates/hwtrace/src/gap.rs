@@ -89,7 +89,7 @@ reasons! {
     Overwritten = "overwritten", "trace between two snapshots was overwritten";
     MissingTrace = "missing-trace", "trace that the hardware wrote is not in the file";
     BadPacket = "bad-packet", "a trace record holds bytes that are no packet";
-    CutRecord = "cut-record", "a trace record lacks its end";
+    CutRecord = "cut-record", "a trace record lacks its start or its end";
     LostRecords = "lost-records", "the kernel dropped records as its ring was full";
     LostSamples = "lost-samples", "the PMU or its driver dropped samples";
     BadRecord = "bad-record", "a record in the file is damaged";

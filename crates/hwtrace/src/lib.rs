@@ -47,7 +47,7 @@ pub use hwtrace_symbols::{self as symbols, Finder, Symbol};
 pub use hwtrace_time::{Conversion, Counter, Time};
 
 pub use binaries::Location;
-pub use filter::Filter;
+pub use filter::{Filter, Unmatched};
 pub use gap::{Gap, GapReason};
 pub use merge::Rows;
 pub use query::Query;
@@ -57,4 +57,4 @@ pub use timeline::{
     Address, FileId, FileKind, MappedFile, Mapping, Thread, Timeline, TimelineBuilder,
 };
 pub use trace::TraceBuffer;
-pub use warning::Warning;
+pub use warning::{Timeless, Warning};

@@ -10,8 +10,8 @@ use crate::binaries::Binaries;
 use crate::side_band::{Axis, SideBand};
 use crate::trace::{self, TS_ENABLE};
 use crate::{
-    Address, Error, Gap, Location, MappedFile, Query, Row, Rows, SampleRow, Thread, Timeline,
-    TraceBuffer, Warning,
+    Address, Error, Gap, Location, MappedFile, Query, Row, Rows, SampleRow, Thread, Timeless,
+    Timeline, TraceBuffer, Warning,
 };
 
 /// The most processes for which remapping is looked into, which is enough to put a user on guard.
@@ -215,21 +215,18 @@ impl<'data> Recording<'data> {
         self.data.events().iter().any(|event| event.attr.flags.contains(AttrFlags::USE_CLOCKID))
     }
 
-    fn why_timeless(&self) -> Option<&'static str> {
+    fn why_timeless(&self) -> Option<Timeless> {
         let spe_config = self.spe_event.map(|index| self.data.events()[index].attr.config);
         if self.buffers.is_empty() || self.data.form() == Form::BareTrace {
             None
         } else if spe_config.is_some_and(|config| config & TS_ENABLE == 0) {
-            Some("it was recorded without ts_enable=1")
+            Some(Timeless::NoTimestamps)
         } else if self.side_band.axis != Axis::Time {
-            Some("the other records have no times (record with -T)")
+            Some(Timeless::UntimedSideBand)
         } else if self.has_own_clock() {
-            Some("the other records use another clock (record without -k)")
+            Some(Timeless::OtherClock)
         } else {
-            self.data
-                .conversion()
-                .is_none()
-                .then_some("the file does not relate the counter to time")
+            self.data.conversion().is_none().then_some(Timeless::NoConversion)
         }
     }
 }

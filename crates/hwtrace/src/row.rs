@@ -101,6 +101,24 @@ impl Row {
         }
     }
 
+    /// The SPE operation, if it is one.
+    #[inline]
+    pub fn as_spe(&self) -> Option<&SpeRow> {
+        if let Self::Spe(row) = self { Some(row) } else { None }
+    }
+
+    /// The sample, if it is one.
+    #[inline]
+    pub fn as_sample(&self) -> Option<&SampleRow> {
+        if let Self::Sample(row) = self { Some(row) } else { None }
+    }
+
+    /// The gap, if it is one.
+    #[inline]
+    pub fn as_gap(&self) -> Option<&Gap> {
+        if let Self::Gap(gap) = self { Some(gap) } else { None }
+    }
+
     #[inline]
     fn context(&self) -> Context {
         match self {

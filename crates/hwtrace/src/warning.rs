@@ -19,7 +19,7 @@ pub enum Warning {
         "the trace cannot be placed in time, as {0}; threads and mappings are taken as they were \
          at the end"
     )]
-    Timeless(&'static str),
+    Timeless(Timeless),
     /// In a recording with no times, one address held the code of two files in turn.
     #[error(
         "process {pid} had different code at {address:#x} at different times; its rows there all \
@@ -32,6 +32,24 @@ pub enum Warning {
         /// One such address.
         address: u64,
     },
+}
+
+/// Why trace cannot be placed in time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Timeless {
+    /// The trace has no timestamps.
+    #[error("it was recorded without ts_enable=1")]
+    NoTimestamps,
+    /// The side band has no times.
+    #[error("the other records have no times (record with -T)")]
+    UntimedSideBand,
+    /// The side band is on a clock that the counter does not lead to.
+    #[error("the other records use another clock (record without -k)")]
+    OtherClock,
+    /// The recording lacks the parameters that turn the counter into time.
+    #[error("the file does not relate the counter to time")]
+    NoConversion,
 }
 
 fn hardware_name(kind: Option<AuxKind>) -> &'static str {

@@ -39,3 +39,10 @@ pub(super) fn map_elf(path: &Path) -> Result<Elf, Cause> {
     let map = unsafe { Mmap::map(&file) }?;
     Elf::parse(Bytes::new(map))
 }
+
+impl crate::BuildId {
+    /// The build id of an ELF file, if that can be read and has one.
+    pub fn of_file(path: impl AsRef<Path>) -> Option<Self> {
+        map_elf(path.as_ref()).ok()?.build_id()
+    }
+}

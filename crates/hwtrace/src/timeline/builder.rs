@@ -43,7 +43,7 @@ impl TimelineBuilder {
             }
         };
         let change = match record.body {
-            Body::Switch if leaves => return,
+            Body::Switch if leaves => return switch(SwitchKind::Left, origin.pid, origin.tid),
             Body::Switch => return switch(SwitchKind::Arrived, origin.pid, origin.tid),
             Body::SwitchCpuWide(next) if leaves => {
                 switch(SwitchKind::Left, origin.pid, origin.tid);

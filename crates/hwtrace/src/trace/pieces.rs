@@ -49,7 +49,7 @@ impl Pieces {
         marks.sort_by_key(|mark| mark.end());
         let mut marks = &marks[..];
 
-        let mut stream_end = None;
+        let (mut stream_end, mut written) = (None, Written { marks: &buffer.marks, bytes: 0 });
         for (index, chunk) in buffer.chunks.iter().enumerate() {
             let bytes = data.trace(chunk);
             let length = unpadded_length(
@@ -66,7 +66,18 @@ impl Pieces {
                 End::Loss(Box::new(Gap { cpu: buffer.cpu, ..Gap::new(reason, file_offset) }))
             };
             match stream_end {
-                None => slice.starts_blind = is_snapshot && chunk.offset != 0,
+                None if is_snapshot => slice.starts_blind = true,
+                None if marks
+                    .iter()
+                    .any(|mark| mark.aux.size > 0 && mark.aux.offset < chunk.offset) =>
+                {
+                    pieces.slices.push(Slice {
+                        range: 0..0,
+                        end: gap(GapReason::MissingTrace),
+                        ..slice
+                    });
+                }
+                None => {}
                 Some(end) if is_snapshot || chunk.offset < end => {
                     if let Some(overlap) =
                         snapshot::overlap(data.trace(&buffer.chunks[index - 1]), bytes)
@@ -75,7 +86,9 @@ impl Pieces {
                             data.trace(&buffer.chunks[index - 1]).len() - overlap.padding;
                         pieces.shorten_last(previous);
                         slice.range.start = overlap.repeated.min(length);
-                    } else if chunk.offset != end {
+                    } else if chunk.offset != end
+                        || written.before(chunk) > end.saturating_add(length as u64)
+                    {
                         pieces.close(gap(GapReason::Overwritten));
                         slice.starts_blind = true;
                     }
@@ -133,6 +146,25 @@ impl Pieces {
             size = if is_full { 0 } else { size };
             is_full
         })
+    }
+}
+
+/// Counts what the hardware wrote, which shows a ring that was lapped though its offsets meet.
+struct Written<'a> {
+    marks: &'a [Mark],
+    bytes: u64,
+}
+
+impl Written<'_> {
+    /// The bytes of the marks that come before a chunk in the file. Ask for chunks in file order.
+    fn before(&mut self, chunk: &AuxChunk) -> u64 {
+        let limit = chunk.position().and_then(|position| position.file_offset());
+        while let [mark, rest @ ..] = self.marks
+            && mark.file_offset.is_some_and(|offset| Some(offset) < limit)
+        {
+            (self.marks, self.bytes) = (rest, self.bytes.saturating_add(mark.aux.size));
+        }
+        self.bytes
     }
 }
 

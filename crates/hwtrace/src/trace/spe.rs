@@ -55,6 +55,15 @@ impl Cores {
     }
 }
 
+/// Whether the next packet is known to start a record. If not, stray payload may pass for packets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Footing {
+    Sure,
+    AfterDamage,
+    /// At a wrapped ring's oldest bytes, where a part of a record is to be expected.
+    Blind,
+}
+
 /// The rows of some whole pieces of one buffer. Nothing carries over from one piece to the next.
 #[derive(Debug)]
 pub(crate) struct SpeRows<'r> {
@@ -67,8 +76,7 @@ pub(crate) struct SpeRows<'r> {
     slices: &'r [Slice],
     input: &'r [u8],
     decoder: Decoder,
-    /// Whether the next record may have lost its start to the ring's wrapping.
-    blind: bool,
+    footing: Footing,
     conversion: Option<Conversion>,
     axis: Axis,
     cursor: Cursor<'r>,
@@ -91,7 +99,7 @@ impl<'r> SpeRows<'r> {
             slices,
             input: &[],
             decoder: Decoder::new(),
-            blind: false,
+            footing: Footing::Sure,
             conversion: recording.conversion(),
             axis: recording.side_band.axis,
             cursor: Cursor::new(recording.timeline(), buffer.cpu),
@@ -132,23 +140,32 @@ impl<'r> SpeRows<'r> {
         mut decoded: Option<Result<Record, hwtrace_spe::Error>>,
     ) -> Option<Row> {
         loop {
-            let blind = decoded.is_some() && std::mem::take(&mut self.blind);
-            match decoded {
-                Some(Ok(record))
-                    if !blind || record.pc().is_some() && record.operation().is_some() =>
-                {
+            match (decoded, self.footing) {
+                (Some(Ok(record)), footing) if is_whole(&record, footing) => {
+                    self.footing = Footing::Sure;
                     return Some(self.attribute(record));
                 }
-                Some(Err(error)) if !blind => return Some(Row::Gap(self.gap(error))),
-                Some(_) => {}
-                None => {
+                (Some(Ok(_)), Footing::Sure) => {
+                    let last_byte = self.decoder.position() - 1;
+                    return Some(Row::Gap(self.gap(GapReason::CutRecord, last_byte)));
+                }
+                (Some(Ok(_)), _) | (Some(Err(_)), Footing::Blind) => {}
+                (Some(Err(error)), _) => {
+                    if error.kind() == ErrorKind::BadPacket {
+                        self.footing = Footing::AfterDamage;
+                    }
+                    return Some(Row::Gap(self.error_gap(error)));
+                }
+                (None, _) => {
                     if let Some(gap) = self.end_slice() {
                         return Some(Row::Gap(gap));
                     }
                     let slice = self.slices.get(self.begun.end)?;
                     self.begun.end += 1;
                     self.piece_length += slice.range.len() as u64;
-                    self.blind |= slice.starts_blind;
+                    if slice.starts_blind {
+                        self.footing = Footing::Blind;
+                    }
                     self.input =
                         &self.data.trace(&self.buffer.chunks[slice.chunk])[slice.range.clone()];
                 }
@@ -160,21 +177,29 @@ impl<'r> SpeRows<'r> {
     fn end_slice(&mut self) -> Option<Gap> {
         let end =
             &self.slices[self.begun.clone()].last().filter(|slice| slice.end != End::Open)?.end;
-        let cut = self.decoder.finish().filter(|_| !self.blind).map(|error| self.gap(error));
+        let cut = self
+            .decoder
+            .finish()
+            .filter(|_| self.footing != Footing::Blind)
+            .map(|error| self.error_gap(error));
         (self.begun.start, self.piece_length) = (self.begun.end, 0);
-        (self.moment, self.blind) = (Time::MAX, false);
+        (self.moment, self.footing) = (Time::MAX, Footing::Sure);
         match end {
             End::Loss(gap) => Some(**gap),
             _ => cut,
         }
     }
 
-    fn gap(&self, error: hwtrace_spe::Error) -> Gap {
+    fn error_gap(&self, error: hwtrace_spe::Error) -> Gap {
         let reason = match error.kind() {
             ErrorKind::CutRecord => GapReason::CutRecord,
             _ => GapReason::BadPacket,
         };
-        Gap { cpu: self.buffer.cpu, ..Gap::new(reason, self.file_offset(error.offset())) }
+        self.gap(reason, error.offset())
+    }
+
+    fn gap(&self, reason: GapReason, offset: u64) -> Gap {
+        Gap { cpu: self.buffer.cpu, ..Gap::new(reason, self.file_offset(offset)) }
     }
 
     /// Where in the file an offset of the current piece lies.
@@ -190,13 +215,20 @@ impl<'r> SpeRows<'r> {
     }
 }
 
+/// Hardware gives every record a PC and an operation, though not always as its first packets.
+fn is_whole(record: &Record, footing: Footing) -> bool {
+    record.pc().is_some() && (footing == Footing::Sure || record.operation().is_some())
+}
+
 impl Source for SpeRows<'_> {
     #[inline(always)]
     fn feed<B>(&mut self, mut sink: impl FnMut(&Row) -> ControlFlow<B>) -> ControlFlow<B> {
         // The two calls of `sink` stay apart, so that the usual row need never be put in memory.
         loop {
             match self.decoder.decode(&mut self.input) {
-                Some(Ok(record)) if !self.blind => sink(&self.attribute(record))?,
+                Some(Ok(record)) if self.footing == Footing::Sure && record.pc().is_some() => {
+                    sink(&self.attribute(record))?
+                }
                 other => match self.next_slowly(other) {
                     Some(row) => sink(&row)?,
                     None => return ControlFlow::Continue(()),

@@ -14,7 +14,7 @@ fn slow_counter() -> Conversion {
 #[track_caller]
 fn assert_timeless_because(recording: &Opened, words: &str) {
     match &recording.warnings()[..] {
-        [Warning::Timeless(cause)] => assert!(cause.contains(words), "{cause}"),
+        [Warning::Timeless(cause)] => assert!(cause.to_string().contains(words), "{cause}"),
         warnings => panic!("{warnings:?}"),
     }
 }

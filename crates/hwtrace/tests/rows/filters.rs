@@ -2,7 +2,7 @@
 
 use hwtrace::abi::{AuxFlags, SampleType};
 use hwtrace::spe::{Events, OperationKind};
-use hwtrace::{Cpu, Filter, Pid, Tid, Time};
+use hwtrace::{Cpu, Filter, Pid, Tid, Time, Unmatched};
 use hwtrace_testkit::{Program, Setup, Story, op};
 
 use crate::support::*;
@@ -122,6 +122,6 @@ fn names_that_the_recording_lacks_are_listed() {
     let filter = filter.events(["cycles", "llc-miss", "faults"]);
     assert_eq!(
         filter.unmatched(&recording()),
-        [("thread", "wroker"), ("binary", "libz.so"), ("event", "faults")]
+        [Unmatched::Comm("wroker"), Unmatched::Dso("libz.so"), Unmatched::Event("faults")]
     );
 }
