@@ -55,6 +55,8 @@ mod syntax;
 mod sys;
 mod sysfs;
 mod term;
+#[cfg(test)]
+mod tests;
 mod thread_counter;
 
 pub use arch::raw_counter;

@@ -170,10 +170,7 @@ impl Spec {
             return vec![Self::new(written.text, attr, None)];
         }
         let on = |pmu: Pmu| {
-            let attr = match attr.pmu {
-                PmuType::RAW => Attr::new(pmu.kind(), attr.config),
-                generic => Attr::new(generic, attr.config | u64::from(pmu.kind().0) << 32),
-            };
+            let attr = on_core(&attr, &pmu);
             let terms = written.terms.map(|terms| format!(",{terms}")).unwrap_or_default();
             let name = format!("{}/{}{terms}/{}", pmu.name(), written.name, written.modifiers);
             Self::new(name, attr, Some(pmu))
@@ -189,11 +186,16 @@ impl Spec {
         let mut terms = syntax::terms(written.terms.unwrap_or_default())?;
         // Aliases go first, so that the terms beside them win.
         for (name, _) in terms.clone().into_iter().filter(|(_, value)| value.is_none()) {
-            let pmu = self.pmu().filter(|pmu| pmu.term(name).is_none());
-            if let Some(alias) = pmu.and_then(|pmu| pmu.alias(name)) {
-                self.apply_alias(&alias, written)?;
-                terms.retain(|&term| term != (name, None));
+            let Some(pmu) = self.pmu().filter(|pmu| pmu.term(name).is_none()) else { continue };
+            match (pmu.alias(name), names::generic(name)) {
+                (Some(alias), _) => self.apply_alias(&alias, written)?,
+                (None, Some(generic)) if generic.pmu != PmuType::SOFTWARE => {
+                    let Attr { pmu, config, .. } = on_core(&generic, pmu);
+                    (self.attr.pmu, self.attr.config) = (pmu, config);
+                }
+                _ => continue,
             }
+            terms.retain(|&term| term != (name, None));
         }
         terms.into_iter().try_for_each(|(name, value)| self.apply_term(name, value, written))
     }
@@ -232,5 +234,13 @@ impl Spec {
             return Err(unknown_term(owner, name, own.chain(COMMON_TERMS).chain(WORDS)));
         }
         Ok(())
+    }
+}
+
+/// A generic hardware, cache or raw event, on one PMU alone.
+fn on_core(generic: &Attr, core: &Pmu) -> Attr {
+    match generic.pmu {
+        PmuType::RAW => Attr::new(core.kind(), generic.config),
+        kind => Attr::new(kind, generic.config | u64::from(core.kind().0) << 32),
     }
 }

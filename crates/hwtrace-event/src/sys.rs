@@ -77,3 +77,69 @@ pub(crate) fn id(event: BorrowedFd<'_>) -> nix::Result<u64> {
     Errno::result(unsafe { libc::ioctl(event.as_raw_fd(), ID, &raw mut id) })?;
     Ok(id)
 }
+
+#[cfg(test)]
+#[cfg(any(
+    target_arch = "x86_64",
+    target_arch = "x86",
+    target_arch = "aarch64",
+    target_arch = "riscv64",
+    target_arch = "s390x"
+))]
+mod tests {
+    use std::mem::offset_of;
+
+    use perf_event_open_sys::bindings as kernel;
+
+    use super::*;
+    use crate::header::{Capabilities, Header};
+
+    #[test]
+    fn request_numbers_are_the_kernels() {
+        macro_rules! check {
+            ($($name:ident $(.$field:tt)?),*) => {$(
+                assert_eq!($name $(.$field)?, kernel::$name as Number, stringify!($name));
+            )*};
+        }
+        check!(ENABLE.0, DISABLE.0, REFRESH.0, RESET.0, SET_OUTPUT.0, PAUSE_OUTPUT.0);
+        check!(PERIOD, SET_FILTER, ID);
+        assert_eq!(GROUP, kernel::PERF_IOC_FLAG_GROUP);
+        assert_eq!(FD_CLOEXEC, c_ulong::from(kernel::PERF_FLAG_FD_CLOEXEC));
+    }
+
+    #[test]
+    fn the_page_is_laid_out_as_the_kernels() {
+        macro_rules! check {
+            ($($field:ident)*) => {$(
+                let theirs = offset_of!(kernel::perf_event_mmap_page, $field);
+                assert_eq!(offset_of!(Header, $field), theirs, stringify!($field));
+            )*};
+        }
+        check!(lock index offset time_enabled time_running pmc_width time_shift time_mult
+            time_offset time_zero time_cycles time_mask data_head data_tail aux_head aux_tail
+            aux_offset aux_size);
+        let capabilities = offset_of!(kernel::perf_event_mmap_page, __bindgen_anon_1);
+        assert_eq!(offset_of!(Header, capabilities), capabilities);
+        assert_eq!(size_of::<Header>(), size_of::<kernel::perf_event_mmap_page>());
+    }
+
+    #[test]
+    fn capabilities_are_the_kernels_bitfields() {
+        macro_rules! check {
+            ($($name:ident $set:ident,)*) => {$(
+                let mut theirs = kernel::perf_event_mmap_page__bindgen_ty_1__bindgen_ty_1::default();
+                theirs.$set(1);
+                // SAFETY: the structure is 64 bits of bitfields, with no padding.
+                let word: u64 = unsafe { std::mem::transmute(theirs) };
+                assert_eq!(Capabilities::$name.bits(), word, stringify!($name));
+            )*};
+        }
+        check! {
+            VALID set_cap_bit0_is_deprecated,
+            RDPMC set_cap_user_rdpmc,
+            TIME set_cap_user_time,
+            TIME_ZERO set_cap_user_time_zero,
+            TIME_SHORT set_cap_user_time_short,
+        }
+    }
+}
