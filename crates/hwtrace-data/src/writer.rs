@@ -141,6 +141,11 @@ impl<W: Write> Writer<W> {
         Ok(writer)
     }
 
+    /// How many bytes have been written.
+    pub fn position(&self) -> u64 {
+        self.written
+    }
+
     /// The metadata, which the file form writes only when it is finished.
     pub fn metadata_mut(&mut self) -> &mut Metadata {
         &mut self.header.metadata

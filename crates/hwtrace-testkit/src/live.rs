@@ -3,6 +3,7 @@
 use std::env;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::process::Command;
 
 /// Something that a machine may lack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,4 +46,15 @@ pub fn or_skip<T>(need: Need, result: Result<T, impl Display>) -> Option<T> {
 pub fn is_promised(need: Need) -> bool {
     let (promised, name) = (env::var("HWTRACE_REQUIRE").unwrap_or_default(), format!("{need:?}"));
     promised.split(',').any(|promise| promise.eq_ignore_ascii_case(&name))
+}
+
+/// A command for the `hwtrace` binary that cargo built at `built`.
+///
+/// In a guest the binary lies at `HWTRACE_BIN`. Under user-mode emulation it runs through `HWTRACE_RUNNER`.
+pub fn hwtrace(built: &str) -> Command {
+    let binary = env::var_os("HWTRACE_BIN").unwrap_or_else(|| built.into());
+    let Some(runner) = env::var_os("HWTRACE_RUNNER") else { return Command::new(binary) };
+    let mut command = Command::new(runner);
+    command.arg(binary);
+    command
 }

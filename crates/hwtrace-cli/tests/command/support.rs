@@ -7,10 +7,8 @@ use hwtrace_testkit::OnDisk;
 use serde_json::Value;
 
 /// The command with these words as its arguments, in the recording's directory.
-///
-/// Every test starts it here, so that a runner for another architecture has one place to go.
 pub(crate) fn command(disk: &OnDisk, words: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_hwtrace"));
+    let mut command = hwtrace_testkit::live::hwtrace(env!("CARGO_BIN_EXE_hwtrace"));
     command.args(words.split_whitespace()).current_dir(disk.directory());
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command

@@ -1,33 +1,18 @@
+//! The arguments of the subcommands that read a recording.
+
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Subcommand, ValueEnum};
 use hwtrace::spe::OperationKind;
 use hwtrace::{Cpu, Filter, Finder, Pid, Tid, Time};
 use hwtrace_report::{Format, View};
 
-const EXAMPLES: &str = "\
-Examples:
-  hwtrace info                                   what perf.data holds, and what it lacks
-  hwtrace report --op load --min-latency 200     the functions with slow loads
-  hwtrace script --format jsonl | jq .symbol     every row, for a program
-  ssh server cat perf.data | hwtrace report - --symfs server-root
-
-Exit status: 0 read, perhaps with gaps; 1 not readable, or gaps under --strict; 2 wrong usage.";
-
-/// Reads perf.data files: Arm SPE trace and ordinary samples, timed, attributed and symbolised.
-#[derive(Debug, Parser)]
-#[command(name = "hwtrace", version, after_help = EXAMPLES, max_term_width = 100)]
-pub(crate) struct Cli {
-    #[command(subcommand)]
-    pub(crate) command: Command,
-}
-
 #[derive(Debug, Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum Read {
     /// Show the machine, events, clock, threads, trace sizes, losses and missing binaries
     Info {
         #[command(flatten)]
@@ -59,7 +44,7 @@ pub(crate) enum Command {
     },
 }
 
-impl Command {
+impl Read {
     pub(crate) fn shared(&self) -> &Shared {
         match self {
             Self::Info { shared }
@@ -189,7 +174,7 @@ fn event_list(list: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+pub(crate) fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
     T: FromStr<Err = hwtrace_report::UnknownName> + Clone + Send + Sync + 'static,
 {

@@ -1,0 +1,122 @@
+//! The subcommands that talk to the running kernel.
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use hwtrace_record::event::{ErrorKind, Sysfs};
+use hwtrace_record::{Error, OutputFile, Session, Summary};
+use hwtrace_report::{Format, Table};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2, SIGXFSZ};
+use signal_hook::flag;
+
+use crate::live_args::{Live, Record};
+use crate::{Failure, say, written};
+
+const WRITE_BUFFER: usize = 256 << 10;
+
+pub(crate) fn run(command: Live) -> Result<ExitCode, Failure> {
+    match command {
+        Live::Probe { sysfs, format } => probe(&sysfs, format),
+        Live::Record(args) => record(&args).or_else(|failure| {
+            let code = match failure.downcast_ref() {
+                Some(Error::Command { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {
+                    127
+                }
+                Some(Error::Command { .. }) => 126,
+                Some(Error::Options(_)) => 2,
+                Some(Error::Event(error)) if error.kind() == ErrorKind::Syntax => 2,
+                _ => return Err(failure),
+            };
+            say(failure);
+            Ok(code.into())
+        }),
+    }
+}
+
+fn probe(sysfs: &Path, format: Format) -> Result<ExitCode, Failure> {
+    sysfs.read_dir().map_err(|error| format!("{}: {error}", sysfs.display()))?;
+    let findings = hwtrace_record::probe(&Sysfs::at(sysfs)).into_iter();
+    let rows =
+        findings.map(|it| vec![it.subject.into(), it.status.to_string().into(), it.detail.into()]);
+    written(
+        Table::new(&["subject", "status", "detail"], rows.collect()).write(format, io::stdout()),
+    )?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn record(args: &Record) -> Result<ExitCode, Failure> {
+    let is_piped = args.output == Path::new("-");
+    if is_piped && io::stdout().is_terminal() {
+        return Err(Error::Options(
+            "standard output is a terminal; pipe it, or give a file".to_owned(),
+        )
+        .into());
+    }
+    let mut recorder = args.recorder();
+    if let [program, arguments @ ..] = &args.command[..] {
+        let mut command = Command::new(program);
+        command.args(arguments);
+        if is_piped {
+            command.stdout(io::stderr());
+        }
+        recorder = recorder.command(command);
+    }
+    let ready = recorder.open()?;
+    ready.notes().iter().for_each(|note| say(format_args!("note: {note}")));
+
+    let cannot_create = |error| format!("cannot create {}: {error}", args.output.display());
+    let (name, file) = match is_piped {
+        true => (None, File::from(io::stdout().as_fd().try_clone_to_owned()?)),
+        false => OutputFile::create(&args.output)
+            .map(|(name, file)| (Some(name), file))
+            .map_err(cannot_create)?,
+    };
+    let (out, signals) = (BufWriter::with_capacity(WRITE_BUFFER, file), Signals::catch()?);
+    let is_seekable = name.as_ref().is_some_and(OutputFile::is_seekable);
+    let session = if is_seekable { ready.start_file(out) } else { ready.start_pipe(out) }?;
+    name.map(OutputFile::commit).transpose().map_err(cannot_create)?;
+
+    let summary = signals.drive(session)?;
+    say(format_args!(
+        "{}: {summary}",
+        if is_piped { Path::new("standard output") } else { &args.output }.display()
+    ));
+    let code = summary
+        .status
+        .and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));
+    Ok(ExitCode::from(code.unwrap_or(0) as u8))
+}
+
+#[derive(Default)]
+struct Signals {
+    stop: Arc<AtomicBool>,
+    snapshot: Arc<AtomicBool>,
+}
+
+impl Signals {
+    fn catch() -> io::Result<Self> {
+        let signals = Self::default();
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            flag::register(signal, signals.stop.clone())?;
+        }
+        flag::register(SIGUSR2, signals.snapshot.clone())?;
+        // A limit on the file's size then fails a write, as a full disk does.
+        flag::register(SIGXFSZ, Arc::default())?;
+        Ok(signals)
+    }
+
+    fn drive(&self, mut session: Session<impl Write>) -> Result<Summary, Error> {
+        while session.step()? && !self.stop.load(SeqCst) {
+            if self.snapshot.swap(false, SeqCst) {
+                session.snapshot()?;
+            }
+        }
+        Ok(session.finish()?.1)
+    }
+}

@@ -1,0 +1,125 @@
+//! The arguments of the subcommands that talk to the running kernel.
+
+use std::ffi::OsString;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Subcommand};
+use hwtrace_record::event::page_size;
+use hwtrace_record::{CpuList, Pid, Rate, Recorder, Tid};
+use hwtrace_report::Format;
+
+use crate::read_args::one_of;
+
+const RECORD_EXAMPLES: &str = "\
+Examples:
+  hwtrace record -e arm_spe// -- ./app                 every kind of operation in a command
+  hwtrace record -e arm_spe/min_latency=40/u -p 1234   a process's slow operations, until Ctrl-C
+  hwtrace record -e cpu-clock -a -- sleep 10           the whole machine, for ten seconds
+  hwtrace record -e intel_pt//u -S -- ./app            the newest trace, at each `kill -USR2`
+
+The exit status is the command's: 128 plus the signal if one ended it, 126 or 127 if it cannot run.";
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Live {
+    /// Record a command, a process or the whole machine
+    #[command(after_help = RECORD_EXAMPLES)]
+    Record(Record),
+    /// Show what this machine can trace, and why not
+    Probe {
+        /// List what a copy of some machine's /sys offers
+        #[arg(long, value_name = "DIR", default_value = "/sys")]
+        sysfs: PathBuf,
+        /// How to write
+        #[arg(long, default_value_t, value_parser = one_of::<Format>(Format::NAMES))]
+        format: Format,
+    },
+}
+
+#[derive(Debug, Args)]
+#[command(group(ArgGroup::new("target").required(true).multiple(true)))]
+pub(crate) struct Record {
+    /// Events in perf's syntax, such as arm_spe/min_latency=40/u [default: cycles, else cpu-clock]
+    #[arg(short, long)]
+    event: Vec<String>,
+    /// Where to write, or `-` for standard output. An existing file is kept as FILE.old
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    pub(crate) output: PathBuf,
+    /// Record all that runs
+    #[arg(short, long, group = "target", conflicts_with_all = ["pid", "tid"])]
+    all_cpus: bool,
+    /// Record these processes
+    #[arg(short, long, group = "target", value_delimiter = ',')]
+    pid: Vec<Pid>,
+    /// Record these threads
+    #[arg(short, long, group = "target", value_delimiter = ',')]
+    tid: Vec<Tid>,
+    /// Record only on these CPUs, as in 0,4-7. Without -p or -t, that is all that runs there
+    #[arg(short = 'C', long, group = "target", value_name = "CPUS")]
+    cpu: Option<CpuList>,
+    /// Give each thread its own rings, and do not follow what it starts
+    #[arg(long, conflicts_with_all = ["all_cpus", "cpu"])]
+    per_thread: bool,
+    /// Sample once in this many events or operations [default for SPE: 4096]
+    #[arg(short, long, value_name = "PERIOD", conflicts_with = "freq")]
+    count: Option<NonZeroU64>,
+    /// Sample this many times a second [default: 4000]
+    #[arg(short = 'F', long, value_name = "HERTZ")]
+    freq: Option<NonZeroU64>,
+    /// The sizes of the rings for records and for trace, in pages or with K, M or G
+    #[arg(short, long, value_name = "[DATA][,AUX]", value_parser = ring_sizes)]
+    mmap_pages: Option<[Option<usize>; 2]>,
+    /// Keep only the newest trace, at each SIGUSR2 and at the end
+    #[arg(short = 'S', long)]
+    snapshot: bool,
+    /// Record samples' data addresses, and the mappings of data
+    #[arg(short, long)]
+    data: bool,
+    /// The command to run. With -a, -p, -t or -C it sets how long to record
+    #[arg(group = "target", trailing_var_arg = true)]
+    pub(crate) command: Vec<OsString>,
+}
+
+impl Record {
+    /// All but the command.
+    pub(crate) fn recorder(&self) -> Recorder {
+        let [data, aux] = self.mmap_pages.unwrap_or_default();
+        let rate = self.count.map(Rate::Period).or(self.freq.map(Rate::Frequency));
+        let recorder = self.event.iter().fold(Recorder::new(), Recorder::events);
+        let recorder = self.cpu.clone().into_iter().fold(recorder, Recorder::cpus);
+        let recorder = rate.into_iter().fold(recorder, Recorder::rate);
+        let recorder = data.into_iter().fold(recorder, Recorder::data_size);
+        aux.into_iter()
+            .fold(recorder, Recorder::aux_size)
+            .system_wide(self.all_cpus)
+            .processes(self.pid.clone())
+            .threads(self.tid.clone())
+            .per_thread(self.per_thread)
+            .snapshots(self.snapshot)
+            .data_addresses(self.data)
+            .command_line(std::env::args_os().map(|word| word.to_string_lossy().into_owned()))
+    }
+}
+
+fn ring_sizes(text: &str) -> Result<[Option<usize>; 2], &'static str> {
+    let bytes = |text: &str| {
+        let (digits, unit) =
+            text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let unit = match unit {
+            "" => page_size(),
+            _ => {
+                1 << (10
+                    * ["B", "K", "M", "G"]
+                        .iter()
+                        .position(|known| known.eq_ignore_ascii_case(unit))?)
+            }
+        };
+        digits.parse::<usize>().ok()?.checked_mul(unit).filter(|&bytes| bytes > 0)
+    };
+    let size = |text: &str| match text {
+        "" => Ok(None),
+        _ => bytes(text).map(Some).ok_or("expected a number of pages, or a size such as 4M"),
+    };
+    let (data, aux) = text.split_once(',').unwrap_or((text, ""));
+    Ok([size(data)?, size(aux)?])
+}

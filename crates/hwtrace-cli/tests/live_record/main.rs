@@ -1,0 +1,9 @@
+//! `hwtrace record` and `hwtrace probe` on a real kernel.
+
+#![cfg(target_os = "linux")]
+
+mod files;
+mod refusals;
+mod sampling;
+mod spe;
+mod support;

@@ -1,0 +1,217 @@
+//! The rings of one CPU or thread, and the events that write to them.
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+
+use hwtrace_abi::{Body, Lost, Record, RecordType};
+use hwtrace_data::{AuxChunk, Writer};
+use hwtrace_event::{AuxRing, DataRing, ErrorKind, Event, SnapshotRing, Target, raw_counter};
+
+use crate::build_ids::BuildIds;
+use crate::plan::Plan;
+use crate::{Error, Summary};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RingSizes {
+    pub(crate) data: usize,
+    pub(crate) aux: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Opened {
+    pub(crate) event: Event,
+    /// Its index in the plan.
+    pub(crate) planned: usize,
+    is_trace: bool,
+    is_hung_up: bool,
+}
+
+#[derive(Debug)]
+enum Aux {
+    Stream(AuxRing),
+    /// With how much was copied before the ring first wrapped.
+    Snapshot(SnapshotRing, usize),
+}
+
+#[derive(Debug)]
+pub(crate) struct Channel {
+    pub(crate) index: u32,
+    aux: Option<Aux>,
+    pub(crate) data: DataRing,
+    pub(crate) events: Vec<Opened>,
+}
+
+impl Channel {
+    /// Gives `None` if all the threads have ended since they were listed.
+    pub(crate) fn open(
+        index: u32,
+        plan: &Plan,
+        targets: &[Target],
+        sizes: RingSizes,
+    ) -> Result<Option<Self>, hwtrace_event::Error> {
+        let mut events = Vec::new();
+        for &target in targets {
+            match open_on(plan, target, sizes) {
+                Ok(opened) => events.extend(opened),
+                Err(error) if error.kind() == ErrorKind::NoSuchProcess => {}
+                Err(error) => return Err(error),
+            }
+        }
+        // Only a trace event can map the AUX ring.
+        let Some(owner) = events.iter().find(|opened| opened.is_trace).or(events.first()) else {
+            return Ok(None);
+        };
+        let data = owner.event.map_data(sizes.data)?;
+        let aux = match (owner.is_trace, plan.snapshots) {
+            (false, _) => None,
+            (true, false) => Some(Aux::Stream(owner.event.map_aux(sizes.aux)?)),
+            (true, true) => Some(Aux::Snapshot(owner.event.map_snapshot(sizes.aux)?, 0)),
+        };
+        let mut others = events.iter().filter(|opened| !std::ptr::eq(*opened, owner));
+        others.try_for_each(|opened| opened.event.set_output(&owner.event))?;
+        Ok(Some(Self { index, aux, data, events }))
+    }
+
+    /// A descriptor to wait on. Any of the events is woken by the ring, for as long as its thread lives.
+    pub(crate) fn living(&self) -> Option<BorrowedFd<'_>> {
+        self.events.iter().find(|opened| !opened.is_hung_up).map(|opened| opened.event.as_fd())
+    }
+
+    pub(crate) fn hang_up(&mut self) {
+        if let Some(opened) = self.events.iter_mut().find(|opened| !opened.is_hung_up) {
+            opened.is_hung_up = true;
+        }
+    }
+
+    pub(crate) fn takes_snapshots(&self) -> bool {
+        matches!(self.aux, Some(Aux::Snapshot(..)))
+    }
+
+    pub(crate) fn trace_events(&self) -> impl Iterator<Item = &Event> {
+        self.events.iter().filter(|opened| opened.is_trace).map(|opened| &opened.event)
+    }
+
+    /// Copies all that is new. Returns whether trace was lost, which stops it until it is resumed.
+    pub(crate) fn drain(
+        &mut self,
+        writer: &mut Writer<impl Write>,
+        build_ids: &mut BuildIds,
+        summary: &mut Summary,
+    ) -> Result<bool, Error> {
+        let batch = self.data.read()?;
+        batch.chunks().try_for_each(|chunk| writer.records(chunk)).map_err(Error::Output)?;
+        // The last event tracks mappings, and all have the same trailer.
+        let attr = self.events[self.events.len() - 1].event.attr();
+        for raw in batch.records() {
+            match raw.kind() {
+                RecordType::SAMPLE => summary.samples += 1,
+                RecordType::MMAP | RecordType::MMAP2 | RecordType::AUX => {
+                    match Record::parse(&raw, attr) {
+                        Ok(Record { body: Body::Mmap(mmap), misc, .. }) => {
+                            build_ids.note(&mmap, misc)
+                        }
+                        Ok(Record { body: Body::Aux(aux), .. }) => {
+                            summary.truncations +=
+                                u64::from(aux.flags.contains(hwtrace_abi::AuxFlags::TRUNCATED));
+                        }
+                        _ => {}
+                    }
+                }
+                _ => {}
+            }
+        }
+        // The record that tells of truncation may itself have been lost.
+        let may_have_stopped = batch.is_truncated() || batch.lost() > 0;
+        summary.lost_records += batch.lost();
+        drop(batch);
+
+        let (index, target) = (self.index, self.events[0].event.target());
+        if let Some(Aux::Stream(ring)) = &mut self.aux {
+            let trace = ring.read()?;
+            write_chunk(writer, index, target, trace.offset(), &trace.slices(), summary)
+                .map_err(Error::Output)?;
+        }
+        Ok(may_have_stopped)
+    }
+
+    /// Copies a ring that overwrites itself. Its events must be disabled.
+    pub(crate) fn snapshot(
+        &mut self,
+        writer: &mut Writer<impl Write>,
+        summary: &mut Summary,
+    ) -> io::Result<()> {
+        let Some(Aux::Snapshot(ring, copied)) = &mut self.aux else { return Ok(()) };
+        let snapshot = ring.read();
+        let (offset, trace) = match snapshot.has_wrapped() {
+            true => (snapshot.head(), snapshot.bytes()),
+            false => (*copied as u64, &snapshot.bytes()[*copied..]),
+        };
+        *copied = snapshot.bytes().len();
+        write_chunk(writer, self.index, self.events[0].event.target(), offset, &[trace], summary)
+    }
+
+    /// The kernel tells of a loss with the next record, so one at the very end would go unseen.
+    pub(crate) fn write_unreported_loss(
+        &self,
+        writer: &mut Writer<impl Write>,
+        summary: &mut Summary,
+    ) -> Result<(), Error> {
+        let lost: u64 =
+            self.events.iter().filter_map(|opened| opened.event.read().ok()?.lost()).sum();
+        let count = lost.saturating_sub(self.data.lost());
+        if count == 0 {
+            return Ok(());
+        }
+        summary.lost_records += count;
+        let first = &self.events[0].event;
+        let mut record = Record::new(Body::Lost(Lost { id: first.id()?, count }));
+        record.origin.cpu = first.target().cpu();
+        writer.record(0, &record).map_err(Error::Output)
+    }
+}
+
+fn open_on(
+    plan: &Plan,
+    target: Target,
+    sizes: RingSizes,
+) -> Result<Vec<Opened>, hwtrace_event::Error> {
+    let mut events: Vec<Opened> = Vec::new();
+    for (index, planned) in
+        plan.events.iter().enumerate().filter(|(_, event)| event.runs_on(target.cpu()))
+    {
+        let mut attr = planned.attr.clone();
+        let is_trace = planned.trace.is_some();
+        if is_trace && !plan.snapshots {
+            // Waking early leaves most of the ring for the time that it takes us to come.
+            attr.aux_watermark = u32::try_from(sizes.aux / 4).unwrap_or(u32::MAX);
+        }
+        let leader = events.iter().find(|opened| {
+            planned.group.is_some() && plan.events[opened.planned].group == planned.group
+        });
+        let event = match leader {
+            Some(leader) => leader.event.open_member(&attr)?,
+            None => Event::open(&attr, target)?,
+        };
+        events.push(Opened { event, planned: index, is_trace, is_hung_up: false });
+    }
+    Ok(events)
+}
+
+fn write_chunk(
+    writer: &mut Writer<impl Write>,
+    index: u32,
+    target: Target,
+    offset: u64,
+    trace: &[&[u8]],
+    summary: &mut Summary,
+) -> io::Result<()> {
+    let length: usize = trace.iter().map(|slice| slice.len()).sum();
+    if length == 0 {
+        return Ok(());
+    }
+    summary.trace_bytes += length as u64;
+    let mut chunk = AuxChunk::new(index, offset);
+    (chunk.cpu, chunk.tid) = (target.cpu(), target.thread());
+    chunk.reference = raw_counter().map_or(0, |counter| counter.0);
+    writer.aux_chunk(&chunk, trace)
+}

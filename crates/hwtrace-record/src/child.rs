@@ -1,0 +1,119 @@
+//! A command that has a process id but has not yet run, so that events can be opened on it first.
+
+#![allow(unsafe_code, reason = "running code between fork and exec cannot be done without it")]
+
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{self, Command, ExitStatus};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use hwtrace_abi::Pid;
+use nix::sys::signal::{Signal, kill};
+
+use crate::Error;
+
+/// How long a command may take to end of its own accord, as after a Ctrl-C that it also received.
+const GRACE: Duration = Duration::from_millis(500);
+/// How long it may take after SIGTERM, before it is left to itself.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// If it is dropped, the process ends without running the command.
+#[derive(Debug)]
+pub(crate) struct Held {
+    program: String,
+    pid: Pid,
+    gate: UnixStream,
+    /// `spawn` returns only after the exec, so it waits on a thread of its own.
+    spawner: JoinHandle<io::Result<process::Child>>,
+}
+
+impl Held {
+    pub(crate) fn spawn(command: Command) -> Result<Self, Error> {
+        let program = command.get_program().to_string_lossy().into_owned();
+        Self::fork(command, program.clone()).map_err(|cause| Error::Command { program, cause })
+    }
+
+    fn fork(mut command: Command, program: String) -> io::Result<Self> {
+        let (mut gate, mut far_side) = UnixStream::pair()?;
+        let near_side = gate.as_raw_fd();
+        let wait_at_gate = move || {
+            // With its own copy closed, the child sees the end of the stream if we die.
+            nix::unistd::close(near_side)?;
+            far_side.write_all(&process::id().to_ne_bytes())?;
+            far_side.read_exact(&mut [0])
+        };
+        // SAFETY: the closure calls only close, getpid, send and recv, which are async-signal-safe,
+        // and allocates nothing. The descriptor that it closes is the child's copy of `gate`.
+        unsafe { command.pre_exec(wait_at_gate) };
+        let spawner = thread::Builder::new().spawn(move || command.spawn())?;
+        let mut pid = [0; 4];
+        match gate.read_exact(&mut pid) {
+            Ok(()) => Ok(Self { program, pid: Pid(u32::from_ne_bytes(pid)), gate, spawner }),
+            Err(error) => Err(join(spawner).err().unwrap_or(error)),
+        }
+    }
+
+    pub(crate) fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    /// Lets the process run the command.
+    pub(crate) fn release(self) -> Result<Running, Error> {
+        let Self { program, mut gate, spawner, .. } = self;
+        match gate.write_all(&[1]).and_then(|()| join(spawner)) {
+            Ok(child) => Ok(Running { child, was_asked_to_end: false }),
+            Err(cause) => Err(Error::Command { program, cause }),
+        }
+    }
+}
+
+fn join(spawner: JoinHandle<io::Result<process::Child>>) -> io::Result<process::Child> {
+    spawner.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause))
+}
+
+/// If it is dropped, the command is asked to end.
+#[derive(Debug)]
+pub(crate) struct Running {
+    child: process::Child,
+    was_asked_to_end: bool,
+}
+
+impl Running {
+    pub(crate) fn status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().ok().flatten()
+    }
+
+    /// Waits a moment for the command, sends it SIGTERM, and waits again. `None` if it still runs.
+    pub(crate) fn end(mut self) -> Option<ExitStatus> {
+        self.wait(GRACE).or_else(|| {
+            self.terminate();
+            self.wait(PATIENCE)
+        })
+    }
+
+    fn wait(&mut self, limit: Duration) -> Option<ExitStatus> {
+        let start = Instant::now();
+        while self.status().is_none() && start.elapsed() < limit {
+            thread::sleep(GRACE / 100);
+        }
+        self.status()
+    }
+
+    fn terminate(&mut self) {
+        // Until it has been waited for, its id cannot be another process's.
+        if !std::mem::replace(&mut self.was_asked_to_end, true)
+            && let Ok(None) = self.child.try_wait()
+        {
+            _ = kill(nix::unistd::Pid::from_raw(self.child.id().cast_signed()), Signal::SIGTERM);
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.terminate();
+    }
+}

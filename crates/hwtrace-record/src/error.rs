@@ -1,0 +1,57 @@
+use std::io;
+
+use hwtrace_abi::Tid;
+
+/// Why a recording could not start or go on. It prints as one line, with the cause and the cure.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The kernel refused something, or an event is misspelt.
+    #[error(transparent)]
+    Event(#[from] hwtrace_event::Error),
+    /// The options do not fit together, or do not fit the events.
+    #[error("{0}")]
+    Options(String),
+    /// A process or thread to be recorded does not exist.
+    #[error("there is no process or thread {0}")]
+    NoSuchTask(Tid),
+    /// The command could not be run.
+    #[error("cannot run `{program}`: {cause}")]
+    #[non_exhaustive]
+    Command {
+        /// The program.
+        program: String,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The recording could not be written.
+    #[error("cannot write the recording: {0}; what was written before can still be read")]
+    Output(io::Error),
+}
+
+/// A way in which a recording differs from what might be expected.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Note {
+    /// The kernel may not be watched, so this event leaves it out.
+    #[error(
+        "recording `{0}` in user space only, as perf_event_paranoid forbids watching the kernel"
+    )]
+    UserOnly(String),
+    /// No event was named, and the machine cannot sample cycles.
+    #[error("recording cpu-clock, as this machine cannot sample cycles")]
+    NoCycles,
+    /// The kernel hides its addresses.
+    #[error(
+        "the kernel's addresses are hidden (kernel.kptr_restrict), so its symbols may be missing"
+    )]
+    KernelHidden,
+    /// The kernel does not relate the CPU's counter to perf time.
+    #[error(
+        "this kernel offers no way to turn trace timestamps into times, so trace rows will have none"
+    )]
+    NoConversion,
+    /// One thread's ring takes the trace of one PMU, and this one was left out.
+    #[error("with one ring for each thread, the cores of `{0}` are not traced")]
+    PmuLeftOut(String),
+}

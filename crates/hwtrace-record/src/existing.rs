@@ -1,0 +1,168 @@
+//! Records for what was there before the kernel began to report: tasks, their code, and its own.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::ffi::OsStrExt;
+
+use hwtrace_abi::{
+    Body, Comm, CpuMode, FileIdentity, Misc, Mmap, MmapDetails, Pid, Record, Task, Tid,
+};
+use hwtrace_data::Writer;
+use hwtrace_symbols::BuildId;
+use hwtrace_time::Time;
+use nix::libc::{MAP_PRIVATE, MAP_SHARED, PROT_EXEC, PROT_READ, PROT_WRITE};
+
+use crate::build_ids::BuildIds;
+use crate::procfs::{self, MapsLine};
+
+pub(crate) struct Existing<'a, W> {
+    writer: &'a mut Writer<W>,
+    build_ids: &'a mut BuildIds,
+    /// The build id of each device and inode, since most processes map the same libraries.
+    by_inode: HashMap<((u32, u32), u64), Option<BuildId>>,
+}
+
+impl<'a, W: Write> Existing<'a, W> {
+    pub(crate) fn new(writer: &'a mut Writer<W>, build_ids: &'a mut BuildIds) -> Self {
+        Self { writer, build_ids, by_inode: HashMap::new() }
+    }
+
+    /// Writes a process's threads and mappings. With `data`, also those that hold no code.
+    pub(crate) fn process(&mut self, pid: Pid, data: bool) -> io::Result<()> {
+        let threads = procfs::threads(pid);
+        for &tid in &threads {
+            let Some(name) = procfs::thread_name(pid, tid) else { continue };
+            if tid.0 != pid.0 {
+                let task =
+                    Task { pid, parent_pid: pid, tid, parent_tid: Tid(pid.0), time: Time::MIN };
+                self.write(Misc::FORK_EXEC, Body::Fork(task))?;
+            }
+            self.write(Misc::empty(), Body::Comm(Comm { pid, tid, name: &name }))?;
+        }
+        // A first thread that has exited shows no mappings, though the others still have them.
+        let read = |tid| {
+            fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok().filter(|maps| !maps.is_empty())
+        };
+        let maps = threads.iter().find_map(read).unwrap_or_default();
+        let lines = maps.split(|&byte| byte == b'\n').filter_map(MapsLine::parse);
+        lines
+            .filter(|line| data || line.access.contains('x'))
+            .try_for_each(|line| self.mapping(pid, &line))
+    }
+
+    fn mapping(&mut self, pid: Pid, line: &MapsLine<'_>) -> io::Result<()> {
+        let MapsLine { start, end, access, offset, device: (major, minor), inode, path } = *line;
+        let is_code = access.contains('x');
+        let build_id = (is_code && inode != 0).then(|| {
+            *self.by_inode.entry((line.device, inode)).or_insert_with(|| {
+                // The first is the very file even if it was deleted, but takes privilege to open.
+                let in_its_root = [format!("/proc/{pid}/root").as_bytes(), path].concat();
+                BuildId::of_file(format!("/proc/{pid}/map_files/{start:x}-{end:x}"))
+                    .or_else(|| BuildId::of_file(OsStr::from_bytes(&in_its_root)))
+            })
+        });
+        let build_id = build_id.flatten();
+        let file = build_id
+            .as_ref()
+            .map_or(FileIdentity::Inode { major, minor, inode, generation: 0 }, |id| {
+                FileIdentity::BuildId(id.as_bytes())
+            });
+        let rights = [('r', PROT_READ), ('w', PROT_WRITE), ('x', PROT_EXEC)];
+        let protection = rights
+            .iter()
+            .filter(|(right, _)| access.contains(*right))
+            .map(|(_, bit)| *bit as u32)
+            .sum();
+        let flags = if access.contains('s') { MAP_SHARED } else { MAP_PRIVATE } as u32;
+        let (details, path) = (
+            Some(MmapDetails { file, protection, flags }),
+            if path.is_empty() { b"//anon" } else { path },
+        );
+        let mmap = Mmap { pid, tid: Tid(pid.0), start, length: end - start, offset, details, path };
+        let mut misc = Misc::from(CpuMode::USER);
+        misc.set(Misc::MMAP_DATA, !is_code);
+        self.build_ids.note(&mmap, misc);
+        self.write(misc, Body::Mmap(mmap))
+    }
+
+    /// Writes where the kernel and its modules lie.
+    pub(crate) fn kernel(
+        &mut self,
+        layout: &KernelLayout,
+        build_id: Option<BuildId>,
+    ) -> io::Result<()> {
+        let KernelLayout { anchor, start, ref modules } = *layout;
+        let modules: Vec<_> = modules.lines().filter_map(module).collect();
+        // The true end is at the far end of kallsyms, which takes long to read.
+        let end = modules.iter().map(|&(_, start, _)| start).filter(|&module| module > start).min();
+        let mut map = |path: String, start, length, offset, build_id: Option<BuildId>| {
+            let details = build_id.as_ref().map(|id| MmapDetails {
+                file: FileIdentity::BuildId(id.as_bytes()),
+                protection: 0,
+                flags: 0,
+            });
+            let mmap = Mmap {
+                pid: Pid::NONE,
+                tid: Tid(0),
+                start,
+                length,
+                offset,
+                details,
+                path: path.as_bytes(),
+            };
+            self.write(CpuMode::KERNEL.into(), Body::Mmap(mmap))
+        };
+        map(
+            format!("[kernel.kallsyms]{anchor}"),
+            start,
+            end.unwrap_or(u64::MAX) - start,
+            start,
+            build_id,
+        )?;
+        modules
+            .into_iter()
+            .try_for_each(|(name, start, length)| map(format!("[{name}]"), start, length, 0, None))
+    }
+
+    /// A time and an id of 0 mark a record as made up, and give it the first event's layout.
+    fn write(&mut self, misc: Misc, body: Body<'_>) -> io::Result<()> {
+        let mut record = Record::new(body);
+        record.misc = misc;
+        self.writer.record(0, &record)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct KernelLayout {
+    /// The symbol at the start of the kernel's code.
+    anchor: &'static str,
+    start: u64,
+    /// The text of `/proc/modules`.
+    modules: String,
+}
+
+impl KernelLayout {
+    /// Gives `None` if the kernel hides its addresses.
+    pub(crate) fn read() -> Option<Self> {
+        let mut lines =
+            BufReader::new(File::open("/proc/kallsyms").ok()?).lines().map_while(Result::ok);
+        let (anchor, start) = lines.find_map(|line| {
+            let mut words = line.split(' ');
+            let (address, name) = (words.next()?, words.nth(1)?);
+            let anchor = ["_text", "_stext"].into_iter().find(|&anchor| anchor == name)?;
+            Some((anchor, u64::from_str_radix(address, 16).ok()?))
+        })?;
+        let modules = fs::read_to_string("/proc/modules").unwrap_or_default();
+        (start != 0).then_some(Self { anchor, start, modules })
+    }
+}
+
+/// The name, address and size in a line of `/proc/modules`.
+fn module(line: &str) -> Option<(&str, u64, u64)> {
+    let mut words = line.split(' ');
+    let (name, size) = (words.next()?, words.next()?.parse().ok()?);
+    let address = u64::from_str_radix(words.nth(3)?.strip_prefix("0x")?, 16).ok()?;
+    (address != 0).then_some((name, address, size))
+}

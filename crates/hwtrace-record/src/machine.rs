@@ -1,0 +1,33 @@
+//! This machine, as a recording describes it.
+
+use std::fs;
+
+use hwtrace_abi::Cpu;
+use hwtrace_data::Metadata;
+use hwtrace_event::Sysfs;
+
+use crate::procfs::field;
+
+/// `cpu` is one that is recorded on, which stands for all where the file has room for only one.
+pub(crate) fn describe(sysfs: &Sysfs, cpu: Cpu) -> Metadata {
+    let mut metadata = Metadata::default();
+    if let Ok(name) = nix::sys::utsname::uname() {
+        let text = |text: &std::ffi::OsStr| Some(text.to_string_lossy().into_owned());
+        (metadata.hostname, metadata.os_release, metadata.arch) =
+            (text(name.nodename()), text(name.release()), text(name.machine()));
+    }
+    let [cpuinfo, meminfo] =
+        ["/proc/cpuinfo", "/proc/meminfo"].map(|path| fs::read_to_string(path).unwrap_or_default());
+    let x86_id = ["vendor_id", "cpu family", "model", "stepping"].map(|key| field(&cpuinfo, key));
+    let x86_id = x86_id.into_iter().collect::<Option<Vec<_>>>().map(|parts| parts.join(","));
+    metadata.cpu_id = sysfs.midr(cpu).map(|midr| format!("{midr:#018x}")).or(x86_id);
+    metadata.cpu_description = field(&cpuinfo, "model name").map(str::to_owned);
+    metadata.memory_kib =
+        field(&meminfo, "MemTotal").and_then(|size| size.strip_suffix(" kB")?.parse().ok());
+    // perf sizes its tables by this, so it must be above every CPU's number.
+    metadata.cpus_available = sysfs.present_cpus().ok().and_then(|cpus| Some(cpus.last()?.0 + 1));
+    metadata.cpus_online = sysfs.online_cpus().ok().map(|cpus| cpus.len() as u32);
+    metadata.pmus = sysfs.pmus().iter().map(|pmu| (pmu.kind(), pmu.name().to_owned())).collect();
+    metadata.tool_version = Some(concat!("hwtrace ", env!("CARGO_PKG_VERSION")).to_owned());
+    metadata
+}

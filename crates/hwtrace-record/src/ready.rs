@@ -1,0 +1,176 @@
+use std::io::{self, Seek, Write};
+
+use hwtrace_abi::{AttrFlags, CpuMode};
+use hwtrace_data::{AuxInfo, BuildIdEntry, Descriptor, Event, Header, Writer};
+use hwtrace_event::{ErrorKind, Sysfs, page_size, raise_open_file_limit};
+use hwtrace_symbols::{BuildId, Host};
+use hwtrace_time::Conversion;
+
+use crate::build_ids::BuildIds;
+use crate::channel::{Channel, RingSizes};
+use crate::child::Held;
+use crate::existing::{Existing, KernelLayout};
+use crate::plan::{Plan, Scope};
+use crate::trace::{self, Trace};
+use crate::{Error, Note, Recorder, Session, machine, procfs};
+
+const DEFAULT_SIZES: RingSizes = RingSizes { data: 512 << 10, aux: 4 << 20 };
+/// The smallest default ring, in pages. Trace drivers want at least two.
+const FEWEST_PAGES: usize = 4;
+
+/// A recording that the kernel has accepted, and that waits for somewhere to go.
+///
+/// If it is dropped, the command never runs.
+#[derive(Debug)]
+pub struct Ready {
+    plan: Plan,
+    channels: Vec<Channel>,
+    command: Option<Held>,
+    header: Header,
+    descriptors: Vec<Descriptor>,
+    conversion: Option<Conversion>,
+    aux_info: Option<AuxInfo>,
+    kernel: Option<(KernelLayout, Option<BuildId>)>,
+}
+
+impl Ready {
+    pub(crate) fn open(mut recorder: Recorder) -> Result<Self, Error> {
+        let (sysfs, command) =
+            (Sysfs::new(), recorder.command.take().map(Held::spawn).transpose()?);
+        let mut plan = Plan::new(&recorder, command.as_ref().map(Held::pid), &sysfs)?;
+        let channels = open_channels(&plan, &recorder)?;
+        let first = channels
+            .first()
+            .ok_or_else(|| Error::Options("all that was to be recorded has ended".to_owned()))?;
+        let conversion = first.data.page().conversion().ok();
+
+        let mut header = Header::new(Vec::new());
+        header.metadata = machine::describe(&sysfs, plan.cpus[0]);
+        header.metadata.command_line = recorder.command_line;
+        header.events.extend(plan.events.iter().map(|planned| {
+            let mut event = Event::new(planned.attr.clone());
+            event.name = Some(planned.name.clone());
+            event
+        }));
+        let mut descriptors = Vec::new();
+        for channel in &channels {
+            for opened in &channel.events {
+                let (event, id, target) =
+                    (&mut header.events[opened.planned], opened.event.id()?, opened.event.target());
+                event.attr.clone_from(opened.event.attr());
+                event.ids.push(id);
+                descriptors.push(Descriptor::new(id, channel.index, target.cpu(), target.thread()));
+            }
+        }
+
+        let pmus: Vec<_> =
+            plan.events.iter().filter_map(|event| event.trace.and(event.pmu.as_ref())).collect();
+        let aux_info = plan.trace().and_then(|kind| match kind {
+            Trace::Spe => trace::spe_info(&pmus, &plan.cpus, &sysfs),
+            Trace::Pt => {
+                Some(trace::pt_info(pmus.first()?, conversion, plan.switches, plan.snapshots))
+            }
+        });
+        plan.notes
+            .extend((aux_info.is_some() && conversion.is_none()).then_some(Note::NoConversion));
+
+        let kernel_id = Host::new().kernel_build_id();
+        let listed = kernel_id
+            .map(|id| BuildIdEntry::new("[kernel.kallsyms]", id.as_bytes(), CpuMode::KERNEL));
+        header.metadata.build_ids.extend(listed);
+        let sees_kernel =
+            plan.events.iter().any(|event| !event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL));
+        let kernel =
+            sees_kernel.then(KernelLayout::read).flatten().map(|layout| (layout, kernel_id));
+        plan.notes.extend((sees_kernel && kernel.is_none()).then_some(Note::KernelHidden));
+        Ok(Self { plan, channels, command, header, descriptors, conversion, aux_info, kernel })
+    }
+
+    /// What to tell the user about this recording.
+    pub fn notes(&self) -> &[Note] {
+        &self.plan.notes
+    }
+
+    /// Starts recording in the file form, to a file or to a `Cursor` in memory. Buffer a file.
+    pub fn start_file<W: Write + Seek>(self, out: W) -> Result<Session<W>, Error> {
+        let writer = Writer::file(out, self.header.clone());
+        self.start(writer.map_err(Error::Output)?)
+    }
+
+    /// Starts recording in the pipe form, which never seeks.
+    pub fn start_pipe<W: Write>(self, out: W) -> Result<Session<W>, Error> {
+        let writer = Writer::pipe(out, self.header.clone());
+        self.start(writer.map_err(Error::Output)?)
+    }
+
+    fn start<W: Write>(self, mut writer: Writer<W>) -> Result<Session<W>, Error> {
+        let tracking = self.plan.events.len() - 1;
+        // A command's events come on at its exec. Going backward enables a group's leader last.
+        let enable = |wanted: &dyn Fn(usize) -> bool| {
+            let events = self.channels.iter().flat_map(|channel| channel.events.iter().rev());
+            let waiting = events
+                .filter(|opened| !opened.event.attr().flags.contains(AttrFlags::ENABLE_ON_EXEC));
+            waiting
+                .filter(|opened| wanted(opened.planned))
+                .try_for_each(|opened| opened.event.enable())
+        };
+        // Tracking starts before `/proc` is read, so that no mapping falls between the two.
+        enable(&|event| event == tracking)?;
+        let mut build_ids = BuildIds::default();
+        self.write_preamble(&mut writer, &mut build_ids).map_err(Error::Output)?;
+        enable(&|event| event != tracking)?;
+        let command = self.command.map(Held::release).transpose()?;
+        Ok(Session::new(writer, self.channels, command, build_ids))
+    }
+
+    fn write_preamble(
+        &self,
+        writer: &mut Writer<impl Write>,
+        build_ids: &mut BuildIds,
+    ) -> io::Result<()> {
+        self.conversion.iter().try_for_each(|conversion| writer.time_conversion(conversion))?;
+        writer.descriptors(&self.descriptors)?;
+        self.aux_info.iter().try_for_each(|info| writer.aux_info(info))?;
+        let mut existing = Existing::new(writer, build_ids);
+        self.kernel.iter().try_for_each(|(layout, id)| existing.kernel(layout, *id))?;
+        let processes = match &self.plan.scope {
+            Scope::System => procfs::processes(),
+            Scope::Command(_) => Vec::new(),
+            Scope::Running { processes, .. } => processes.clone(),
+        };
+        processes
+            .into_iter()
+            .try_for_each(|pid| existing.process(pid, self.plan.data_addresses))?;
+        writer.finish_round()
+    }
+}
+
+/// Tries again with smaller default rings, or more descriptors, where the limits ask for that.
+fn open_channels(plan: &Plan, recorder: &Recorder) -> Result<Vec<Channel>, hwtrace_event::Error> {
+    let mut shrink = 0;
+    loop {
+        let sizes_at = |shrink: u32| {
+            let aux = (DEFAULT_SIZES.aux >> shrink).max(FEWEST_PAGES * page_size());
+            let data = DEFAULT_SIZES.data.min(aux / 2).max(FEWEST_PAGES * page_size());
+            RingSizes {
+                data: recorder.data_size.unwrap_or(data),
+                aux: recorder.aux_size.unwrap_or(aux),
+            }
+        };
+        let channels = (0..)
+            .zip(&plan.rings)
+            .map(|(index, targets)| Channel::open(index, plan, targets, sizes_at(shrink)));
+        let can_shrink = DEFAULT_SIZES.aux >> shrink > FEWEST_PAGES * page_size();
+        match channels.filter_map(Result::transpose).collect::<Result<_, _>>() {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::LockedMemory | ErrorKind::OutOfMemory)
+                    && can_shrink =>
+            {
+                shrink += 1
+            }
+            Err(error)
+                if error.kind() == ErrorKind::TooManyOpenFiles && raise_open_file_limit()? => {}
+            outcome => return outcome,
+        }
+    }
+}

@@ -1,0 +1,123 @@
+use std::num::NonZeroU64;
+use std::process::Command;
+
+use hwtrace_abi::{Pid, Tid};
+use hwtrace_event::CpuList;
+
+use crate::{Error, Ready};
+
+/// How often to sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Rate {
+    /// Once in this many events or, for SPE, operations.
+    Period(NonZeroU64),
+    /// This many times a second. Hardware trace cannot do that.
+    Frequency(NonZeroU64),
+}
+
+/// What to record, and how.
+///
+/// Give it a [`command`](Self::command), or something that runs already. With both, the command
+/// only decides how long the recording lasts.
+#[derive(Debug, Default)]
+#[must_use]
+pub struct Recorder {
+    pub(crate) events: Vec<String>,
+    pub(crate) command: Option<Command>,
+    pub(crate) processes: Vec<Pid>,
+    pub(crate) threads: Vec<Tid>,
+    pub(crate) system_wide: bool,
+    pub(crate) cpus: Option<CpuList>,
+    pub(crate) per_thread: bool,
+    pub(crate) rate: Option<Rate>,
+    pub(crate) data_size: Option<usize>,
+    pub(crate) aux_size: Option<usize>,
+    pub(crate) snapshots: bool,
+    pub(crate) data_addresses: bool,
+    pub(crate) command_line: Vec<String>,
+}
+
+impl Recorder {
+    /// A recorder of `cycles` or, where the machine cannot sample those, of `cpu-clock`.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds events in [perf's syntax](hwtrace_event::Spec), in place of the default.
+    ///
+    /// One without the modifiers `u` and `k` includes the kernel if that is allowed.
+    pub fn events(mut self, list: impl Into<String>) -> Self {
+        self.events.push(list.into());
+        self
+    }
+
+    /// Runs a command, and records it from its exec with all that it starts.
+    pub fn command(self, command: Command) -> Self {
+        Self { command: Some(command), ..self }
+    }
+
+    /// Records every thread of these processes, with all that they start.
+    pub fn processes(mut self, pids: impl IntoIterator<Item = Pid>) -> Self {
+        self.processes.extend(pids);
+        self
+    }
+
+    /// Records these threads, with all that they start.
+    pub fn threads(mut self, tids: impl IntoIterator<Item = Tid>) -> Self {
+        self.threads.extend(tids);
+        self
+    }
+
+    /// Records all that runs.
+    pub fn system_wide(self, system_wide: bool) -> Self {
+        Self { system_wide, ..self }
+    }
+
+    /// Records only on these CPUs. Unless processes or threads are named, that is all that runs there.
+    pub fn cpus(self, cpus: CpuList) -> Self {
+        Self { cpus: Some(cpus), ..self }
+    }
+
+    /// Gives each thread its own rings, in place of each CPU. What the threads start is not followed.
+    pub fn per_thread(self, per_thread: bool) -> Self {
+        Self { per_thread, ..self }
+    }
+
+    /// Sets the rate of the events that have none of their own.
+    ///
+    /// The default is 4,000 times a second, every tracepoint hit, and one in 4,096 operations for SPE.
+    pub fn rate(self, rate: Rate) -> Self {
+        Self { rate: Some(rate), ..self }
+    }
+
+    /// Sets the bytes in each ring of records. The default is 512 KiB, or less if less may be locked.
+    pub fn data_size(self, bytes: usize) -> Self {
+        Self { data_size: Some(bytes), ..self }
+    }
+
+    /// Sets the bytes in each ring of trace. The default is 4 MiB, or less if less may be locked.
+    pub fn aux_size(self, bytes: usize) -> Self {
+        Self { aux_size: Some(bytes), ..self }
+    }
+
+    /// Lets new trace overwrite old, and keeps it only at each [snapshot](crate::Session::snapshot).
+    pub fn snapshots(self, snapshots: bool) -> Self {
+        Self { snapshots, ..self }
+    }
+
+    /// Records each sample's data address, and the mappings of data that give those their names.
+    pub fn data_addresses(self, data_addresses: bool) -> Self {
+        Self { data_addresses, ..self }
+    }
+
+    /// Sets the command line that the recording says it was made by.
+    pub fn command_line(self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { command_line: words.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Opens the events and their rings. Nothing is recorded yet, and the command has not run.
+    pub fn open(self) -> Result<Ready, Error> {
+        Ready::open(self)
+    }
+}

@@ -1,0 +1,162 @@
+use std::fmt;
+use std::io::Write;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use hwtrace_data::Writer;
+use hwtrace_event::{Event, poll};
+
+use crate::Error;
+use crate::build_ids::BuildIds;
+use crate::channel::Channel;
+use crate::child::Running;
+
+/// The longest that records wait in their rings, and so the most that SIGKILL loses.
+const ROUND: Duration = Duration::from_millis(100);
+/// A command's events hang up just before it can be waited for.
+const ROUND_AT_END: Duration = Duration::from_millis(2);
+
+/// A recording in progress.
+///
+/// If it is dropped, or writing fails, what was written stays readable and the command gets SIGTERM.
+#[derive(Debug)]
+pub struct Session<W> {
+    writer: Writer<W>,
+    channels: Vec<Channel>,
+    command: Option<Running>,
+    build_ids: BuildIds,
+    summary: Summary,
+}
+
+/// What a recording holds, and what it lost.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Ordinary samples.
+    pub samples: u64,
+    /// Bytes of hardware trace.
+    pub trace_bytes: u64,
+    /// Records that the kernel dropped because a ring was full.
+    pub lost_records: u64,
+    /// How often hardware trace was lost.
+    pub truncations: u64,
+    /// How the command ended, if it has.
+    pub status: Option<ExitStatus>,
+}
+
+impl<W: Write> Session<W> {
+    pub(crate) fn new(
+        writer: Writer<W>,
+        channels: Vec<Channel>,
+        command: Option<Running>,
+        build_ids: BuildIds,
+    ) -> Self {
+        Self { writer, channels, command, build_ids, summary: Summary::default() }
+    }
+
+    /// Records until the command or, if there is none, all that is recorded has ended.
+    pub fn run(mut self) -> Result<(W, Summary), Error> {
+        while self.step()? {}
+        self.finish()
+    }
+
+    /// Waits for data, a signal or a tenth of a second, and copies what has come.
+    ///
+    /// Returns false once the command or, if there is none, all that is recorded has ended.
+    pub fn step(&mut self) -> Result<bool, Error> {
+        let any_living =
+            |channels: &[Channel]| channels.iter().any(|channel| channel.living().is_some());
+        let timeout = if any_living(&self.channels) { ROUND } else { ROUND_AT_END };
+        let states = poll(self.channels.iter().filter_map(Channel::living), Some(timeout))?;
+        let living = self.channels.iter_mut().filter(|channel| channel.living().is_some());
+        living
+            .zip(states)
+            .filter(|(_, state)| state.is_hung_up())
+            .for_each(|(channel, _)| channel.hang_up());
+        self.drain(true)?;
+        Ok(self
+            .command
+            .as_mut()
+            .map_or_else(|| any_living(&self.channels), |command| command.status().is_none()))
+    }
+
+    /// Keeps the trace that the rings hold now, if this is a recording of [snapshots](crate::Recorder::snapshots).
+    pub fn snapshot(&mut self) -> Result<(), Error> {
+        if !self.channels.iter().any(Channel::takes_snapshots) {
+            return Ok(());
+        }
+        self.channels.iter().flat_map(Channel::trace_events).try_for_each(Event::disable)?;
+        self.drain(false)?;
+        self.copy_snapshots()?;
+        Ok(self.channels.iter().flat_map(Channel::trace_events).try_for_each(Event::enable)?)
+    }
+
+    /// Stops, takes a last snapshot if there are snapshots, and completes the recording.
+    ///
+    /// A command that still runs after half a second gets SIGTERM, and five more seconds to end.
+    pub fn finish(mut self) -> Result<(W, Summary), Error> {
+        // Tracking comes last in each channel and stops last, so that all trace has its side band.
+        self.channels
+            .iter()
+            .flat_map(|channel| &channel.events)
+            .try_for_each(|opened| opened.event.disable())?;
+        self.drain(false)?;
+        self.copy_snapshots()?;
+        let Self { mut writer, channels, command, build_ids, mut summary } = self;
+        channels
+            .into_iter()
+            .try_for_each(|channel| channel.write_unreported_loss(&mut writer, &mut summary))?;
+        writer.metadata_mut().build_ids.extend(build_ids.into_entries());
+        let out = writer.finish().map_err(Error::Output)?;
+        summary.status = command.and_then(Running::end);
+        Ok((out, summary))
+    }
+
+    fn drain(&mut self, resume: bool) -> Result<(), Error> {
+        let before = self.writer.position();
+        for channel in &mut self.channels {
+            if channel.drain(&mut self.writer, &mut self.build_ids, &mut self.summary)? && resume {
+                channel.trace_events().try_for_each(Event::resume)?;
+            }
+        }
+        self.end_round(before)
+    }
+
+    fn copy_snapshots(&mut self) -> Result<(), Error> {
+        let before = self.writer.position();
+        let mut channels = self.channels.iter_mut();
+        channels
+            .try_for_each(|channel| channel.snapshot(&mut self.writer, &mut self.summary))
+            .map_err(Error::Output)?;
+        self.end_round(before)
+    }
+
+    fn end_round(&mut self, start: u64) -> Result<(), Error> {
+        if self.writer.position() == start {
+            Ok(())
+        } else {
+            self.writer.finish_round().map_err(Error::Output)
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.samples, self.trace_bytes) {
+            (samples, 0) => write!(f, "{samples} samples")?,
+            (0, bytes) => write!(f, "{bytes} bytes of trace")?,
+            (samples, bytes) => write!(f, "{samples} samples and {bytes} bytes of trace")?,
+        }
+        if self.lost_records > 0 {
+            write!(f, "; {} records were lost, so try larger rings", self.lost_records)?;
+        }
+        if self.truncations > 0 {
+            write!(
+                f,
+                "; trace was lost {} times, so try a larger AUX ring or a longer period",
+                self.truncations
+            )?;
+        }
+        Ok(())
+    }
+}
