@@ -75,6 +75,9 @@ pub(crate) struct Record {
     /// Record samples' data addresses, and the mappings of data
     #[arg(short, long)]
     data: bool,
+    /// Give times to the side band of --per-thread SPE too, which perf 6.1 may not read
+    #[arg(short = 'T', long)]
+    timestamp: bool,
     /// The command to run. With -a, -p, -t or -C it sets how long to record
     #[arg(group = "target", trailing_var_arg = true)]
     pub(crate) command: Vec<OsString>,
@@ -97,6 +100,7 @@ impl Record {
             .per_thread(self.per_thread)
             .snapshots(self.snapshot)
             .data_addresses(self.data)
+            .timestamps(self.timestamp)
             .command_line(std::env::args_os().map(|word| word.to_string_lossy().into_owned()))
     }
 }

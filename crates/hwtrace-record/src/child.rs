@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "running code between fork and exec cannot be done without it")]
 
 use std::io::{self, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -27,7 +28,7 @@ pub(crate) struct Held {
     pid: Pid,
     gate: UnixStream,
     /// `spawn` returns only after the exec, so it waits on a thread of its own.
-    spawner: JoinHandle<io::Result<process::Child>>,
+    spawner: Option<JoinHandle<io::Result<process::Child>>>,
 }
 
 impl Held {
@@ -42,16 +43,26 @@ impl Held {
         let wait_at_gate = move || {
             // With its own copy closed, the child sees the end of the stream if we die.
             nix::unistd::close(near_side)?;
-            far_side.write_all(&process::id().to_ne_bytes())?;
-            far_side.read_exact(&mut [0])
+            let id = process::id().to_ne_bytes();
+            if far_side.write_all(&id).and_then(|()| far_side.read_exact(&mut [0])).is_err() {
+                // Returning an error would abort loudly if nobody is left to take it.
+                // SAFETY: `_exit` is async-signal-safe, and runs none of the parent's exit handlers.
+                unsafe { nix::libc::_exit(1) }
+            }
+            Ok(())
         };
-        // SAFETY: the closure calls only close, getpid, send and recv, which are async-signal-safe,
+        // SAFETY: the closure calls only close, getpid, send, recv and _exit, which are async-signal-safe,
         // and allocates nothing. The descriptor that it closes is the child's copy of `gate`.
         unsafe { command.pre_exec(wait_at_gate) };
         let spawner = thread::Builder::new().spawn(move || command.spawn())?;
         let mut pid = [0; 4];
         match gate.read_exact(&mut pid) {
-            Ok(()) => Ok(Self { program, pid: Pid(u32::from_ne_bytes(pid)), gate, spawner }),
+            Ok(()) => Ok(Self {
+                program,
+                pid: Pid(u32::from_ne_bytes(pid)),
+                gate,
+                spawner: Some(spawner),
+            }),
             Err(error) => Err(join(spawner).err().unwrap_or(error)),
         }
     }
@@ -61,12 +72,20 @@ impl Held {
     }
 
     /// Lets the process run the command.
-    pub(crate) fn release(self) -> Result<Running, Error> {
-        let Self { program, mut gate, spawner, .. } = self;
-        match gate.write_all(&[1]).and_then(|()| join(spawner)) {
-            Ok(child) => Ok(Running { child, was_asked_to_end: false }),
-            Err(cause) => Err(Error::Command { program, cause }),
-        }
+    pub(crate) fn release(mut self) -> Result<Running, Error> {
+        let spawned = self
+            .gate
+            .write_all(&[1])
+            .and_then(|()| self.spawner.take().map_or(Err(io::ErrorKind::NotFound.into()), join));
+        let failure = |cause| Error::Command { program: self.program.clone(), cause };
+        spawned.map(|child| Running { child, was_asked_to_end: false }).map_err(failure)
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        _ = self.gate.shutdown(Shutdown::Both);
+        _ = self.spawner.take().map(|spawner| join(spawner)?.wait());
     }
 }
 

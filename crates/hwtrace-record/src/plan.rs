@@ -142,6 +142,10 @@ impl Plan {
         }
         plan.check(recorder)?;
         plan.add_tracking();
+        // perf 6.1 fails on a context packet in a timed buffer that belongs to no CPU.
+        if recorder.per_thread && plan.trace() == Some(Trace::Spe) && !recorder.timestamps {
+            plan.events.iter_mut().for_each(|event| event.attr.sample_type -= SampleType::TIME);
+        }
         Ok(plan)
     }
 

@@ -35,6 +35,7 @@ pub struct Recorder {
     pub(crate) aux_size: Option<usize>,
     pub(crate) snapshots: bool,
     pub(crate) data_addresses: bool,
+    pub(crate) timestamps: bool,
     pub(crate) command_line: Vec<String>,
 }
 
@@ -109,6 +110,13 @@ impl Recorder {
     /// Records each sample's data address, and the mappings of data that give those their names.
     pub fn data_addresses(self, data_addresses: bool) -> Self {
         Self { data_addresses, ..self }
+    }
+
+    /// Gives times to the side band of [per-thread](Self::per_thread) SPE too, as all others have.
+    ///
+    /// Rows then get the mappings of their own moment, but perf 6.1 may be unable to read the file.
+    pub fn timestamps(self, timestamps: bool) -> Self {
+        Self { timestamps, ..self }
     }
 
     /// Sets the command line that the recording says it was made by.
