@@ -33,6 +33,15 @@ pub(super) enum Kind {
     Command,
 }
 
+pub(super) fn find<'a>(programs: &'a [Program], kind: Kind, name: &str) -> Option<&'a Program> {
+    programs.iter().find(|program| program.kind == kind && program.name == name)
+}
+
+/// The command, unless its package was left out.
+pub(super) fn hwtrace(programs: &[Program]) -> Option<&Program> {
+    find(programs, Kind::Command, "hwtrace")
+}
+
 pub(super) fn build(run: &Run<'_>, std: Std) -> Result<Vec<Program>> {
     // Held until the programs are set aside, where another run's build cannot replace them.
     let _lock = run.folders.lock(run.platform.rust)?;

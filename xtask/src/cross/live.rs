@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use xshell::cmd;
 
 use super::arch::Guest;
-use super::build::{Kind, Program};
+use super::build::{self, Kind, Program};
 use super::initramfs::{Initramfs, SEND_OUT};
 use super::kernel::{self, Kernel};
 use super::report::{Findings, tests_run};
@@ -63,7 +63,7 @@ fn plan_tests(
 ) -> Result<()> {
     initramfs.export("HWTRACE_KEEP", "/out")?;
     initramfs.export("HWTRACE_REQUIRE", guest.promises)?;
-    if let Some(command) = find(programs, Kind::Command, "hwtrace") {
+    if let Some(command) = build::hwtrace(programs) {
         let path = initramfs.copy(&command.path, "/bin")?;
         initramfs.export("HWTRACE_BIN", &path)?;
     }
@@ -87,7 +87,7 @@ fn plan_examples(
     let filter = run.options.filter.as_deref().unwrap_or_default();
     let mut planned = 0;
     for name in guest.examples.iter().filter(|name| name.contains(filter)) {
-        if let Some(example) = find(programs, Kind::Example, name) {
+        if let Some(example) = build::find(programs, Kind::Example, name) {
             let path = initramfs.copy(&example.path, "/bin")?;
             initramfs.job(&format!("example {name}"), &[&path])?;
             planned += 1;
@@ -96,10 +96,6 @@ fn plan_examples(
         }
     }
     Ok(planned)
-}
-
-fn find<'a>(programs: &'a [Program], kind: Kind, name: &str) -> Option<&'a Program> {
-    programs.iter().find(|program| program.kind == kind && program.name == name)
 }
 
 fn check_out_folder(

@@ -3,7 +3,7 @@
 use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -11,7 +11,7 @@ use xshell::cmd;
 
 use super::Run;
 use super::apt::{Apt, SUITE};
-use super::build::{Kind, Program};
+use super::build::{self, Kind, Program};
 use super::report::{Findings, tests_run};
 
 /// Mistakes of byte order and word size show in the first few cases, and emulation is slow.
@@ -30,14 +30,20 @@ pub(super) fn test(
     for program in programs.iter().filter(|program| program.kind == Kind::Test) {
         println!("-- {}", program.label);
         let start = Instant::now();
-        let output = command(run, &emulator, program).stderr(Stdio::inherit()).output()?;
-        let (text, seconds) = (String::from_utf8_lossy(&output.stdout), start.elapsed().as_secs());
-        let (count, outcome) = (tests_run(&text), outcome(output.status));
+        let output = command(run, &emulator, program, programs).output()?;
+        let seconds = start.elapsed().as_secs();
+        let [stdout, stderr] =
+            [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+        let (count, outcome) = (tests_run(&stdout), outcome(output.status));
+        print!("{stderr}");
         if outcome.is_err() {
-            println!("{text}");
+            println!("{stdout}");
         }
         if count > 0 || outcome.is_err() {
-            findings.check(format!("{} ({count} tests, {seconds} s)", program.label), outcome);
+            // The harness counts a test that skipped itself as passed.
+            let skipped = stderr.lines().filter(|line| line.starts_with("skipped ")).count();
+            let tally = format!("{count} run, {skipped} of them skipped, {seconds} s");
+            findings.check(format!("{} ({tally})", program.label), outcome);
         }
         total += count;
     }
@@ -56,12 +62,13 @@ fn fetch(run: &Run<'_>, emulator: &str) -> Result<PathBuf> {
     Ok(folder.join(emulator))
 }
 
-fn command(run: &Run<'_>, emulator: &Path, program: &Program) -> Command {
+fn command(run: &Run<'_>, emulator: &Path, program: &Program, programs: &[Program]) -> Command {
     let _as_cargo_does = run.shell.push_dir(&program.package_folder);
     let (limit, path) = (run.options.time_limit.to_string(), &program.path);
     cmd!(run.shell, "timeout --foreground --kill-after=5 {limit} {emulator} {path}")
         .args(&run.options.filter)
         .env("CARGO_MANIFEST_DIR", &program.package_folder)
+        .envs(build::hwtrace(programs).map(|command| ("HWTRACE_BIN", &command.path)))
         .env("HWTRACE_RUNNER", emulator)
         .env("HWTRACE_REQUIRE", "")
         .env("PROPTEST_CASES", env::var_os("PROPTEST_CASES").unwrap_or(PROPTEST_CASES.into()))
