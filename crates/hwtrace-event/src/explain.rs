@@ -164,9 +164,14 @@ impl Refusal<'_> {
     }
 
     fn invalid(&self, pmu: &str) -> String {
-        let cure = match self.has_frequency() && self.attr.pmu > PmuType::BREAKPOINT {
-            true => "it may need a period in place of a frequency",
-            false => "check its terms, modifiers and sample fields, and that its group fits",
+        let levels = AttrFlags::EXCLUDE_USER | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+        let cure = if self.has_frequency() && self.attr.pmu > PmuType::BREAKPOINT {
+            "it may need a period in place of a frequency"
+        } else if self.attr.flags.intersects(levels) && self.attr.pmu != PmuType::SOFTWARE {
+            "check its terms and sample fields, and that its group fits; some PMUs cannot leave \
+             out a privilege level, and need the modifiers ukh"
+        } else {
+            "check its terms, modifiers and sample fields, and that its group fits"
         };
         format!("the kernel or {pmu} finds the event invalid; {cure}")
     }

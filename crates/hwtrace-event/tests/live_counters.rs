@@ -107,7 +107,9 @@ fn a_direct_read_lies_between_two_system_calls() {
     let can_allow = cfg!(any(target_arch = "aarch64", target_arch = "riscv64"));
     let _allowed =
         (can_allow && is_promised(Need::Guest)).then(|| Setting::change("perf_user_access", "1"));
-    let cycles = ThreadCounter::open(&AttrBuilder::cycles().user_only().build());
+    // A RISC-V PMU without Sscofpmf cannot leave the kernel out.
+    let cycles = ThreadCounter::open(&AttrBuilder::cycles().user_only().build())
+        .or_else(|_| ThreadCounter::open(&AttrBuilder::cycles().build()));
     let Some(cycles) = or_skip(Need::Counters, cycles) else { return };
     if cycles.read_directly().is_none() {
         return skip(Need::Counters, "the kernel keeps the PMU's registers from user space");

@@ -57,6 +57,7 @@ fn what_is_missing_is_named() {
     check(0, Errno::ENOENT, Attr::new(PmuType(40), 0), THREAD, ErrorKind::NoSuchPmu, "type 40");
     check(0, Errno::ENOENT, spe(0), on(2), ErrorKind::NoSuchCpu, "not on CPU 2; use one of 0-1");
     check(0, Errno::EINVAL, spe(0), on(9), ErrorKind::NoSuchCpu, "not online; use one of 0-3");
+    check(0, Errno::EINVAL, spe(0), THREAD, ErrorKind::Invalid, "a privilege level");
     check(0, Errno::ESRCH, spe(0), THREAD, ErrorKind::NoSuchProcess, "thread 77");
     check(0, Errno::ENOSYS, spe(0), THREAD, ErrorKind::NoPerfEvents, "qemu-user");
     check(2, Errno::ENOSYS, spe(0), THREAD, ErrorKind::NoPerfEvents, "seccomp");
