@@ -18,6 +18,8 @@ pub(crate) struct Workspace {
 pub(crate) struct Package {
     pub(crate) name: String,
     pub(crate) folder: PathBuf,
+    /// The names of its integration tests.
+    pub(crate) tests: Vec<String>,
 }
 
 impl Workspace {
@@ -37,7 +39,13 @@ impl Workspace {
 impl Package {
     /// Reads a package of `cargo metadata`.
     fn from_json(package: &Value) -> Result<Self> {
-        Ok(Self { name: text(package, "/name")?.into(), folder: package_folder(package)?.into() })
+        let targets = package["targets"].as_array().context("cargo listed no targets")?;
+        let tests = targets.iter().filter(|target| target["kind"][0] == "test");
+        Ok(Self {
+            name: text(package, "/name")?.into(),
+            folder: package_folder(package)?.into(),
+            tests: tests.map(|test| Ok(text(test, "/name")?.into())).collect::<Result<_>>()?,
+        })
     }
 }
 

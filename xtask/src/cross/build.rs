@@ -10,10 +10,19 @@ use xshell::cmd;
 
 use super::Run;
 use super::needs::Std;
-use crate::workspace::{package_folder, text};
+use crate::workspace::{Package, package_folder, text};
 
 /// Folders whose packages only ever run on the host.
 const HOST_ONLY: [&str; 2] = ["xtask", "benches"];
+/// How the names of live tests start.
+pub(super) const LIVE: &str = "live_";
+
+/// Which tests to build.
+#[derive(Clone, Copy)]
+pub(super) enum Tests {
+    All,
+    Live,
+}
 
 /// A statically linked executable.
 pub(super) struct Program {
@@ -42,10 +51,11 @@ pub(super) fn hwtrace(programs: &[Program]) -> Option<&Program> {
     find(programs, Kind::Command, "hwtrace")
 }
 
-pub(super) fn build(run: &Run<'_>, std: Std) -> Result<Vec<Program>> {
+pub(super) fn build(run: &Run<'_>, std: Std, tests: Tests) -> Result<Vec<Program>> {
     // Held until the programs are set aside, where another run's build cannot replace them.
     let _lock = run.folders.lock(run.platform.rust)?;
-    let output = cargo(run, std).stderr(Stdio::inherit()).output().context("start cargo")?;
+    let output =
+        cargo(run, std, tests)?.stderr(Stdio::inherit()).output().context("start cargo")?;
     ensure!(output.status.success(), "cargo could not build the tests");
 
     let mut programs = Vec::new();
@@ -59,31 +69,44 @@ pub(super) fn build(run: &Run<'_>, std: Std) -> Result<Vec<Program>> {
     Ok(programs)
 }
 
-fn cargo(run: &Run<'_>, std: Std) -> Command {
+fn cargo(run: &Run<'_>, std: Std, tests: Tests) -> Result<Command> {
+    let packages = packages(run)?;
     let (target, folder) = (run.platform.rust, run.folders.build());
     let linker = format!("CARGO_TARGET_{}_LINKER", target.to_uppercase().replace('-', "_"));
     let mut cargo = cmd!(
         run.shell,
-        "cargo build --tests --bins --examples --profile cross --target {target}
+        "cargo build --bins --examples --profile cross --target {target}
          --target-dir {folder} --message-format json-render-diagnostics"
     )
-    .args(packages(run).into_iter().flat_map(|package| ["--package", package]))
+    .args(packages.iter().flat_map(|package| ["--package", &package.name]))
     .env(linker, run.platform.gcc())
     // Static programs need no libraries in the guest. This variable outranks all other flags.
     .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static");
+    cargo = match tests {
+        Tests::All => cargo.arg("--tests"),
+        Tests::Live => {
+            let names = packages.iter().flat_map(|package| &package.tests);
+            cargo
+                .args(names.filter(|name| name.starts_with(LIVE)).flat_map(|name| ["--test", name]))
+        }
+    };
     if std == Std::FromSource {
         cargo = cargo.arg("-Zbuild-std").env("RUSTC_BOOTSTRAP", "1");
     }
-    cargo.into()
+    Ok(cargo.into())
 }
 
-fn packages<'a>(run: &Run<'a>) -> Vec<&'a String> {
-    if !run.options.packages.is_empty() {
-        return run.options.packages.iter().collect();
+fn packages<'a>(run: &Run<'a>) -> Result<Vec<&'a Package>> {
+    let all = &run.workspace.packages;
+    if run.options.packages.is_empty() {
+        let host_only = HOST_ONLY.map(|folder| run.workspace.root.join(folder));
+        return Ok(all.iter().filter(|package| !host_only.contains(&package.folder)).collect());
     }
-    let host_only = HOST_ONLY.map(|folder| run.workspace.root.join(folder));
-    let packages = run.workspace.packages.iter();
-    packages.filter(|each| !host_only.contains(&each.folder)).map(|each| &each.name).collect()
+    let named = |name: &String| {
+        let package = all.iter().find(|package| package.name == *name);
+        package.with_context(|| format!("the workspace has no package {name}"))
+    };
+    run.options.packages.iter().map(named).collect()
 }
 
 /// Links the executable of one of cargo's artifact messages into this run's own folder.

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use xshell::cmd;
 
 use super::arch::Guest;
-use super::build::{self, Kind, Program};
+use super::build::{self, Kind, LIVE, Program};
 use super::initramfs::{Initramfs, SEND_OUT};
 use super::kernel::{self, Kernel};
 use super::report::{Findings, tests_run};
@@ -67,7 +67,7 @@ fn plan_tests(
         let path = initramfs.copy(&command.path, "/bin")?;
         initramfs.export("HWTRACE_BIN", &path)?;
     }
-    for test in programs.iter().filter(|it| it.kind == Kind::Test && it.name.starts_with("live_")) {
+    for test in programs.iter().filter(|it| it.kind == Kind::Test && it.name.starts_with(LIVE)) {
         let path = initramfs.copy(&test.path, "/bin")?;
         let mut command = vec![path.as_str(), "--test-threads=1", "--nocapture"];
         command.extend(run.options.filter.as_deref());

@@ -18,6 +18,7 @@ use anyhow::{Result, ensure};
 use xshell::Shell;
 
 use self::arch::{Arch, Platform};
+use self::build::Tests;
 use self::folders::Folders;
 use self::report::Report;
 use crate::workspace::Workspace;
@@ -74,7 +75,9 @@ pub(crate) fn test(workspace: &Workspace, options: &Options) -> Result<()> {
     let run = Run { workspace, shell, options, platform, folders };
 
     let mut report = Report::default();
-    let built = report.part(format!("build for {}", platform.rust), |_| build::build(&run, std));
+    let tests = if emulator.is_some() { Tests::All } else { Tests::Live };
+    let built =
+        report.part(format!("build for {}", platform.rust), |_| build::build(&run, std, tests));
     if let (Some(programs), Some(emulator)) = (&built, emulator) {
         report.part(emulator, |part| user::test(&run, emulator, programs, part));
     }
