@@ -10,7 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use hwtrace_record::event::{ErrorKind, Sysfs};
-use hwtrace_record::{Error, OutputFile, Session, Summary};
+use hwtrace_record::regs::{Arch, Mask};
+use hwtrace_record::{Error, OutputFile, Session, Summary, kernel_arch};
 use hwtrace_report::{Format, Table};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2, SIGXFSZ};
 use signal_hook::flag;
@@ -59,6 +60,14 @@ fn record(args: &Record) -> Result<ExitCode, Failure> {
         .into());
     }
     let mut recorder = args.recorder();
+    if let Some(list) = &args.user_regs {
+        let arch = kernel_arch()?;
+        recorder = recorder.user_registers(match list.as_str() {
+            "?" => return list_registers(arch),
+            "" => arch.unwind_mask(),
+            list => Mask::parse(arch, list).map_err(|error| Error::Options(error.to_string()))?,
+        });
+    }
     if let [program, arguments @ ..] = &args.command[..] {
         let mut command = Command::new(program);
         command.args(arguments);
@@ -91,6 +100,13 @@ fn record(args: &Record) -> Result<ExitCode, Failure> {
         .status
         .and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));
     Ok(ExitCode::from(code.unwrap_or(0) as u8))
+}
+
+fn list_registers(arch: Arch) -> Result<ExitCode, Failure> {
+    let names: Vec<_> =
+        arch.accepted_mask().registers(arch).map(|register| register.name()).collect();
+    written(writeln!(io::stdout(), "available registers: {}", names.join(" ")))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 #[derive(Default)]

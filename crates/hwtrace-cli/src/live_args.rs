@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Subcommand};
 use hwtrace_record::event::page_size;
-use hwtrace_record::{CpuList, Pid, Rate, Recorder, Tid};
+use hwtrace_record::{CallGraph, CpuList, Pid, Rate, Recorder, Tid};
 use hwtrace_report::Format;
 
 use crate::read_args::one_of;
@@ -16,6 +16,7 @@ Examples:
   hwtrace record -e arm_spe// -- ./app                 every kind of operation in a command
   hwtrace record -e arm_spe/min_latency=40/u -p 1234   a process's slow operations, until Ctrl-C
   hwtrace record -e cpu-clock -a -- sleep 10           the whole machine, for ten seconds
+  hwtrace record --call-graph dwarf -- ./app           samples with their call stacks
   hwtrace record -e intel_pt//u -S -- ./app            the newest trace, at each `kill -USR2`
 
 The exit status is the command's: 128 plus the signal if one ended it, 126 or 127 if it cannot run.";
@@ -24,7 +25,7 @@ The exit status is the command's: 128 plus the signal if one ended it, 126 or 12
 pub(crate) enum Live {
     /// Record a command, a process or the whole machine
     #[command(after_help = RECORD_EXAMPLES)]
-    Record(Record),
+    Record(Box<Record>),
     /// Show what this machine can trace, and why not
     Probe {
         /// List what a copy of some machine's /sys offers
@@ -69,6 +70,15 @@ pub(crate) struct Record {
     /// The sizes of the rings for records and for trace, in pages or with K, M or G
     #[arg(short, long, value_name = "[DATA][,AUX]", value_parser = ring_sizes)]
     mmap_pages: Option<[Option<usize>; 2]>,
+    /// Record call stacks: by frame pointers, or by copying BYTES of the stack [default: 8192]
+    #[arg(long, value_name = "fp|dwarf[,BYTES]")]
+    call_graph: Option<CallGraph>,
+    /// The same as --call-graph fp
+    #[arg(short = 'g', conflicts_with = "call_graph")]
+    frame_pointers: bool,
+    /// Record these registers, as in pc,sp, or all with no list. `?` lists them
+    #[arg(long, value_name = "LIST", num_args = 0..=1, require_equals = true, default_missing_value = "", group = "target")]
+    pub(crate) user_regs: Option<String>,
     /// Keep only the newest trace, at each SIGUSR2 and at the end
     #[arg(short = 'S', long)]
     snapshot: bool,
@@ -84,7 +94,7 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    /// All but the command.
+    /// All but the command and the registers.
     pub(crate) fn recorder(&self) -> Recorder {
         let [data, aux] = self.mmap_pages.unwrap_or_default();
         let rate = self.count.map(Rate::Period).or(self.freq.map(Rate::Frequency));
@@ -92,6 +102,9 @@ impl Record {
         let recorder = self.cpu.clone().into_iter().fold(recorder, Recorder::cpus);
         let recorder = rate.into_iter().fold(recorder, Recorder::rate);
         let recorder = data.into_iter().fold(recorder, Recorder::data_size);
+        let call_graph =
+            self.call_graph.or(self.frame_pointers.then_some(CallGraph::FramePointers));
+        let recorder = call_graph.into_iter().fold(recorder, Recorder::call_graph);
         aux.into_iter()
             .fold(recorder, Recorder::aux_size)
             .system_wide(self.all_cpus)

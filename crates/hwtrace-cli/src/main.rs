@@ -13,7 +13,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use hwtrace_report::Printable;
+use hwtrace::regs::Arch;
+use hwtrace_report::{Format, Printable};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,6 +41,15 @@ enum Command {
     #[cfg(target_os = "linux")]
     #[command(flatten)]
     Live(live_args::Live),
+    /// List an architecture's registers, with their indices and masks
+    Regs {
+        /// Such as x86_64, arm64 or riscv64 [default: this machine's]
+        #[arg(default_value = std::env::consts::ARCH, hide_default_value = true)]
+        arch: Arch,
+        /// How to write
+        #[arg(long, default_value_t, value_parser = read_args::one_of::<Format>(Format::NAMES))]
+        format: Format,
+    },
 }
 
 type Failure = Box<dyn Error>;
@@ -49,6 +59,10 @@ fn main() -> ExitCode {
         Command::Read(command) => read::run(&command),
         #[cfg(target_os = "linux")]
         Command::Live(command) => live::run(command),
+        Command::Regs { arch, format } => {
+            written(hwtrace_report::registers(arch, format, io::stdout()))
+                .map(|_| ExitCode::SUCCESS)
+        }
     };
     outcome.unwrap_or_else(|error| {
         say(error);

@@ -88,7 +88,9 @@ fn write(command: &Read, query: &Query<'_>) -> io::Result<GapTally> {
             };
             hwtrace_report::dump(query.recording(), wanted, *format, out)
         }
-        Read::Script { lines, .. } => Script::new(*format).lines(lines).write(query, out),
+        Read::Script { lines, no_inline, .. } => {
+            Script::new(*format).lines(lines).inlined(!no_inline).write(query, out)
+        }
         Read::Report { by, top, .. } => {
             let (mut table, gaps) = hwtrace_report::report(query, by);
             table.truncate(top.unwrap_or(if *format == Format::Text {

@@ -25,9 +25,12 @@ pub(crate) enum Read {
     },
     /// Print a row for each SPE record, sample and gap, in time order
     Script {
-        /// Add each instruction's source file and line
+        /// Add each instruction's and frame's source file and line
         #[arg(long)]
         lines: bool,
+        /// Leave inlined calls out of stacks, which is faster
+        #[arg(long)]
+        no_inline: bool,
         #[command(flatten)]
         shared: Shared,
     },

@@ -1,4 +1,4 @@
-//! perf reads the writer's files. Set `HWTRACE_REQUIRE_PERF` to fail, not skip, without perf.
+//! perf reads the writer's files.
 
 mod common;
 
@@ -8,6 +8,7 @@ use std::process::Command;
 use common::written::recording;
 use hwtrace_abi::Endian;
 use hwtrace_data::Form;
+use hwtrace_testkit::live::{Need, skip};
 
 /// What perf prints, with each run of white space as one space.
 #[track_caller]
@@ -37,10 +38,7 @@ fn perf(arguments: &str, form: Form, endian: Endian) -> String {
 fn perf_reads_what_the_writer_writes() {
     // Some distributions install a wrapper that only says which package is missing.
     if !Command::new("perf").arg("version").output().is_ok_and(|output| output.status.success()) {
-        assert!(std::env::var_os("HWTRACE_REQUIRE_PERF").is_none(), "perf is not installed");
-        // Unlike `eprintln!`, this gets past the test harness.
-        writeln!(std::io::stderr(), "skipped: perf is not installed").unwrap();
-        return;
+        return skip(Need::Perf, "perf is not installed");
     }
     for (form, endian) in
         [(Form::File, Endian::Little), (Form::File, Endian::Big), (Form::Pipe, Endian::NATIVE)]

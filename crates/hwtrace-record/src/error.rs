@@ -51,6 +51,17 @@ pub enum Note {
         "this kernel offers no way to turn trace timestamps into times, so trace rows will have none"
     )]
     NoConversion,
+    /// Only hardware events can sample this register.
+    #[error(
+        "`{event}` is recorded without the register {register}, which only hardware events can sample"
+    )]
+    #[non_exhaustive]
+    RegisterLeftOut {
+        /// The event's name.
+        event: String,
+        /// The register's.
+        register: &'static str,
+    },
     /// One thread's ring takes the trace of one PMU, and this one was left out.
     #[error("with one ring for each thread, the cores of `{0}` are not traced")]
     PmuLeftOut(String),

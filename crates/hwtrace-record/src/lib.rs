@@ -30,13 +30,16 @@ mod procfs;
 mod ready;
 mod recorder;
 mod session;
+mod stacks;
 mod trace;
 
 pub use error::{Error, Note};
 pub use hwtrace_abi::{Cpu, Pid, Tid};
 pub use hwtrace_event::{self as event, CpuList};
+pub use hwtrace_regs as regs;
 pub use output::OutputFile;
 pub use probe::{Finding, Status, probe};
 pub use ready::Ready;
 pub use recorder::{Rate, Recorder};
 pub use session::{Session, Summary};
+pub use stacks::{CallGraph, kernel_arch};

@@ -5,6 +5,7 @@ use hwtrace_event::{
     Access, AttrBuilder, CpuList, ErrorKind, Event, Limits, Pmu, Spec, Sysfs, Target,
 };
 
+use crate::stacks::Stacks;
 use crate::trace::{Switches, Trace};
 use crate::{Error, Note, Rate, Recorder, procfs};
 
@@ -98,7 +99,8 @@ pub(crate) struct Plan {
     pub(crate) cpus: CpuList,
     pub(crate) switches: Switches,
     pub(crate) snapshots: bool,
-    pub(crate) data_addresses: bool,
+    data_addresses: bool,
+    pub(crate) stacks: Stacks,
     pub(crate) notes: Vec<Note>,
 }
 
@@ -127,10 +129,10 @@ impl Plan {
             (false, Scope::System) => (cpus.iter().map(on_cpu).collect(), Switches::CpuWide),
             (false, _) => (cpus.iter().map(on_cpu).collect(), Switches::PerTask),
         };
-        let Recorder { snapshots, data_addresses, .. } = *recorder;
+        let Recorder { snapshots, data_addresses, stacks, .. } = *recorder;
         let (events, notes) = Default::default();
         let mut plan =
-            Self { events, scope, rings, cpus, switches, snapshots, data_addresses, notes };
+            Self { events, scope, rings, cpus, switches, snapshots, data_addresses, stacks, notes };
 
         let limits = Limits::read();
         let default =
@@ -153,6 +155,11 @@ impl Plan {
         self.events.iter().find_map(|event| event.trace)
     }
 
+    /// perf's unwinder finds a binary's tables through its mappings of data.
+    pub(crate) fn maps_data(&self) -> bool {
+        self.data_addresses || self.stacks.copies_stack()
+    }
+
     fn add(
         &mut self,
         mut spec: Spec,
@@ -166,6 +173,9 @@ impl Plan {
             None => self.apply_sampling_defaults(&mut spec, rate, limits),
         }
         let (mut name, mut attr) = (spec.name().to_owned(), spec.attr().clone());
+        if trace.is_none() {
+            self.stacks.apply(&mut attr, &name, &mut self.notes)?;
+        }
         let only_user_allowed = limits.check_access(Access::Kernel).is_err()
             && limits.check_access(Access::User).is_ok();
         if !spec.has_privilege_modifiers()
@@ -244,6 +254,10 @@ impl Plan {
             format!("none of the events exists on CPUs {}", self.cpus)
         } else if self.snapshots && self.trace().is_none() {
             "snapshots need hardware trace, such as arm_spe// or intel_pt//".to_owned()
+        } else if only_trace
+            && (self.stacks.call_graph.is_some() || self.stacks.user_registers.is_some())
+        {
+            "hardware trace has no call stacks or registers; add an event that samples, such as cycles".to_owned()
         } else if only_trace && matches!(recorder.rate, Some(Rate::Frequency(_))) {
             "hardware trace takes a period, not a frequency".to_owned()
         } else {
@@ -263,7 +277,7 @@ impl Plan {
             | Flag::COMM_EXEC
             | Flag::TASK
             | Flag::KSYMBOL;
-        attr.flags.set(Flag::MMAP_DATA, self.data_addresses);
+        attr.flags.set(Flag::MMAP_DATA, self.maps_data());
         attr.flags
             .set(Flag::CONTEXT_SWITCH, self.trace().is_some() && self.switches != Switches::None);
         self.events.push(Planned {

@@ -138,9 +138,7 @@ impl Ready {
             Scope::Command(_) => Vec::new(),
             Scope::Running { processes, .. } => processes.clone(),
         };
-        processes
-            .into_iter()
-            .try_for_each(|pid| existing.process(pid, self.plan.data_addresses))?;
+        processes.into_iter().try_for_each(|pid| existing.process(pid, self.plan.maps_data()))?;
         writer.finish_round()
     }
 }
@@ -151,7 +149,9 @@ fn open_channels(plan: &Plan, recorder: &Recorder) -> Result<Vec<Channel>, hwtra
     loop {
         let sizes_at = |shrink: u32| {
             let aux = (DEFAULT_SIZES.aux >> shrink).max(FEWEST_PAGES * page_size());
-            let data = DEFAULT_SIZES.data.min(aux / 2).max(FEWEST_PAGES * page_size());
+            let data =
+                if plan.stacks.copies_stack() { aux } else { DEFAULT_SIZES.data.min(aux / 2) };
+            let data = data.max(FEWEST_PAGES * page_size());
             RingSizes {
                 data: recorder.data_size.unwrap_or(data),
                 aux: recorder.aux_size.unwrap_or(aux),

@@ -3,8 +3,10 @@ use std::process::Command;
 
 use hwtrace_abi::{Pid, Tid};
 use hwtrace_event::CpuList;
+use hwtrace_regs::Mask;
 
-use crate::{Error, Ready};
+use crate::stacks::Stacks;
+use crate::{CallGraph, Error, Ready};
 
 /// How often to sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +38,7 @@ pub struct Recorder {
     pub(crate) snapshots: bool,
     pub(crate) data_addresses: bool,
     pub(crate) timestamps: bool,
+    pub(crate) stacks: Stacks,
     pub(crate) command_line: Vec<String>,
 }
 
@@ -92,7 +95,8 @@ impl Recorder {
         Self { rate: Some(rate), ..self }
     }
 
-    /// Sets the bytes in each ring of records. The default is 512 KiB, or less if less may be locked.
+    /// Sets the bytes in each ring of records. The default is 512 KiB, or 4 MiB for copies of stacks,
+    /// or less if less may be locked.
     pub fn data_size(self, bytes: usize) -> Self {
         Self { data_size: Some(bytes), ..self }
     }
@@ -110,6 +114,18 @@ impl Recorder {
     /// Records each sample's data address, and the mappings of data that give those their names.
     pub fn data_addresses(self, data_addresses: bool) -> Self {
         Self { data_addresses, ..self }
+    }
+
+    /// Records each sample's call stack.
+    pub fn call_graph(mut self, call_graph: CallGraph) -> Self {
+        self.stacks.call_graph = Some(call_graph);
+        self
+    }
+
+    /// Records these registers of user space with each sample, as [this kernel](crate::kernel_arch) numbers them.
+    pub fn user_registers(mut self, mask: Mask) -> Self {
+        self.stacks.user_registers = Some(mask);
+        self
     }
 
     /// Gives times to the side band of [per-thread](Self::per_thread) SPE too, as all others have.

@@ -148,6 +148,7 @@ impl Binaries {
             .anchor(symbol, address);
         let request = match file.kind() {
             FileKind::User => Request::user(file.path()),
+            FileKind::CompatVdso => Request::user(crate::timeline::COMPAT_VDSO),
             FileKind::Anonymous(pid) => Request::jit(pid.0),
             FileKind::Kernel => Request::kernel(),
             FileKind::Module => Request::module(file.path()),

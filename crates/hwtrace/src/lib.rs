@@ -22,7 +22,7 @@
 //! A [`Row`] holds numbers, and the recording gives their names. Whatever was lost or damaged is a
 //! [`Gap`] among the rows, and whatever is unknown is `None`.
 //!
-//! The crates below this one are re-exported as [`abi`], [`data`], [`spe`] and [`symbols`], for
+//! The crates below this one are re-exported as [`abi`], [`data`], [`regs`], [`spe`] and [`symbols`], for
 //! when rows are not enough.
 
 mod binaries;
@@ -32,9 +32,11 @@ mod gap;
 mod merge;
 mod query;
 mod recording;
+mod registers;
 mod row;
 mod samples;
 mod side_band;
+mod stack;
 mod timeline;
 mod tournament;
 mod trace;
@@ -42,9 +44,13 @@ mod warning;
 
 pub use hwtrace_abi::{self as abi, Cpu, Pid, Tid};
 pub use hwtrace_data::{self as data, Error};
+pub use hwtrace_etm as etm;
+pub use hwtrace_pt as pt;
+pub use hwtrace_regs as regs;
 pub use hwtrace_spe as spe;
 pub use hwtrace_symbols::{self as symbols, Finder, Symbol};
 pub use hwtrace_time::{Conversion, Counter, Time};
+pub use hwtrace_unwind as unwind;
 
 pub use binaries::Location;
 pub use filter::{Filter, Unmatched};
@@ -53,6 +59,7 @@ pub use merge::Rows;
 pub use query::Query;
 pub use recording::Recording;
 pub use row::{Row, SampleRow, SpeRow};
+pub use stack::{Stack, StackEnd, StackFrame, Stacks};
 pub use timeline::{
     Address, FileId, FileKind, MappedFile, Mapping, Thread, Timeline, TimelineBuilder,
 };

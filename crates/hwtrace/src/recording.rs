@@ -1,8 +1,10 @@
 use std::io::Read;
 use std::path::Path;
+use std::sync::OnceLock;
 
-use hwtrace_abi::{AttrFlags, Sample};
+use hwtrace_abi::{Attr, AttrFlags, Sample};
 use hwtrace_data::{AuxKind, Form, PerfData};
+use hwtrace_regs::Arch;
 use hwtrace_symbols::{Binary, Find, Symbol};
 use hwtrace_time::{Conversion, Time};
 
@@ -29,6 +31,7 @@ pub struct Recording<'data> {
     event_names: Vec<String>,
     trace_kind: Option<AuxKind>,
     spe_event: Option<usize>,
+    pub(crate) arch: OnceLock<Option<Arch>>,
 }
 
 impl Recording<'static> {
@@ -63,6 +66,7 @@ impl<'data> Recording<'data> {
             event_names: data.events().iter().map(name).collect(),
             trace_kind: trace::kind(&data),
             spe_event: trace::spe_event(&data),
+            arch: OnceLock::new(),
             data,
             side_band,
             buffers,
@@ -130,8 +134,13 @@ impl<'data> Recording<'data> {
 
     /// Every field of one of this recording's samples.
     pub fn sample(&self, row: &SampleRow) -> Option<Sample<'_>> {
+        Some(self.parse_sample(row)?.0)
+    }
+
+    pub(crate) fn parse_sample(&self, row: &SampleRow) -> Option<(Sample<'_>, &Attr)> {
         let raw = *self.data.entries_from(row.position).next()?.raw();
-        Some(Sample::parse(&raw, self.data.layout(&raw).ok()?).ok()?.1)
+        let attr = self.data.layout(&raw).ok()?;
+        Some((Sample::parse(&raw, attr).ok()?.1, attr))
     }
 
     /// The binary behind one of the timeline's files, which is sought on the first call.

@@ -42,7 +42,7 @@ const _: () = assert!(size_of::<Row>() <= 128);
 pub(crate) struct Context {
     time: Time,
     cpu: Cpu,
-    setting: Setting,
+    pub(crate) setting: Setting,
 }
 
 impl Context {
@@ -233,14 +233,7 @@ impl SampleRow {
     /// The instruction's address.
     #[inline]
     pub fn ip(&self) -> Option<Address> {
-        let ip = self.ip?;
-        let domain = match self.mode {
-            CpuMode::USER => Domain::User,
-            CpuMode::KERNEL => Domain::Kernel,
-            CpuMode::UNKNOWN => Domain::by_half(ip),
-            _ => Domain::Foreign,
-        };
-        Some(self.context.setting.address(domain, ip))
+        self.ip.map(|ip| self.address(self.mode, ip))
     }
 
     /// The data address, for an event that has one.
@@ -250,6 +243,20 @@ impl SampleRow {
         let is_guest = matches!(self.mode, CpuMode::GUEST_KERNEL | CpuMode::GUEST_USER);
         let domain = if is_guest { Domain::Foreign } else { Domain::by_half(address) };
         Some(self.context.setting.address(domain, address))
+    }
+
+    /// An address that the sample holds, such as a branch's, as it was then.
+    ///
+    /// With `CpuMode::UNKNOWN`, the upper half of all addresses is taken to be the kernel's.
+    #[inline]
+    pub fn address(&self, mode: CpuMode, value: u64) -> Address {
+        let domain = match mode {
+            CpuMode::USER => Domain::User,
+            CpuMode::KERNEL => Domain::Kernel,
+            CpuMode::UNKNOWN => Domain::by_half(value),
+            _ => Domain::Foreign,
+        };
+        self.context.setting.address(domain, value)
     }
 
     /// The index of its event in [`Recording::event_names`](crate::Recording::event_names).

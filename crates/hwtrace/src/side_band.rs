@@ -1,9 +1,11 @@
 //! The pass over a recording that reads all but the trace and the samples' bodies.
 
 use hwtrace_abi::{AttrFlags, Body, Misc, Origin, Record, RecordType, SampleType};
-use hwtrace_data::{Entry, PerfData, Warning};
+use hwtrace_data::{Entry, PerfData, Position, Warning};
+use hwtrace_regs::{Arch, Width};
 use hwtrace_symbols::BuildId;
 use hwtrace_time::Time;
+use rustc_hash::FxHashMap;
 
 use crate::samples::Runs;
 use crate::trace::Mark;
@@ -48,15 +50,19 @@ pub(crate) struct SideBand {
     pub(crate) marks: Vec<Mark>,
     pub(crate) gaps: Vec<Gap>,
     pub(crate) span: Option<(Time, Time)>,
+    /// Where the user part of a call chain was written later, by the cookie that stands for it.
+    pub(crate) deferred_chains: FxHashMap<u64, Position>,
 }
 
 impl SideBand {
     pub(crate) fn read(data: &PerfData<'_>) -> Self {
         let axis = Axis::of(data);
         let mut builder = Timeline::builder();
+        builder.has_64_bit_kernel =
+            declared_arch(data).is_some_and(|arch| arch.width() == Width::Bits64);
         list_build_ids(data, &mut builder);
         let (mut runs, mut marks, mut gaps) = (Runs::new(data), Vec::new(), Vec::new());
-        let mut span = None;
+        let (mut span, mut deferred_chains) = (None, FxHashMap::default());
         for (number, entry) in (1..).zip(data.entries()) {
             let raw = entry.raw();
             let outcome = match raw.kind() {
@@ -75,6 +81,9 @@ impl SideBand {
                         );
                         marks.extend(Mark::of(data, &entry, &record));
                         gaps.extend(reported_loss(&entry, &record));
+                        if let Body::DeferredCallchain(chain) = record.body {
+                            deferred_chains.insert(chain.cookie, entry.position());
+                        }
                         record.origin.time
                     })
                 }
@@ -91,7 +100,7 @@ impl SideBand {
         }
         gaps.extend(data.warnings().iter().filter_map(damage));
         runs.sort();
-        Self { axis, timeline: builder.build(), runs, marks, gaps, span }
+        Self { axis, timeline: builder.build(), runs, marks, gaps, span, deferred_chains }
     }
 }
 
@@ -99,6 +108,10 @@ impl SideBand {
 #[inline]
 pub(crate) fn complete(data: &PerfData<'_>, origin: &mut Origin) {
     origin.cpu = origin.cpu.or_else(|| data.descriptor(origin.id?)?.cpu);
+}
+
+pub(crate) fn declared_arch(data: &PerfData<'_>) -> Option<Arch> {
+    data.metadata().arch.as_ref()?.parse().ok()
 }
 
 fn list_build_ids(data: &PerfData<'_>, builder: &mut TimelineBuilder) {

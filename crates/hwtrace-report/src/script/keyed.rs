@@ -2,10 +2,14 @@
 
 use std::marker::PhantomData;
 
+use hwtrace::abi::{BranchStack, CpuMode};
+use hwtrace::regs::Registers;
 use hwtrace::spe::Operation;
-use hwtrace::{Address, Gap, Row, SampleRow, SpeRow};
+use hwtrace::{Address, Gap, Row, SampleRow, SpeRow, StackFrame, Stacks};
 
+use super::calls::Call;
 use super::memo::Memo;
+use super::syntax::{Json, Syntax};
 use super::{Formatter, Nature, Style, Who, event_names};
 use crate::buffer::Buffer;
 
@@ -35,117 +39,9 @@ const SPE: &[&str] = &[
     "source",
     "counter",
 ];
-const SAMPLE: &[&str] = &["event", "period", "weight"];
+const SAMPLE: &[&str] =
+    &["event", "period", "weight", "regs", "interrupt_regs", "branches", "stack", "stack_end"];
 const GAP: &[&str] = &["reason", "file_offset", "count"];
-
-/// The punctuation of a format. A `word` is one of ours, and needs no escaping.
-pub(super) trait Syntax {
-    const QUOTE: &str;
-    const LIST: [&str; 3];
-    const OPEN: &str;
-    const CLOSE: &str;
-
-    fn key(out: &mut Buffer, key: &str);
-    fn skip(out: &mut Buffer, columns: usize);
-    fn escaped(out: &mut Buffer, text: &str);
-
-    #[inline(always)]
-    fn field<T>(out: &mut Buffer, key: &str, value: Option<T>, write: impl FnOnce(&mut Buffer, T)) {
-        match value {
-            Some(value) => {
-                Self::key(out, key);
-                write(out, value);
-            }
-            None => Self::skip(out, 1),
-        }
-    }
-
-    #[inline(always)]
-    fn number(out: &mut Buffer, key: &str, value: Option<impl Into<u64>>) {
-        Self::field(
-            out,
-            key,
-            value,
-            #[inline(always)]
-            |out, value| _ = out.decimal(value.into()),
-        );
-    }
-
-    #[inline(always)]
-    fn address(out: &mut Buffer, key: &str, value: Option<u64>) {
-        Self::field(
-            out,
-            key,
-            value,
-            #[inline(always)]
-            |out, value| _ = out.str(Self::QUOTE).str("0x").hex(value, 1).str(Self::QUOTE),
-        );
-    }
-
-    #[inline(always)]
-    fn word(out: &mut Buffer, key: &str, word: Option<&str>) {
-        Self::field(out, key, word, |out, word| {
-            _ = out.str(Self::QUOTE).str(word).str(Self::QUOTE)
-        });
-    }
-
-    fn words(out: &mut Buffer, key: &str, words: Option<impl Iterator<Item = &'static str>>) {
-        let [open, separator, close] = Self::LIST;
-        Self::field(out, key, words, |out, words| {
-            let words: Vec<_> =
-                words.map(|word| [Self::QUOTE, word, Self::QUOTE].concat()).collect();
-            out.str(open).str(&words.join(separator)).str(close);
-        });
-    }
-
-    fn name(out: &mut Buffer, key: &str, name: Option<&str>) {
-        Self::field(out, key, name, Self::escaped);
-    }
-}
-
-pub(super) struct Json;
-
-impl Syntax for Json {
-    const QUOTE: &str = "\"";
-    const LIST: [&str; 3] = ["[", ",", "]"];
-    const OPEN: &str = "{\"kind\":";
-    const CLOSE: &str = "}\n";
-
-    #[inline(always)]
-    fn key(out: &mut Buffer, key: &str) {
-        out.str(",\"").str(key).str("\":");
-    }
-
-    #[inline(always)]
-    fn skip(_: &mut Buffer, _: usize) {}
-
-    fn escaped(out: &mut Buffer, text: &str) {
-        out.json_string(text);
-    }
-}
-
-pub(super) struct Csv;
-
-impl Syntax for Csv {
-    const QUOTE: &str = "";
-    const LIST: [&str; 3] = ["", " ", ""];
-    const OPEN: &str = "";
-    const CLOSE: &str = "\n";
-
-    #[inline(always)]
-    fn key(out: &mut Buffer, _: &str) {
-        out.str(",");
-    }
-
-    #[inline(always)]
-    fn skip(out: &mut Buffer, columns: usize) {
-        out.prefix(&[b','; SPE.len() + SAMPLE.len()], columns);
-    }
-
-    fn escaped(out: &mut Buffer, text: &str) {
-        out.csv_field(text);
-    }
-}
 
 pub(super) struct Keyed<'r, S> {
     style: Style<'r>,
@@ -154,6 +50,9 @@ pub(super) struct Keyed<'r, S> {
     targets: Memo<Option<Address>, 96>,
     natures: Memo<Nature, 128>,
     events: Memo<Option<usize>, 32>,
+    stacks: Stacks<'r>,
+    frames: Memo<StackFrame, 128>,
+    branch_ends: Memo<(Address, bool), 96>,
     syntax: PhantomData<S>,
 }
 
@@ -167,6 +66,9 @@ impl<'r, S: Syntax> Keyed<'r, S> {
             targets: Memo::new(bytes / 2),
             natures: Memo::new(bytes / 8),
             events: Memo::new(bytes / 8),
+            stacks: style.recording.stacks(),
+            frames: Memo::new(bytes),
+            branch_ends: Memo::new(bytes / 2),
             syntax: PhantomData,
         }
     }
@@ -230,14 +132,48 @@ impl<'r, S: Syntax> Keyed<'r, S> {
     }
 
     fn sample(&mut self, row: &SampleRow, out: &mut Buffer) {
-        let names = self.style.recording.event_names();
+        let (recording, names) = (self.style.recording, self.style.recording.event_names());
         S::skip(out, SPE.len());
         self.events.write(row.event(), out, |out| {
             S::name(out, "event", row.event().map(|event| names[event].as_str()));
         });
         S::number(out, "period", row.period());
         S::number(out, "weight", row.weight());
+        S::nested(out, "regs", recording.registers(row), registers);
+        S::nested(out, "interrupt_regs", recording.interrupt_registers(row), registers);
+        let branches = recording.sample(row).and_then(|sample| sample.branches);
+        S::nested(out, "branches", branches, |out, branches| self.branches(row, branches, out));
+        let (style, stack) = (self.style, self.stacks.of(row));
+        S::nested(out, "stack", stack, |out, stack| {
+            list(out, ["[", "]"], stack.frames(), |out, &frame| {
+                self.frames.write(frame, out, |out| style.each_call(frame, |it| call(&it, out)));
+            });
+        });
+        S::word(out, "stack_end", stack.map(|stack| stack.end().name()));
         S::skip(out, GAP.len());
+    }
+
+    fn branches(&mut self, row: &SampleRow, branches: BranchStack<'_>, out: &mut Buffer) {
+        let recording = self.style.recording;
+        list(out, ["[", "]"], branches.iter(), |out, branch| {
+            for (value, is_target) in [(branch.ip(), false), (branch.target(), true)] {
+                let address = row.address(CpuMode::UNKNOWN, value);
+                self.branch_ends.write((address, is_target), out, |out| {
+                    let (opening, key) = if is_target {
+                        (r#","target":"0x"#, "target_symbol")
+                    } else {
+                        (r#"{"ip":"0x"#, "symbol")
+                    };
+                    out.str(opening).hex(value, 1).str("\"");
+                    Json::name(out, key, recording.symbol(address).map(|symbol| symbol.name()));
+                });
+            }
+            Json::field(out, "mispredicted", branch.mispredicted(), |out, flag| {
+                _ = out.str(if flag { "true" } else { "false" })
+            });
+            Json::number(out, "cycles", branch.cycles());
+            out.str("},");
+        });
     }
 
     fn gap(gap: &Gap, out: &mut Buffer) {
@@ -246,6 +182,40 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         S::number(out, "file_offset", gap.file_offset());
         S::number(out, "count", gap.count());
     }
+}
+
+/// Writes items between brackets. Each ends in a comma, and the last of those is taken back.
+fn list<T>(
+    out: &mut Buffer,
+    [open, close]: [&str; 2],
+    items: impl IntoIterator<Item = T>,
+    mut write: impl FnMut(&mut Buffer, T),
+) {
+    let start = out.str(open).len();
+    items.into_iter().for_each(|item| write(out, item));
+    out.truncate(start.max(out.len() - 1));
+    out.str(close);
+}
+
+fn registers(out: &mut Buffer, registers: Registers) {
+    list(out, ["{", "}"], registers.iter(), |out, (register, low)| {
+        out.str("\"").str(register.name()).str("\":\"0x");
+        match registers.get_wide(register).map_or(0, |value| (value >> 64) as u64) {
+            0 => out.hex(low, 1),
+            high => out.hex(high, 1).hex(low, 16),
+        };
+        out.str("\",");
+    });
+}
+
+fn call(call: &Call<'_>, out: &mut Buffer) {
+    out.str(r#"{"ip":"0x"#).hex(call.ip, 1).str("\"");
+    Json::name(out, "symbol", call.symbol);
+    Json::number(out, "offset", call.offset);
+    Json::name(out, "dso", call.dso);
+    Json::name(out, "file", call.file);
+    Json::number(out, "line", call.line);
+    out.str(if call.is_inlined { r#","inlined":true},"# } else { "}," });
 }
 
 impl<S: Syntax> Formatter for Keyed<'_, S> {

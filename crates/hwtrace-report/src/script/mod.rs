@@ -1,8 +1,10 @@
 //! One line for each row, in time order, formatted on all cores.
 
+mod calls;
 mod keyed;
 mod memo;
 mod pipeline;
+mod syntax;
 mod text;
 
 use std::io::{self, Write};
@@ -11,7 +13,8 @@ use hwtrace::{Pid, Query, Recording, Row, Thread};
 
 use crate::buffer::Buffer;
 use crate::{Format, GapTally};
-use keyed::{Csv, Json, Keyed};
+use keyed::Keyed;
+use syntax::{Csv, Json};
 use text::Text;
 
 /// How many bytes of ready-made text all threads together may keep in each of their memos.
@@ -29,22 +32,28 @@ const MEMO_BUDGET: usize = 32 << 20;
 /// assert!(lines.starts_with(br#"{"kind":"spe","time":"#));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Script {
     format: Format,
     lines: bool,
+    inlined: bool,
 }
 
 impl Script {
     /// A script in this format.
     pub fn new(format: Format) -> Self {
-        Self { format, lines: false }
+        Self { format, lines: false, inlined: true }
     }
 
-    /// Adds each instruction's source file and line, where its binary has DWARF.
+    /// Adds each instruction's and frame's source file and line, where its binary has DWARF.
     pub fn lines(self, lines: bool) -> Self {
         Self { lines, ..self }
+    }
+
+    /// Whether stacks show inlined calls, as they do by default. That needs each binary's DWARF read.
+    pub fn inlined(self, inlined: bool) -> Self {
+        Self { inlined, ..self }
     }
 
     /// Writes the rows in large blocks, so `out` needs no buffer. Returns the gaps among them.
@@ -52,6 +61,7 @@ impl Script {
         let style = Style {
             recording: query.recording(),
             lines: self.lines,
+            inlined: self.inlined,
             memo_bytes: MEMO_BUDGET / query.thread_count(),
         };
         match self.format {
@@ -70,6 +80,7 @@ impl Script {
 struct Style<'r> {
     recording: &'r Recording<'r>,
     lines: bool,
+    inlined: bool,
     memo_bytes: usize,
 }
 

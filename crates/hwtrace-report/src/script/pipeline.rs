@@ -14,8 +14,10 @@ use crate::buffer::Buffer;
 /// How many rows all threads together hold, within these bounds for each.
 const ROW_BUDGET: usize = 32 << 10;
 const BATCH_ROWS: (usize, usize) = (64, 4096);
-/// A batch whose lines average more than this is written in parts.
-const LONG_LINE: usize = 1024;
+/// Batches are sized to come to this many bytes for each row that they may hold.
+const USUAL_LINE: usize = 512;
+/// A batch that comes to this many times that is written in parts.
+const OVERRUN: usize = 2;
 
 struct Pipeline<'r, W> {
     /// The rows, and the number of the next batch.
@@ -60,30 +62,35 @@ impl<W: Write> Pipeline<'_, W> {
     fn work(&self, mut formatter: impl Formatter) -> Option<()> {
         let _alarm = PanicAlarm(self);
         let (mut rows, mut text) = (Vec::with_capacity(self.batch_rows), Buffer::default());
+        let (usual_bytes, mut limit) = (self.batch_rows * USUAL_LINE, BATCH_ROWS.0);
         loop {
             let batch = {
                 let (source, next_batch) = &mut *self.input.lock().ok()?;
                 rows.clear();
-                source.fill(&mut rows, self.batch_rows);
+                source.fill(&mut rows, limit);
                 std::mem::replace(next_batch, *next_batch + 1)
             };
-            let mut gaps = GapTally::default();
+            let (mut gaps, mut bytes) = (GapTally::default(), 1);
             for row in &rows {
                 if let Row::Gap(gap) = row {
                     gaps.add(gap.reason(), 1);
                 }
                 formatter.row(row, &mut text);
-                if text.len() > self.batch_rows * LONG_LINE {
+                if text.len() > usual_bytes * OVERRUN {
+                    bytes += text.len();
                     drop(self.write(batch, &mut text)?);
                 }
             }
+            bytes += text.len();
             let mut output = self.write(batch, &mut text)?;
             output.outcome.as_mut().ok()?.merge(&gaps);
             output.turn += 1;
             self.turn_passed.notify_all();
-            if rows.len() < self.batch_rows {
+            if rows.len() < limit {
                 return Some(());
             }
+            // A row with a call stack is many lines long.
+            limit = (usual_bytes / bytes.div_ceil(limit)).clamp(1, self.batch_rows);
         }
     }
 

@@ -1,8 +1,11 @@
 //! Rows for people. A line opens as `perf script` opens it, and leaves out what is unknown.
 
+use hwtrace::abi::BranchStack;
+use hwtrace::regs::Registers;
 use hwtrace::spe::{Operation, OperationKind};
-use hwtrace::{Address, Cpu, Location, Row, SampleRow, SpeRow};
+use hwtrace::{Address, Cpu, Location, Row, SampleRow, SpeRow, StackFrame, Stacks};
 
+use super::calls::Call;
 use super::memo::Memo;
 use super::{Formatter, Nature, Style, Who, event_names};
 use crate::Printable;
@@ -14,11 +17,13 @@ const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
 pub(super) struct Text<'r> {
     style: Style<'r>,
-    threads: Memo<(Who, Cpu), 48>,
+    threads: Memo<(Who, Cpu, bool), 48>,
     instructions: Memo<Address, 96>,
     targets: Memo<Address, 64>,
     natures: Memo<Nature, 96>,
     events: Memo<Option<usize>, 32>,
+    stacks: Stacks<'r>,
+    frames: Memo<StackFrame, 128>,
 }
 
 impl<'r> Text<'r> {
@@ -31,17 +36,21 @@ impl<'r> Text<'r> {
             targets: Memo::new(bytes / 2),
             natures: Memo::new(bytes / 8),
             events: Memo::new(bytes / 8),
+            stacks: style.recording.stacks(),
+            frames: Memo::new(bytes),
         }
     }
 
+    /// Tools take an indented line for a frame, so a row with a stack is not `aligned`.
     #[inline(always)]
-    fn opening(&mut self, row: &Row, out: &mut Buffer) {
+    fn opening(&mut self, row: &Row, aligned: bool, out: &mut Buffer) {
         let recording = self.style.recording;
-        self.threads.write((Who::of(row), row.cpu().unwrap_or(Cpu::NONE)), out, |out| {
+        self.threads.write((Who::of(row), row.cpu().unwrap_or(Cpu::NONE), aligned), out, |out| {
             let id = |id: Option<u32>| id.map_or_else(|| "?".to_owned(), |id| id.to_string());
             let (pid, tid) = (id(row.pid().map(|pid| pid.0)), id(row.tid().map(|tid| tid.0)));
             let name = Printable(recording.thread_name(row.thread()).unwrap_or(UNKNOWN));
-            out.format(format_args!("{name:>16} {pid:>7}/{tid:<7} "));
+            let width = if aligned { 16 } else { 0 };
+            out.format(format_args!("{name:>width$} {pid:>7}/{tid:<7} "));
             row.cpu().map(|Cpu(cpu)| out.format(format_args!("[{cpu:03}] ")));
         });
         if let Some(time) = row.time() {
@@ -109,8 +118,9 @@ impl<'r> Text<'r> {
         });
     }
 
-    fn sample(&mut self, row: &SampleRow, out: &mut Buffer) {
-        let names = self.style.recording.event_names();
+    fn sample(&mut self, whole: &Row, row: &SampleRow, out: &mut Buffer) {
+        let (style, names) = (self.style, self.style.recording.event_names());
+        self.opening(whole, !style.recording.has_stack(row), out);
         if let Some(period) = row.period() {
             out.prefix(&[b' '; 16], 9usize.saturating_sub(period.ilog10() as usize))
                 .decimal(period)
@@ -122,10 +132,51 @@ impl<'r> Text<'r> {
                 Printable(row.event().map_or(UNKNOWN, |event| &names[event]))
             ));
         });
+        // Tools would take anything more on this line for the whole stack.
+        if let Some(stack) = self.stacks.of(row) {
+            out.str("\n");
+            for &frame in stack.frames() {
+                self.frames.write(frame, out, |out| style.each_call(frame, |it| call(&it, out)));
+            }
+            return;
+        }
         self.instruction(row.ip(), out);
         row.data_address().map(|address| out.str(" addr=0x").hex(address.value(), 1));
         row.weight().map(|weight| out.str(" weight=").decimal(weight));
+        let registers =
+            style.recording.registers(row).or_else(|| style.recording.interrupt_registers(row));
+        for (register, value) in registers.iter().flat_map(Registers::iter) {
+            out.str(" ").str(register.name()).str(":0x").hex(value, 1);
+        }
+        for branch in style
+            .recording
+            .sample(row)
+            .and_then(|sample| sample.branches)
+            .iter()
+            .flat_map(BranchStack::iter)
+        {
+            let prediction =
+                branch.mispredicted().map_or("/-/", |missed| if missed { "/M/" } else { "/P/" });
+            out.str(" 0x").hex(branch.ip(), 1).str("/0x").hex(branch.target(), 1).str(prediction);
+            out.str(if branch.in_transaction() { "X/" } else { "-/" }).str(if branch.is_abort() {
+                "A/"
+            } else {
+                "-/"
+            });
+            out.decimal(branch.cycles().unwrap_or(0).into());
+        }
     }
+}
+
+fn call(call: &Call<'_>, out: &mut Buffer) {
+    out.format(format_args!("\t{:>16x} ", call.ip)).str(&printable(call.symbol.unwrap_or(UNKNOWN)));
+    call.offset.map(|offset| out.str("+0x").hex(offset, 1));
+    out.str(" (")
+        .str(&printable(if call.is_inlined { "inlined" } else { call.dso.unwrap_or(UNKNOWN) }))
+        .str(")\n");
+    call.file.zip(call.line).map(|(file, line)| {
+        out.str("  ").str(&printable(file)).str(":").decimal(line.into()).str("\n")
+    });
 }
 
 /// Writes a symbol and an offset between brackets, as in `<main+0x1c>`, if they are known.
@@ -139,13 +190,10 @@ impl Formatter for Text<'_> {
     fn row(&mut self, row: &Row, out: &mut Buffer) {
         match row {
             Row::Spe(op) => {
-                self.opening(row, out);
+                self.opening(row, true, out);
                 self.spe(op, out);
             }
-            Row::Sample(sample) => {
-                self.opening(row, out);
-                self.sample(sample, out);
-            }
+            Row::Sample(sample) => self.sample(row, sample, out),
             // Tools that read perf's text skip a line that starts so.
             Row::Gap(gap) => _ = out.format(format_args!("# {gap}")),
             _ => return,

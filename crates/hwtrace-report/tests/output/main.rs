@@ -7,4 +7,5 @@ mod info;
 mod parallel;
 mod report;
 mod script;
+mod stacks;
 mod support;

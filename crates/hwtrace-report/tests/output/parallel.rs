@@ -59,7 +59,8 @@ fn a_failed_write_stops_every_thread_and_is_returned() {
     let recording = open(LARGE.clone());
     for threads in [1, 8] {
         let mut room = vec![0; 1 << 20];
-        let outcome = Script::default().write(&on_threads(&recording, threads), &mut room[..]);
+        let outcome =
+            Script::new(Format::Text).write(&on_threads(&recording, threads), &mut room[..]);
         assert_eq!(outcome.unwrap_err().kind(), ErrorKind::WriteZero);
     }
 }

@@ -85,6 +85,18 @@ impl Address {
         self.place.get() % (1 << DOMAIN_BITS) == Domain::Kernel as u32
     }
 
+    /// Another address in the same address space.
+    #[inline]
+    pub(crate) fn with_value(self, value: u64) -> Self {
+        Self { value, ..self }
+    }
+
+    /// A number that is the same for exactly the addresses of one state of one address space.
+    #[inline]
+    pub(crate) fn space_key(self) -> u64 {
+        self.place.get().into()
+    }
+
     pub(super) fn space(self) -> Space {
         Space(self.place.get() >> DOMAIN_BITS)
     }

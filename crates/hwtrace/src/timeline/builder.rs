@@ -20,6 +20,7 @@ pub struct TimelineBuilder {
     name_ids: FxHashMap<Box<str>, NameId>,
     files: FileTable,
     kernel_anchor: Option<(Box<str>, u64)>,
+    pub(crate) has_64_bit_kernel: bool,
 }
 
 impl TimelineBuilder {
@@ -85,7 +86,11 @@ impl TimelineBuilder {
             mode => mode == CpuMode::KERNEL || mmap.pid == Pid::NONE,
         };
         let executable = !misc.contains(Misc::MMAP_DATA);
-        let file = self.files.mapped(mmap, in_kernel, executable);
+        // The kernel gives every vDSO one name, but only a 32-bit process has it this low.
+        let file = match mmap.path == b"[vdso]" && self.has_64_bit_kernel && mmap.start >> 32 == 0 {
+            true => self.files.intern(mmap.path, FileKind::CompatVdso, None, executable),
+            false => self.files.mapped(mmap, in_kernel, executable),
+        };
         // The address is 0 where the kernel hid it from the recorder.
         if let Some(symbol @ [_, ..]) = mmap.path.strip_prefix(KERNEL.as_bytes())
             && in_kernel

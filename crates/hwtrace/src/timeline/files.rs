@@ -7,6 +7,9 @@ use rustc_hash::FxHashMap;
 /// The name under which perf maps the kernel. The name of a symbol follows it.
 pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
 
+/// The name under which perf lists and caches a [`FileKind::CompatVdso`].
+pub(crate) const COMPAT_VDSO: &[u8] = b"[vdso32]";
+
 /// How the names of memory with no file behind it begin. Code there was generated at run time.
 const ANONYMOUS: [&[u8]; 8] = [
     b"//anon",
@@ -35,6 +38,8 @@ impl FileId {
 pub enum FileKind {
     /// A program, a library or the vDSO.
     User,
+    /// The vDSO of a 32-bit process on a 64-bit kernel.
+    CompatVdso,
     /// Memory with no file, whose code this process may describe in `/tmp/perf-PID.map`.
     Anonymous(Pid),
     /// The kernel.
@@ -135,7 +140,11 @@ impl FileTable {
         build_id: Option<BuildId>,
         executable: bool,
     ) -> FileId {
-        let build_id = build_id.or_else(|| self.listed_ids.get(path).copied());
+        let build_id = build_id.or_else(|| {
+            self.listed_ids
+                .get(if kind == FileKind::CompatVdso { COMPAT_VDSO } else { path })
+                .copied()
+        });
         let id =
             *self.ids.entry(Identity { path: path.into(), kind, build_id }).or_insert_with(|| {
                 self.files.push(MappedFile::new(

@@ -19,7 +19,7 @@ pub use address::Address;
 pub(crate) use address::{Domain, Setting};
 pub use builder::TimelineBuilder;
 pub(crate) use cursor::Cursor;
-pub(crate) use files::KERNEL;
+pub(crate) use files::{COMPAT_VDSO, KERNEL};
 pub use files::{FileId, FileKind, MappedFile};
 use history::{History, Period};
 use spaces::{Region, Space, Spaces};

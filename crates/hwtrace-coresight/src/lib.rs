@@ -1,0 +1,1 @@
+//! Find CoreSight sinks in sysfs, and select one for a perf event.

@@ -1,0 +1,1 @@
+//! Split CoreSight frames into one stream for each trace id.

@@ -1,0 +1,1 @@
+//! Decode Intel PT packets, time and control flow.

@@ -1,0 +1,96 @@
+//! What a sample must hold for its call stack and its registers.
+
+use std::str::FromStr;
+
+use hwtrace_abi::{Attr, AttrFlags, PmuType, SampleType};
+use hwtrace_regs::{Arch, Mask};
+
+use crate::{Error, Note};
+
+const DEFAULT_STACK: u32 = 8192;
+/// The largest multiple of 8 that the kernel takes.
+const MAX_STACK: u32 = 65528;
+
+/// How a sample's call stack is found. It parses as perf's `fp`, `dwarf` and `dwarf,BYTES`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CallGraph {
+    /// The kernel follows frame pointers. That is cheap, but all code must keep them.
+    FramePointers,
+    /// Each sample copies the registers and this many bytes of the stack, to be unwound later.
+    Dwarf(u32),
+}
+
+impl CallGraph {
+    /// [`Dwarf`](Self::Dwarf) with 8 KiB of stack.
+    pub const DWARF: Self = Self::Dwarf(DEFAULT_STACK);
+}
+
+impl FromStr for CallGraph {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let size =
+            |digits: &str| digits.parse().ok().filter(|bytes| (1..=MAX_STACK).contains(bytes));
+        let graph = match text.split_once(',') {
+            None if text == "fp" => Some(Self::FramePointers),
+            None if text == "dwarf" => Some(Self::DWARF),
+            Some(("dwarf", bytes)) => size(bytes).map(Self::Dwarf),
+            _ => None,
+        };
+        graph.ok_or_else(|| {
+            Error::Options(format!("expected fp, dwarf, or dwarf,BYTES with at most {MAX_STACK}"))
+        })
+    }
+}
+
+/// The running kernel's architecture, which numbers the registers even for a 32-bit program.
+pub fn kernel_arch() -> Result<Arch, Error> {
+    let name = nix::sys::utsname::uname().map(|name| name.machine().to_string_lossy().into_owned());
+    name.unwrap_or_default().parse::<Arch>().map_err(|error| Error::Options(error.to_string()))
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Stacks {
+    pub(crate) call_graph: Option<CallGraph>,
+    pub(crate) user_registers: Option<Mask>,
+}
+
+impl Stacks {
+    pub(crate) fn copies_stack(self) -> bool {
+        matches!(self.call_graph, Some(CallGraph::Dwarf(_)))
+    }
+
+    pub(crate) fn apply(
+        self,
+        attr: &mut Attr,
+        event: &str,
+        notes: &mut Vec<Note>,
+    ) -> Result<(), Error> {
+        attr.sample_type.set(SampleType::CALLCHAIN, self.call_graph.is_some());
+        if self.user_registers.is_none() && !self.copies_stack() {
+            return Ok(());
+        }
+        let arch = kernel_arch()?;
+        let asked = self.user_registers.map(|mask| mask.validate(arch)).transpose();
+        let mut mask = asked.map_err(|error| Error::Options(error.to_string()))?.unwrap_or(Mask(0));
+        if matches!(attr.pmu, PmuType::SOFTWARE | PmuType::TRACEPOINT | PmuType::BREAKPOINT) {
+            for register in mask.registers(arch).filter(|register| register.is_extended()) {
+                mask.0 &= !register.mask().0;
+                notes.push(Note::RegisterLeftOut {
+                    event: event.to_owned(),
+                    register: register.name(),
+                });
+            }
+        }
+        if let Some(CallGraph::Dwarf(bytes)) = self.call_graph {
+            mask = mask | arch.unwind_mask();
+            attr.sample_type |= SampleType::STACK_USER;
+            attr.sample_stack_user = bytes.clamp(1, MAX_STACK).next_multiple_of(8);
+            attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_USER;
+        }
+        attr.sample_type.set(SampleType::REGS_USER, mask != Mask(0));
+        attr.sample_regs_user = mask.0;
+        Ok(())
+    }
+}

@@ -1,0 +1,1 @@
+//! Unwind sampled registers and stack bytes on any architecture.

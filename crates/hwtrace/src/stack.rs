@@ -1,0 +1,195 @@
+//! A sample's call stack: the kernel's chain, and then user frames from whatever was recorded.
+
+use std::fmt;
+
+use hwtrace_abi::{Attr, Body, BranchSampleType, CpuMode, SampleType, Words};
+
+use crate::{Address, Recording, SampleRow};
+
+/// A call chain's values from here up are no addresses, but say whose addresses follow.
+const FIRST_MARKER: u64 = -4095i64 as u64;
+const KERNEL_MARKER: u64 = -128i64 as u64;
+const USER_MARKER: u64 = -512i64 as u64;
+/// A cookie follows, which names a later record.
+const DEFERRED_MARKER: u64 = -640i64 as u64;
+
+/// One call in progress. It may stand for several inlined ones: see [`Location::frames`](crate::Location::frames).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StackFrame {
+    ip: Address,
+    is_return_address: bool,
+}
+
+impl StackFrame {
+    /// Where the function was interrupted or, in a caller, where it will go on.
+    #[inline]
+    pub fn ip(self) -> Address {
+        self.ip
+    }
+
+    /// Whether [`ip`](Self::ip) follows a call.
+    pub fn is_return_address(self) -> bool {
+        self.is_return_address
+    }
+
+    /// The address to [locate](Recording::locate). What follows a call may be another line or function.
+    #[inline]
+    pub fn lookup_address(self) -> Address {
+        self.ip.with_value(self.ip.value().wrapping_sub(self.is_return_address.into()))
+    }
+}
+
+/// Why a [`Stack`] goes no further.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StackEnd {
+    /// `call-chain`: the kernel walked it, and does not say why it stopped.
+    CallChain,
+    /// `branch-stack`: it came from the hardware's stack of calls, which has only so many entries.
+    BranchStack,
+    /// `no-user-stack`: the thread has no user space, as in a kernel thread.
+    NoUserStack,
+}
+
+impl StackEnd {
+    /// Its name in rows.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CallChain => "call-chain",
+            Self::BranchStack => "branch-stack",
+            Self::NoUserStack => "no-user-stack",
+        }
+    }
+}
+
+impl fmt::Display for StackEnd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// The calls that were in progress at a sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stack<'s> {
+    frames: &'s [StackFrame],
+    end: StackEnd,
+}
+
+impl<'s> Stack<'s> {
+    /// The frames, innermost first: the kernel's, and then those of user space.
+    pub fn frames(&self) -> &'s [StackFrame] {
+        self.frames
+    }
+
+    /// Why there are no more.
+    pub fn end(&self) -> StackEnd {
+        self.end
+    }
+}
+
+pub(crate) fn records_stacks(attr: &Attr) -> bool {
+    attr.sample_type.intersects(SampleType::CALLCHAIN | SampleType::STACK_USER)
+        || attr.sample_type.contains(SampleType::BRANCH_STACK)
+            && attr.branch_sample_type.contains(BranchSampleType::CALL_STACK)
+}
+
+/// Finds the call stacks of one recording's samples, from [`Recording::stacks`].
+///
+/// ```
+/// # let bytes = hwtrace_testkit::demo().bytes();
+/// let recording = hwtrace::Recording::from_bytes(&bytes)?;
+/// let mut stacks = recording.stacks();
+/// for row in recording.rows() {
+///     let Some(stack) = row.as_sample().and_then(|sample| stacks.of(sample)) else { continue };
+///     for frame in stack.frames() {
+///         println!("{:?}", recording.symbol(frame.lookup_address()));
+///     }
+/// }
+/// # Ok::<(), hwtrace::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Stacks<'r> {
+    recording: &'r Recording<'r>,
+    frames: Vec<StackFrame>,
+}
+
+impl<'r> Stacks<'r> {
+    pub(crate) fn new(recording: &'r Recording<'r>) -> Self {
+        Self { recording, frames: Vec::new() }
+    }
+
+    /// A sample's stack, if its event recorded one.
+    pub fn of(&mut self, row: &SampleRow) -> Option<Stack<'_>> {
+        let (sample, attr) =
+            self.recording.parse_sample(row).filter(|(_, attr)| records_stacks(attr))?;
+        let calls = sample
+            .branches
+            .filter(|_| attr.branch_sample_type.contains(BranchSampleType::CALL_STACK));
+        let copies_stack = attr.sample_type.contains(SampleType::STACK_USER);
+        self.frames.clear();
+        self.push_chain(row, row.mode, sample.callchain.unwrap_or_default(), true);
+        let in_kernel = |frame: &StackFrame| frame.ip.is_kernel();
+        let kernel_frames = self.frames.iter().take_while(|frame| in_kernel(frame)).count();
+        let has_user_chain = self.frames.len() > kernel_frames;
+
+        let end = match calls {
+            Some(calls) => {
+                self.frames.truncate(kernel_frames + 1);
+                self.push_ip_if_empty(row, |_| true);
+                let sites = calls.iter().map(|call| row.address(CpuMode::UNKNOWN, call.ip()));
+                self.frames.extend(sites.map(|ip| StackFrame { ip, is_return_address: false }));
+                StackEnd::BranchStack
+            }
+            _ if copies_stack && !has_user_chain && sample.user_registers.is_none() => {
+                StackEnd::NoUserStack
+            }
+            _ => StackEnd::CallChain,
+        };
+        self.push_ip_if_empty(row, |_| true);
+        Some(Stack { frames: &self.frames, end })
+    }
+
+    fn push_ip_if_empty(&mut self, row: &SampleRow, wanted: impl Fn(&Address) -> bool) {
+        let ip = row.ip().filter(|ip| self.frames.is_empty() && wanted(ip));
+        self.frames.extend(ip.map(|ip| StackFrame { ip, is_return_address: false }));
+    }
+
+    fn push_chain(
+        &mut self,
+        row: &SampleRow,
+        mut mode: CpuMode,
+        chain: Words<'_>,
+        may_defer: bool,
+    ) {
+        let (mut words, mut is_return_address) = (chain.iter(), false);
+        while let Some(word) = words.next() {
+            match word {
+                // A walk of frame pointers may end on the 0 that marks the outermost frame.
+                0 => continue,
+                1..FIRST_MARKER => {
+                    self.frames.push(StackFrame { ip: row.address(mode, word), is_return_address })
+                }
+                KERNEL_MARKER => mode = CpuMode::KERNEL,
+                USER_MARKER => mode = CpuMode::USER,
+                DEFERRED_MARKER => {
+                    if let Some(rest) =
+                        words.next().filter(|_| may_defer).and_then(|cookie| self.deferred(cookie))
+                    {
+                        self.push_chain(row, CpuMode::USER, rest, false);
+                    }
+                }
+                _ => mode = CpuMode::GUEST_KERNEL,
+            }
+            is_return_address = word < FIRST_MARKER;
+        }
+    }
+
+    fn deferred(&self, cookie: u64) -> Option<Words<'r>> {
+        let (data, position) =
+            (self.recording.data(), self.recording.side_band.deferred_chains.get(&cookie)?);
+        match data.parse(data.entries_from(*position).next()?.raw()).ok()?.body {
+            Body::DeferredCallchain(deferred) => Some(deferred.callchain),
+            _ => None,
+        }
+    }
+}
