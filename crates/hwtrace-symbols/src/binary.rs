@@ -4,6 +4,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use hwtrace_regs::Arch;
+
 use crate::{
     BuildId, Error, FileOffset, Frame, KernelIdentity, LinkAddress, Mapping, Symbol,
     address::PAGE_SIZE,
@@ -41,6 +43,8 @@ pub struct Binary {
     placement: Placement,
     build_id: Option<BuildId>,
     path: Option<PathBuf>,
+    /// A copy of the running kernel's memory, whose segments are at run-time addresses.
+    kcore: Option<Elf>,
     table: OnceLock<Table>,
     dwarf: OnceLock<Option<Dwarf>>,
 }
@@ -158,9 +162,13 @@ impl Binary {
         Self::new(Source::Kallsyms(kallsyms, None), Placement::Bias(0))
     }
 
+    pub(crate) fn with_kcore(self, kcore: Option<Elf>) -> Self {
+        Self { kcore, ..self }
+    }
+
     fn new(source: Source, placement: Placement) -> Self {
         let (table, dwarf) = Default::default();
-        Self { source, placement, build_id: None, path: None, table, dwarf }
+        Self { source, placement, build_id: None, path: None, kcore: None, table, dwarf }
     }
 
     fn slide(&self, kernel: &KernelIdentity<'_>) -> Result<u64, Cause> {
@@ -222,6 +230,28 @@ impl Binary {
             outermost.name_if_unnamed(|| self.symbol(address).map(|symbol| symbol.name().into()));
         }
         frames
+    }
+
+    /// The file's bytes from this address to the end of the loaded segment that holds it.
+    ///
+    /// There are none in a debug file, a list of symbols, or a module's file, whose code is not
+    /// relocated. With a [kcore](crate::Finder::kcore_dir), kernel code is as it ran.
+    pub fn code(&self, address: LinkAddress) -> Option<&[u8]> {
+        match (&self.kcore, &self.placement, &self.source) {
+            (Some(kcore), &Placement::Bias(bias), _) => {
+                kcore.loaded_bytes(address.0.wrapping_add(bias))
+            }
+            (_, _, Source::Elf(files)) => files.code(address),
+            _ => None,
+        }
+    }
+
+    /// The architecture of the code, if an ELF file states one that is known.
+    pub fn arch(&self) -> Option<Arch> {
+        match &self.source {
+            Source::Elf(files) => files.main.arch(),
+            _ => self.kcore.as_ref()?.arch(),
+        }
     }
 
     /// The build id, if the file has one.

@@ -5,6 +5,7 @@ mod plt;
 mod sections;
 mod symbols;
 
+use hwtrace_regs::{Arch, Width};
 use object::{
     Endianness, File, Object, ObjectKind, elf,
     read::elf::{ElfFile, FileHeader, NoteIterator, ProgramHeader, SectionHeader},
@@ -40,6 +41,8 @@ pub(crate) struct Elf {
     /// In full, unlike a `BuildId`.
     build_id: Option<Vec<u8>>,
     segments: Vec<Segment>,
+    arch: Option<Arch>,
+    has_code: bool,
     is_relocatable: bool,
     has_symtab: bool,
     has_dwarf: bool,
@@ -53,6 +56,8 @@ impl Elf {
         Ok(Self {
             build_id,
             segments,
+            arch: with_class!(&file, elf => arch(elf)).flatten(),
+            has_code: with_class!(&file, elf => has_code(elf)) == Some(true),
             is_relocatable: file.kind() == ObjectKind::Relocatable,
             has_symtab: file.symbol_table().is_some(),
             has_dwarf: debug_sections::find(&file, ".debug_info").is_some(),
@@ -86,6 +91,24 @@ impl Elf {
         } else {
             Placement::Segments(self.segments.clone())
         }
+    }
+
+    pub(crate) fn arch(&self) -> Option<Arch> {
+        self.arch
+    }
+
+    /// The bytes from `address` to the end of its segment, or of a file that was cut short.
+    pub(crate) fn loaded_bytes(&self, address: u64) -> Option<&[u8]> {
+        if !self.has_code {
+            return None;
+        }
+        self.segments.iter().find_map(|segment| {
+            let skipped = address.checked_sub(segment.address)?;
+            let length = usize::try_from(segment.file_size.checked_sub(skipped)?);
+            let start = usize::try_from(segment.offset.checked_add(skipped)?).ok()?;
+            let rest = self.bytes.get(start..)?;
+            Some(&rest[..rest.len().min(length.unwrap_or(usize::MAX))]).filter(|it| !it.is_empty())
+        })
     }
 
     /// The address at which the file's first byte is linked.
@@ -154,6 +177,10 @@ impl ElfSet {
         Table::new(texts, entries, Overlap::Innermost)
     }
 
+    pub(crate) fn code(&self, address: LinkAddress) -> Option<&[u8]> {
+        self.files().find_map(|file| file.loaded_bytes(address.0))
+    }
+
     pub(crate) fn file_with_dwarf(&self) -> Option<&Elf> {
         self.files().find(|file| file.has_dwarf)
     }
@@ -162,6 +189,11 @@ impl ElfSet {
         let sections = debug_sections::load(self.file_with_dwarf()?)?;
         Dwarf::new(sections, self.supplement.as_ref().and_then(debug_sections::load))
     }
+}
+
+fn arch<H: FileHeader>(file: &ElfFile<'_, H>) -> Option<Arch> {
+    let class = if file.is_64() { Width::Bits64 } else { Width::Bits32 };
+    Arch::from_elf(file.elf_header().e_machine(file.endian()).0, class)
 }
 
 fn build_id<H: FileHeader>(file: &ElfFile<'_, H>) -> Option<Vec<u8>> {

@@ -9,8 +9,8 @@ use std::{
 
 use super::{Finder, files, paths, search::Search};
 use crate::{
-    Binary, Error, KernelIdentity, Request, bytes::Bytes, error::Cause, kallsyms::Kallsyms,
-    request::module_name, text,
+    Binary, Error, KernelIdentity, Request, bytes::Bytes, elf::Elf, error::Cause,
+    kallsyms::Kallsyms, request::module_name, text,
 };
 
 const VMLINUX_PLACES: [&str; 2] = ["vmlinux", "boot/vmlinux"];
@@ -47,6 +47,15 @@ impl fmt::Debug for KallsymsCache {
 
 impl Finder {
     pub(super) fn find_kernel(&self, request: &Request<'_>) -> Result<Binary, Error> {
+        match (self.kernel_symbols(request), self.kcore()) {
+            (Err(_), kcore @ Some(_)) if self.vmlinux.is_none() && self.kallsyms.is_none() => {
+                Ok(nameless().with_kcore(kcore))
+            }
+            (binary, kcore) => Ok(binary?.with_kcore(kcore)),
+        }
+    }
+
+    fn kernel_symbols(&self, request: &Request<'_>) -> Result<Binary, Error> {
         let kernel = request.expected_kernel();
         let id = kernel.known_build_id();
         let vmlinux = |file: PathBuf| self.open_elf(&file, None, id)?.for_kernel(&kernel);
@@ -60,6 +69,7 @@ impl Finder {
         }
 
         let mut search = Search::default();
+        search.try_each(self.kcore_kallsyms(), kallsyms);
         if kernel.known_anchor().is_none() {
             search.try_each(self.host_kallsyms(request), kallsyms);
         }
@@ -75,6 +85,12 @@ impl Finder {
         let (kernel, id) = (request.expected_kernel(), request.expected_build_id());
         let name = module_name(path);
         let listed = |file: &Path| Ok(self.parsed_kallsyms.kernel(file, &kernel)?.module(&name));
+        let copied = self.kcore_kallsyms().and_then(|file| listed(&file).ok()?);
+        match (copied, self.kcore()) {
+            (Some(module), kcore) => return Ok(module.with_bias(0).with_kcore(kcore)),
+            (None, kcore @ Some(_)) => return Ok(nameless().with_kcore(kcore)),
+            (None, None) => {}
+        }
         if let Some(given) = &self.kallsyms
             && let Some(module) = listed(given)?
         {
@@ -92,6 +108,14 @@ impl Finder {
         });
         let advice = "supply the recorded kernel's kallsyms, or a symfs directory with the module";
         search.finish(paths::from_bytes(path), id, advice)
+    }
+
+    fn kcore(&self) -> Option<Elf> {
+        files::map_elf(&self.kcore_dir.as_ref()?.join("kcore")).ok()
+    }
+
+    fn kcore_kallsyms(&self) -> Option<PathBuf> {
+        Some(self.kcore_dir.as_ref()?.join("kallsyms"))
     }
 
     /// Whether a file below the root is either checked by its own id or known to belong.
@@ -152,4 +176,9 @@ impl Finder {
         let path = listed.find(|path| module_name(path) == name)?;
         Some([directory.as_bytes(), path].concat())
     }
+}
+
+/// A binary at run-time addresses, for code that has no symbols.
+fn nameless() -> Binary {
+    Binary::from_symbols::<&[u8]>([])
 }

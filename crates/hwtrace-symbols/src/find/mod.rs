@@ -67,6 +67,7 @@ pub struct Finder {
     symfs: Option<PathBuf>,
     vmlinux: Option<PathBuf>,
     kallsyms: Option<PathBuf>,
+    kcore_dir: Option<PathBuf>,
     build_id_cache: Option<PathBuf>,
     parsed_kallsyms: KallsymsCache,
 }
@@ -92,6 +93,15 @@ impl Finder {
     /// Takes the kernel and its modules from this file. If it does not fit, that is an error.
     pub fn kallsyms(self, file: impl Into<PathBuf>) -> Self {
         Self { kallsyms: Some(file.into()), ..self }
+    }
+
+    /// Takes the symbols and the [code](Binary::code) of the kernel and its modules from the
+    /// `kcore_dir` that `perf record --kcore` wrote, which holds `kallsyms` and `kcore`.
+    ///
+    /// A given [vmlinux](Self::vmlinux) or [kallsyms](Self::kallsyms) still names the kernel's
+    /// addresses. If one of the two files cannot be read, the other is used without it.
+    pub fn kcore_dir(self, directory: impl Into<PathBuf>) -> Self {
+        Self { kcore_dir: Some(directory.into()), ..self }
     }
 
     /// Uses this as perf's build-id cache, in place of `.debug` in the symfs or the home directory.

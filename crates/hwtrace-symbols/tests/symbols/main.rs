@@ -1,6 +1,7 @@
 //! Binaries built by the testkit, found and read through the public interface.
 
 mod addresses;
+mod code;
 mod damage;
 mod debug_files;
 mod finder;
