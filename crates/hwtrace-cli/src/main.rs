@@ -6,6 +6,7 @@ mod live;
 mod live_args;
 mod read;
 mod read_args;
+mod verbose;
 
 use std::error::Error;
 use std::fmt::Display;

@@ -1,27 +1,35 @@
 //! The subcommands that read a recording.
 
 use std::io;
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::ExitCode;
 
-use hwtrace::data::{AuxKind, BareTrace, PerfData};
+use hwtrace::data::{BareTrace, PerfData};
 use hwtrace::{Filter, Query, Recording, TraceBuffer, Warning};
-use hwtrace_report::{Format, GapTally, Script};
+use hwtrace_report::{Export, ExportError, Format, Remarks, Report, Script};
 
-use crate::read_args::{RawKind, Read, Shared};
-use crate::{Failure, say, written};
+use crate::read_args::{Read, Shared};
+use crate::{Failure, say, verbose, written};
 
 const TEXT_ROWS: usize = 25;
 const MAX_WARNINGS: usize = 20;
 
 pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     let shared = command.shared();
+    if shared.verbose {
+        verbose::enable();
+    }
     let recording = open(shared)?;
     let filter = shared.filters.filter();
     filter.unmatched(&recording).iter().for_each(|name| say(format_args!("warning: {name}")));
-    let query = shared.threads.into_iter().fold(recording.query().filter(filter), Query::threads);
+    let threads = if shared.verbose { Some(NonZeroUsize::MIN) } else { shared.threads };
+    let query = threads.into_iter().fold(recording.query().filter(filter), Query::threads);
 
-    let Some(gaps) = written(write(command, &query))? else { return Ok(ExitCode::SUCCESS) };
+    let Some(Remarks { gaps, notes, .. }) = write(command, &query)? else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    notes.iter().for_each(say);
     let mut warnings = recording.warnings();
     if let Read::Info { .. } = command {
         warnings.retain(|warning| !matches!(warning, Warning::Binary(_)));
@@ -45,10 +53,10 @@ fn open(shared: &Shared) -> Result<Recording<'static>, Failure> {
     let data = match shared.raw {
         None if is_piped => PerfData::from_reader(io::stdin()),
         None => PerfData::open(&path),
-        Some(RawKind::Spe) => {
+        Some(kind) => {
             let trace =
                 if is_piped { BareTrace::from_reader(io::stdin()) } else { BareTrace::open(&path) };
-            trace.and_then(|trace| trace.into_perf_data(AuxKind::ARM_SPE))
+            trace.and_then(|trace| trace.into_perf_data(kind.into()))
         }
     };
     let data = data.map_err(|error| {
@@ -68,14 +76,15 @@ fn open(shared: &Shared) -> Result<Recording<'static>, Failure> {
     Ok(recording.with_finder(finder))
 }
 
-fn write(command: &Read, query: &Query<'_>) -> io::Result<GapTally> {
+/// Gives `None` if the reader left early.
+fn write(command: &Read, query: &Query<'_>) -> Result<Option<Remarks>, Failure> {
     let (Shared { format, filters, .. }, out) = (command.shared(), io::stdout());
-    match *command {
+    written(match *command {
         Read::Info { .. } => {
             if filters.filter() != Filter::new() {
                 say("warning: filters have no effect on `info`");
             }
-            hwtrace_report::info(query.recording(), *format, out)
+            hwtrace_report::info(query.recording(), *format, out).map(Remarks::from)
         }
         Read::Dump { .. } => {
             let (cpus, tids) = (filters.cpus(), &filters.tid);
@@ -86,19 +95,25 @@ fn write(command: &Read, query: &Query<'_>) -> io::Result<GapTally> {
                 (cpus.is_empty() || buffer.cpu().is_some_and(|cpu| cpus.contains(&cpu)))
                     && (tids.is_empty() || buffer.tid().is_some_and(|tid| tids.contains(&tid)))
             };
-            hwtrace_report::dump(query.recording(), wanted, *format, out)
+            hwtrace_report::dump(query.recording(), wanted, *format, out).map(Remarks::from)
         }
-        Read::Script { lines, no_inline, .. } => {
-            Script::new(*format).lines(lines).inlined(!no_inline).write(query, out)
-        }
+        Read::Script { lines, no_inline, .. } => Script::new(*format)
+            .lines(lines)
+            .inlined(!no_inline)
+            .write(query, out)
+            .map(Remarks::from),
         Read::Report { by, top, .. } => {
-            let (mut table, gaps) = hwtrace_report::report(query, by);
-            table.truncate(top.unwrap_or(if *format == Format::Text {
-                TEXT_ROWS
-            } else {
-                usize::MAX
-            }));
-            table.write(*format, out).map(|()| gaps)
+            let top = top.unwrap_or(if *format == Format::Text { TEXT_ROWS } else { usize::MAX });
+            Report::new(by).top(top).write(query, *format, out)
         }
-    }
+        Read::Export { to, ref output, .. } => {
+            let export = Export::new(to);
+            let is_piped = output == Path::new("-");
+            match if is_piped { export.write(query, out) } else { export.save(query, output) } {
+                Ok(remarks) => Ok(remarks),
+                Err(ExportError::Write(error)) => Err(error),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    })
 }

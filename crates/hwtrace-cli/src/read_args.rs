@@ -7,9 +7,10 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand, ValueEnum};
+use hwtrace::data::AuxKind;
 use hwtrace::spe::OperationKind;
 use hwtrace::{Cpu, Filter, Finder, Pid, Tid, Time};
-use hwtrace_report::{Format, View};
+use hwtrace_report::{ExportFormat, Format, View};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Read {
@@ -45,6 +46,17 @@ pub(crate) enum Read {
         #[command(flatten)]
         shared: Shared,
     },
+    /// Write another tool's format
+    Export {
+        /// The format
+        #[arg(long, value_name = "FORMAT", value_parser = one_of::<ExportFormat>(ExportFormat::NAMES))]
+        to: ExportFormat,
+        /// Where to write, or `-` for standard output
+        #[arg(short, long, value_name = "OUT")]
+        output: PathBuf,
+        #[command(flatten)]
+        shared: Shared,
+    },
 }
 
 impl Read {
@@ -53,7 +65,8 @@ impl Read {
             Self::Info { shared }
             | Self::Dump { shared }
             | Self::Script { shared, .. }
-            | Self::Report { shared, .. } => shared,
+            | Self::Report { shared, .. }
+            | Self::Export { shared, .. } => shared,
         }
     }
 }
@@ -75,6 +88,9 @@ pub(crate) struct Shared {
     /// How many threads to work on [default: one for each core]
     #[arg(short = 'j', long, value_name = "THREADS")]
     pub(crate) threads: Option<NonZeroUsize>,
+    /// Log the decoders' steps to standard error, and work on one thread so that they are in order
+    #[arg(short, long)]
+    pub(crate) verbose: bool,
     /// Exit with 1 if there is any gap
     #[arg(long)]
     pub(crate) strict: bool,
@@ -94,6 +110,17 @@ impl Shared {
 pub(crate) enum RawKind {
     /// Arm SPE
     Spe,
+    /// Intel PT
+    Pt,
+}
+
+impl From<RawKind> for AuxKind {
+    fn from(kind: RawKind) -> Self {
+        match kind {
+            RawKind::Spe => Self::ARM_SPE,
+            RawKind::Pt => Self::INTEL_PT,
+        }
+    }
 }
 
 #[derive(Debug, Args)]

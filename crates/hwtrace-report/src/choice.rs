@@ -62,4 +62,11 @@ choices! {
         /// Threads under each of their names, by their samples.
         Thread = "thread",
     }
+
+    /// What an [`Export`](crate::Export) writes.
+    ExportFormat {
+        /// One line for each call stack, as flame graph tools read.
+        #[default]
+        Folded = "folded",
+    }
 }

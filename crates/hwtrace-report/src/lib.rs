@@ -22,8 +22,10 @@
 mod buffer;
 mod cache;
 mod choice;
+mod count;
 mod dump;
 mod escape;
+mod export;
 mod gaps;
 mod info;
 mod registers;
@@ -31,12 +33,13 @@ mod script;
 mod table;
 mod views;
 
-pub use choice::{Format, UnknownName, View};
+pub use choice::{ExportFormat, Format, UnknownName, View};
 pub use dump::dump;
 pub use escape::Printable;
+pub use export::{Export, ExportError};
 pub use gaps::GapTally;
 pub use info::info;
 pub use registers::registers;
 pub use script::Script;
 pub use table::{Cell, Table};
-pub use views::report;
+pub use views::{Remarks, Report, report};

@@ -83,10 +83,12 @@ pub(crate) enum TextColumn {
 #[derive(Clone, Debug)]
 pub struct Table {
     keys: Vec<&'static str>,
-    rows: Vec<Vec<Cell>>,
+    pub(crate) rows: Vec<Vec<Cell>>,
     /// What people see, which leaves out some keys and adds shares and means.
     text: Vec<TextColumn>,
-    left_out: usize,
+    pub(crate) left_out: usize,
+    pub(crate) width: Option<usize>,
+    pub(crate) notes: Vec<String>,
 }
 
 impl Table {
@@ -94,7 +96,7 @@ impl Table {
     pub fn new(keys: &[&'static str], mut rows: Vec<Vec<Cell>>) -> Self {
         rows.iter_mut().for_each(|row| row.resize(keys.len(), Cell::Unknown));
         let text = keys.iter().copied().map(TextColumn::Key).collect();
-        Self { keys: keys.to_vec(), rows, text, left_out: 0 }
+        Self { keys: keys.to_vec(), rows, text, left_out: 0, width: None, notes: Vec::new() }
     }
 
     pub(crate) fn with_text(self, text: Vec<TextColumn>) -> Self {
@@ -116,6 +118,11 @@ impl Table {
         self.rows.get(row)?.get(self.keys.iter().position(|&known| known == key)?)
     }
 
+    /// What was left out and why, such as the recording option that a view needs.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
     /// Keeps the first rows. The text form then says how many more there were.
     pub fn truncate(&mut self, rows: usize) {
         self.left_out += self.rows.len().saturating_sub(rows);
@@ -128,7 +135,7 @@ impl Table {
         match format {
             Format::Text => self.write_text("", &mut buffer),
             Format::Jsonl => self.write_jsonl(None, &mut buffer),
-            Format::Csv => self.write_csv(&mut buffer),
+            Format::Csv => self.write_csv_rows(buffer.str(&self.keys.join(",")).str("\n")),
         }
         out.write_all(&buffer)?;
         out.flush()
@@ -194,8 +201,7 @@ impl Table {
         }
     }
 
-    fn write_csv(&self, out: &mut Buffer) {
-        out.str(&self.keys.join(",")).str("\n");
+    pub(crate) fn write_csv_rows(&self, out: &mut Buffer) {
         for row in &self.rows {
             for (index, cell) in row.iter().enumerate() {
                 cell.write_csv(out.str(if index == 0 { "" } else { "," }));

@@ -1,0 +1,105 @@
+//! Other tools' formats. Each has a file with one function, which [`Export::writer`] names.
+
+mod folded;
+mod staging;
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use hwtrace::Query;
+
+use crate::{ExportFormat, Remarks};
+
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// Writes a query's rows for another tool. The output does not depend on the number of threads.
+///
+/// ```
+/// use hwtrace_report::{Export, ExportFormat};
+/// # let bytes = hwtrace_testkit::demo().bytes();
+///
+/// let recording = hwtrace::Recording::from_bytes(&bytes)?;
+/// let mut stacks = Vec::new();
+/// Export::new(ExportFormat::Folded).write(&recording.query(), &mut stacks)?;
+/// assert!(String::from_utf8(stacks)?.contains("server;"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Export {
+    format: ExportFormat,
+}
+
+/// Why nothing was exported.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ExportError {
+    /// The recording lacks what the format is made from. The text says what would do.
+    #[error("{0}")]
+    Unsuitable(String),
+    /// The output, or a temporary file, could not be written.
+    #[error("cannot write the output: {0}")]
+    Write(#[from] io::Error),
+    /// The file or folder could not be made.
+    #[error("cannot write {}: {cause}", path.display())]
+    Save {
+        /// The name that it was to have.
+        path: PathBuf,
+        /// What went wrong.
+        #[source]
+        cause: io::Error,
+    },
+}
+
+type Outcome = Result<Remarks, ExportError>;
+type Sink<'a> = &'a mut (dyn Write + Send);
+
+enum Writer {
+    /// Writes one stream, which is buffered.
+    File(fn(&Export, &Query<'_>, Sink<'_>) -> Outcome),
+    /// Fills a folder, which exists and is empty.
+    #[allow(dead_code)]
+    Folder(fn(&Export, &Query<'_>, &Path) -> Outcome),
+}
+
+impl Export {
+    /// An export in this format.
+    pub fn new(format: ExportFormat) -> Self {
+        Self { format }
+    }
+
+    /// Writes under a temporary name and then renames, so that a failure damages nothing.
+    ///
+    /// A file is replaced, but a folder only if it is empty. A device or a pipe is written in place.
+    pub fn save(&self, query: &Query<'_>, path: impl AsRef<Path>) -> Result<Remarks, ExportError> {
+        let path = path.as_ref();
+        let outcome = match self.writer() {
+            Writer::File(_) => staging::file(path, |file| self.write(query, file)),
+            Writer::Folder(fill) => staging::folder(path, |folder| fill(self, query, folder)),
+        };
+        outcome.map_err(|error| match error {
+            ExportError::Write(cause) => ExportError::Save { path: path.into(), cause },
+            other => other,
+        })
+    }
+
+    /// Writes to a stream, which needs no buffer. That fails for a format that is a folder.
+    pub fn write(&self, query: &Query<'_>, out: impl Write + Send) -> Result<Remarks, ExportError> {
+        let Writer::File(write) = self.writer() else {
+            let format = self.format;
+            return Err(ExportError::Unsuitable(format!(
+                "`{format}` is a folder, and needs a name"
+            )));
+        };
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
+        let remarks = write(self, query, &mut out)?;
+        out.flush()?;
+        Ok(remarks)
+    }
+
+    fn writer(&self) -> Writer {
+        match self.format {
+            ExportFormat::Folded => Writer::File(folded::write),
+        }
+    }
+}

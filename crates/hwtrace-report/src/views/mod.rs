@@ -1,0 +1,91 @@
+//! Ranked tables. Each view has a file with one function, which gives a [`Ranking`].
+
+mod function;
+mod profile;
+mod ranking;
+mod thread;
+
+use std::io::{self, Write};
+
+use hwtrace::Query;
+
+use crate::{Format, GapTally, Table, View};
+use ranking::Ranking;
+
+/// Ranks a query's rows, and tells what gaps lay among them.
+///
+/// Each event's rows are counted apart. Rows that tie are ordered by name. For only the first rows,
+/// or to write a long table without holding it, use [`Report`].
+pub fn report(query: &Query<'_>, view: View) -> (Table, GapTally) {
+    Report::new(view).table(query)
+}
+
+/// One view of a recording. The result does not depend on the number of threads.
+///
+/// ```
+/// use hwtrace_report::{Format, Report, View};
+/// # let bytes = hwtrace_testkit::demo().bytes();
+///
+/// let recording = hwtrace::Recording::from_bytes(&bytes)?;
+/// let mut text = Vec::new();
+/// Report::new(View::Thread).top(3).write(&recording.query(), Format::Csv, &mut text)?;
+/// assert_eq!(String::from_utf8(text)?.lines().count(), 4);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Report {
+    view: View,
+    top: usize,
+    width: Option<usize>,
+}
+
+/// What a reader of a report or an export should be told beside it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Remarks {
+    /// The gaps that lay among the rows.
+    pub gaps: GapTally,
+    /// What was left out and why, such as the recording option that a view needs.
+    pub notes: Vec<String>,
+}
+
+impl From<GapTally> for Remarks {
+    fn from(gaps: GapTally) -> Self {
+        Self { gaps, notes: Vec::new() }
+    }
+}
+
+impl Report {
+    /// All rows of a view.
+    pub fn new(view: View) -> Self {
+        Self { view, top: usize::MAX, width: None }
+    }
+
+    /// Keeps the first rows, and spends no time on naming the others.
+    pub fn top(self, rows: usize) -> Self {
+        Self { top: rows, ..self }
+    }
+
+    /// Shortens the longest names of the text form until it fits in this many columns.
+    pub fn width(self, columns: usize) -> Self {
+        Self { width: Some(columns), ..self }
+    }
+
+    /// The table, and the gaps that lay among the rows.
+    pub fn table(&self, query: &Query<'_>) -> (Table, GapTally) {
+        self.rank(query).into_table(self.top, self.width)
+    }
+
+    /// Writes the table. JSON lines and CSV are written as their rows are named.
+    pub fn write(&self, query: &Query<'_>, format: Format, out: impl Write) -> io::Result<Remarks> {
+        self.rank(query).write(self.top, self.width, format, out)
+    }
+
+    fn rank<'r>(&self, query: &Query<'r>) -> Ranking<'r> {
+        match self.view {
+            View::Function => function::rank(query),
+            View::Thread => thread::rank(query),
+        }
+    }
+}
