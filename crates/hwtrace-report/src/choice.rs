@@ -68,5 +68,7 @@ choices! {
         /// One line for each call stack, as flame graph tools read.
         #[default]
         Folded = "folded",
+        /// CoreSight trace, as a snapshot folder for OpenCSD's tools.
+        OpenCsd = "opencsd",
     }
 }

@@ -12,7 +12,11 @@ pub enum Warning {
     #[error("no symbols: {0}")]
     Binary(hwtrace_symbols::Error),
     /// The hardware trace is of a kind that gives no rows.
-    #[error("{} trace is not decoded, so only ordinary samples are shown", hardware_name(*.0))]
+    #[error(
+        "{} trace is not decoded, so only ordinary samples are shown{}",
+        hardware_name(*.0),
+        other_decoders(*.0)
+    )]
     UndecodedTrace(Option<AuxKind>),
     /// The trace cannot be placed in time among the other records.
     #[error(
@@ -58,5 +62,15 @@ fn hardware_name(kind: Option<AuxKind>) -> &'static str {
         Some(AuxKind::INTEL_BTS) => "Intel BTS",
         Some(AuxKind::CORESIGHT) => "CoreSight",
         _ => "this kind of hardware",
+    }
+}
+
+fn other_decoders(kind: Option<AuxKind>) -> &'static str {
+    match kind {
+        Some(AuxKind::CORESIGHT) => {
+            "; for its instructions use `hwtrace export --to opencsd` and OpenCSD's tools, or a \
+             perf that was built with OpenCSD"
+        }
+        _ => "",
     }
 }

@@ -1,6 +1,7 @@
 //! Other tools' formats. Each has a file with one function, which [`Export::writer`] names.
 
 mod folded;
+mod opencsd;
 mod staging;
 
 use std::io::{self, BufWriter, Write};
@@ -58,7 +59,6 @@ enum Writer {
     /// Writes one stream, which is buffered.
     File(fn(&Export, &Query<'_>, Sink<'_>) -> Outcome),
     /// Fills a folder, which exists and is empty.
-    #[allow(dead_code)]
     Folder(fn(&Export, &Query<'_>, &Path) -> Outcome),
 }
 
@@ -100,6 +100,7 @@ impl Export {
     fn writer(&self) -> Writer {
         match self.format {
             ExportFormat::Folded => Writer::File(folded::write),
+            ExportFormat::OpenCsd => Writer::Folder(opencsd::write),
         }
     }
 }
