@@ -36,6 +36,7 @@ pub(crate) fn try_fold<A: Send, E: Send>(
     let work = || {
         let mut value = init();
         while let Some(task) = tasks.get(next.fetch_add(1, Ordering::Relaxed)) {
+            query.note_tasks(next.load(Ordering::Relaxed), tasks.len());
             let outcome = match *task {
                 Task::Spe(buffer, slices) => {
                     feed(query, SpeRows::new(recording, buffer, slices), &mut value, &step)

@@ -107,6 +107,7 @@ impl Lane<'_> {
 
     #[inline(never)]
     fn refill(&mut self, query: &Query<'_>) {
+        query.note_time(self.ahead.key);
         self.ahead.ready.clear();
         self.next = 0;
         let ahead = &mut self.ahead;

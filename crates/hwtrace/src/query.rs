@@ -6,7 +6,7 @@ use hwtrace_data::AuxKind;
 use hwtrace_time::Time;
 
 use crate::filter::Matcher;
-use crate::{Filter, Gap, Recording, Row, Rows, TraceBuffer};
+use crate::{Filter, Gap, Progress, Recording, Row, Rows, TraceBuffer};
 
 /// More threads than this gain nothing on recordings of usual sizes, and each costs memory.
 const MAX_DEFAULT_THREADS: usize = 32;
@@ -37,11 +37,12 @@ pub struct Query<'r> {
     recording: &'r Recording<'r>,
     matcher: Option<Matcher>,
     threads: Option<NonZeroUsize>,
+    progress: Option<&'r Progress>,
 }
 
 impl<'r> Query<'r> {
     pub(crate) fn new(recording: &'r Recording<'r>) -> Self {
-        Self { recording, matcher: None, threads: None }
+        Self { recording, matcher: None, threads: None, progress: None }
     }
 
     /// Keeps only the rows that pass this filter, in place of any earlier one.
@@ -52,6 +53,11 @@ impl<'r> Query<'r> {
     /// Works on at most this many threads. The default is one for each core, up to 32.
     pub fn threads(self, threads: NonZeroUsize) -> Self {
         Self { threads: Some(threads), ..self }
+    }
+
+    /// Keeps `progress` up to date while rows are read or folded.
+    pub fn progress(self, progress: &'r Progress) -> Self {
+        Self { progress: Some(progress), ..self }
     }
 
     /// How many threads it may work on.
@@ -101,6 +107,18 @@ impl<'r> Query<'r> {
         merge: impl FnMut(A, A) -> A,
     ) -> Result<A, E> {
         crate::fold::try_fold(self, init, step, merge)
+    }
+
+    /// Notes that a fold has begun this many of its tasks.
+    pub(crate) fn note_tasks(&self, begun: usize, all: usize) {
+        self.progress.inspect(|progress| progress.set(begun as u64, all as u64));
+    }
+
+    /// Notes that rows in order have come to this time.
+    pub(crate) fn note_time(&self, nanos: u64) {
+        if let Some((progress, (first, last))) = self.progress.zip(self.recording.time_span()) {
+            progress.set(nanos.wrapping_sub(first.0), last.0.saturating_sub(first.0));
+        }
     }
 
     pub(crate) fn is_filtered(&self) -> bool {
