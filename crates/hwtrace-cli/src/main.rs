@@ -4,6 +4,7 @@
 mod live;
 #[cfg(target_os = "linux")]
 mod live_args;
+mod progress;
 mod read;
 mod read_args;
 mod verbose;
@@ -13,7 +14,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use hwtrace::regs::Arch;
 use hwtrace_report::{Format, Printable};
 
@@ -21,8 +22,10 @@ const EXAMPLES: &str = "\
 Examples:
   hwtrace record -e arm_spe// -- ./app           trace a command, into perf.data
   hwtrace info                                   what perf.data holds, and what it lacks
+  hwtrace report                                 the top functions and findings, on one screen
   hwtrace report --op load --min-latency 200     the functions with slow loads
   hwtrace script --format jsonl | jq .symbol     every row, for a program
+  hwtrace export --to flamegraph -o app.svg      a picture of the call stacks
   ssh server cat perf.data | hwtrace report - --symfs server-root
 
 Exit status: 0 read, perhaps with gaps; 1 not readable, or gaps under --strict; 2 wrong usage.";
@@ -51,6 +54,12 @@ enum Command {
         #[arg(long, default_value_t, value_parser = read_args::one_of::<Format>(Format::NAMES))]
         format: Format,
     },
+    /// Print a script that makes a shell complete hwtrace's arguments
+    #[command(after_help = "Example:\n  source <(hwtrace completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 type Failure = Box<dyn Error>;
@@ -63,6 +72,12 @@ fn main() -> ExitCode {
         Command::Regs { arch, format } => {
             written(hwtrace_report::registers(arch, format, io::stdout()))
                 .map(|_| ExitCode::SUCCESS)
+        }
+        Command::Completions { shell } => {
+            // The generator panics if a write fails.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "hwtrace", &mut script);
+            written(io::stdout().write_all(&script)).map(|_| ExitCode::SUCCESS)
         }
     };
     outcome.unwrap_or_else(|error| {

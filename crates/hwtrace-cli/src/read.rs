@@ -6,9 +6,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use hwtrace::data::{BareTrace, PerfData};
-use hwtrace::{Filter, Query, Recording, TraceBuffer, Warning};
-use hwtrace_report::{Export, ExportError, Format, Remarks, Report, Script};
+use hwtrace::{Filter, Progress, Query, Recording, TraceBuffer, Warning};
+use hwtrace_report::{Export, ExportError, Format, Remarks, Report, Script, Summary};
 
+use crate::progress::{self, Output};
 use crate::read_args::{Read, Shared};
 use crate::{Failure, say, verbose, written};
 
@@ -24,9 +25,12 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     let filter = shared.filters.filter();
     filter.unmatched(&recording).iter().for_each(|name| say(format_args!("warning: {name}")));
     let threads = if shared.verbose { Some(NonZeroUsize::MIN) } else { shared.threads };
-    let query = threads.into_iter().fold(recording.query().filter(filter), Query::threads);
+    let progress = Progress::new();
+    let query = recording.query().filter(filter).progress(&progress);
+    let query = threads.into_iter().fold(query, Query::threads);
 
-    let Some(Remarks { gaps, notes, .. }) = write(command, &query)? else {
+    let outcome = progress::showing(&progress, !shared.verbose, |out| write(command, &query, out));
+    let Some(Remarks { gaps, notes, .. }) = outcome? else {
         return Ok(ExitCode::SUCCESS);
     };
     notes.iter().for_each(say);
@@ -77,8 +81,8 @@ fn open(shared: &Shared) -> Result<Recording<'static>, Failure> {
 }
 
 /// Gives `None` if the reader left early.
-fn write(command: &Read, query: &Query<'_>) -> Result<Option<Remarks>, Failure> {
-    let (Shared { format, filters, .. }, out) = (command.shared(), io::stdout());
+fn write(command: &Read, query: &Query<'_>, out: Output<'_>) -> Result<Option<Remarks>, Failure> {
+    let Shared { format, filters, .. } = command.shared();
     written(match *command {
         Read::Info { .. } => {
             if filters.filter() != Filter::new() {
@@ -102,9 +106,14 @@ fn write(command: &Read, query: &Query<'_>) -> Result<Option<Remarks>, Failure> 
             .inlined(!no_inline)
             .write(query, out)
             .map(Remarks::from),
+        Read::Report { by: None, top: None, .. } if *format == Format::Text => {
+            let summary = Summary::new().arguments(own_arguments());
+            terminal_width().into_iter().fold(summary, Summary::width).write(query, out)
+        }
         Read::Report { by, top, .. } => {
             let top = top.unwrap_or(if *format == Format::Text { TEXT_ROWS } else { usize::MAX });
-            Report::new(by).top(top).write(query, *format, out)
+            let report = Report::new(by.unwrap_or_default()).top(top);
+            terminal_width().into_iter().fold(report, Report::width).write(query, *format, out)
         }
         Read::Export { to, ref output, .. } => {
             let export = Export::new(to);
@@ -116,4 +125,26 @@ fn write(command: &Read, query: &Query<'_>) -> Result<Option<Remarks>, Failure> 
             }
         }
     })
+}
+
+/// Only a terminal has a width, which `COLUMNS` overrides. A pipe or a file gets whole names.
+fn terminal_width() -> Option<usize> {
+    let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let measured = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
+    stated.or(measured).filter(|&columns| columns > 0)
+}
+
+/// The words after the subcommand that bear on the answer, as a shell would take them again.
+fn own_arguments() -> String {
+    let mut words = std::env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned());
+    let mut kept = Vec::new();
+    while let Some(word) = words.next() {
+        match word.as_str() {
+            "-j" | "--threads" => _ = words.next(),
+            "-v" | "--verbose" | "--strict" => {}
+            _ if word.starts_with("-j") || word.starts_with("--threads=") => {}
+            _ => kept.push(word),
+        }
+    }
+    shlex::try_join(kept.iter().map(String::as_str)).unwrap_or_default()
 }

@@ -12,19 +12,52 @@ use hwtrace::spe::OperationKind;
 use hwtrace::{Cpu, Filter, Finder, Pid, Tid, Time};
 use hwtrace_report::{ExportFormat, Format, View};
 
+const INFO_EXAMPLES: &str = "\
+Examples:
+  hwtrace info                          what perf.data holds, and what it lacks
+  hwtrace info --symfs server-root      which binaries are still missing from a copy";
+
+const DUMP_EXAMPLES: &str = "\
+Examples:
+  hwtrace dump --cpu 3 | less           one CPU's packets
+  hwtrace dump --raw spe buffer.bin     a bare trace buffer";
+
+const SCRIPT_EXAMPLES: &str = "\
+Examples:
+  hwtrace script --op load --min-latency 200 --lines     slow loads, with their source lines
+  hwtrace script --time 12.5,12.6 --format jsonl         a tenth of a second, for a program";
+
+const REPORT_EXAMPLES: &str = "\
+Examples:
+  hwtrace report                               SPE: the top functions and findings, on one screen
+  hwtrace report --by instruction --op load    the slowest loads, with their source lines
+  hwtrace report --by source                   which caches served the loads, and how fast
+  hwtrace report --by sharing                  contended cache lines, and whether falsely so
+  hwtrace report --by branch --format csv      every branch and its miss rate, for a spreadsheet";
+
+const EXPORT_EXAMPLES: &str = "\
+Examples:
+  hwtrace export --to parquet -o app.parquet                    for DuckDB, Polars or Spark
+  hwtrace export --to flamegraph -o app.svg                     for a browser
+  hwtrace export --to perfetto --min-duration 1us -o app.pb     Intel PT's calls, as a timeline
+  hwtrace export --to bolt --dso app -o app.preagg              for perf2bolt --pa";
+
 #[derive(Debug, Subcommand)]
 pub(crate) enum Read {
     /// Show the machine, events, clock, threads, trace sizes, losses and missing binaries
+    #[command(after_help = INFO_EXAMPLES)]
     Info {
         #[command(flatten)]
         shared: Shared,
     },
     /// Print every trace packet, as `perf report -D` does
+    #[command(after_help = DUMP_EXAMPLES)]
     Dump {
         #[command(flatten)]
         shared: Shared,
     },
     /// Print a row for each SPE record, sample and gap, in time order
+    #[command(after_help = SCRIPT_EXAMPLES)]
     Script {
         /// Add each instruction's and frame's source file and line
         #[arg(long)]
@@ -35,11 +68,12 @@ pub(crate) enum Read {
         #[command(flatten)]
         shared: Shared,
     },
-    /// Print a ranked table
+    /// Print a ranked table, or for Arm SPE a summary of them all
+    #[command(after_help = REPORT_EXAMPLES)]
     Report {
-        /// What to rank
-        #[arg(long, value_name = "VIEW", default_value_t, value_parser = one_of::<View>(View::NAMES))]
-        by: View,
+        /// What to rank [default: function; as text, the summary of an SPE recording]
+        #[arg(long, value_name = "VIEW", value_parser = one_of::<View>(View::NAMES))]
+        by: Option<View>,
         /// How many rows to print [default: 25 as text, else all]
         #[arg(long, value_name = "N")]
         top: Option<usize>,
@@ -47,6 +81,7 @@ pub(crate) enum Read {
         shared: Shared,
     },
     /// Write another tool's format
+    #[command(after_help = EXPORT_EXAMPLES)]
     Export {
         /// The format
         #[arg(long, value_name = "FORMAT", value_parser = one_of::<ExportFormat>(ExportFormat::NAMES))]

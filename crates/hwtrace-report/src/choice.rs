@@ -59,6 +59,14 @@ choices! {
         /// Functions, by their samples.
         #[default]
         Function = "function",
+        /// Instructions, by their summed latency, with its percentiles and their source lines.
+        Instruction = "instruction",
+        /// The places in the memory system that served loads, by their samples.
+        Source = "source",
+        /// Cache lines, by the loads that another core's cache served, and who touches them where.
+        Sharing = "sharing",
+        /// Branches, by how often they were mispredicted.
+        Branch = "branch",
         /// Threads under each of their names, by their samples.
         Thread = "thread",
     }

@@ -48,19 +48,38 @@ pub(crate) fn visit<S: Send>(
     init: impl Fn() -> S + Sync,
     step: impl Fn(&mut S, &Row) + Sync,
 ) -> GapTally {
-    let (_, gaps) = query.fold(
+    fold(query, init, step, |state, _| state).1
+}
+
+/// [`Query::fold`] over every row but the gaps, which it counts.
+pub(crate) fn fold<S: Send>(
+    query: &Query<'_>,
+    init: impl Fn() -> S + Sync,
+    step: impl Fn(&mut S, &Row) + Sync,
+    mut merge: impl FnMut(S, S) -> S,
+) -> (S, GapTally) {
+    query.fold(
         || (init(), GapTally::default()),
         #[inline(always)]
         |(state, gaps), row| match row {
             Row::Gap(gap) => gaps.add(gap.reason(), 1),
             _ => step(state, row),
         },
-        |(state, mut gaps), (_, more)| {
+        |(state, mut gaps), (other, more)| {
             gaps.merge(&more);
-            (state, gaps)
+            (merge(state, other), gaps)
         },
-    );
-    gaps
+    )
+}
+
+/// Adds the smaller map to the larger.
+pub(crate) fn merge_counts<K: Hash + Eq, T: Default + AddAssign>(
+    one: FxHashMap<K, T>,
+    other: FxHashMap<K, T>,
+) -> FxHashMap<K, T> {
+    let (mut larger, smaller) = if one.len() < other.len() { (other, one) } else { (one, other) };
+    smaller.into_iter().for_each(|(key, more)| *larger.entry(key).or_default() += more);
+    larger
 }
 
 /// Totals by name, which all threads share. So memory does not grow with their number.

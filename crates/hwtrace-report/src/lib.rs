@@ -19,6 +19,7 @@
 //! Names in a recording are not trusted. They cannot break out of a JSON string or a CSV field,
 //! become a spreadsheet's formula, or send control characters to a terminal.
 
+mod branches;
 mod buffer;
 mod cache;
 mod choice;
@@ -42,4 +43,4 @@ pub use info::info;
 pub use registers::registers;
 pub use script::Script;
 pub use table::{Cell, Table};
-pub use views::{Remarks, Report, report};
+pub use views::{Remarks, Report, Summary, report};

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-const COMMANDS: [&str; 4] = ["info", "dump", "script", "report"];
+const COMMANDS: [&str; 4] = ["info", "dump", "script", "report --by function"];
 
 #[test]
 fn the_file_is_perf_data_unless_it_is_named_or_piped() {

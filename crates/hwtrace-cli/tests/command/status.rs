@@ -12,7 +12,7 @@ fn gaps_are_summed_up_and_fail_only_under_strict() {
     let mut story = Story::default();
     story.at(100).spe(op::other(0x1000)).drain(AuxFlags::TRUNCATED).lose_records(4);
     let (lossy, sound) = (story.finish().write(), demo().write());
-    for command in ["info", "dump", "script", "report"] {
+    for command in ["info", "dump", "script", "report --by function"] {
         let lenient = run(&lossy, command);
         assert_eq!(lenient.code, Some(0));
         assert_eq!(lenient.err, "hwtrace: 2 gaps: 1 truncated, 1 lost-records\n");

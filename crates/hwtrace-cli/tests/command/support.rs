@@ -10,7 +10,11 @@ use serde_json::Value;
 pub(crate) fn command(disk: &OnDisk, words: &str) -> Command {
     let mut command = hwtrace_testkit::live::hwtrace(env!("CARGO_BIN_EXE_hwtrace"));
     command.args(words.split_whitespace()).current_dir(disk.directory());
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .env_remove("COLUMNS")
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     command
 }
 

@@ -1,8 +1,16 @@
 //! Ranked tables. Each view has a file with one function, which gives a [`Ranking`].
 
+mod branch;
 mod function;
+mod instruction;
+mod latency;
+mod needs;
 mod profile;
 mod ranking;
+mod sharing;
+mod site;
+mod source;
+mod summary;
 mod thread;
 
 use std::io::{self, Write};
@@ -11,6 +19,7 @@ use hwtrace::Query;
 
 use crate::{Format, GapTally, Table, View};
 use ranking::Ranking;
+pub use summary::Summary;
 
 /// Ranks a query's rows, and tells what gaps lay among them.
 ///
@@ -85,6 +94,10 @@ impl Report {
     fn rank<'r>(&self, query: &Query<'r>) -> Ranking<'r> {
         match self.view {
             View::Function => function::rank(query),
+            View::Instruction => instruction::rank(query, self.top),
+            View::Source => source::rank(query),
+            View::Sharing => sharing::rank(query, self.top),
+            View::Branch => branch::rank(query),
             View::Thread => thread::rank(query),
         }
     }

@@ -114,5 +114,5 @@ pub(super) fn rank<'r, N: Ord + Copy + 'r, const WIDTH: usize>(
         name_cells(name).into_iter().chain(counts).collect()
     });
     let keys = [&name_keys[..], &["samples", "period", "total_latency", "event"]].concat();
-    Ranking::new(&keys, rows, gaps).with_text(text).with_note(None::<&str>)
+    Ranking::new(&keys, rows, gaps).with_text(text)
 }

@@ -15,6 +15,25 @@ pub(super) struct Ranking<'r> {
     gaps: GapTally,
 }
 
+/// The rows of a view whose details take another pass, and are too many to gather all at once.
+///
+/// `describe` gives the rows of a batch. The first batch ends at `top`, since often no more is read.
+pub(super) fn in_batches<'r, T: 'r>(
+    ranked: Vec<T>,
+    top: usize,
+    batch: usize,
+    describe: impl Fn(&[T]) -> Vec<Vec<Cell>> + 'r,
+) -> impl ExactSizeIterator<Item = Vec<Cell>> + 'r {
+    let mut ready = Vec::new().into_iter();
+    (0..ranked.len()).map(move |index| {
+        if ready.len() == 0 {
+            let end = if index < top { top.min(index + batch) } else { index + batch };
+            ready = describe(&ranked[index..end.min(ranked.len())]).into_iter();
+        }
+        ready.next().unwrap_or_default()
+    })
+}
+
 impl<'r> Ranking<'r> {
     /// Each row has one cell for each key.
     pub(super) fn new(

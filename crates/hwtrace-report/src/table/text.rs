@@ -1,0 +1,197 @@
+//! A table for people: aligned, and narrowed to fit a terminal.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::{Cell, Table};
+use crate::buffer::Buffer;
+
+/// With no terminal, the most that a column is padded to. One long name should not push all rows apart.
+const MAX_PADDING: usize = 48;
+/// Spare columns are dropped before names are cut shorter than this.
+const FAIR_NAME: usize = 24;
+const SHORTEST_NAME: usize = 6;
+const GUTTER: &str = "  ";
+const DETAIL_INDENT: &str = "      ";
+/// The most details that are shown under one row.
+const MAX_DETAILS: usize = 8;
+
+/// A column of a table's text form.
+#[derive(Clone, Debug)]
+pub(crate) enum TextColumn {
+    Key(&'static str),
+    /// A value that programs can work out for themselves, such as a share.
+    Derived {
+        title: &'static str,
+        values: Vec<Option<f64>>,
+        decimals: usize,
+        unit: &'static str,
+    },
+    /// A key under a shorter title.
+    Titled(&'static str, &'static str),
+    /// The quotient of two keys, under a title.
+    Mean(&'static str, [&'static str; 2]),
+    /// A name that is put together from several keys, under a title.
+    Phrase(&'static str, fn(Fields<'_>) -> Option<String>),
+    /// A column that is left out where room is short, the rightmost first.
+    Spare(Box<TextColumn>),
+    /// A key's details, as a table of these columns under each row.
+    Details(&'static str, Vec<TextColumn>),
+}
+
+impl TextColumn {
+    pub(crate) fn spare(self) -> Self {
+        Self::Spare(Box::new(self))
+    }
+}
+
+/// One row, by key.
+#[derive(Clone, Copy)]
+pub(crate) struct Fields<'t>(&'t Table, usize);
+
+impl<'t> Fields<'t> {
+    pub(crate) fn number(self, key: &str) -> Option<u64> {
+        self.0.get(self.1, key)?.as_number()
+    }
+
+    pub(crate) fn text(self, key: &str) -> Option<&'t str> {
+        self.0.get(self.1, key)?.as_text()
+    }
+}
+
+struct Column {
+    /// The title, and then each row's cell.
+    lines: Vec<String>,
+    width: usize,
+    is_numeric: bool,
+    /// Only names are cut, never numbers or addresses.
+    is_name: bool,
+    is_spare: bool,
+}
+
+impl Table {
+    pub(crate) fn fields(&self, row: usize) -> Fields<'_> {
+        Fields(self, row)
+    }
+
+    pub(crate) fn write_text(&self, indent: &str, out: &mut Buffer) {
+        if self.rows.is_empty() && self.left_out == 0 {
+            out.str(indent).str("(no rows)\n");
+            return;
+        }
+        let mut columns: Vec<_> = self.text.iter().filter_map(|it| self.column(it)).collect();
+        match self.width {
+            Some(width) => fit(&mut columns, width.saturating_sub(indent.len())),
+            None => columns.iter_mut().for_each(|it| it.width = it.width.min(MAX_PADDING)),
+        }
+        for line in 0..columns.first().map_or(0, |column| column.lines.len()) {
+            let cells: Vec<_> =
+                columns.iter().map(|column| column.padded(line, self.width.is_some())).collect();
+            out.str(indent).str(cells.join(GUTTER).trim_end()).str("\n");
+            if let Some(details) = line.checked_sub(1).and_then(|row| self.details(row)) {
+                details.write_text(DETAIL_INDENT, out);
+            }
+        }
+        if self.left_out > 0 {
+            out.format(format_args!("{indent}... and {} more\n", self.left_out));
+        }
+    }
+
+    fn details(&self, row: usize) -> Option<Table> {
+        self.text.iter().find_map(|column| {
+            let TextColumn::Details(key, text) = column else { return None };
+            let Cell::Details(details) = self.get(row, key)? else { return None };
+            let keys: Vec<_> = details.first()?.iter().map(|(key, _)| *key).collect();
+            let rows = details.iter().map(|it| it.iter().map(|(_, cell)| cell.clone()).collect());
+            let mut table = Table::new(&keys, rows.collect()).with_text(text.clone());
+            table.truncate(MAX_DETAILS);
+            Some(Table { width: self.width, ..table })
+        })
+    }
+
+    /// `None` if none of its values is known.
+    fn column(&self, column: &TextColumn) -> Option<Column> {
+        let rows = (0..self.rows.len()).map(|row| self.fields(row));
+        let figures = |title, values: &mut dyn Iterator<Item = Option<f64>>, decimals, unit| {
+            let figure = |value| format!("{value:.decimals$}{unit}");
+            let column = Column::new(title, values.map(|it| it.map(figure).into()).collect())?;
+            Some(Column { is_numeric: true, is_name: false, ..column })
+        };
+        match *column {
+            TextColumn::Key(key) => self.column(&TextColumn::Titled(key, key)),
+            TextColumn::Titled(title, key) => {
+                Column::new(title, rows.map(|it| self.get(it.1, key).cloned().into()).collect())
+            }
+            TextColumn::Derived { title, ref values, decimals, unit } => {
+                figures(title, &mut values.iter().copied().take(rows.len()), decimals, unit)
+            }
+            TextColumn::Mean(title, [sum, count]) => {
+                let mean =
+                    |row: Fields<'_>| Some(row.number(sum)? as f64 / row.number(count)? as f64);
+                figures(title, &mut rows.map(mean), 1, "")
+            }
+            TextColumn::Phrase(title, phrase) => {
+                Column::new(title, rows.map(|row| phrase(row).into()).collect())
+            }
+            TextColumn::Spare(ref column) => {
+                Some(Column { is_spare: true, ..self.column(column)? })
+            }
+            TextColumn::Details(..) => None,
+        }
+    }
+}
+
+impl Column {
+    fn new(title: &str, cells: Vec<Cell>) -> Option<Self> {
+        let known = cells.iter().find(|cell| cell.is_known())?;
+        let lines: Vec<_> =
+            std::iter::once(title.to_owned()).chain(cells.iter().map(Cell::to_text)).collect();
+        Some(Self {
+            width: lines.iter().map(|line| line.width()).max()?,
+            is_numeric: matches!(known, Cell::Number(_) | Cell::Ratio(..)),
+            is_name: matches!(known, Cell::Text(_)),
+            is_spare: false,
+            lines,
+        })
+    }
+
+    fn width_within(&self, longest_name: usize) -> usize {
+        if self.is_name { self.width.min(longest_name) } else { self.width }
+    }
+
+    fn padded(&self, line: usize, may_cut: bool) -> String {
+        let text = shortened(&self.lines[line], if may_cut { self.width } else { usize::MAX });
+        let padding = " ".repeat(self.width.saturating_sub(text.width()));
+        if self.is_numeric { padding + &text } else { text + &padding }
+    }
+}
+
+fn fit(columns: &mut Vec<Column>, room: usize) {
+    let fits = |columns: &[Column], longest_name| {
+        let widths = columns.iter().map(|it| it.width_within(longest_name) + GUTTER.len());
+        widths.sum::<usize>() <= room.saturating_add(GUTTER.len())
+    };
+    while !fits(columns, FAIR_NAME)
+        && let Some(spare) = columns.iter().rposition(|column| column.is_spare)
+    {
+        columns.remove(spare);
+    }
+    let widest = columns.iter().map(|column| column.width).max().unwrap_or(0).min(room);
+    let longest = (SHORTEST_NAME..=widest).rfind(|&it| fits(columns, it)).unwrap_or(SHORTEST_NAME);
+    columns.iter_mut().for_each(|column| column.width = column.width_within(longest));
+}
+
+/// Cuts a path at its start, and any other name in its middle, since both its ends tell something.
+pub(crate) fn shortened(text: &str, width: usize) -> String {
+    fn within(chars: impl Iterator<Item = char>, mut room: usize) -> usize {
+        let fits =
+            |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|it| room = it).is_some();
+        chars.take_while(fits).map(char::len_utf8).sum()
+    }
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let room = width.saturating_sub(1);
+    let head = if text.starts_with('/') { 0 } else { room / 2 };
+    let tail = text.len() - within(text.chars().rev(), room - head);
+    format!("{}…{}", &text[..within(text.chars(), head)], &text[tail..])
+}

@@ -1,0 +1,280 @@
+//! An SPE recording on one screen.
+
+mod survey;
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use hwtrace::abi::AuxFlags;
+use hwtrace::{Query, Recording};
+use rustc_hash::FxHashMap;
+
+use super::site::{self, Site};
+use super::{needs, sharing};
+use crate::buffer::Buffer;
+use crate::table::{Fields, TextColumn, shortened};
+use crate::{Cell, Format, Printable, Remarks, Report, Table, View};
+use survey::{Place, Survey, Totals};
+
+const TOP_FUNCTIONS: usize = 6;
+/// How many functions are shown of a recording that has no SPE records.
+const PLAIN_FUNCTIONS: usize = 25;
+const TITLE_WIDTH: usize = 10;
+
+/// What was recorded and lost, the top functions, and the top finding of each other view, as text.
+///
+/// Where there are no SPE records, it is the top of [`View::Function`].
+///
+/// ```
+/// # let bytes = hwtrace_testkit::demo().bytes();
+/// let recording = hwtrace::Recording::from_bytes(&bytes)?;
+/// let mut screen = Vec::new();
+/// hwtrace_report::Summary::new().width(80).write(&recording.query(), &mut screen)?;
+/// assert!(String::from_utf8(screen)?.contains("hwtrace report --by sharing"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Summary {
+    width: Option<usize>,
+    arguments: String,
+}
+
+/// A view's top rows in words, or why it has none.
+type Finding = Result<Vec<String>, String>;
+
+impl Summary {
+    /// A summary of any width.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Shortens names until it fits in this many columns. Commands stay whole, to be copied.
+    pub fn width(self, columns: usize) -> Self {
+        Self { width: Some(columns), ..self }
+    }
+
+    /// Ends each command that it suggests with these words, such as the recording's path.
+    pub fn arguments(self, words: impl Into<String>) -> Self {
+        Self { arguments: words.into(), ..self }
+    }
+
+    /// Writes the screen.
+    pub fn write(&self, query: &Query<'_>, mut out: impl Write) -> io::Result<Remarks> {
+        let recording = query.recording();
+        let survey = needs::is_spe(recording).then(|| Survey::take(query));
+        let Some(survey) = survey.filter(|survey| !survey.places.is_empty()) else {
+            let report = Report::new(View::Function).top(PLAIN_FUNCTIONS);
+            return self.width.into_iter().fold(report, Report::width).write(
+                query,
+                Format::Text,
+                out,
+            );
+        };
+        let mut all = Totals::default();
+        survey.places.iter().for_each(|(_, totals)| all += *totals);
+
+        let mut text = Buffer::default();
+        self.line("Recorded", &recorded(recording, &survey, all), &mut text);
+        self.line("Lost", &lost(recording, &survey), &mut text);
+        let mut table = functions(&survey, all);
+        table.width = self.width;
+        table.write_text("", text.str("\n"));
+        self.command(View::Function, &mut text);
+        text.str("\n");
+        for (title, view, finding) in [
+            ("Latency", View::Instruction, slowest(recording, &survey, all)),
+            ("Memory", View::Source, source(recording, &survey)),
+            ("Sharing", View::Sharing, contended(recording, &survey)),
+            ("Branches", View::Branch, mispredicted(recording, &survey)),
+            ("Threads", View::Thread, busiest(recording, &survey, all)),
+        ] {
+            match finding {
+                Ok(lines) => {
+                    let titles = std::iter::once(title).chain(std::iter::repeat(""));
+                    titles
+                        .zip(lines)
+                        .for_each(|(title, words)| self.line(title, &words, &mut text));
+                    self.command(view, &mut text);
+                }
+                Err(reason) => self.line(title, &reason, &mut text),
+            }
+        }
+        out.write_all(&text)?;
+        out.flush().map(|()| survey.gaps.into())
+    }
+
+    /// A title and its words, which wrap beside it.
+    fn line(&self, mut title: &str, words: &str, out: &mut Buffer) {
+        let room = self.width.map_or(usize::MAX, |it| it.saturating_sub(TITLE_WIDTH).max(20));
+        let mut lines = Vec::<String>::new();
+        for word in Printable(words).to_string().split(' ').map(|word| shortened(word, room)) {
+            let fits = |line: &&mut String| {
+                unicode_width::UnicodeWidthStr::width(&*format!("{line} {word}")) <= room
+            };
+            match lines.last_mut().filter(fits) {
+                Some(line) => *line += &format!(" {word}"),
+                None => lines.push(word),
+            }
+        }
+        for line in lines {
+            out.format(format_args!("{:TITLE_WIDTH$}{line}\n", std::mem::take(&mut title)));
+        }
+    }
+
+    fn command(&self, view: View, out: &mut Buffer) {
+        let command = format!("hwtrace report --by {view} {}", Printable(&self.arguments));
+        out.format(format_args!("{:TITLE_WIDTH$}$ {}\n", "", command.trim_end()));
+    }
+}
+
+fn percent(part: u64, whole: u64) -> String {
+    format!("{:.0}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    match count.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
+    }
+}
+
+fn recorded(recording: &Recording<'_>, survey: &Survey<'_>, all: Totals) -> String {
+    let mut tids = Vec::from_iter(survey.threads.keys().flatten().map(|thread| thread.tid()));
+    tids.sort_unstable();
+    tids.dedup();
+    let mut words = counted(all.samples, "SPE record");
+    if !tids.is_empty() {
+        words += &format!(" of {}", counted(tids.len(), "thread"));
+    }
+    if let Some((first, last)) = recording.time_span().filter(|(first, last)| first < last) {
+        words += &format!(", in a recording of {:.1?}", Duration::from_nanos(last.0 - first.0));
+    }
+    if let Some(host) = &recording.data().metadata().hostname {
+        words += &format!(" on {host}");
+    }
+    match recording.sample_counts().iter().sum::<u64>() {
+        0 => words,
+        samples => format!("{words}. Left out here: {}", counted(samples, "ordinary sample")),
+    }
+}
+
+fn lost(recording: &Recording<'_>, survey: &Survey<'_>) -> String {
+    let collisions: usize =
+        recording.buffers().iter().map(|it| it.flagged(AuxFlags::COLLISION)).sum();
+    let collided =
+        format!("samples collided in {}, so use a longer period", counted(collisions, "buffer"));
+    match (survey.gaps.is_empty(), collisions) {
+        (true, 0) => "nothing".to_owned(),
+        (true, _) => collided,
+        (false, 0) => survey.gaps.to_string(),
+        (false, _) => format!("{}; {collided}", survey.gaps),
+    }
+}
+
+fn functions(survey: &Survey<'_>, all: Totals) -> Table {
+    // Grouping by the names' addresses first spares hashing and demangling a name for each instruction.
+    let mut by_address = FxHashMap::<_, (Place<'_>, Totals)>::default();
+    for &(place, totals) in &survey.places {
+        let key = (place.dso.map(str::as_ptr), place.symbol.map(|symbol| symbol.address()));
+        by_address.entry(key).or_insert((place, Totals::default())).1 += totals;
+    }
+    let mut by_name = FxHashMap::<_, Totals>::default();
+    for (place, totals) in by_address.into_values() {
+        *by_name.entry((place.dso, place.symbol.map(|symbol| symbol.name()))).or_default() +=
+            totals;
+    }
+    let mut ranked = Vec::from_iter(by_name);
+    ranked.sort_unstable_by_key(|&(name, totals)| (Reverse(totals.samples), name));
+    let rows = ranked.iter().take(TOP_FUNCTIONS).map(|&((dso, symbol), totals)| {
+        let latency = (all.latency > 0).then_some(totals.latency);
+        let share = Cell::Ratio(totals.samples, all.samples);
+        vec![share, totals.samples.into(), latency.into(), dso.into(), symbol.into()]
+    });
+    Table::new(&["share", "samples", "latency", "dso", "symbol"], rows.collect()).with_text(vec![
+        TextColumn::Key("share"),
+        TextColumn::Key("samples"),
+        TextColumn::Mean("mean latency", ["latency", "samples"]),
+        TextColumn::Key("dso"),
+        TextColumn::Key("symbol"),
+    ])
+}
+
+/// The instruction with the most of a cost, as its view would rank it, and its name and line.
+fn top_site(
+    recording: &Recording<'_>,
+    survey: &Survey<'_>,
+    cost: fn(&Totals) -> u64,
+) -> Option<(String, Totals)> {
+    let order = |(place, it): &&(Place<'_>, Totals)| (Reverse((cost(it), it.samples)), place.site);
+    let (place, totals) = survey.places.iter().min_by_key(order).filter(|it| cost(&it.1) > 0)?;
+    let table = Table::new(&site::KEYS, vec![Site::cells(place.site, recording).into()]);
+    let row = table.fields(0);
+    let dso = row.text("dso").filter(|_| row.text("symbol").is_none()).map(site::file_name);
+    let context = site::source_line(row).or(dso.map(str::to_owned)).map(|it| format!(" ({it})"));
+    Some((site::instruction(row)? + &context.unwrap_or_default(), *totals))
+}
+
+fn slowest(recording: &Recording<'_>, survey: &Survey<'_>, all: Totals) -> Finding {
+    let (name, totals) = top_site(recording, survey, |it| it.latency).ok_or("no record has one")?;
+    let (share, mean) =
+        (percent(totals.latency, all.latency), totals.latency as f64 / totals.samples as f64);
+    Ok(vec![format!("{name}: {share} of all latency, {mean:.0} cycles each")])
+}
+
+fn source(recording: &Recording<'_>, survey: &Survey<'_>) -> Finding {
+    let mut all = Totals::default();
+    survey.sources.iter().for_each(|(_, totals)| all += *totals);
+    let most =
+        |cost: fn(&Totals) -> u64| survey.sources.iter().min_by_key(|it| Reverse(cost(&it.1)));
+    let ((usual, hits), (costly, waits)) = most(|it| it.samples)
+        .zip(most(|it| it.latency))
+        .ok_or_else(|| needs::sources(recording))?;
+    let (served, waited) =
+        (percent(hits.samples, all.samples), percent(waits.latency, all.latency));
+    let other = if usual == costly { " and".to_owned() } else { format!("; {costly}") };
+    Ok(vec![format!("{usual} served {served} of loads{other} took {waited} of their latency")])
+}
+
+/// The top line and, if that is another, the top one that is falsely shared.
+fn contended(recording: &Recording<'_>, survey: &Survey<'_>) -> Finding {
+    if survey.peer_loads == 0 {
+        return Err(needs::peers(recording, !survey.sources.is_empty()));
+    }
+    let words = |row: Fields<'_>| {
+        let subject = row.text("variable").and_then(|_| sharing::subject(row));
+        let subject = subject.unwrap_or(format!("line {:#x}", row.number("cache_line")?));
+        let loads = counted(row.number("peer_loads")?, "load");
+        Some(format!("{subject}: {}, {loads} from another core", sharing::verdict(row)?))
+    };
+    let rows = (0..survey.lines.rows().len()).map(|row| survey.lines.fields(row));
+    let false_row = rows.clone().position(|row| sharing::verdict(row) == Some(sharing::FALSE));
+    let shown = rows.enumerate().filter(|&(index, _)| index == 0 || Some(index) == false_row);
+    let mut lines = Vec::from_iter(shown.filter_map(|(_, row)| words(row)));
+    if lines.is_empty() {
+        let loads = counted(survey.peer_loads, "load");
+        lines.push(format!("{loads} from another core, but no cache line stands out"));
+    }
+    lines.extend(needs::stores(recording).map(str::to_owned));
+    Ok(lines)
+}
+
+fn mispredicted(recording: &Recording<'_>, survey: &Survey<'_>) -> Finding {
+    let (name, Totals { samples, mispredicted, .. }) =
+        top_site(recording, survey, |it| it.mispredicted)
+            .ok_or_else(|| needs::mispredictions(recording))?;
+    Ok(vec![format!(
+        "{name}: {mispredicted} of {samples} mispredicted ({})",
+        percent(mispredicted, samples)
+    )])
+}
+
+fn busiest(recording: &Recording<'_>, survey: &Survey<'_>, all: Totals) -> Finding {
+    let threads = survey.threads.iter().filter_map(|(thread, &records)| {
+        Some((Reverse(records), (*thread)?.tid(), recording.thread_name(*thread)))
+    });
+    let (Reverse(records), tid, name) = threads.min().ok_or("no record's thread is known")?;
+    let name = name.map_or(format!("thread {tid}"), |name| format!("{name} (tid {tid})"));
+    Ok(vec![format!("{name}: {} of the records", percent(records, all.samples))])
+}
