@@ -11,8 +11,8 @@ use crate::events::EventTable;
 use crate::feature::{read_event_names, read_sized};
 use crate::warning::Warnings;
 use crate::{
-    AuxChunk, AuxInfo, AuxKind, BuildIdEntry, Descriptor, Entry, Event, Feature, Metadata,
-    Position, SpeInfo, Warning, embedded, limits, time_conv,
+    AuxChunk, AuxInfo, AuxKind, BuildIdEntry, CoreSightInfo, Descriptor, Entry, Event, Feature,
+    Metadata, Position, SpeInfo, Warning, embedded, limits, time_conv,
 };
 
 /// The type of the EVENT_UPDATE record that names an event.
@@ -31,6 +31,7 @@ pub(crate) struct Index {
     pub(crate) conversion: Option<Conversion>,
     pub(crate) aux_info: Option<AuxInfo>,
     pub(crate) spe_info: Option<SpeInfo>,
+    pub(crate) coresight_info: Option<CoreSightInfo>,
     pub(crate) aux_chunks: Vec<AuxChunk>,
     pub(crate) kallsyms: Option<Span>,
     pub(crate) compressed: bool,
@@ -127,6 +128,8 @@ impl Index {
                 let info = self.aux_info.insert(AuxInfo::parse(r)?);
                 if info.kind == AuxKind::ARM_SPE {
                     self.spe_info = Some(SpeInfo::parse(&info.words)?);
+                } else if info.kind == AuxKind::CORESIGHT {
+                    self.coresight_info = Some(CoreSightInfo::parse(&info.words)?);
                 }
             }
             RecordType::AUXTRACE => self.aux_chunks.push(AuxChunk::parse(entry)?),

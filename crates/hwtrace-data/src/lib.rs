@@ -25,6 +25,7 @@
 mod auxtrace;
 mod bare;
 mod build_id;
+mod coresight;
 mod embedded;
 mod entries;
 mod error;
@@ -49,6 +50,7 @@ mod zstd;
 pub use auxtrace::{AuxChunk, AuxInfo, AuxKind};
 pub use bare::BareTrace;
 pub use build_id::BuildIdEntry;
+pub use coresight::{CoreSightInfo, CoreSightTrace, Stretch, TraceSource, Tracer, TracerKind};
 pub use embedded::{EmbeddedSymbol, EmbeddedSymbols};
 pub use entries::{Entries, Entry, Position};
 pub use error::{Error, ErrorKind};

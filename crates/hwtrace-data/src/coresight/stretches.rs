@@ -1,0 +1,145 @@
+//! Cuts chunks at their AUX records, which alone say how the bytes are packed and whose they are.
+
+use std::collections::BTreeMap;
+
+use hwtrace_abi::{Aux, AuxFlags, Cpu, Origin, Tid};
+use hwtrace_time::Time;
+
+use super::TraceSource;
+use crate::{AuxChunk, PerfData};
+
+/// Bits 8 to 15 of an AUX record's flags hold the PMU's format, of which 0 is frames.
+const FORMAT: u64 = 0xff00;
+/// The tool pads a chunk with up to this many zeros, and does not say how many.
+const MAX_PADDING: u64 = 7;
+
+/// Some CoreSight trace that a sink gave up at one time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stretch<'a> {
+    /// The trace.
+    pub bytes: &'a [u8],
+    /// Whether it is frames, which may hold any CPU's trace. If not, it is one CPU's own bytes.
+    pub is_formatted: bool,
+    /// Whether it carries on from the stretch before it, having only been cut by the recording tool.
+    pub is_continuation: bool,
+    /// The CPU that emptied the sink.
+    pub cpu: Option<Cpu>,
+    /// The [sink](TraceSource::sink).
+    pub sink: Option<u32>,
+}
+
+/// An AUX record, with its place in its ring's stream.
+#[derive(Clone, Copy)]
+struct Mark {
+    start: u64,
+    end: u64,
+    is_formatted: bool,
+    cpu: Option<Cpu>,
+    /// Its time, and its number in the file.
+    order: (Option<Time>, usize),
+}
+
+/// A ring is known by its CPU or, if it has none, by its thread.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Ring {
+    Cpu(Cpu),
+    Thread(Option<Tid>),
+}
+
+#[derive(Default)]
+pub(super) struct Marks(Vec<(Mark, Option<Tid>)>);
+
+impl Marks {
+    pub(super) fn push(&mut self, aux: Aux, origin: &Origin) {
+        let (start, end) = match aux.flags.contains(AuxFlags::OVERWRITE) {
+            true => (aux.offset.saturating_sub(aux.size), aux.offset),
+            false => (aux.offset, aux.offset.saturating_add(aux.size)),
+        };
+        let (is_formatted, order) = (aux.flags.bits() & FORMAT == 0, (origin.time, self.0.len()));
+        self.0.push((Mark { start, end, is_formatted, cpu: origin.cpu, order }, origin.tid));
+    }
+
+    pub(super) fn cut<'a>(
+        self,
+        data: &'a PerfData<'_>,
+        sources: &BTreeMap<Cpu, TraceSource>,
+    ) -> Vec<Stretch<'a>> {
+        let mut rings = BTreeMap::<_, (Vec<&AuxChunk>, Vec<Mark>)>::new();
+        for chunk in data.aux_chunks() {
+            let ring = chunk.cpu.map_or(Ring::Thread(chunk.tid), Ring::Cpu);
+            rings.entry(ring).or_default().0.push(chunk);
+        }
+        let any_format = self.0.first().is_none_or(|(mark, _)| mark.is_formatted);
+        for (mark, tid) in self.0 {
+            let ring = mark.cpu.map(Ring::Cpu).filter(|ring| rings.contains_key(ring));
+            rings.entry(ring.unwrap_or(Ring::Thread(tid))).or_default().1.push(mark);
+        }
+
+        let mut sinks = sources.values().map(|source| source.sink);
+        let only_sink = sinks.next().filter(|first| sinks.all(|sink| sink == *first)).flatten();
+        let mut stretches = Vec::new();
+        for (chunks, mut marks) in rings.into_values() {
+            let usual_format = marks.first().map_or(any_format, |mark| mark.is_formatted);
+            marks.retain(|mark| mark.start < mark.end);
+            marks.sort_by_key(|mark| mark.start);
+            marks.dedup_by(|later, earlier| later.start < earlier.end);
+            let (mut order, mut previous_end) = (marks.first().map(|mark| mark.order), None);
+            for (index, chunk) in chunks.iter().enumerate() {
+                let bytes = unpadded(data.trace(chunk), chunk, chunks.get(index + 1), &marks);
+                for (offset, bytes, mark) in pieces(bytes, chunk.offset, &marks) {
+                    let cpu = chunk.cpu.or(mark.and_then(|mark| mark.cpu));
+                    let end = offset.saturating_add(bytes.len() as u64);
+                    let start = mark.map(|mark| mark.start);
+                    let stretch = Stretch {
+                        bytes,
+                        is_formatted: mark.map_or(usual_format, |mark| mark.is_formatted),
+                        is_continuation: previous_end.replace((end, start))
+                            == Some((offset, start)),
+                        cpu,
+                        sink: cpu.and_then(|cpu| sources.get(&cpu)?.sink).or(only_sink),
+                    };
+                    // A ring keeps its own order, whatever the times say.
+                    order = order.max(mark.map(|mark| mark.order));
+                    stretches.push((order, stretch));
+                }
+            }
+        }
+        stretches.sort_by_key(|&(order, _)| order);
+        stretches.into_iter().map(|(_, stretch)| stretch).collect()
+    }
+}
+
+/// A chunk's bytes up to where the next chunk or a mark says that they end.
+fn unpadded<'a>(
+    bytes: &'a [u8],
+    chunk: &AuxChunk,
+    next: Option<&&AuxChunk>,
+    marks: &[Mark],
+) -> &'a [u8] {
+    let padded_end = chunk.offset.saturating_add(bytes.len() as u64);
+    let plausible = padded_end.saturating_sub(MAX_PADDING).max(chunk.offset)..=padded_end;
+    let last_mark = marks[..marks.partition_point(|mark| mark.end <= padded_end)].last();
+    let ends = [next.map(|next| next.offset), last_mark.map(|mark| mark.end)];
+    let end = ends.into_iter().flatten().find(|end| plausible.contains(end));
+    end.map_or(bytes, |end| &bytes[..(end - chunk.offset) as usize])
+}
+
+/// The offset and bytes of each part that lies in one mark, or between two. A mark may be lost.
+fn pieces<'a, 'm>(
+    mut bytes: &'a [u8],
+    mut offset: u64,
+    marks: &'m [Mark],
+) -> impl Iterator<Item = (u64, &'a [u8], Option<&'m Mark>)> {
+    std::iter::from_fn(move || {
+        let next = marks.get(marks.partition_point(|mark| mark.end <= offset));
+        let (mark, length) = match next {
+            Some(mark) if mark.start <= offset => (next, mark.end - offset),
+            Some(mark) => (None, mark.start - offset),
+            None => (None, u64::MAX),
+        };
+        let (start, piece) = (offset, bytes.split_off(..length.min(bytes.len() as u64) as usize)?);
+        offset = offset.saturating_add(piece.len() as u64);
+        (!piece.is_empty()).then_some((start, piece, mark))
+    })
+}
