@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use hwtrace::abi::{AttrFlags, AuxFlags, Endian};
-use hwtrace::data::Form;
+use hwtrace::data::{CoreSightTrace, Form, Tracer};
 use hwtrace::{FileKind, Recording, Time};
 
 use crate::buffer::Buffer;
+use crate::coresight::{Stream, split};
 use crate::table::TextColumn;
 use crate::{Cell, Format, GapTally, Table};
 
@@ -24,22 +25,28 @@ struct Section {
 
 /// Describes the machine, events, clock, trace, threads, losses and the binaries that cannot be used.
 ///
-/// It reads no trace, so the tally has only the gaps that the side band shows.
+/// It decodes no trace, so the tally has only the gaps that the side band shows.
 pub fn info(
     recording: &Recording<'_>,
     format: Format,
     mut out: impl Write,
 ) -> io::Result<GapTally> {
-    let sections = [
+    let mut sections = vec![
         list("recording", "Recording", file(recording)),
         list("machine", "Machine", machine(recording)),
         list("clock", "Clock", clock(recording)),
         table("event", "Events", events(recording)),
         table("buffer", "Trace buffers", buffers(recording)),
+    ];
+    if let Some(trace) = recording.data().coresight_trace() {
+        sections.push(table("tracer", "CoreSight tracers", tracers(recording, &trace)));
+        sections.push(table("stream", "CoreSight streams", streams(recording, &trace)));
+    }
+    sections.extend([
         table("thread", "Threads", threads(recording, format)),
         table("loss", "Losses", losses(recording)),
         table("missing-binary", "Binaries without symbols", missing_binaries(recording)),
-    ];
+    ]);
     let mut text = Buffer::default();
     if format == Format::Csv {
         text.str("kind,index,key,value\n");
@@ -117,6 +124,7 @@ fn file(recording: &Recording<'_>) -> Vec<(&'static str, Cell)> {
         ("compression", data.is_compressed().then_some("zstd").into()),
         ("byte_order", if data.endian() == Endian::Big { "big" } else { "little" }.into()),
         ("trace", trace.into()),
+        ("trace_version", data.coresight_info().map(|info| info.version).into()),
         ("tool_version", metadata.tool_version.as_deref().into()),
         ("command", Some(metadata.command_line.join(" ")).filter(|line| !line.is_empty()).into()),
     ]
@@ -193,6 +201,52 @@ fn buffers(recording: &Recording<'_>) -> Table {
         &["buffer", "cpu", "tid", "bytes", "truncated", "collisions", "mode", "core"],
         rows.collect(),
     )
+}
+
+fn coresight_tracers<'r>(recording: &'r Recording<'_>) -> impl Iterator<Item = &'r Tracer> {
+    recording.data().coresight_info().into_iter().flat_map(|info| &info.tracers)
+}
+
+fn hex(number: Option<impl Into<u64>>) -> Cell {
+    number.map(|number| format!("{:#x}", number.into())).into()
+}
+
+fn tracers(recording: &Recording<'_>, trace: &CoreSightTrace<'_>) -> Table {
+    let rows = coresight_tracers(recording).map(|tracer| {
+        let source = trace.source(tracer.cpu);
+        let registers: Vec<_> =
+            tracer.registers().map(|(name, value)| format!("{name}={value:#x}")).collect();
+        vec![
+            tracer.cpu.0.into(),
+            tracer.kind.name().map(str::to_lowercase).into(),
+            hex(source.map(|source| source.trace_id)),
+            source.map(|source| if source.is_reported { "kernel" } else { "header" }).into(),
+            hex(source.and_then(|source| source.sink)),
+            tracer.has_virtual_timestamps().map(|is| if is { "virtual" } else { "other" }).into(),
+            Some(registers.join(" ")).filter(|text| !text.is_empty()).into(),
+        ]
+    });
+    let keys = ["cpu", "tracer", "trace_id", "id_from", "sink", "timestamps", "registers"];
+    Table::new(&keys, rows.collect())
+}
+
+fn streams(recording: &Recording<'_>, trace: &CoreSightTrace<'_>) -> Table {
+    let mut sizes = BTreeMap::<_, u64>::new();
+    split(trace, |stream, bytes| *sizes.entry(stream).or_default() += bytes.len() as u64);
+    let owners: BTreeMap<_, _> = coresight_tracers(recording)
+        .filter_map(|tracer| Some((Stream::framed(trace, tracer.cpu)?, tracer.cpu)))
+        .collect();
+    let rows = sizes.into_iter().map(|(stream, bytes)| {
+        let (packing, cpu, id, sink) = match stream {
+            Stream::Framed(sink, id) => {
+                ("frames", owners.get(&stream).copied(), Some(id.get()), sink)
+            }
+            Stream::Raw(cpu) => ("raw", Some(cpu), None, trace.source(cpu).and_then(|it| it.sink)),
+            Stream::Unowned => ("unowned", None, None, None),
+        };
+        vec![cpu.map(|cpu| cpu.0).into(), hex(id), hex(sink), packing.into(), bytes.into()]
+    });
+    Table::new(&["cpu", "trace_id", "sink", "packing", "bytes"], rows.collect())
 }
 
 fn threads(recording: &Recording<'_>, format: Format) -> Table {
