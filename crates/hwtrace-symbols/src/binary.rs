@@ -5,6 +5,7 @@ use std::{
 };
 
 use hwtrace_regs::Arch;
+use hwtrace_unwind::Module;
 
 use crate::{
     BuildId, Error, FileOffset, Frame, KernelIdentity, LinkAddress, Mapping, Symbol,
@@ -47,6 +48,7 @@ pub struct Binary {
     kcore: Option<Elf>,
     table: OnceLock<Table>,
     dwarf: OnceLock<Option<Dwarf>>,
+    unwind_module: OnceLock<Option<Module<'static>>>,
 }
 
 /// Making a binary.
@@ -96,8 +98,8 @@ impl Binary {
         let debug = Elf::parse(Bytes::new(bytes))?;
         debug.check_build_id(files.main.build_id())?;
         files.debug = Some(debug);
-        let (table, dwarf) = Default::default();
-        Ok(Self { source: Source::Elf(files), table, dwarf, ..self })
+        let (table, dwarf, unwind_module) = Default::default();
+        Ok(Self { source: Source::Elf(files), table, dwarf, unwind_module, ..self })
     }
 
     /// Says that the byte at `offset` in the file has this link address, and the rest follow suit.
@@ -167,8 +169,17 @@ impl Binary {
     }
 
     fn new(source: Source, placement: Placement) -> Self {
-        let (table, dwarf) = Default::default();
-        Self { source, placement, build_id: None, path: None, kcore: None, table, dwarf }
+        let (table, dwarf, unwind_module) = Default::default();
+        Self {
+            source,
+            placement,
+            build_id: None,
+            path: None,
+            kcore: None,
+            table,
+            dwarf,
+            unwind_module,
+        }
     }
 
     fn slide(&self, kernel: &KernelIdentity<'_>) -> Result<u64, Cause> {
@@ -244,6 +255,16 @@ impl Binary {
             (_, _, Source::Elf(files)) => files.code(address),
             _ => None,
         }
+    }
+
+    /// The unwind tables and the code of an ELF program, library or vDSO, for an
+    /// [`Unwinder`](hwtrace_unwind::Unwinder). They include its debug file's `.debug_frame`.
+    pub fn unwind_module(&self) -> Option<&Module<'static>> {
+        let load = || match &self.source {
+            Source::Elf(files) => files.unwind_module(),
+            _ => None,
+        };
+        self.unwind_module.get_or_init(load).as_ref()
     }
 
     /// The architecture of the code, if an ELF file states one that is known.

@@ -73,6 +73,15 @@ pub(crate) enum SectionBytes {
     Owned(Vec<u8>),
 }
 
+impl AsRef<[u8]> for SectionBytes {
+    fn as_ref(&self) -> &[u8] {
+        match self {
+            Self::Shared(file, range) => file.get(range.clone()).unwrap_or_default(),
+            Self::Owned(bytes) => bytes,
+        }
+    }
+}
+
 /// The DWARF sections of one file.
 pub(crate) struct Sections {
     pub(crate) sections: DwarfSections<SectionBytes>,
@@ -81,13 +90,7 @@ pub(crate) struct Sections {
 
 impl Sections {
     fn borrow(&self) -> gimli::Dwarf<Reader<'_>> {
-        self.sections.borrow(|section| {
-            let bytes = match section {
-                SectionBytes::Shared(file, range) => file.get(range.clone()).unwrap_or_default(),
-                SectionBytes::Owned(bytes) => bytes,
-            };
-            EndianSlice::new(bytes, self.endian)
-        })
+        self.sections.borrow(|section| EndianSlice::new(section.as_ref(), self.endian))
     }
 }
 

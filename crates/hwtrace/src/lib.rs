@@ -41,6 +41,7 @@ mod stack;
 mod timeline;
 mod tournament;
 mod trace;
+mod user_space;
 mod warning;
 
 pub use hwtrace_abi::{self as abi, Cpu, Pid, Tid};

@@ -77,6 +77,7 @@ impl<'data> Recording<'data> {
     #[must_use]
     pub fn with_finder(mut self, finder: impl Find + 'static) -> Self {
         self.binaries.set_finder(Box::new(finder));
+        self.arch.take();
         self
     }
 

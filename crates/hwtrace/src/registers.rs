@@ -1,9 +1,13 @@
 //! The registers that a sample holds.
 
 use hwtrace_abi::RegisterAbi;
+use hwtrace_data::Event;
 use hwtrace_regs::{Arch, Mask, Registers, Width};
 
-use crate::{Recording, SampleRow, Stacks, side_band};
+use crate::{FileKind, Recording, SampleRow, Stacks, side_band};
+
+/// Each that is missing costs a search and a warning.
+const BINARIES_ASKED: usize = 64;
 
 impl Recording<'_> {
     /// The registers of user space at a sample.
@@ -37,8 +41,23 @@ impl Recording<'_> {
         Stacks::new(self)
     }
 
-    /// The recorded kernel's architecture.
+    /// The recorded kernel's architecture. If the recording names none, its binaries are asked.
     pub fn arch(&self) -> Option<Arch> {
-        *self.arch.get_or_init(|| side_band::declared_arch(self.data()))
+        *self.arch.get_or_init(|| {
+            side_band::declared_arch(self.data()).or_else(|| self.arch_of_binaries())
+        })
+    }
+
+    fn arch_of_binaries(&self) -> Option<Arch> {
+        let files = self.timeline().files().iter();
+        let programs = files.filter(|file| file.kind() == FileKind::User && file.is_executable());
+        let arch = programs.take(BINARIES_ASKED).find_map(|file| self.binary(file).ok()?.arch())?;
+        // A 32-bit program may have run on a 64-bit kernel, whose further registers then show.
+        let is_wider = |event: &Event| {
+            (event.attr.sample_regs_user | event.attr.sample_regs_intr) & !arch.accepted_mask().0
+                != 0
+        };
+        let wider = Arch::ALL.iter().copied().find(|wider| wider.compat() == Some(arch));
+        Some(wider.filter(|_| self.data().events().iter().any(is_wider)).unwrap_or(arch))
     }
 }

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use hwtrace_abi::{Attr, Body, BranchSampleType, CpuMode, SampleType, Words};
+use hwtrace_abi::{Attr, Body, BranchSampleType, CpuMode, Endian, Sample, SampleType, Words};
+use hwtrace_unwind::{ByteOrder, End, Unwinder};
 
+use crate::user_space::UserSpace;
 use crate::{Address, Recording, SampleRow};
 
 /// A call chain's values from here up are no addresses, but say whose addresses follow.
@@ -49,6 +51,10 @@ pub enum StackEnd {
     BranchStack,
     /// `no-user-stack`: the thread has no user space, as in a kernel thread.
     NoUserStack,
+    /// `unknown-arch`: the stack was copied, but its architecture is not known or not supported.
+    UnknownArch,
+    /// It was unwound from a copy, up to this end, whose name it has. [`End::Root`] is a whole stack.
+    Unwound(End),
 }
 
 impl StackEnd {
@@ -58,6 +64,8 @@ impl StackEnd {
             Self::CallChain => "call-chain",
             Self::BranchStack => "branch-stack",
             Self::NoUserStack => "no-user-stack",
+            Self::UnknownArch => "unknown-arch",
+            Self::Unwound(end) => end.name(),
         }
     }
 }
@@ -111,11 +119,13 @@ pub(crate) fn records_stacks(attr: &Attr) -> bool {
 pub struct Stacks<'r> {
     recording: &'r Recording<'r>,
     frames: Vec<StackFrame>,
+    /// Made when first needed, as its caches are large.
+    unwinder: Option<Unwinder>,
 }
 
 impl<'r> Stacks<'r> {
     pub(crate) fn new(recording: &'r Recording<'r>) -> Self {
-        Self { recording, frames: Vec::new() }
+        Self { recording, frames: Vec::new(), unwinder: None }
     }
 
     /// A sample's stack, if its event recorded one.
@@ -135,22 +145,65 @@ impl<'r> Stacks<'r> {
         let end = match calls {
             Some(calls) => {
                 self.frames.truncate(kernel_frames + 1);
-                self.push_ip_if_empty(row, |_| true);
+                self.push_ip_if_empty(row);
                 let sites = calls.iter().map(|call| row.address(CpuMode::UNKNOWN, call.ip()));
                 self.frames.extend(sites.map(|ip| StackFrame { ip, is_return_address: false }));
                 StackEnd::BranchStack
             }
-            _ if copies_stack && !has_user_chain && sample.user_registers.is_none() => {
-                StackEnd::NoUserStack
-            }
-            _ => StackEnd::CallChain,
+            None if copies_stack => match self.unwind(row, &sample, attr, kernel_frames) {
+                Ok(end) => StackEnd::Unwound(end),
+                Err(_) if has_user_chain => StackEnd::CallChain,
+                Err(end) => end,
+            },
+            None => StackEnd::CallChain,
         };
-        self.push_ip_if_empty(row, |_| true);
+        self.push_ip_if_empty(row);
         Some(Stack { frames: &self.frames, end })
     }
 
-    fn push_ip_if_empty(&mut self, row: &SampleRow, wanted: impl Fn(&Address) -> bool) {
-        let ip = row.ip().filter(|ip| self.frames.is_empty() && wanted(ip));
+    /// Puts unwound frames after the kernel's, or else leaves the chain as it is and says why.
+    fn unwind(
+        &mut self,
+        row: &SampleRow,
+        sample: &Sample<'_>,
+        attr: &Attr,
+        kernel_frames: usize,
+    ) -> Result<End, StackEnd> {
+        let recording = self.recording;
+        let packed = sample.user_registers.ok_or(
+            match sample.damage.is_none() && attr.sample_type.contains(SampleType::REGS_USER) {
+                true => StackEnd::NoUserStack,
+                false => StackEnd::Unwound(End::MissingRegister),
+            },
+        )?;
+        let registers =
+            recording.unpack(packed, attr.sample_regs_user).ok_or(StackEnd::UnknownArch)?;
+        let bytes = sample.user_stack.map_or(&[][..], |stack| &stack.bytes[..stack.valid as usize]);
+        let unwinder = self.unwinder.get_or_insert_with(|| {
+            Unwinder::new(if recording.data().endian() == Endian::Big {
+                ByteOrder::Big
+            } else {
+                ByteOrder::Little
+            })
+        });
+        let any_address = row.address(CpuMode::USER, 0);
+        let backtrace = unwinder.unwind(&registers, bytes, &UserSpace { recording, any_address });
+        // Some recorders unwind as they go, and keep the result as the chain.
+        if self.frames.len() > kernel_frames + 1
+            && (bytes.is_empty() || backtrace.frames().len() <= 1)
+        {
+            return Err(StackEnd::CallChain);
+        }
+        self.frames.truncate(kernel_frames);
+        self.frames.extend(backtrace.frames().iter().map(|frame| StackFrame {
+            ip: any_address.with_value(frame.address()),
+            is_return_address: frame.is_return_address(),
+        }));
+        Ok(backtrace.end())
+    }
+
+    fn push_ip_if_empty(&mut self, row: &SampleRow) {
+        let ip = row.ip().filter(|_| self.frames.is_empty());
         self.frames.extend(ip.map(|ip| StackFrame { ip, is_return_address: false }));
     }
 

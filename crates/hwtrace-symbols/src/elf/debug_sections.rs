@@ -44,7 +44,11 @@ pub(super) fn load(elf: &Elf) -> Option<Sections> {
     Some(Sections { sections: sections.ok()?, endian })
 }
 
-fn contents(elf: &Elf, file: &File<'_>, section: &Section<'_, '_>) -> Option<SectionBytes> {
+pub(super) fn contents(
+    elf: &Elf,
+    file: &File<'_>,
+    section: &Section<'_, '_>,
+) -> Option<SectionBytes> {
     let range = section.compressed_file_range().ok()?;
     let stored = range.data(&*elf.bytes).ok()?;
     if range.format == CompressionFormat::None && !elf.is_relocatable {

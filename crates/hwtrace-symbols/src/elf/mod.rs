@@ -34,6 +34,9 @@ macro_rules! with_class {
     };
 }
 
+// It comes after the macro that it uses.
+mod unwind;
+
 /// One file whose headers are sound.
 #[derive(Clone)]
 pub(crate) struct Elf {

@@ -16,6 +16,7 @@
 //! ```
 
 mod builder;
+mod cfi;
 mod dwarf;
 mod layout;
 mod machine;
@@ -24,6 +25,7 @@ mod write;
 use std::{collections::HashMap, fs, path::Path};
 
 pub use builder::{Binding, Compression, Contents, DwarfNames, ElfBuilder};
+pub use cfi::{Cfi, CfiOp};
 pub use layout::Layout;
 pub use machine::Machine;
 

@@ -1,0 +1,110 @@
+//! Remembers each site's rule, and the shortcut that most rules come down to.
+
+use alloc::{boxed::Box, vec};
+
+use hwtrace_regs::Arch;
+
+use crate::{
+    AddressSpace, End,
+    abi::Abi,
+    plan::{self, Site},
+    rule::Rule,
+    shortcut::Shortcut,
+    tables::Scratch,
+};
+
+const SHORTCUTS: usize = 1 << 14;
+const RULES: usize = 1 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(Rust, packed(2))]
+struct Key {
+    address: u64,
+    space: u64,
+    is_interrupted: bool,
+    /// `None` in a slot that is empty.
+    arch: Option<Arch>,
+}
+
+impl Key {
+    const EMPTY: Self = Self { address: 0, space: 0, is_interrupted: false, arch: None };
+
+    #[inline(always)]
+    fn new(site: Site, space: u64, abi: &Abi) -> Self {
+        Self {
+            address: site.address,
+            space,
+            is_interrupted: site.is_interrupted,
+            arch: Some(abi.arch),
+        }
+    }
+
+    /// Each table has its own odd multiplier, so that keys that clash in one seldom do in the other.
+    #[inline(always)]
+    fn slot(self, multiplier: u64, slots: usize) -> usize {
+        let mixed = (self.address ^ self.space.rotate_left(32)).wrapping_mul(multiplier);
+        (mixed >> (64 - slots.ilog2())) as usize
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(align(32))]
+struct ShortcutSlot(Key, Shortcut);
+
+/// Two tables of a fixed size, in which a new key takes the place of an old one.
+pub(crate) struct Cache {
+    shortcuts: Box<[ShortcutSlot; SHORTCUTS]>,
+    rules: Box<[(Key, Result<Rule, End>); RULES]>,
+    scratch: Scratch,
+}
+
+fn filled<T: Clone, const N: usize>(value: T) -> Box<[T; N]> {
+    vec![value; N].try_into().unwrap_or_else(|_| unreachable!("the length is N"))
+}
+
+impl Cache {
+    pub(crate) fn new() -> Self {
+        Self {
+            shortcuts: filled(ShortcutSlot(Key::EMPTY, Shortcut::NONE)),
+            rules: filled((Key::EMPTY, Err(End::Unmapped))),
+            scratch: Scratch::new(),
+        }
+    }
+
+    /// `id` is that of `space`, which is too slow to ask for each frame.
+    #[inline(always)]
+    pub(crate) fn shortcut(
+        &mut self,
+        site: Site,
+        space: &dyn AddressSpace,
+        id: u64,
+        abi: &Abi,
+    ) -> &Shortcut {
+        let key = Key::new(site, id, abi);
+        let slot = key.slot(0x9e37_79b9_7f4a_7c15, SHORTCUTS);
+        if self.shortcuts[slot].0 != key {
+            self.learn_shortcut(slot, site, space, abi);
+        }
+        &self.shortcuts[slot].1
+    }
+
+    #[cold]
+    fn learn_shortcut(&mut self, slot: usize, site: Site, space: &dyn AddressSpace, abi: &Abi) {
+        let shortcut = Shortcut::new(self.rule(site, space, abi), site, abi);
+        self.shortcuts[slot] = ShortcutSlot(Key::new(site, space.id(), abi), shortcut);
+    }
+
+    pub(crate) fn rule(
+        &mut self,
+        site: Site,
+        space: &dyn AddressSpace,
+        abi: &Abi,
+    ) -> Result<&Rule, End> {
+        let key = Key::new(site, space.id(), abi);
+        let slot = &mut self.rules[key.slot(0xd6e8_feb8_6659_fd93, RULES)];
+        if slot.0 != key {
+            *slot = (key, plan::rule(site, space, abi, &mut self.scratch));
+        }
+        slot.1.as_ref().map_err(|&end| end)
+    }
+}

@@ -1,0 +1,121 @@
+//! Rules from a function's own instructions, for code that no table describes.
+//!
+//! Whatever path a function takes to its return, it must undo its frame on the way. So one such
+//! path is found, and its effect on the stack pointer and the saved registers is worked out. That
+//! needs no symbols, and holds as well in a prologue, an epilogue or a leaf.
+
+mod aarch64;
+pub(crate) mod arm;
+mod machine;
+mod riscv;
+mod thumb;
+mod x86;
+
+use arrayvec::ArrayVec;
+use hwtrace_regs::Arch;
+
+pub(crate) use machine::Machine;
+
+use crate::{
+    Module,
+    abi::{Abi, Column},
+    plan::Site,
+    rule::Rule,
+};
+
+/// The most instructions that are looked at for one site.
+const MAX_INSTRUCTIONS: usize = 2048;
+const MAX_JUMPS: usize = 256;
+const MAX_WAITING_PATHS: usize = 24;
+
+/// Where control goes after an instruction. Distances count from its first byte.
+#[derive(Clone, Copy)]
+enum Flow {
+    Next,
+    Call,
+    Jump(i32),
+    Branch(i32),
+    /// Back to the address in this register, perhaps by way of a tail call.
+    Return(Column),
+    /// Nowhere that can be told.
+    Lost,
+}
+
+/// Applies the instruction at the start of some bytes, and gives its length and its flow.
+type Decoder = fn(&[u8], &mut Machine<'_>) -> Option<(u64, Flow)>;
+
+pub(crate) fn rule(module: &Module<'_>, site: Site, abi: &Abi) -> Option<Rule> {
+    let decoder: Decoder = match abi.arch {
+        Arch::X86 | Arch::X86_64 => return x86::rule(module, site, abi),
+        Arch::Aarch64 => aarch64::run,
+        Arch::Riscv32 | Arch::Riscv64 => riscv::run,
+        Arch::Arm if arm::is_thumb(module, site.address) => thumb::run,
+        Arch::Arm => arm::run,
+        _ => return None,
+    };
+    let mut machine = Machine::new(abi);
+    if !site.is_interrupted {
+        machine.call();
+    }
+    search(module, site.address, machine, decoder)
+}
+
+/// A path that runs on past a call that never returns cannot find its return address again, so it
+/// fails like any other.
+fn search(module: &Module<'_>, start: u64, machine: Machine<'_>, decoder: Decoder) -> Option<Rule> {
+    let mut waiting = ArrayVec::<_, MAX_WAITING_PATHS>::new();
+    let mut jumps = ArrayVec::<u64, MAX_JUMPS>::new();
+    let (mut address, mut machine) = (start, machine);
+    for _ in 0..MAX_INSTRUCTIONS {
+        let decoded = module.bytes_at(address).and_then(|code| decoder(code, &mut machine));
+        let (length, flow) = decoded.unwrap_or((0, Flow::Lost));
+        let (next, target) =
+            (address.wrapping_add(length), |by: i32| address.wrapping_add_signed(by.into()));
+        let mut is_new = || !jumps.contains(&address) && jumps.try_push(address).is_ok();
+        address = match flow {
+            Flow::Next => next,
+            Flow::Call => {
+                machine.call();
+                next
+            }
+            Flow::Jump(distance) if is_new() => target(distance),
+            Flow::Branch(distance) if is_new() => {
+                if waiting.is_full() {
+                    waiting.remove(0);
+                }
+                waiting.push((target(distance), machine.clone()));
+                next
+            }
+            _ => {
+                if let Flow::Return(column) = flow
+                    && let Some(rule) = machine.rule_at_return(column)
+                {
+                    return Some(rule);
+                }
+                let resumed;
+                (resumed, machine) = waiting.pop()?;
+                resumed
+            }
+        };
+    }
+    None
+}
+
+/// `count` bits of an instruction, from bit `low` up.
+fn bits(word: u32, low: u32, count: u32) -> u32 {
+    word >> low & ((1 << count) - 1)
+}
+
+/// The lowest `count` bits, as a signed number.
+fn signed(value: u32, count: u32) -> i32 {
+    (value << (32 - count)) as i32 >> (32 - count)
+}
+
+/// Instructions are little-endian on all these machines, whatever the order of data.
+fn halfword(code: &[u8]) -> Option<u32> {
+    Some(u16::from_le_bytes(*code.first_chunk()?).into())
+}
+
+fn word(code: &[u8]) -> Option<u32> {
+    Some(u32::from_le_bytes(*code.first_chunk()?))
+}

@@ -1,0 +1,102 @@
+//! Chooses the source of the rule for an address.
+
+use hwtrace_regs::Arch;
+
+use crate::{
+    AddressSpace, Code, End, Module,
+    abi::{Abi, CFA},
+    code,
+    rule::{Kind, Rule, Value},
+    signal,
+    tables::{Scratch, exidx},
+};
+
+/// How far from a program's entry point the calls of its start-up code lie.
+const START_UP_BYTES: u64 = 96;
+
+/// A place at which a function stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Site {
+    pub(crate) address: u64,
+    /// If not, the address follows a call.
+    pub(crate) is_interrupted: bool,
+}
+
+impl Site {
+    /// An address that is surely in the function. A call that never returns may be its last act.
+    pub(crate) fn inside(self) -> u64 {
+        self.address.wrapping_sub((!self.is_interrupted).into())
+    }
+}
+
+pub(crate) fn rule(
+    site: Site,
+    space: &dyn AddressSpace,
+    abi: &Abi,
+    scratch: &mut Scratch,
+) -> Result<Rule, End> {
+    let excuse = match space.code(site.inside()).ok_or(End::Unmapped)? {
+        Code::Module { module, .. } if module.arch != abi.arch => return Err(End::BadTables),
+        Code::Module { module, bias } => {
+            let site = Site { address: site.address.wrapping_sub(bias), ..site };
+            match described(module, site, abi, scratch) {
+                Err(excuse @ (End::NoTables | End::BadTables)) => excuse,
+                known => return known,
+            }
+        }
+        Code::Generated => End::NoTables,
+        Code::Missing | Code::MissingVdso => End::MissingBinary,
+    };
+    by_frame_pointer(abi, excuse).ok_or(excuse)
+}
+
+fn described(
+    module: &Module<'_>,
+    site: Site,
+    abi: &Abi,
+    scratch: &mut Scratch,
+) -> Result<Rule, End> {
+    if let Some(rule) = signal::rule_at(module, site.address, site.is_interrupted, abi) {
+        return Ok(rule);
+    }
+    let mut excuse = End::NoTables;
+    for table in &module.frame_tables {
+        match table.rule(site.inside(), abi, scratch) {
+            Err(End::NoTables) => {}
+            Err(End::BadTables) => excuse = End::BadTables,
+            known => return known,
+        }
+    }
+    let indexed = match abi.arch {
+        Arch::Arm => exidx::rule(module, site.inside(), abi),
+        _ => Err(End::NoTables),
+    };
+    // Arm's tables are wrong in prologues and epilogues, where only an interrupted function can be.
+    if indexed.is_ok() && !site.is_interrupted {
+        return indexed;
+    }
+    let starts_up = |entry: u64| site.inside().wrapping_sub(entry & !1) < START_UP_BYTES;
+    code::rule(module, site, abi).map_or(indexed, Ok).map_err(|end| match end {
+        _ if module.entry.is_some_and(starts_up) => End::Root,
+        End::NoTables => excuse,
+        end => end,
+    })
+}
+
+fn by_frame_pointer(abi: &Abi, excuse: End) -> Option<Rule> {
+    let (kind, word) = (Kind::Guess(excuse), abi.word());
+    // A record is the caller's frame pointer and then the return address.
+    let record_below = |fp, end| {
+        Rule::new(kind, Value::Sum(fp, end), Value::Load(CFA, -word))
+            .restoring([(fp, Value::Load(CFA, -2 * word))])
+    };
+    let back_chain = |link| Rule::new(kind, Value::Load(abi.sp, 0), Value::Load(CFA, link));
+    Some(match abi.arch {
+        Arch::X86 | Arch::X86_64 | Arch::Aarch64 => record_below(abi.fp, 2 * word),
+        Arch::Arm => record_below(code::arm::FP, 2 * word),
+        Arch::Riscv32 | Arch::Riscv64 | Arch::LoongArch64 => record_below(abi.fp, 0),
+        Arch::PowerPc => back_chain(4),
+        Arch::PowerPc64 => back_chain(16),
+        _ => return None,
+    })
+}

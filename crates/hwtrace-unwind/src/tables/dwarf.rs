@@ -1,0 +1,164 @@
+//! Call frame information: `.eh_frame` and `.debug_frame`.
+
+use gimli::{
+    BaseAddresses, CfaRule, DebugFrame, EhFrame, EndianSlice, RegisterRule, RunTimeEndian,
+    UnwindExpression, UnwindSection, UnwindTableRow, Vendor,
+};
+use hwtrace_regs::Arch;
+
+use super::index::{Header, Index};
+use crate::{
+    ByteOrder, End,
+    abi::{Abi, CFA},
+    memory::Section,
+    rule::{Kind, Rule, Span, Value},
+};
+
+/// On s390x the CFA lies above the area in which a caller lets its callee save registers.
+const S390X_SAVE_AREA: i32 = 160;
+
+type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
+
+/// Where a function's instructions to the unwinder are run.
+pub(crate) type Scratch = gimli::UnwindContext<usize>;
+
+#[derive(Clone)]
+pub(crate) struct FrameTable<'data> {
+    section: Section<'data>,
+    is_eh_frame: bool,
+    order: ByteOrder,
+    index: Index<'data>,
+}
+
+/// gimli's two section types have the same setters, but not through a trait.
+macro_rules! open {
+    ($type:ident, $section:expr, $arch:expr, $order:expr) => {{
+        let mut opened = $type::new($section.bytes(), $order.for_gimli());
+        opened.set_address_size($arch.width().bytes());
+        opened.set_vendor(if $arch == Arch::Aarch64 { Vendor::AArch64 } else { Vendor::Default });
+        opened
+    }};
+}
+
+fn bases(section: &Section<'_>) -> BaseAddresses {
+    // Only a personality routine's pointer, which is never followed, may count from the last two.
+    BaseAddresses::default().set_eh_frame(section.address).set_text(0).set_got(0)
+}
+
+impl<'data> FrameTable<'data> {
+    pub(crate) fn eh_frame(
+        section: Section<'data>,
+        header: Option<Header<'data>>,
+        arch: Arch,
+        order: ByteOrder,
+    ) -> Self {
+        let index = match header.filter(|header| header.indexes(section.address)) {
+            Some(header) => Index::Header(header),
+            None => Index::build(&open!(EhFrame, section, arch, order), &bases(&section)),
+        };
+        Self { section, is_eh_frame: true, order, index }
+    }
+
+    pub(crate) fn debug_frame(section: Section<'data>, arch: Arch, order: ByteOrder) -> Self {
+        let index = Index::build(&open!(DebugFrame, section, arch, order), &bases(&section));
+        Self { section, is_eh_frame: false, order, index }
+    }
+
+    pub(crate) fn rule(&self, address: u64, abi: &Abi, scratch: &mut Scratch) -> Result<Rule, End> {
+        if self.is_eh_frame {
+            self.rule_in(&open!(EhFrame, self.section, abi.arch, self.order), address, abi, scratch)
+        } else {
+            self.rule_in(
+                &open!(DebugFrame, self.section, abi.arch, self.order),
+                address,
+                abi,
+                scratch,
+            )
+        }
+    }
+
+    fn rule_in<'a, S: UnwindSection<Reader<'a>>>(
+        &self,
+        section: &S,
+        address: u64,
+        abi: &Abi,
+        scratch: &mut Scratch,
+    ) -> Result<Rule, End> {
+        let (offset, bases) =
+            (self.index.find(address).ok_or(End::NoTables)?, bases(&self.section));
+        let fde = section.fde_from_offset(&bases, offset.into(), S::cie_from_offset);
+        let fde = fde.map_err(|_| End::BadTables)?;
+        if !fde.contains(address) {
+            return Err(End::NoTables);
+        }
+        let row = fde.unwind_info_for_address(section, &bases, scratch, address);
+        let row = row.map_err(|_| End::BadTables)?;
+        let return_register = fde.cie().return_address_register();
+        if row.register(return_register) == Some(RegisterRule::Undefined) {
+            return Err(End::Root);
+        }
+        let kind = if fde.is_signal_trampoline() { Kind::Signal } else { Kind::Call };
+        let rule = Rule::new(kind, Value::Unknown, Value::Unknown);
+        let translator = Translator { rule, abi, section: self.section.bytes() };
+        translator.finish(row, return_register).ok_or(End::BadTables)
+    }
+}
+
+/// Turns one row of a table into a rule.
+struct Translator<'a> {
+    rule: Rule,
+    abi: &'a Abi,
+    section: &'a [u8],
+}
+
+impl Translator<'_> {
+    fn finish(
+        mut self,
+        row: &UnwindTableRow<usize>,
+        return_register: gimli::Register,
+    ) -> Option<Rule> {
+        let (abi, is_call) = (self.abi, self.rule.kind == Kind::Call);
+        self.rule.cfa = match *row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                Value::Sum(abi.column(register)?, offset.try_into().ok()?)
+            }
+            CfaRule::Expression(expression) => Value::Computed(self.keep(expression)?),
+        };
+        self.rule.return_address = match row.register(return_register) {
+            // Without a link register, a return address that stays the same would be the pc.
+            None | Some(RegisterRule::SameValue) if abi.link.is_none() => return None,
+            rule => self.value(return_register, &rule.unwrap_or(RegisterRule::SameValue))?,
+        };
+        self.rule.return_column = abi.column(return_register).filter(|_| is_call);
+        self.rule.keeps_others = true;
+        for (register, rule) in row.registers() {
+            let Some(column) = abi.column(*register) else { continue };
+            let value = self.value(*register, rule).unwrap_or(Value::Unknown);
+            if column != abi.sp {
+                self.rule.restored.try_push((column, value)).ok()?;
+            } else if !matches!(rule, RegisterRule::SameValue | RegisterRule::Undefined) {
+                self.rule.sp = value;
+            }
+        }
+        if abi.arch == Arch::S390x && is_call {
+            self.rule.sp = Value::Sum(CFA, -S390X_SAVE_AREA);
+        }
+        Some(self.rule)
+    }
+
+    fn value(&mut self, register: gimli::Register, rule: &RegisterRule<usize>) -> Option<Value> {
+        Some(match *rule {
+            RegisterRule::SameValue => Value::Sum(self.abi.column(register)?, 0),
+            RegisterRule::Register(other) => Value::Sum(self.abi.column(other)?, 0),
+            RegisterRule::Offset(offset) => Value::Load(CFA, offset.try_into().ok()?),
+            RegisterRule::ValOffset(offset) => Value::Sum(CFA, offset.try_into().ok()?),
+            RegisterRule::Expression(expression) => Value::LoadComputed(self.keep(expression)?),
+            RegisterRule::ValExpression(expression) => Value::Computed(self.keep(expression)?),
+            _ => return None,
+        })
+    }
+
+    fn keep(&mut self, expression: UnwindExpression<usize>) -> Option<Span> {
+        self.rule.keep(self.section.get(expression.offset..)?.get(..expression.length)?)
+    }
+}

@@ -1,0 +1,91 @@
+//! Finds the frame description that may cover an address.
+
+use alloc::vec::Vec;
+
+use gimli::{BaseAddresses, CieOrFde, EhFrameHdr, Reader, UnwindSection, constants};
+use hwtrace_regs::Arch;
+
+use crate::{ByteOrder, memory::Section};
+
+/// How every linker starts a header that has a table: the version and three encodings.
+const USUAL_START: [u8; 4] = [
+    1,
+    constants::DW_EH_PE_pcrel.0 | constants::DW_EH_PE_sdata4.0,
+    constants::DW_EH_PE_udata4.0,
+    constants::DW_EH_PE_datarel.0 | constants::DW_EH_PE_sdata4.0,
+];
+
+/// An `.eh_frame_hdr`.
+#[derive(Clone)]
+pub(crate) struct Header<'data> {
+    section: Section<'data>,
+    order: ByteOrder,
+    pub(crate) eh_frame_address: u64,
+}
+
+impl<'data> Header<'data> {
+    pub(crate) fn parse(section: Section<'data>, arch: Arch, order: ByteOrder) -> Option<Self> {
+        let bases = BaseAddresses::default().set_eh_frame_hdr(section.address);
+        let header = EhFrameHdr::new(section.bytes(), order.for_gimli());
+        let pointer = header.parse(&bases, arch.width().bytes()).ok()?.eh_frame_ptr();
+        Some(Self { eh_frame_address: pointer.direct().ok()?, section, order })
+    }
+
+    /// Whether it has a whole table of the usual form, for the `.eh_frame` at this address.
+    pub(super) fn indexes(&self, eh_frame_address: u64) -> bool {
+        self.eh_frame_address == eh_frame_address && self.rows().is_some_and(|it| !it.is_empty())
+    }
+
+    fn rows(&self) -> Option<&[[u8; 8]]> {
+        let (count, rows) =
+            self.section.bytes().strip_prefix(&USUAL_START)?.get(4..)?.split_at_checked(4)?;
+        rows.as_chunks().0.get(..usize::try_from(self.order.u32(count)?).ok()?)
+    }
+
+    fn find(&self, address: u64) -> Option<usize> {
+        let field = |bytes: &[u8]| {
+            Some(self.section.address.wrapping_add_signed((self.order.u32(bytes)? as i32).into()))
+        };
+        let rows = self.rows()?;
+        let row = rows[..rows.partition_point(|row| field(row) <= Some(address))].last()?;
+        usize::try_from(field(&row[4..])?.checked_sub(self.eh_frame_address)?).ok()
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Index<'data> {
+    Header(Header<'data>),
+    /// Each function's address, and its description's offset.
+    Built(Vec<(u64, usize)>),
+}
+
+impl Index<'_> {
+    /// Indexes all that can be read of a section.
+    pub(super) fn build<R, S>(section: &S, bases: &BaseAddresses) -> Self
+    where
+        R: Reader<Offset = usize>,
+        S: UnwindSection<R>,
+    {
+        let (mut entries, mut functions) = (section.entries(bases), Vec::new());
+        while let Ok(Some(entry)) = entries.next() {
+            if let CieOrFde::Fde(partial) = entry
+                && let Ok(fde) = partial.parse(S::cie_from_offset)
+                // Linkers leave the descriptions of discarded functions at 0.
+                && fde.initial_address() != 0
+                && fde.len() != 0
+            {
+                functions.push((fde.initial_address(), fde.offset()));
+            }
+        }
+        functions.sort_unstable();
+        Self::Built(functions)
+    }
+
+    /// The offset of the last description that starts at or below an address.
+    pub(super) fn find(&self, address: u64) -> Option<usize> {
+        match self {
+            Self::Header(header) => header.find(address),
+            Self::Built(all) => Some(all[..all.partition_point(|it| it.0 <= address)].last()?.1),
+        }
+    }
+}

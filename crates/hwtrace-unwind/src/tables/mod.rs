@@ -1,0 +1,8 @@
+//! Rules from the tables that compilers write.
+
+mod dwarf;
+pub(crate) mod exidx;
+mod index;
+
+pub(crate) use dwarf::{FrameTable, Scratch};
+pub(crate) use index::Header;

@@ -1,0 +1,182 @@
+//! The general walk, which follows every register and every kind of rule.
+
+use alloc::vec::Vec;
+
+use hwtrace_regs::{Arch, Registers};
+
+use crate::{
+    AddressSpace, Code, End, Frame,
+    abi::{Abi, CFA, COLUMNS, Column},
+    cache::Cache,
+    expression,
+    memory::Stack,
+    plan::Site,
+    rule::{Kind, Rule, Value},
+    signal,
+};
+
+#[inline]
+pub(crate) fn sampled(registers: &Registers, column: Column, abi: &Abi) -> Option<u64> {
+    let value = registers.get(abi.sampled[usize::from(column)]?)?;
+    // When an NMI lands in the kernel, x86-64 gives all ones for the registers that it cannot find.
+    (value != u64::MAX || abi.arch != Arch::X86_64).then(|| abi.arch.width().truncate(value))
+}
+
+/// Only an interrupted function may have no frame of its own. This is why no walk can loop.
+#[inline(always)]
+pub(crate) fn advances(sp: u64, caller_sp: u64, site: Site) -> bool {
+    caller_sp > sp || caller_sp == sp && site.is_interrupted
+}
+
+pub(crate) fn walk(
+    registers: &Registers,
+    stack: Stack<'_>,
+    space: &dyn AddressSpace,
+    abi: &Abi,
+    cache: &mut Cache,
+    frames: &mut Vec<Frame>,
+) -> End {
+    let Some(pc) = registers.pc() else { return End::MissingRegister };
+    let mut state = State::sampled(registers, pc, stack, abi);
+    let address_masks = abi.address_masks(pc | stack.start);
+    let (mut is_guess, mut was_in_missing_vdso) = (false, true);
+    loop {
+        let site = state.site;
+        let mut rule = cache.rule(site, space, abi);
+        let in_missing_vdso = rule.is_ok_and(|it| it.kind == Kind::Guess(End::MissingBinary))
+            && matches!(space.code(site.inside()), Some(Code::MissingVdso));
+        // The vDSO calls nothing outside itself, so what returns into it is a signal's handler.
+        let trampoline;
+        if in_missing_vdso && !was_in_missing_vdso && !site.is_interrupted {
+            trampoline = signal::rule_in_vdso(abi);
+            rule = trampoline.as_ref().map_or(rule, Ok);
+        }
+        let is_return_address =
+            !site.is_interrupted && !rule.is_ok_and(|it| it.kind == Kind::Signal);
+        frames.push(Frame { address: site.address, is_return_address, is_guess });
+
+        let kind = rule.map(|rule| rule.kind);
+        let stepped = rule.and_then(|rule| state.step(rule));
+        let is_mapped = |site: &Site| cache.rule(*site, space, abi).err() != Some(End::Unmapped);
+        let next = stepped.and_then(|pointer| {
+            let is_interrupted = kind == Ok(Kind::Signal);
+            let mut sites =
+                address_masks.iter().map(|mask| Site { address: pointer & mask, is_interrupted });
+            sites.find(is_mapped).ok_or(End::Unmapped)
+        });
+        match (next, kind) {
+            (Ok(next), _) => state.site = next,
+            (Err(_), Ok(Kind::Guess(excuse))) => return excuse,
+            (Err(end), _) => return end,
+        }
+        (is_guess, was_in_missing_vdso) = (matches!(kind, Ok(Kind::Guess(_))), in_missing_vdso);
+    }
+}
+
+/// One frame's registers.
+struct State<'a> {
+    abi: &'a Abi,
+    stack: Stack<'a>,
+    site: Site,
+    /// Each value, or how the stack would end for want of it.
+    columns: [Result<u64, End>; COLUMNS],
+    /// An arm64 frame record may be anywhere in its frame, so it gives only a least stack pointer.
+    sp_may_be_higher: bool,
+}
+
+impl<'a> State<'a> {
+    fn sampled(registers: &Registers, pc: u64, stack: Stack<'a>, abi: &'a Abi) -> Self {
+        let mut columns = [Err(End::MissingRegister); COLUMNS];
+        for (column, value) in (0..CFA).zip(&mut columns) {
+            *value = sampled(registers, column, abi).ok_or(End::MissingRegister);
+        }
+        let site = Site { address: abi.sampled_address(pc), is_interrupted: true };
+        Self { abi, stack, site, columns, sp_may_be_higher: false }
+    }
+
+    /// Takes on the caller's registers, and gives the return address as it was stored.
+    fn step(&mut self, rule: &Rule) -> Result<u64, End> {
+        let (abi, sp) = (self.abi, self.get(self.abi.sp)?);
+        if !self.stack.reaches(sp) {
+            return Err(End::CopyEnded);
+        }
+        if let Some(pc) = abi.pc {
+            self.columns[usize::from(pc)] = Ok(self.site.address);
+        }
+        self.columns[usize::from(CFA)] = Err(End::BadTables);
+        self.columns[usize::from(CFA)] = Ok(self.evaluate(self.cfa_of(rule), rule)?);
+
+        let link = rule.return_column.filter(|&column| Some(column) == abi.link);
+        let return_address = self.restore(link, rule.return_address, rule)?;
+        if return_address == 0 && rule.kind != Kind::Signal {
+            return Err(End::Root);
+        }
+        let caller_sp = self.evaluate(rule.sp, rule)?;
+        let advances = match rule.kind {
+            // A handler may run on a stack of its own, which can lie above the interrupted one.
+            Kind::Signal => caller_sp > sp || !self.stack.reaches(caller_sp),
+            Kind::Guess(_) => caller_sp > sp && caller_sp.is_multiple_of(abi.word() as u64),
+            Kind::Call => advances(sp, caller_sp, self.site),
+        };
+        if !advances {
+            return Err(End::NoProgress);
+        }
+
+        let mut caller =
+            if rule.keeps_others { self.columns } else { [Err(End::MissingRegister); COLUMNS] };
+        for &(column, value) in &rule.restored {
+            caller[usize::from(column)] = self.restore(Some(column), value, rule);
+        }
+        if let Some(column) = rule.return_column {
+            caller[usize::from(column)] = Err(End::MissingRegister);
+        }
+        caller[usize::from(abi.sp)] = Ok(caller_sp);
+        self.columns = caller;
+        self.sp_may_be_higher = abi.arch == Arch::Aarch64 && matches!(rule.kind, Kind::Guess(_));
+        Ok(return_address)
+    }
+
+    /// Where the stack pointer is in doubt, the frame pointer shows where the record was saved.
+    fn cfa_of(&self, rule: &Rule) -> Value {
+        if self.sp_may_be_higher
+            && matches!(rule.cfa, Value::Sum(base, _) if base == self.abi.sp)
+            && let Value::Load(CFA, offset) = rule.value_of(self.abi.fp)
+        {
+            return Value::Sum(self.abi.fp, offset.wrapping_neg());
+        }
+        rule.cfa
+    }
+
+    fn get(&self, column: Column) -> Result<u64, End> {
+        self.columns[usize::from(column)]
+    }
+
+    /// In an epilogue, tables may still give the slot of a register that has been popped. That is
+    /// below the copy, but the register has its value back.
+    fn restore(&self, column: Option<Column>, value: Value, rule: &Rule) -> Result<u64, End> {
+        if self.site.is_interrupted
+            && let (Some(column), Value::Load(base, offset)) = (column, value)
+            && self.stack.offset(self.get(base)?, offset) < self.stack.start
+        {
+            return self.get(column);
+        }
+        self.evaluate(value, rule)
+    }
+
+    fn evaluate(&self, value: Value, rule: &Rule) -> Result<u64, End> {
+        let sum = |base, offset| Ok(self.stack.offset(self.get(base)?, offset));
+        let load = |address| self.stack.word(address).ok_or(End::CopyEnded);
+        let compute = |span| {
+            let register = |number| self.get(self.abi.column(number).ok_or(End::MissingRegister)?);
+            expression::evaluate(rule.expression(span), self.get(CFA).ok(), &self.stack, register)
+        };
+        match value {
+            Value::Unknown => Err(End::MissingRegister),
+            Value::Constant(value) => Ok(self.stack.offset(0, value)),
+            Value::Sum(base, offset) => sum(base, offset),
+            Value::Load(base, offset) => load(sum(base, offset)?),
+            Value::Computed(span) => compute(span),
+            Value::LoadComputed(span) => load(compute(span)?),
+        }
+    }
+}
