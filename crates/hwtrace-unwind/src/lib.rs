@@ -59,6 +59,7 @@ mod signal;
 mod space;
 mod tables;
 mod unwinder;
+mod vdso;
 mod walk;
 
 pub use backtrace::{Backtrace, End, Frame};

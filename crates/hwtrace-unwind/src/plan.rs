@@ -56,7 +56,7 @@ fn described(
     abi: &Abi,
     scratch: &mut Scratch,
 ) -> Result<Rule, End> {
-    if let Some(rule) = signal::rule_at(module, site.address, site.is_interrupted, abi) {
+    if let Some(rule) = signal::rule_at(module, site, abi) {
         return Ok(rule);
     }
     let mut excuse = End::NoTables;
@@ -66,6 +66,10 @@ fn described(
             Err(End::BadTables) => excuse = End::BadTables,
             known => return known,
         }
+    }
+    // This address may also be the start of another function, whose tables have had their say.
+    if let Some(rule) = signal::rule_in_system_call(module, site, abi) {
+        return Ok(rule);
     }
     let indexed = match abi.arch {
         Arch::Arm => exidx::rule(module, site.inside(), abi),

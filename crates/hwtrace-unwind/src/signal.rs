@@ -8,6 +8,7 @@ use hwtrace_regs::Arch;
 use crate::{
     Module,
     abi::{Abi, Column},
+    plan::Site,
     rule::{Kind, Rule, Value},
 };
 
@@ -28,7 +29,7 @@ const ARM_SVC: &[u8] = &[0, 0, 0, 0xef];
 const THUMB_SVC: &[u8] = &[0, 0xdf];
 const RISCV_SIGRETURN: &[&[u8]] = &[&[0x93, 0x08, 0xb0, 0x08], &[0x73, 0, 0, 0]];
 
-/// Where there are two sizes of frame, the larger is that of a handler with `SA_SIGINFO`.
+/// Where there are two sizes of frame, the last is for `SA_SIGINFO` and the first is not.
 fn trampolines(arch: Arch) -> &'static [Trampoline] {
     const X86: &[Trampoline] = &[
         trampoline(&[&[0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80]], 20),
@@ -66,32 +67,36 @@ fn trampolines(arch: Arch) -> &'static [Trampoline] {
     }
 }
 
+impl Trampoline {
+    /// Whether it lies so that `done` of its instructions come before `address`.
+    fn is_at(&self, module: &Module<'_>, address: u64, done: usize) -> bool {
+        let distance: u64 = self.code[..done].iter().map(|it| it.len() as u64).sum();
+        let bytes = module.bytes_at(address.wrapping_sub(distance)).unwrap_or_default();
+        self.code.iter().try_fold(bytes, |rest, part| rest.strip_prefix(*part)).is_some()
+    }
+}
+
 /// The rule at a link address, if a trampoline starts there or was interrupted there.
-pub(crate) fn rule_at(
-    module: &Module<'_>,
-    address: u64,
-    is_interrupted: bool,
-    abi: &Abi,
-) -> Option<Rule> {
-    let starts_at = |trampoline: &Trampoline, address| {
-        let mut parts = trampoline.code.iter();
-        parts.try_fold(module.bytes_at(address)?, |rest, part| rest.strip_prefix(*part))
-    };
+pub(crate) fn rule_at(module: &Module<'_>, site: Site, abi: &Abi) -> Option<Rule> {
     let found = trampolines(abi.arch).iter().find(|trampoline| {
-        let done = 0..if is_interrupted { trampoline.code.len() } else { 1 };
-        let mut distances =
-            done.map(|count| trampoline.code[..count].iter().map(|it| it.len() as u64).sum());
-        distances.any(|distance| starts_at(trampoline, address.wrapping_sub(distance)).is_some())
+        let mut done = 0..if site.is_interrupted { trampoline.code.len() } else { 1 };
+        done.any(|done| trampoline.is_at(module, site.address, done))
     });
     found.map(|trampoline| rule(trampoline.context, abi))
 }
 
-/// The rule of the vDSO's trampoline, where it has only one and every handler returns to that.
-pub(crate) fn rule_in_vdso(abi: &Abi) -> Option<Rule> {
-    match trampolines(abi.arch) {
-        [only] => Some(rule(only.context, abi)),
-        _ => None,
-    }
+/// The rule during the `sigreturn` call, when the pc has passed the trampoline's end.
+pub(crate) fn rule_in_system_call(module: &Module<'_>, site: Site, abi: &Abi) -> Option<Rule> {
+    let ends_here =
+        |it: &&Trampoline| site.is_interrupted && it.is_at(module, site.address, it.code.len());
+    // Of two that end alike, the later has done more.
+    trampolines(abi.arch).iter().rfind(ends_here).map(|trampoline| rule(trampoline.context, abi))
+}
+
+/// The rule at the start of a trampoline whose code is not at hand.
+pub(crate) fn rule_on_return(has_info: bool, abi: &Abi) -> Option<Rule> {
+    let all = trampolines(abi.arch);
+    Some(rule(if has_info { all.last() } else { all.first() }?.context, abi))
 }
 
 fn rule(context: i32, abi: &Abi) -> Rule {

@@ -12,7 +12,7 @@ use crate::{
     memory::Stack,
     plan::Site,
     rule::{Kind, Rule, Value},
-    signal,
+    vdso,
 };
 
 #[inline]
@@ -39,17 +39,16 @@ pub(crate) fn walk(
     let Some(pc) = registers.pc() else { return End::MissingRegister };
     let mut state = State::sampled(registers, pc, stack, abi);
     let address_masks = abi.address_masks(pc | stack.start);
-    let (mut is_guess, mut was_in_missing_vdso) = (false, true);
+    let (mut is_guess, mut was_in_missing_vdso) = (false, false);
     loop {
         let site = state.site;
         let mut rule = cache.rule(site, space, abi);
         let in_missing_vdso = rule.is_ok_and(|it| it.kind == Kind::Guess(End::MissingBinary))
             && matches!(space.code(site.inside()), Some(Code::MissingVdso));
-        // The vDSO calls nothing outside itself, so what returns into it is a signal's handler.
-        let trampoline;
-        if in_missing_vdso && !was_in_missing_vdso && !site.is_interrupted {
-            trampoline = signal::rule_in_vdso(abi);
-            rule = trampoline.as_ref().map_or(rule, Ok);
+        let inferred;
+        if in_missing_vdso {
+            inferred = state.rule_in_missing_vdso(was_in_missing_vdso);
+            rule = inferred.as_ref().map_or(rule, Ok);
         }
         let is_return_address =
             !site.is_interrupted && !rule.is_ok_and(|it| it.kind == Kind::Signal);
@@ -134,6 +133,15 @@ impl<'a> State<'a> {
         self.columns = caller;
         self.sp_may_be_higher = abi.arch == Arch::Aarch64 && matches!(rule.kind, Kind::Guess(_));
         Ok(return_address)
+    }
+
+    fn rule_in_missing_vdso(&self, callee_is_there_too: bool) -> Option<Rule> {
+        let (abi, sp) = (self.abi, self.get(self.abi.sp).ok()?);
+        match self.site.is_interrupted {
+            true => vdso::rule_in_system_call(sp, self.get(abi.fp).ok()?, &self.stack, abi),
+            false if callee_is_there_too => None,
+            false => vdso::rule_after_handler(sp, &self.stack, abi),
+        }
     }
 
     /// Where the stack pointer is in doubt, the frame pointer shows where the record was saved.

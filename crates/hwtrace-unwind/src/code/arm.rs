@@ -16,12 +16,16 @@ pub(crate) const PC: Column = 15;
 const ALWAYS: u32 = 0xe;
 
 /// No sample says which instruction set was running. But most A32 words start with the condition
-/// "always", and few words of Thumb code look so.
+/// "always", and few words of Thumb code look so, apart from those that start a wide instruction.
 pub(super) fn is_thumb(module: &Module<'_>, address: u64) -> bool {
     let nearby =
-        (-2..4).filter_map(|words| word(module.bytes_at(address.wrapping_add_signed(4 * words))?));
-    let votes: i32 = nearby.map(|op| if op >> 28 == ALWAYS { 1 } else { -1 }).sum();
-    !address.is_multiple_of(4) || votes < 0
+        (-4..8).filter_map(|words| word(module.bytes_at(address.wrapping_add_signed(4 * words))?));
+    let for_a32 = |op: u32| match op >> 24 {
+        0xe0..=0xe6 => 2,
+        0xe7..=0xef => 0,
+        _ => -1,
+    };
+    !address.is_multiple_of(4) || nearby.map(for_a32).sum::<i32>() < 0
 }
 
 pub(super) fn run(code: &[u8], machine: &mut Machine<'_>) -> Option<(u64, Flow)> {
