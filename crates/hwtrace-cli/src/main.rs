@@ -1,5 +1,6 @@
 //! The `hwtrace` command: arguments in, library calls, bytes out.
 
+mod export;
 #[cfg(target_os = "linux")]
 mod live;
 #[cfg(target_os = "linux")]

@@ -7,11 +7,11 @@ use std::process::ExitCode;
 
 use hwtrace::data::{BareTrace, PerfData};
 use hwtrace::{Filter, Progress, Query, Recording, TraceBuffer, Warning};
-use hwtrace_report::{Export, ExportError, Format, Remarks, Report, Script, Summary};
+use hwtrace_report::{ExportError, Format, Remarks, Report, Script, Summary};
 
 use crate::progress::{self, Output};
 use crate::read_args::{Read, Shared};
-use crate::{Failure, say, verbose, written};
+use crate::{Failure, export, say, verbose, written};
 
 const TEXT_ROWS: usize = 25;
 const MAX_WARNINGS: usize = 20;
@@ -21,8 +21,11 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     if shared.verbose {
         verbose::enable();
     }
+    let filter = match command {
+        Read::Export { export, .. } => export::check(export, shared)?,
+        _ => shared.filters.filter(),
+    };
     let recording = open(shared)?;
-    let filter = shared.filters.filter();
     filter.unmatched(&recording).iter().for_each(|name| say(format_args!("warning: {name}")));
     let threads = if shared.verbose { Some(NonZeroUsize::MIN) } else { shared.threads };
     let progress = Progress::new();
@@ -115,15 +118,11 @@ fn write(command: &Read, query: &Query<'_>, out: Output<'_>) -> Result<Option<Re
             let report = Report::new(by.unwrap_or_default()).top(top);
             terminal_width().into_iter().fold(report, Report::width).write(query, *format, out)
         }
-        Read::Export { to, ref output, .. } => {
-            let export = Export::new(to);
-            let is_piped = output == Path::new("-");
-            match if is_piped { export.write(query, out) } else { export.save(query, output) } {
-                Ok(remarks) => Ok(remarks),
-                Err(ExportError::Write(error)) => Err(error),
-                Err(error) => return Err(error.into()),
-            }
-        }
+        Read::Export { ref export, ref shared } => match export::run(export, shared, query, out) {
+            Ok(remarks) => Ok(remarks),
+            Err(ExportError::Write(error)) => Err(error),
+            Err(error) => return Err(error.into()),
+        },
     })
 }
 

@@ -83,12 +83,8 @@ pub(crate) enum Read {
     /// Write another tool's format
     #[command(after_help = EXPORT_EXAMPLES)]
     Export {
-        /// The format
-        #[arg(long, value_name = "FORMAT", value_parser = one_of::<ExportFormat>(ExportFormat::NAMES))]
-        to: ExportFormat,
-        /// Where to write, or `-` for standard output
-        #[arg(short, long, value_name = "OUT")]
-        output: PathBuf,
+        #[command(flatten)]
+        export: ExportArgs,
         #[command(flatten)]
         shared: Shared,
     },
@@ -104,6 +100,22 @@ impl Read {
             | Self::Export { shared, .. } => shared,
         }
     }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ExportArgs {
+    /// The format. `bolt` and `autofdo` are of one binary: the busiest, or that of --dso
+    #[arg(long, value_name = "FORMAT", value_parser = one_of::<ExportFormat>(ExportFormat::NAMES))]
+    pub(crate) to: ExportFormat,
+    /// Where to write, or `-` for standard output
+    #[arg(short, long, value_name = "OUT")]
+    pub(crate) output: PathBuf,
+    /// The recording's name, in Parquet's rows and a flame graph's title [default: its path]
+    #[arg(long)]
+    pub(crate) name: Option<String>,
+    /// Leave inlined calls out of stacks, which is faster
+    #[arg(long)]
+    pub(crate) no_inline: bool,
 }
 
 #[derive(Debug, Args)]
@@ -201,7 +213,7 @@ pub(crate) struct Filters {
     comm: Vec<String>,
     /// Binaries, by recorded path or file name
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    dso: Vec<String>,
+    pub(crate) dso: Vec<String>,
     /// Recorded events, such as cycles, or SPE events, such as l1d-refill
     #[arg(long, value_name = "NAME")]
     event: Vec<String>,
@@ -222,8 +234,12 @@ impl Filters {
     }
 
     pub(crate) fn filter(&self) -> Filter {
+        self.filter_but_dso().dsos(&self.dso)
+    }
+
+    pub(crate) fn filter_but_dso(&self) -> Filter {
         let filter = Filter::new().pids(self.pid.clone()).tids(self.tid.clone()).cpus(self.cpus());
-        let filter = filter.comms(&self.comm).dsos(&self.dso).ops(self.op.clone());
+        let filter = filter.comms(&self.comm).ops(self.op.clone());
         let filter = filter.events(self.event.iter().flat_map(|list| event_list(list)));
         let filter = self.min_latency.into_iter().fold(filter, Filter::min_latency);
         self.time.clone().into_iter().fold(filter, Filter::time)

@@ -76,6 +76,14 @@ choices! {
         /// One line for each call stack, as flame graph tools read.
         #[default]
         Folded = "folded",
+        /// Those stacks drawn as an SVG. It needs the feature `flamegraph`.
+        Flamegraph = "flamegraph",
+        /// Every row, in typed columns. It needs the feature `parquet`.
+        Parquet = "parquet",
+        /// One binary's branches, as BOLT's pre-aggregated profile.
+        Bolt = "bolt",
+        /// One binary's branches and samples, as AutoFDO's text profile.
+        AutoFdo = "autofdo",
         /// CoreSight trace, as a snapshot folder for OpenCSD's tools.
         OpenCsd = "opencsd",
     }

@@ -267,6 +267,14 @@ impl Binary {
         self.unwind_module.get_or_init(load).as_ref()
     }
 
+    /// Where in the ELF file the byte at this address lies, if the file holds it.
+    pub fn file_offset(&self, address: LinkAddress) -> Option<FileOffset> {
+        match &self.source {
+            Source::Elf(files) => files.main.file_offset(address),
+            _ => None,
+        }
+    }
+
     /// The architecture of the code, if an ELF file states one that is known.
     pub fn arch(&self) -> Option<Arch> {
         match &self.source {

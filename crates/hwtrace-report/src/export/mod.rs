@@ -1,7 +1,14 @@
 //! Other tools' formats. Each has a file with one function, which [`Export::writer`] names.
 
+mod call_tree;
+mod feedback;
+#[cfg(feature = "flamegraph")]
+mod flamegraph;
 mod folded;
+mod labels;
 mod opencsd;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod staging;
 
 use std::io::{self, BufWriter, Write};
@@ -29,6 +36,9 @@ const BUFFER_BYTES: usize = 256 << 10;
 #[must_use]
 pub struct Export {
     format: ExportFormat,
+    name: Option<String>,
+    binary: Option<String>,
+    inlined: bool,
 }
 
 /// Why nothing was exported.
@@ -38,6 +48,9 @@ pub enum ExportError {
     /// The recording lacks what the format is made from. The text says what would do.
     #[error("{0}")]
     Unsuitable(String),
+    /// This crate was built without the feature of the format's name.
+    #[error("`{0}` needs hwtrace-report's feature of that name")]
+    NotBuilt(ExportFormat),
     /// The output, or a temporary file, could not be written.
     #[error("cannot write the output: {0}")]
     Write(#[from] io::Error),
@@ -65,7 +78,24 @@ enum Writer {
 impl Export {
     /// An export in this format.
     pub fn new(format: ExportFormat) -> Self {
-        Self { format }
+        Self { format, name: None, binary: None, inlined: true }
+    }
+
+    /// Names the recording: in each row of `parquet`, and as the title of `flamegraph`.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Chooses the binary of `bolt` and `autofdo`, by its recorded path or its file name.
+    ///
+    /// The default is the busiest. A filter on binaries would lose the branches that enter it.
+    pub fn binary(self, name: impl Into<String>) -> Self {
+        Self { binary: Some(name.into()), ..self }
+    }
+
+    /// Whether sampled stacks show inlined calls, as they do by default.
+    pub fn inlined(self, inlined: bool) -> Self {
+        Self { inlined, ..self }
     }
 
     /// Writes under a temporary name and then renames, so that a failure damages nothing.
@@ -100,7 +130,15 @@ impl Export {
     fn writer(&self) -> Writer {
         match self.format {
             ExportFormat::Folded => Writer::File(folded::write),
+            #[cfg(feature = "flamegraph")]
+            ExportFormat::Flamegraph => Writer::File(flamegraph::write),
+            #[cfg(feature = "parquet")]
+            ExportFormat::Parquet => Writer::File(parquet::write),
+            ExportFormat::Bolt => Writer::File(feedback::write_bolt),
+            ExportFormat::AutoFdo => Writer::File(feedback::write_autofdo),
             ExportFormat::OpenCsd => Writer::Folder(opencsd::write),
+            #[allow(unreachable_patterns)]
+            _ => Writer::File(|export, _, _| Err(ExportError::NotBuilt(export.format))),
         }
     }
 }

@@ -19,6 +19,7 @@ use hwtrace::Query;
 
 use crate::{Format, GapTally, Table, View};
 use ranking::Ranking;
+pub(crate) use site::file_name;
 pub use summary::Summary;
 
 /// Ranks a query's rows, and tells what gaps lay among them.

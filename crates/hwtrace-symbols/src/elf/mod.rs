@@ -114,6 +114,14 @@ impl Elf {
         })
     }
 
+    pub(crate) fn file_offset(&self, address: LinkAddress) -> Option<crate::FileOffset> {
+        self.segments.iter().find_map(|segment| {
+            let skipped =
+                address.0.checked_sub(segment.address).filter(|&it| it < segment.file_size);
+            segment.offset.checked_add(skipped?).map(crate::FileOffset)
+        })
+    }
+
     /// The address at which the file's first byte is linked.
     pub(crate) fn base(&self) -> Option<LinkAddress> {
         self.segments.first().map(|first| LinkAddress(first.address.wrapping_sub(first.offset)))

@@ -1,0 +1,56 @@
+//! `hwtrace export`.
+
+use std::fs;
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+
+use clap::error::ErrorKind;
+use hwtrace::{Filter, Query};
+use hwtrace_report::{Export, ExportError, ExportFormat, Remarks};
+
+use crate::Failure;
+use crate::read_args::{ExportArgs, Shared};
+
+fn is_of_one_binary(format: ExportFormat) -> bool {
+    matches!(format, ExportFormat::Bolt | ExportFormat::AutoFdo)
+}
+
+/// Refuses what cannot be meant, before anything is read. Gives the filter for the rows.
+pub(crate) fn check(args: &ExportArgs, shared: &Shared) -> Result<Filter, Failure> {
+    let (format, output, filters) = (args.to, &args.output, &shared.filters);
+    if is_of_one_binary(format) && filters.dso.len() > 1 {
+        let message = format!("`{format}` is of one binary, so --dso takes one name\n");
+        clap::Error::raw(ErrorKind::TooManyValues, message).exit();
+    }
+    if output == Path::new("-") {
+        if matches!(format, ExportFormat::Parquet) && io::stdout().is_terminal() {
+            return Err(format!("`{format}` is not text: name a file with -o").into());
+        }
+    } else if fs::canonicalize(output)
+        .is_ok_and(|it| fs::canonicalize(shared.path()).ok() == Some(it))
+    {
+        return Err(format!("{} is the recording itself", output.display()).into());
+    }
+    Ok(if is_of_one_binary(format) { filters.filter_but_dso() } else { filters.filter() })
+}
+
+pub(crate) fn run(
+    args: &ExportArgs,
+    shared: &Shared,
+    query: &Query<'_>,
+    out: impl Write + Send,
+) -> Result<Remarks, ExportError> {
+    // Among a fleet's rows, `perf.data` alone would tell nothing apart.
+    let path = Some(shared.path()).filter(|path| path != Path::new("-"));
+    let path = path.map(|path| match args.to {
+        ExportFormat::Parquet => std::path::absolute(&path).unwrap_or(path),
+        _ => path,
+    });
+    let name = args.name.clone().or(path.map(|path| path.display().to_string()));
+    let export = name.into_iter().fold(Export::new(args.to), Export::name).inlined(!args.no_inline);
+    let export = shared.filters.dso.iter().fold(export, Export::binary);
+    match args.output == Path::new("-") {
+        true => export.write(query, out),
+        false => export.save(query, &args.output),
+    }
+}

@@ -1,0 +1,100 @@
+//! The names of functions in call stacks, each looked up once and then known by a number.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use hwtrace::{Address, Location, Recording, StackFrame};
+use rustc_hash::FxHashMap;
+
+use crate::cache::Cache;
+use crate::views::file_name;
+
+pub(super) const UNKNOWN: &str = "[unknown]";
+/// How many addresses are remembered at once.
+const MAX_ADDRESSES: usize = 1 << 18;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Label(pub(super) u32);
+
+pub(super) struct Labels<'r> {
+    recording: &'r Recording<'r>,
+    with_inlined: bool,
+    texts: Vec<Arc<str>>,
+    by_text: FxHashMap<Arc<str>, Label>,
+    functions: Cache<Option<Address>, Label>,
+    /// Where in `calls` each frame's labels lie.
+    frames: FxHashMap<StackFrame, Range<usize>>,
+    calls: Vec<Label>,
+}
+
+impl<'r> Labels<'r> {
+    pub(super) fn new(recording: &'r Recording<'r>, with_inlined: bool) -> Self {
+        let (texts, by_text, frames, calls) = Default::default();
+        Self { recording, with_inlined, texts, by_text, functions: Cache::new(), frames, calls }
+    }
+
+    pub(super) fn text(&self, label: Label) -> &Arc<str> {
+        &self.texts[label.0 as usize]
+    }
+
+    pub(super) fn named(&mut self, text: &str) -> Label {
+        self.by_text.get(text).copied().unwrap_or_else(|| {
+            let (text, label) = (Arc::<str>::from(text), Label(self.texts.len() as u32));
+            self.texts.push(text.clone());
+            self.by_text.insert(text, label);
+            label
+        })
+    }
+
+    /// The function at an address.
+    #[inline]
+    pub(super) fn function(&mut self, address: Option<Address>) -> Label {
+        self.functions.get(address).unwrap_or_else(|| self.find_function(address))
+    }
+
+    #[inline(never)]
+    fn find_function(&mut self, address: Option<Address>) -> Label {
+        if self.functions.len() >= MAX_ADDRESSES {
+            self.functions.clear();
+        }
+        let label = self.located(self.recording.locate(address));
+        self.functions.insert(address, label);
+        label
+    }
+
+    /// The calls that one frame stands for, innermost first.
+    pub(super) fn frame(&mut self, frame: StackFrame) -> &[Label] {
+        if let Some(known) = self.frames.get(&frame) {
+            return &self.calls[known.clone()];
+        }
+        if self.frames.len() >= MAX_ADDRESSES {
+            (self.frames, self.calls) = Default::default();
+        }
+        let (start, location) = (self.calls.len(), self.recording.locate(frame.lookup_address()));
+        let frames =
+            location.filter(|_| self.with_inlined).map(|it| it.frames()).unwrap_or_default();
+        for inlined in frames.iter().filter(|frame| frame.is_inlined()) {
+            let label = self.named(inlined.function().unwrap_or(UNKNOWN));
+            self.calls.push(label);
+        }
+        let label =
+            match (location.and_then(|it| it.symbol()), frames.last().and_then(|it| it.function()))
+            {
+                (None, Some(name)) => self.named(name),
+                _ => self.located(location),
+            };
+        self.calls.push(label);
+        self.frames.insert(frame, start..self.calls.len());
+        &self.calls[start..]
+    }
+
+    /// Code with no symbol goes by its binary's name, in brackets.
+    fn located(&mut self, location: Option<Location<'_>>) -> Label {
+        let Some(location) = location else { return self.named(UNKNOWN) };
+        match (location.symbol(), file_name(location.file().name())) {
+            (Some(symbol), _) => self.named(symbol.name()),
+            (None, file) if file.starts_with('[') => self.named(file),
+            (None, file) => self.named(&format!("[{file}]")),
+        }
+    }
+}

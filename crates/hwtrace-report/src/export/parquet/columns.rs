@@ -1,0 +1,134 @@
+//! The table's columns, which are named as the keys of `script` are. New ones go at the end.
+
+use hwtrace::spe::{Midr, Operation, Record};
+use hwtrace::{Address, Row, SpeRow};
+
+use super::batch::{Batch, Entry, target};
+
+type Field<T> = fn(&Batch<'_>, &Entry<'_>) -> Option<T>;
+type Name = for<'b> fn(&'b Batch<'_>, &'b Entry<'_>) -> Option<&'b str>;
+/// Appends a row's items, or gives `None` if the row has no such list.
+type Names = for<'b> fn(&'b Batch<'_>, &'b Entry<'_>, &mut Vec<&'b str>) -> Option<()>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Values {
+    /// Signed, since query engines subtract those best. One that is too large is left out.
+    Number(Field<u64>),
+    /// Unsigned, as addresses are.
+    Bits(Field<u64>),
+    Text(Name),
+    List(Names),
+}
+
+use Values::{Bits, List, Number, Text};
+
+/// The columns that rise by small steps, and those whose values seldom repeat.
+pub(super) const RISING: [&str; 2] = ["time", "counter"];
+pub(super) const SCATTERED: [&str; 4] = ["addr", "phys_addr", "file_offset", "payload"];
+
+fn spe<'e>(entry: &'e Entry<'_>) -> Option<&'e SpeRow> {
+    entry.row.as_spe()
+}
+
+fn record<'e>(entry: &'e Entry<'_>) -> Option<&'e Record> {
+    spe(entry).map(SpeRow::record)
+}
+
+fn operation(entry: &Entry<'_>) -> Option<Operation> {
+    record(entry)?.operation()
+}
+
+fn kind(row: &Row) -> Option<&'static str> {
+    match row {
+        Row::Spe(_) => Some("spe"),
+        Row::Sample(_) => Some("sample"),
+        Row::Gap(_) => Some("gap"),
+        _ => None,
+    }
+}
+
+fn data_address(row: &Row) -> Option<Address> {
+    row.as_spe().and_then(SpeRow::data_address).or_else(|| row.as_sample()?.data_address())
+}
+
+pub(super) const COLUMNS: &[(&str, Values)] = &[
+    ("host", Text(|batch, _| batch.recording.data().metadata().hostname.as_deref())),
+    ("recording", Text(|batch, _| batch.name)),
+    ("kind", Text(|_, it| kind(&it.row))),
+    ("time", Number(|_, it| Some(it.row.time()?.0))),
+    ("cpu", Number(|_, it| Some(it.row.cpu()?.0.into()))),
+    ("pid", Number(|_, it| Some(it.row.pid()?.0.into()))),
+    ("tid", Number(|_, it| Some(it.row.tid()?.0.into()))),
+    ("comm", Text(|batch, it| batch.recording.thread_name(it.row.thread()))),
+    ("ip", Bits(|_, it| Some(it.row.ip()?.value()))),
+    ("symbol", Text(|_, it| it.place.symbol)),
+    ("offset", Number(|_, it| it.place.offset)),
+    ("dso", Text(|_, it| it.place.dso)),
+    ("link_address", Bits(|_, it| it.place.link_address)),
+    ("addr", Bits(|_, it| Some(data_address(&it.row)?.value()))),
+    ("target", Bits(|_, it| Some(target(&it.row)?.value()))),
+    ("target_symbol", Text(|_, it| it.target_symbol)),
+    ("el", Number(|_, it| Some(record(it)?.pc()?.el().into()))),
+    ("op", Text(|_, it| Some(operation(it)?.kind().name()))),
+    (
+        "details",
+        List(|_, it, items| operation(it).map(|op| op.details().for_each(|it| items.push(it)))),
+    ),
+    ("vector_length", Number(|_, it| Some(operation(it)?.vector_length()?.into()))),
+    ("tile_size", Number(|_, it| Some(operation(it)?.tile_size()?.into()))),
+    (
+        "events",
+        List(|_, it, items| {
+            let midr = spe(it)?.midr().unwrap_or(Midr(0));
+            spe(it)?.events()?.names_for(midr).for_each(|name| items.push(name));
+            Some(())
+        }),
+    ),
+    ("event_bits", Bits(|_, it| Some(spe(it)?.events()?.bits()))),
+    ("total_latency", Number(|_, it| Some(record(it)?.total_latency()?.into()))),
+    ("issue_latency", Number(|_, it| Some(record(it)?.issue_latency()?.into()))),
+    ("translation_latency", Number(|_, it| Some(record(it)?.translation_latency()?.into()))),
+    (
+        "addr_tag",
+        Number(|_, it| {
+            let tagged = record(it)?.data_address().filter(|it| it.bits() != it.address());
+            Some(tagged?.tag().into())
+        }),
+    ),
+    ("phys_addr", Bits(|_, it| Some(record(it)?.physical_address()?.address()))),
+    ("previous_target", Bits(|_, it| Some(record(it)?.previous_target()?.address()))),
+    ("raw_source", Bits(|_, it| Some(record(it)?.data_source()?.0))),
+    ("source", Text(|_, it| Some(spe(it)?.source()?.name()))),
+    ("counter", Bits(|_, it| Some(record(it)?.counter()?.0))),
+    (
+        "event",
+        Text(|batch, it| Some(batch.recording.event_names().get(it.row.as_sample()?.event()?)?)),
+    ),
+    ("period", Number(|_, it| it.row.as_sample()?.period())),
+    ("weight", Number(|_, it| it.row.as_sample()?.weight())),
+    (
+        "stack",
+        List(|batch, it, items| {
+            let frames = it.stack.clone()?.map(|index| &*batch.frames[index as usize]);
+            items.extend(frames);
+            Some(())
+        }),
+    ),
+    ("stack_end", Text(|_, it| Some(it.stack_end?.name()))),
+    ("reason", Text(|_, it| Some(it.row.as_gap()?.reason().name()))),
+    ("file_offset", Number(|_, it| it.row.as_gap()?.file_offset())),
+    ("count", Number(|_, it| it.row.as_gap()?.count())),
+];
+
+/// The schema, in Parquet's own notation.
+pub(super) fn schema() -> String {
+    let field = |(name, values): &(&str, Values)| match values {
+        Number(_) => format!("optional int64 {name};"),
+        Bits(_) => format!("optional int64 {name} (INTEGER(64, false));"),
+        Text(_) => format!("optional binary {name} (STRING);"),
+        List(_) => format!(
+            "optional group {name} (LIST) {{ repeated group list {{ required binary element (STRING); }} }}"
+        ),
+    };
+    format!("message row {{ {} }}", String::from_iter(COLUMNS.iter().map(field)))
+}
