@@ -17,6 +17,7 @@ Examples:
   hwtrace record -e arm_spe/min_latency=40/u -p 1234   a process's slow operations, until Ctrl-C
   hwtrace record -e cpu-clock -a -- sleep 10           the whole machine, for ten seconds
   hwtrace record --call-graph dwarf -- ./app           samples with their call stacks
+  hwtrace record -e cs_etm/@tmc_etr0/u -- ./app        CoreSight trace, to a sink that `probe` lists
   hwtrace record -e intel_pt//u -S -- ./app            the newest trace, at each `kill -USR2`
 
 The exit status is the command's: 128 plus the signal if one ended it, 126 or 127 if it cannot run.";
@@ -85,7 +86,7 @@ pub(crate) struct Record {
     /// Record samples' data addresses, and the mappings of data
     #[arg(short, long)]
     data: bool,
-    /// Give times to the side band of --per-thread SPE too, which perf 6.1 may not read
+    /// Give times to the side band of --per-thread SPE or CoreSight too, which perf 6.1 may not read
     #[arg(short = 'T', long)]
     timestamp: bool,
     /// The command to run. With -a, -p, -t or -C it sets how long to record

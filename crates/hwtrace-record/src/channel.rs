@@ -8,7 +8,9 @@ use hwtrace_data::{AuxChunk, Writer};
 use hwtrace_event::{AuxRing, DataRing, ErrorKind, Event, SnapshotRing, Target, raw_counter};
 
 use crate::build_ids::BuildIds;
+use crate::cs_etm::CoreSight;
 use crate::plan::Plan;
+use crate::trace::Trace;
 use crate::{Error, Summary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,8 +31,16 @@ pub(crate) struct Opened {
 #[derive(Debug)]
 enum Aux {
     Stream(AuxRing),
-    /// With how much was copied before the ring first wrapped.
-    Snapshot(SnapshotRing, usize),
+    Snapshot(SnapshotRing, Copied),
+}
+
+/// How far earlier snapshots reached.
+#[derive(Clone, Copy, Debug)]
+enum Copied {
+    /// The PMU's head is a place in the ring, and tells nothing once that has wrapped.
+    Position(usize),
+    /// Its head counts all that was written.
+    Count(u64),
 }
 
 #[derive(Debug)]
@@ -48,24 +58,33 @@ impl Channel {
         plan: &Plan,
         targets: &[Target],
         sizes: RingSizes,
-    ) -> Result<Option<Self>, hwtrace_event::Error> {
+        coresight: Option<&mut CoreSight>,
+    ) -> Result<Option<Self>, Error> {
         let mut events = Vec::new();
         for &target in targets {
             match open_on(plan, target, sizes) {
                 Ok(opened) => events.extend(opened),
                 Err(error) if error.kind() == ErrorKind::NoSuchProcess => {}
-                Err(error) => return Err(error),
+                Err(error) => return Err(error.into()),
             }
         }
         // Only a trace event can map the AUX ring.
         let Some(owner) = events.iter().find(|opened| opened.is_trace).or(events.first()) else {
             return Ok(None);
         };
+        if let Some(coresight) = coresight {
+            let mut traces = events.iter().filter(|opened| opened.is_trace);
+            traces.try_for_each(|opened| coresight.attach(&opened.event))?;
+        }
         let data = owner.event.map_data(sizes.data)?;
+        let copied = match plan.trace() {
+            Some(Trace::CoreSight) => Copied::Count(0),
+            _ => Copied::Position(0),
+        };
         let aux = match (owner.is_trace, plan.snapshots) {
             (false, _) => None,
             (true, false) => Some(Aux::Stream(owner.event.map_aux(sizes.aux)?)),
-            (true, true) => Some(Aux::Snapshot(owner.event.map_snapshot(sizes.aux)?, 0)),
+            (true, true) => Some(Aux::Snapshot(owner.event.map_snapshot(sizes.aux)?, copied)),
         };
         let mut others = events.iter().filter(|opened| !std::ptr::eq(*opened, owner));
         others.try_for_each(|opened| opened.event.set_output(&owner.event))?;
@@ -142,11 +161,18 @@ impl Channel {
     ) -> io::Result<()> {
         let Some(Aux::Snapshot(ring, copied)) = &mut self.aux else { return Ok(()) };
         let snapshot = ring.read();
-        let (offset, trace) = match snapshot.has_wrapped() {
-            true => (snapshot.head(), snapshot.bytes()),
-            false => (*copied as u64, &snapshot.bytes()[*copied..]),
+        let (head, bytes) = (snapshot.head(), snapshot.bytes());
+        let (offset, trace) = match copied {
+            Copied::Position(_) if snapshot.has_wrapped() => (head, bytes),
+            Copied::Position(end) => {
+                let start = std::mem::replace(end, bytes.len());
+                (start as u64, &bytes[start..])
+            }
+            Copied::Count(end) => {
+                let new = head.saturating_sub(std::mem::replace(end, head)).min(bytes.len() as u64);
+                (head - new, &bytes[bytes.len() - new as usize..])
+            }
         };
-        *copied = snapshot.bytes().len();
         write_chunk(writer, self.index, self.events[0].event.target(), offset, &[trace], summary)
     }
 

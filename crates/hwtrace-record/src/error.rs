@@ -1,6 +1,8 @@
 use std::io;
 
 use hwtrace_abi::Tid;
+use hwtrace_coresight::{Device, Route};
+use hwtrace_event::CpuList;
 
 /// Why a recording could not start or go on. It prints as one line, with the cause and the cure.
 #[derive(Debug, thiserror::Error)]
@@ -9,6 +11,18 @@ pub enum Error {
     /// The kernel refused something, or an event is misspelt.
     #[error(transparent)]
     Event(#[from] hwtrace_event::Error),
+    /// CoreSight trace cannot go to the sink.
+    #[error(transparent)]
+    Sink(#[from] hwtrace_coresight::Error),
+    /// A CoreSight tracer does not show one of its registers.
+    #[error("cannot read {file} of the tracer {name}, without which its trace cannot be decoded")]
+    #[non_exhaustive]
+    Tracer {
+        /// The device's name.
+        name: String,
+        /// The register's file in sysfs.
+        file: &'static str,
+    },
     /// The options do not fit together, or do not fit the events.
     #[error("{0}")]
     Options(String),
@@ -65,4 +79,19 @@ pub enum Note {
     /// One thread's ring takes the trace of one PMU, and this one was left out.
     #[error("with one ring for each thread, the cores of `{0}` are not traced")]
     PmuLeftOut(String),
+    /// CoreSight trace goes to the sink that the event named.
+    #[error("tracing to the sink {sink}, chosen by {route}")]
+    #[non_exhaustive]
+    Sink {
+        /// The sink.
+        sink: Device,
+        /// How the kernel was told.
+        route: Route,
+    },
+    /// The CoreSight event named no sink.
+    #[error("the kernel chooses the sink; to name one, write cs_etm/@SINK/")]
+    DefaultSink,
+    /// These CPUs have no path to the CoreSight sink.
+    #[error("threads give no trace while they run on CPUs {0}, which have no path to the sink")]
+    UntracedCpus(CpuList),
 }

@@ -20,6 +20,7 @@
 mod build_ids;
 mod channel;
 mod child;
+mod cs_etm;
 mod error;
 mod existing;
 mod machine;
@@ -35,6 +36,7 @@ mod trace;
 
 pub use error::{Error, Note};
 pub use hwtrace_abi::{Cpu, Pid, Tid};
+pub use hwtrace_coresight as coresight;
 pub use hwtrace_event::{self as event, CpuList};
 pub use hwtrace_regs as regs;
 pub use output::OutputFile;

@@ -5,6 +5,7 @@ use hwtrace_event::{
     Access, AttrBuilder, CpuList, ErrorKind, Event, Limits, Pmu, Spec, Sysfs, Target,
 };
 
+use crate::cs_etm::CoreSight;
 use crate::stacks::Stacks;
 use crate::trace::{Switches, Trace};
 use crate::{Error, Note, Rate, Recorder, procfs};
@@ -101,6 +102,7 @@ pub(crate) struct Plan {
     pub(crate) snapshots: bool,
     data_addresses: bool,
     pub(crate) stacks: Stacks,
+    pub(crate) coresight: Option<CoreSight>,
     pub(crate) notes: Vec<Note>,
 }
 
@@ -130,22 +132,34 @@ impl Plan {
             (false, _) => (cpus.iter().map(on_cpu).collect(), Switches::PerTask),
         };
         let Recorder { snapshots, data_addresses, stacks, .. } = *recorder;
-        let (events, notes) = Default::default();
-        let mut plan =
-            Self { events, scope, rings, cpus, switches, snapshots, data_addresses, stacks, notes };
+        let (events, coresight, notes) = Default::default();
+        let mut plan = Self {
+            events,
+            scope,
+            rings,
+            cpus,
+            switches,
+            snapshots,
+            data_addresses,
+            stacks,
+            coresight,
+            notes,
+        };
 
         let limits = Limits::read();
         let default =
             recorder.events.is_empty().then(|| default_event(sysfs, &mut plan.notes).to_owned());
         for (number, list) in recorder.events.iter().chain(&default).enumerate() {
             for spec in Spec::parse_list(list, sysfs)? {
-                plan.add(spec, number, recorder.rate, &limits)?;
+                plan.add(spec, number, recorder.rate, &limits, sysfs)?;
             }
         }
         plan.check(recorder)?;
         plan.add_tracking();
-        // perf 6.1 fails on a context packet in a timed buffer that belongs to no CPU.
-        if recorder.per_thread && plan.trace() == Some(Trace::Spe) && !recorder.timestamps {
+        // perf 6.1 fails on SPE's context packets in a timed buffer that belongs to no CPU, and
+        // waits for timestamps that such CoreSight trace does not have.
+        let is_arm = matches!(plan.trace(), Some(Trace::Spe | Trace::CoreSight));
+        if recorder.per_thread && is_arm && !recorder.timestamps {
             plan.events.iter_mut().for_each(|event| event.attr.sample_type -= SampleType::TIME);
         }
         Ok(plan)
@@ -166,11 +180,16 @@ impl Plan {
         list: usize,
         rate: Option<Rate>,
         limits: &Limits,
+        sysfs: &Sysfs,
     ) -> Result<(), Error> {
         let trace = Trace::of(&spec)?;
         match trace {
             Some(trace) => trace.apply_defaults(&mut spec, rate)?,
             None => self.apply_sampling_defaults(&mut spec, rate, limits),
+        }
+        if let (Some(Trace::CoreSight), Some(pmu)) = (trace, spec.pmu().cloned()) {
+            self.coresight =
+                Some(CoreSight::prepare(&mut spec, &pmu, &self.rings.concat(), sysfs)?);
         }
         let (mut name, mut attr) = (spec.name().to_owned(), spec.attr().clone());
         if trace.is_none() {

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use hwtrace_coresight::{Device, Role, Topology};
 use hwtrace_event::{Access, AttrBuilder, Event, Limit, Limits, Pmu, Spec, Sysfs, Target};
 
 use crate::trace::Trace;
@@ -56,11 +57,14 @@ impl Finding {
 pub fn probe(sysfs: &Sysfs) -> Vec<Finding> {
     let is_here = sysfs.root() == Sysfs::new().root();
     let mut findings = Vec::new();
-    for family in ["arm_spe", "intel_pt"] {
+    for family in ["arm_spe", "intel_pt", "cs_etm"] {
         match sysfs.find_pmus(family) {
             Ok(pmus) => findings.extend(pmus.iter().map(|pmu| trace(pmu, sysfs, is_here))),
             Err(why) => findings.push(Finding::new(family, Err::<&str, _>(why))),
         }
+    }
+    if let Ok(topology) = Topology::discover(sysfs) {
+        findings.extend(topology.devices().iter().map(|it| coresight_device(&topology, it)));
     }
     if is_here {
         findings.extend(events(sysfs));
@@ -82,7 +86,11 @@ fn trace(pmu: &Pmu, sysfs: &Sysfs, is_here: bool) -> Finding {
     let terms: Vec<_> = pmu.terms().iter().map(|term| term.name()).collect();
     let cpus = pmu.cpus().map_or_else(|| "all CPUs".to_owned(), |cpus| format!("CPUs {cpus}"));
     let detail = format!("on {cpus}, with the terms {}", terms.join(" "));
-    if !is_here {
+    if pmu.name() == "cs_etm"
+        && let Err(why) = Topology::discover(sysfs).and_then(|it| any_sink_works(&it))
+    {
+        return Finding::new(pmu.name(), Err::<&str, _>(why));
+    } else if !is_here {
         return Finding { subject: pmu.name().to_owned(), status: Status::Present, detail };
     }
     let open = || -> Result<_, crate::Error> {
@@ -95,6 +103,43 @@ fn trace(pmu: &Pmu, sysfs: &Sysfs, is_here: bool) -> Finding {
         Ok(detail)
     };
     Finding::new(pmu.name(), open())
+}
+
+/// A sink is named, since an old kernel has no default.
+fn any_sink_works(topology: &Topology) -> Result<(), hwtrace_coresight::Error> {
+    let check = |sink| topology.check(sink, &[Target::ThisThread]).map(drop);
+    topology.sinks().map(|sink| check(Some(sink))).reduce(Result::or).unwrap_or_else(|| check(None))
+}
+
+fn coresight_device(topology: &Topology, device: &Device) -> Finding {
+    let role = match device.role() {
+        Role::Tracer(cpu) => format!("CoreSight tracer of CPU {cpu}"),
+        Role::Source => "CoreSight source".to_owned(),
+        Role::Link => "CoreSight link".to_owned(),
+        _ if device.is_sink() => "CoreSight sink".to_owned(),
+        _ => "CoreSight helper".to_owned(),
+    };
+    let reaching = device.is_sink().then(|| topology.cpus_reaching(device)).flatten();
+    let outputs = device.outputs().filter(|outputs| !outputs.is_empty());
+    let refusal = device.is_sink().then(|| {
+        let usable = topology.sink(device.name());
+        usable.and_then(|sink| topology.check(Some(sink), &[Target::ThisThread])).err()
+    });
+    let refusal = refusal.flatten();
+    let facts = [
+        Some(role),
+        device.hardware_name().filter(|&name| name != device.name()).map(str::to_owned),
+        device.address().map(|address| format!("address {address:#x}")),
+        device.id().map(|id| format!("id {id}")),
+        reaching.filter(|cpus| !cpus.is_empty()).map(|cpus| format!("reached from CPUs {cpus}")),
+        outputs.map(|outputs| format!("feeds {}", outputs.join(" "))),
+    ];
+    let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let (status, detail) = match refusal {
+        Some(why) => (Status::No, format!("{facts}: {why}")),
+        None => (Status::Present, facts),
+    };
+    Finding { subject: device.name().to_owned(), status, detail }
 }
 
 fn events(sysfs: &Sysfs) -> Vec<Finding> {

@@ -2,13 +2,14 @@ use std::io::{self, Seek, Write};
 
 use hwtrace_abi::{AttrFlags, CpuMode};
 use hwtrace_data::{AuxInfo, BuildIdEntry, Descriptor, Event, Header, Writer};
-use hwtrace_event::{ErrorKind, Sysfs, page_size, raise_open_file_limit};
+use hwtrace_event::{ErrorKind, page_size, raise_open_file_limit};
 use hwtrace_symbols::{BuildId, Host};
 use hwtrace_time::Conversion;
 
 use crate::build_ids::BuildIds;
 use crate::channel::{Channel, RingSizes};
 use crate::child::Held;
+use crate::cs_etm::CoreSight;
 use crate::existing::{Existing, KernelLayout};
 use crate::plan::{Plan, Scope};
 use crate::trace::{self, Trace};
@@ -36,9 +37,12 @@ pub struct Ready {
 impl Ready {
     pub(crate) fn open(mut recorder: Recorder) -> Result<Self, Error> {
         let (sysfs, command) =
-            (Sysfs::new(), recorder.command.take().map(Held::spawn).transpose()?);
+            (recorder.sysfs.clone(), recorder.command.take().map(Held::spawn).transpose()?);
         let mut plan = Plan::new(&recorder, command.as_ref().map(Held::pid), &sysfs)?;
-        let channels = open_channels(&plan, &recorder)?;
+        let mut coresight = plan.coresight.take();
+        let channels = open_channels(&plan, &recorder, coresight.as_mut())?;
+        let coresight =
+            coresight.map(|it| it.finish(plan.snapshots, &mut plan.notes)).transpose()?;
         let first = channels
             .first()
             .ok_or_else(|| Error::Options("all that was to be recorded has ended".to_owned()))?;
@@ -67,6 +71,7 @@ impl Ready {
             plan.events.iter().filter_map(|event| event.trace.and(event.pmu.as_ref())).collect();
         let aux_info = plan.trace().and_then(|kind| match kind {
             Trace::Spe => trace::spe_info(&pmus, &plan.cpus, &sysfs),
+            Trace::CoreSight => coresight,
             Trace::Pt => {
                 Some(trace::pt_info(pmus.first()?, conversion, plan.switches, plan.snapshots))
             }
@@ -144,7 +149,11 @@ impl Ready {
 }
 
 /// Tries again with smaller default rings, or more descriptors, where the limits ask for that.
-fn open_channels(plan: &Plan, recorder: &Recorder) -> Result<Vec<Channel>, hwtrace_event::Error> {
+fn open_channels(
+    plan: &Plan,
+    recorder: &Recorder,
+    mut coresight: Option<&mut CoreSight>,
+) -> Result<Vec<Channel>, Error> {
     let mut shrink = 0;
     loop {
         let sizes_at = |shrink: u32| {
@@ -157,18 +166,18 @@ fn open_channels(plan: &Plan, recorder: &Recorder) -> Result<Vec<Channel>, hwtra
                 aux: recorder.aux_size.unwrap_or(aux),
             }
         };
-        let channels = (0..)
-            .zip(&plan.rings)
-            .map(|(index, targets)| Channel::open(index, plan, targets, sizes_at(shrink)));
+        let channels = (0..).zip(&plan.rings).map(|(index, targets)| {
+            Channel::open(index, plan, targets, sizes_at(shrink), coresight.as_deref_mut())
+        });
         let can_shrink = DEFAULT_SIZES.aux >> shrink > FEWEST_PAGES * page_size();
         match channels.filter_map(Result::transpose).collect::<Result<_, _>>() {
-            Err(error)
+            Err(Error::Event(error))
                 if matches!(error.kind(), ErrorKind::LockedMemory | ErrorKind::OutOfMemory)
                     && can_shrink =>
             {
                 shrink += 1
             }
-            Err(error)
+            Err(Error::Event(error))
                 if error.kind() == ErrorKind::TooManyOpenFiles && raise_open_file_limit()? => {}
             outcome => return outcome,
         }

@@ -2,7 +2,7 @@ use std::num::NonZeroU64;
 use std::process::Command;
 
 use hwtrace_abi::{Pid, Tid};
-use hwtrace_event::CpuList;
+use hwtrace_event::{CpuList, Sysfs};
 use hwtrace_regs::Mask;
 
 use crate::stacks::Stacks;
@@ -40,6 +40,7 @@ pub struct Recorder {
     pub(crate) timestamps: bool,
     pub(crate) stacks: Stacks,
     pub(crate) command_line: Vec<String>,
+    pub(crate) sysfs: Sysfs,
 }
 
 impl Recorder {
@@ -128,7 +129,7 @@ impl Recorder {
         self
     }
 
-    /// Gives times to the side band of [per-thread](Self::per_thread) SPE too, as all others have.
+    /// Gives times to the side band of [per-thread](Self::per_thread) SPE or CoreSight too, as all others have.
     ///
     /// Rows then get the mappings of their own moment, but perf 6.1 may be unable to read the file.
     pub fn timestamps(self, timestamps: bool) -> Self {
@@ -138,6 +139,11 @@ impl Recorder {
     /// Sets the command line that the recording says it was made by.
     pub fn command_line(self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { command_line: words.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Finds CPUs, PMUs and CoreSight devices in this tree, where sysfs is not at `/sys`.
+    pub fn sysfs(self, sysfs: Sysfs) -> Self {
+        Self { sysfs, ..self }
     }
 
     /// Opens the events and their rings. Nothing is recorded yet, and the command has not run.

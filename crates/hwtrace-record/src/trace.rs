@@ -15,6 +15,7 @@ const PT_PERIOD: u32 = 3;
 pub(crate) enum Trace {
     Spe,
     Pt,
+    CoreSight,
 }
 
 /// How a recording tells which thread had a CPU. The numbers are those of PT's AUXTRACE_INFO.
@@ -28,13 +29,16 @@ pub(crate) enum Switches {
 
 impl Trace {
     pub(crate) fn of(spec: &Spec) -> Result<Option<Self>, Error> {
-        if let [term, ..] = spec.driver_terms() {
-            return Err(Error::Options(format!("`{}` cannot take `@{term}`", spec.name())));
-        }
         match spec.pmu().map(Pmu::family) {
+            Some("cs_etm") => Ok(Some(Self::CoreSight)),
+            _ if !spec.driver_terms().is_empty() => Err(Error::Options(format!(
+                "`{}` cannot take `@{}`",
+                spec.name(),
+                spec.driver_terms()[0]
+            ))),
             Some("arm_spe") => Ok(Some(Self::Spe)),
             Some("intel_pt") => Ok(Some(Self::Pt)),
-            Some(family @ ("cs_etm" | "intel_bts")) => {
+            Some(family @ "intel_bts") => {
                 Err(Error::Options(format!("{family} trace cannot be recorded; use `perf record`")))
             }
             _ => Ok(None),
@@ -55,7 +59,7 @@ impl Trace {
             (Self::Spe, _) => {
                 pmu.number("caps/min_interval").map_or(SPE_PERIOD, |least| least.max(SPE_PERIOD))
             }
-            (Self::Pt, _) => 1,
+            (Self::Pt | Self::CoreSight, _) => 1,
         };
         if !spec.has_rate() {
             spec.attr_mut().sample_period = period;
@@ -64,6 +68,8 @@ impl Trace {
             // Jitter keeps the period from falling into step with a loop.
             Self::Spe => vec![("ts_enable", 1), ("jitter", 1)],
             Self::Pt => pt_defaults(&pmu),
+            // Its defaults depend on the tracers, and so on the sink.
+            Self::CoreSight => Vec::new(),
         };
         Ok(defaults.into_iter().try_for_each(|(term, value)| spec.set_default(term, value))?)
     }

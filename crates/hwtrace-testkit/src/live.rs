@@ -22,6 +22,10 @@ pub enum Need {
     Guest,
     /// `spe`: the stand-in SPE driver.
     Spe,
+    /// `coresight`: the stand-in CoreSight tracers and sinks.
+    CoreSight,
+    /// `opencsd`: OpenCSD's `trc_pkt_lister`.
+    OpenCsd,
 }
 
 /// Says that the current test is skipped, and why. The test should then return.
