@@ -30,6 +30,10 @@ pub(super) struct Guest {
     /// The emulator's arguments that choose the board and the CPU.
     pub(super) board: &'static [&'static str],
     pub(super) console: &'static str,
+    /// What to add to the board's device tree.
+    pub(super) devices: Option<&'static str>,
+    /// The kernel's own modules that the stand-ins need, in the order to load them.
+    pub(super) drivers: &'static [&'static str],
     /// Modules of `guest/modules`, in the order to load them.
     pub(super) stand_ins: &'static [&'static str],
     /// The value of `HWTRACE_REQUIRE`.
@@ -70,9 +74,16 @@ const AARCH64: Platform = Platform {
         // A core that has SPE in silicon, so that decoders know the CPU that recordings name.
         board: &["-machine", "virt", "-cpu", "neoverse-n1"],
         console: "ttyAMA0",
-        stand_ins: &["spe_standin"],
-        promises: "events,system,conversion,guest,counters,spe",
-        examples: &["time_check", "spe_self"],
+        devices: Some(include_str!("../../guest/coresight.dtsi")),
+        drivers: &[
+            "fs/configfs/configfs",
+            "drivers/hwtracing/coresight/coresight",
+            "drivers/hwtracing/coresight/coresight-funnel",
+            "drivers/hwtracing/coresight/coresight-replicator",
+        ],
+        stand_ins: &["spe_standin", "cs_standin"],
+        promises: "events,system,conversion,guest,counters,spe,coresight",
+        examples: &["time_check", "spe_self", "sink_select"],
         must_leave_recordings: true,
     }),
 };
@@ -88,6 +99,8 @@ const RISCV64: Platform = Platform {
         package: "qemu-system-riscv",
         board: &["-machine", "virt", "-cpu", "rv64", "-bios", "opensbi/generic/fw_dynamic.bin"],
         console: "ttyS0",
+        devices: None,
+        drivers: &[],
         stand_ins: &[],
         promises: "events,system,conversion,guest",
         examples: &["time_check"],
@@ -124,6 +137,8 @@ const X86_64: Platform = Platform {
         package: "qemu-system-x86",
         board: &["-machine", "q35", "-cpu", "max"],
         console: "ttyS0",
+        devices: None,
+        drivers: &[],
         stand_ins: &[],
         promises: "events,system,conversion,guest",
         examples: &["time_check"],

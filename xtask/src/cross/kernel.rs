@@ -34,6 +34,11 @@ impl Kernel {
         Self::unpacked_in(&root)
     }
 
+    /// The file of one of its own modules, such as `fs/configfs/configfs`.
+    pub(super) fn module(&self, name: &str) -> PathBuf {
+        self.root.join(format!("usr/lib/modules/{}/kernel/{name}.ko.xz", self.release))
+    }
+
     fn unpacked_in(root: &Path) -> Result<Self> {
         let image = entry(&root.join("boot"), "vmlinu")?;
         let name = image.file_name().unwrap_or_default().to_string_lossy();

@@ -25,9 +25,10 @@ pub(super) fn test(
 
     let path = run.folders.scratch().join("initramfs");
     let mut initramfs = Initramfs::create(&path, &kernel::fetch_busybox(run)?)?;
-    for (name, module) in guest.stand_ins.iter().zip(modules::build(run, guest, &kernel)?) {
+    let drivers = guest.drivers.iter().map(|name| kernel.module(name));
+    for module in drivers.chain(modules::build(run, guest, &kernel)?) {
         let module = initramfs.copy(&module, "/lib")?;
-        initramfs.job(&format!("load {name}"), &["insmod", &module])?;
+        initramfs.job(&format!("load {module}"), &["insmod", &module])?;
     }
     plan_tests(run, guest, programs, &mut initramfs)?;
     let examples = plan_examples(run, guest, programs, &mut initramfs, findings)?;
@@ -113,6 +114,6 @@ fn check_out_folder(
     run.shell.remove_path(archive)?;
     let checked = recordings::check(run.shell, out, findings)?;
     let required = guest.must_leave_recordings && run.options.selects_everything();
-    ensure!(checked > 0 || !required, "no test left NAME.data and NAME.count in /out");
+    ensure!(checked > 0 || !required, "no test left a recording for perf in /out");
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use xshell::cmd;
+use xshell::{Cmd, cmd};
 
 use super::Run;
 use super::apt::{self, Apt, SUITE};
@@ -72,22 +72,44 @@ fn emulator(run: &Run<'_>, guest: &Guest, kernel: &Kernel, initramfs: &Path) -> 
     let [loader, loader_arguments @ ..] = apt::loader(&root)?;
     let program = root.join("usr/bin").join(guest.emulator);
     let Guest { board, console, .. } = *guest;
-    let image = &kernel.image;
-    let mut command = cmd!(
-        run.shell,
-        "{loader} {loader_arguments...} {program} {board...} -accel tcg -smp 2 -m 1024
-         -nodefaults -no-user-config -nic none -display none -no-reboot
-         -kernel {image} -initrd {initramfs} -append console={console}' '{KERNEL_ARGUMENTS}
-         -serial file:kernel.log -device virtio-serial-pci"
-    );
-    for folder in FIRMWARE {
-        command = command.arg("-L").arg(root.join(folder));
+    let machine = || {
+        let words = &loader_arguments;
+        let command = cmd!(
+            run.shell,
+            "{loader} {words...} {program} {board...} -accel tcg -smp 2 -m 1024
+             -nodefaults -no-user-config -nic none -display none -no-reboot"
+        );
+        FIRMWARE.iter().fold(command, |command, folder| command.arg("-L").arg(root.join(folder)))
+    };
+    let mut command = machine()
+        .arg("-kernel")
+        .arg(&kernel.image)
+        .arg("-initrd")
+        .arg(initramfs)
+        .args(["-append", &format!("console={console} {KERNEL_ARGUMENTS}")])
+        .args(["-serial", "file:kernel.log", "-device", "virtio-serial-pci"]);
+    if let Some(devices) = guest.devices {
+        command = command.arg("-dtb").arg(device_tree(run, machine(), devices)?);
     }
     for port in PORTS {
         command = command.args(["-chardev", &format!("file,id={port},path={port}")]);
         command = command.args(["-device", &format!("virtserialport,chardev={port},name={port}")]);
     }
     Ok(command.into())
+}
+
+/// The board's own device tree, with some devices added.
+fn device_tree(run: &Run<'_>, machine: Cmd<'_>, devices: &str) -> Result<PathBuf> {
+    let root = run.folders.cached(&format!("{SUITE}-dtc"), |root| {
+        Apt::for_host(run)?.unpack_with_dependencies(&["device-tree-compiler"], root)
+    })?;
+    let ([loader, words @ ..], program) = (&apt::loader(&root)?, root.join("usr/bin/dtc"));
+    let dtc = || cmd!(run.shell, "{loader} {words...} {program} --quiet").quiet();
+    let [own, whole] = ["board.dtb", "guest.dtb"].map(|name| run.folders.scratch().join(name));
+    machine.arg("-machine").arg(format!("dumpdtb={}", own.display())).quiet().run()?;
+    let source = dtc().args(["-I", "dtb", "-O", "dts"]).arg(own).read()? + devices;
+    dtc().args(["-I", "dts", "-O", "dtb", "-o"]).arg(&whole).stdin(source).run()?;
+    Ok(whole)
 }
 
 /// Copies the guest's output to ours until the emulator ends or the time is up.

@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod coresight;
 mod files;
 mod refusals;
 mod sampling;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::support::*;
 
 #[track_caller]
-fn assert_refused(mut command: Command, code: i32, phrases: &[&str]) {
+pub(crate) fn assert_refused(mut command: Command, code: i32, phrases: &[&str]) {
     let said = expect(code, command.output().unwrap());
     assert!(
         said.lines().count() == 1 && phrases.iter().all(|phrase| said.contains(phrase)),
@@ -17,7 +17,7 @@ fn assert_refused(mut command: Command, code: i32, phrases: &[&str]) {
 }
 
 /// The status and the detail of one finding.
-fn finding(mut probe: Command, subject: &str) -> String {
+pub(crate) fn finding(mut probe: Command, subject: &str) -> String {
     let output = probe.output().unwrap();
     let mut rows = str::from_utf8(&output.stdout)
         .unwrap()

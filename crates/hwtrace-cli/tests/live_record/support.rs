@@ -106,10 +106,15 @@ impl Bench {
 
     /// In a guest, leaves the file for the host's perf, which must find this many rows in it.
     pub(crate) fn keep_for_perf(&self, name: &str, rows: usize) {
+        self.keep(name, "count", &rows.to_string());
+    }
+
+    /// Leaves the file with what is expected of it, as docs/cross-testing.md describes.
+    pub(crate) fn keep(&self, name: &str, extension: &str, expected: &str) {
         if let Some(directory) = std::env::var_os("HWTRACE_KEEP") {
             let kept = Path::new(&directory).join(name);
             fs::copy(self.path("perf.data"), kept.with_extension("data")).unwrap();
-            fs::write(kept.with_extension("count"), rows.to_string()).unwrap();
+            fs::write(kept.with_extension(extension), expected).unwrap();
         }
     }
 }
