@@ -1,0 +1,314 @@
+//! Turns packets into cues: what the walk must account for next. The rest is kept as state.
+
+use crate::packet::{Flaw, MAX_LENGTH, Parser};
+use crate::psb::{PSB, Search};
+use crate::{Clock, Config, ExecMode, Ip, Outcomes, Packet, Payload, Reading, Transaction};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cue {
+    Outcomes(Outcomes),
+    /// An indirect branch went here.
+    Target(Option<u64>),
+    Enable(u64),
+    Disable(Option<u64>),
+    /// Tracing is off, and nothing says where that happened.
+    Halt,
+    /// Something came before the instruction at this address.
+    Asynchronous(u64, Jolt),
+    /// Something that is no branch happened at an instruction.
+    Located {
+        at: u64,
+        what: Notice,
+    },
+    /// The next PTWRITE instruction wrote this.
+    PtWrite(Payload),
+    Sync {
+        offset: u64,
+        at: Option<u64>,
+    },
+    Overflow,
+    /// The overflow was over at this instruction.
+    Recovery(u64),
+    Bad,
+}
+
+/// An interrupt, or the like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Jolt {
+    pub(super) target: Option<u64>,
+    pub(super) stops: bool,
+    pub(super) is_abort: bool,
+}
+
+/// What a packet has said that the next FUP will locate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Notice {
+    PtWrite(Payload),
+    Transaction(Transaction),
+    Other,
+}
+
+/// The kind of code that runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Context {
+    pub(super) mode: ExecMode,
+    pub(super) is_guest: bool,
+}
+
+/// A time, and how many instructions had been walked when its packet was read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Stamp {
+    pub(super) reading: Option<Reading>,
+    pub(super) instructions: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Phase {
+    Seeking(Search),
+    /// Between PSB and PSBEND.
+    Status {
+        offset: u64,
+        at: Option<u64>,
+    },
+    Plain,
+    AfterOverflow,
+    Announced(Notice),
+    /// After a FUP that waits for its TIP.
+    Interrupted {
+        at: Option<u64>,
+        is_abort: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Reader {
+    parser: Parser,
+    phase: Phase,
+    /// The start of a packet that the last input cut.
+    carry: ([u8; MAX_LENGTH], usize),
+    /// How many bytes have been taken from inputs, and where the last packet began.
+    pub(super) position: u64,
+    pub(super) packet_offset: u64,
+    pub(super) last_ip: Option<u64>,
+    pub(super) context: Context,
+    pub(super) clock: Clock,
+    /// A guest's TSC has an offset of its own, so after its PSB the host's clock is put back.
+    clock_before_psb: Clock,
+    pub(super) stamp: Stamp,
+}
+
+impl Reader {
+    pub(super) fn new(config: Config) -> Self {
+        Self {
+            parser: Parser::new(config.errata),
+            phase: Phase::Seeking(Search::default()),
+            carry: ([0; MAX_LENGTH], 0),
+            position: 0,
+            packet_offset: 0,
+            last_ip: None,
+            context: Context { mode: ExecMode::Bits64, is_guest: false },
+            clock: Clock::new(config),
+            clock_before_psb: Clock::new(config),
+            stamp: Stamp::default(),
+        }
+    }
+
+    /// Whether TNT and TIP packets mean just what they say, so that they can be read elsewhere.
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        matches!(self.phase, Phase::Plain) && self.carry.1 == 0 && !self.parser.is_in_block()
+    }
+
+    /// Passes over TNT and TIP packets that were read elsewhere.
+    pub(super) fn skip(&mut self, length: usize, last_ip: u64) {
+        self.position += length as u64;
+        (self.packet_offset, self.last_ip) = (self.position - 1, Some(last_ip));
+    }
+
+    /// Forgets what depends on the packets before.
+    pub(super) fn lose(&mut self, is_aligned: bool) {
+        let is_aligned = is_aligned && !matches!(self.phase, Phase::Seeking(_));
+        self.phase = if is_aligned { Phase::Plain } else { Phase::Seeking(Search::default()) };
+        (self.carry.1, self.last_ip) = (0, None);
+        self.parser.leave_block();
+    }
+
+    /// The next cue, or `None` once `input` is used up. `instructions` have been walked so far.
+    pub(super) fn next(&mut self, input: &mut &[u8], instructions: u64) -> Option<Cue> {
+        loop {
+            let cue = match self.packet(input) {
+                Ok(packet) => {
+                    self.keep_time(&packet, instructions);
+                    self.interpret(packet)
+                }
+                Err(Flaw::Cut) => return None,
+                Err(Flaw::Bad) => Some(Cue::Bad),
+            };
+            match cue {
+                Some(Cue::Bad) => self.lose(false),
+                None => continue,
+                Some(_) => {}
+            }
+            return cue;
+        }
+    }
+
+    #[inline(always)]
+    fn packet(&mut self, input: &mut &[u8]) -> Result<Packet, Flaw> {
+        if self.carry.1 == 0
+            && !matches!(self.phase, Phase::Seeking(_))
+            && let Ok((packet, length)) = self.parser.parse(input)
+        {
+            self.packet_offset = self.position;
+            self.take(input, length);
+            return Ok(packet);
+        }
+        self.packet_with_care(input)
+    }
+
+    #[cold]
+    fn packet_with_care(&mut self, input: &mut &[u8]) -> Result<Packet, Flaw> {
+        let (mut bytes, carried) = self.carry;
+        if let Phase::Seeking(search) = &mut self.phase {
+            let found = search.feed(input);
+            self.take(input, found.map_or(input.len(), |(taken, _)| taken));
+            let (_, excess) = found.ok_or(Flaw::Cut)?;
+            self.packet_offset = self.position - (excess + PSB.len()) as u64;
+            self.carry = (PSB, excess);
+            return Ok(Packet::Psb);
+        }
+        let added = input.len().min(MAX_LENGTH - carried);
+        bytes[carried..carried + added].copy_from_slice(&input[..added]);
+        let parsed = self.parser.parse(&bytes[..carried + added]);
+        if parsed != Err(Flaw::Cut) {
+            self.packet_offset = self.position - carried as u64;
+        }
+        let (packet, length) = parsed.inspect_err(|&flaw| {
+            if flaw == Flaw::Cut {
+                self.carry = (bytes, carried + added);
+                self.take(input, added);
+            }
+        })?;
+        self.take(input, length.saturating_sub(carried));
+        bytes.rotate_left(length % MAX_LENGTH);
+        self.carry = (bytes, carried.saturating_sub(length));
+        Ok(packet)
+    }
+
+    #[inline(always)]
+    fn take(&mut self, input: &mut &[u8], length: usize) {
+        *input = &input[length..];
+        self.position += length as u64;
+    }
+
+    #[inline(always)]
+    fn keep_time(&mut self, packet: &Packet, instructions: u64) {
+        let in_status = matches!(self.phase, Phase::Status { .. });
+        match packet {
+            Packet::Tsc(_) | Packet::Tma { .. } if self.context.is_guest && !in_status => return,
+            Packet::PsbEnd if self.context.is_guest && in_status => {
+                self.clock = self.clock_before_psb;
+            }
+            Packet::Psb => self.clock_before_psb = self.clock,
+            _ => {}
+        }
+        self.clock.update(packet);
+        if let Packet::Tsc(_) | Packet::Mtc(_) | Packet::Cyc(_) | Packet::Ovf | Packet::PsbEnd =
+            packet
+        {
+            let reading = self.clock.reading();
+            self.stamp = Stamp { reading, instructions: reading.map_or(0, |_| instructions) };
+        } else if let Packet::Cbr(_) = packet {
+            self.stamp.reading = self.clock.reading();
+        }
+    }
+
+    #[inline(always)]
+    fn interpret(&mut self, packet: Packet) -> Option<Cue> {
+        let (phase, cue) = match (packet, self.phase) {
+            (Packet::Psb, _) => {
+                // Where only user space is traced, there is no PIP to say that the host runs.
+                (self.last_ip, self.context.is_guest) = (Some(0), false);
+                (Phase::Status { offset: self.packet_offset, at: None }, None)
+            }
+            (Packet::Ovf, _) => (Phase::AfterOverflow, Some(Cue::Overflow)),
+            (Packet::Pip { is_guest, .. }, phase) => {
+                self.context.is_guest = is_guest;
+                (phase, None)
+            }
+            (Packet::ModeExec { mode, .. }, phase) => {
+                self.context.mode = mode;
+                (announce(phase, Notice::Other), None)
+            }
+            (Packet::ModeTsx(state), phase) => (announce(phase, Notice::Transaction(state)), None),
+            (Packet::PtWrite { payload, has_ip: true }, phase) => {
+                (announce(phase, Notice::PtWrite(payload)), None)
+            }
+            (
+                Packet::ExStop { has_ip: true }
+                | Packet::Bep { has_ip: true }
+                | Packet::Cfe { has_ip: true, .. },
+                phase,
+            ) => (announce(phase, Notice::Other), None),
+            (Packet::Fup(ip), phase) => after_fup(phase, self.expand(ip)),
+            (Packet::PsbEnd, Phase::Status { offset, at }) => {
+                (Phase::Plain, Some(Cue::Sync { offset, at }))
+            }
+            (
+                Packet::Tnt(_) | Packet::Tip(_) | Packet::TipPge(_) | Packet::TipPgd(_),
+                Phase::Status { .. },
+            ) => return Some(Cue::Bad),
+            (Packet::Tip(ip) | Packet::TipPgd(ip), phase) => {
+                let (target, stops) = (self.expand(ip), matches!(packet, Packet::TipPgd(_)));
+                let cue = match phase {
+                    Phase::Interrupted { at: Some(at), is_abort } => {
+                        Cue::Asynchronous(at, Jolt { target, stops, is_abort })
+                    }
+                    _ if stops => Cue::Disable(target),
+                    _ => Cue::Target(target),
+                };
+                (Phase::Plain, Some(cue))
+            }
+            (Packet::TipPge(ip), _) => (Phase::Plain, self.expand(ip).map(Cue::Enable)),
+            (Packet::Tnt(outcomes), _) => (Phase::Plain, Some(Cue::Outcomes(outcomes))),
+            (Packet::PtWrite { payload, .. }, phase) => (phase, Some(Cue::PtWrite(payload))),
+            (Packet::TraceStop, phase) => (phase, Some(Cue::Halt)),
+            _ => return None,
+        };
+        self.phase = phase;
+        cue
+    }
+
+    #[inline(always)]
+    fn expand(&mut self, ip: Ip) -> Option<u64> {
+        let address = ip.expand(self.last_ip);
+        self.last_ip = address.or(self.last_ip);
+        address
+    }
+}
+
+/// In other phases the packet is only status, as the next FUP is spoken for.
+fn announce(phase: Phase, notice: Notice) -> Phase {
+    match (phase, notice) {
+        (Phase::Announced(_), Notice::Other) => phase,
+        (Phase::Plain | Phase::Announced(_), _) | (Phase::AfterOverflow, Notice::PtWrite(_)) => {
+            Phase::Announced(notice)
+        }
+        _ => phase,
+    }
+}
+
+fn after_fup(phase: Phase, at: Option<u64>) -> (Phase, Option<Cue>) {
+    match phase {
+        Phase::Status { offset, .. } => (Phase::Status { offset, at }, None),
+        Phase::AfterOverflow => (Phase::Plain, at.map(Cue::Recovery)),
+        Phase::Announced(Notice::Transaction(Transaction::Aborted)) => {
+            (Phase::Interrupted { at, is_abort: true }, None)
+        }
+        Phase::Announced(Notice::PtWrite(payload)) if at.is_none() => {
+            (Phase::Plain, Some(Cue::PtWrite(payload)))
+        }
+        Phase::Announced(what) => (Phase::Plain, at.map(|at| Cue::Located { at, what })),
+        _ => (Phase::Interrupted { at, is_abort: false }, None),
+    }
+}

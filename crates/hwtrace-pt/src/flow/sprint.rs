@@ -1,0 +1,119 @@
+//! The fast walk, over edges that are in the cache and the commonest packets.
+//!
+//! It only ever does what the decoder's own walk would do, and leaves all else to that.
+
+use super::cache::Exit;
+use super::steps::CAPACITY;
+use super::{Cache, Decoder, Step};
+use crate::Ip;
+use crate::packet::TIP;
+
+/// A short TNT packet holds up to this many outcomes.
+const SHORT_TNT: u32 = 6;
+
+/// Outcomes that have been read and not yet used.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Pending {
+    /// The oldest is the top bit, and the unused bits are 0.
+    bits: u64,
+    count: u32,
+}
+
+impl Pending {
+    #[inline(always)]
+    pub(super) fn is_empty(self) -> bool {
+        self.count == 0
+    }
+
+    pub(super) fn peek(self) -> Option<bool> {
+        (self.count > 0).then_some(self.bits >> 63 == 1)
+    }
+
+    /// Adds the low `count` bits, for which there must be room. Any above them are ignored.
+    #[inline(always)]
+    pub(super) fn append(&mut self, bits: u64, count: u32) {
+        self.bits |= bits << 1 << (63 - count) >> self.count;
+        self.count += count;
+    }
+
+    #[inline(always)]
+    pub(super) fn drop_if(&mut self, is_used: bool) {
+        self.bits <<= u32::from(is_used);
+        self.count -= u32::from(is_used);
+    }
+
+    /// Takes in the short TNT packets and the padding at the front of `input`.
+    #[inline(always)]
+    fn gather(&mut self, input: &mut &[u8]) {
+        while let [header, rest @ ..] = *input
+            && header & 1 == 0
+            && *header != 2
+            && self.count < u64::BITS - SHORT_TNT
+        {
+            self.append((header >> 1).into(), (header >> 1 | 1).ilog2());
+            *input = rest;
+        }
+    }
+}
+
+/// The form and payload of the TIP at the front of `input`, if it has an address.
+#[inline(always)]
+fn peek_tip(input: &[u8]) -> Option<(u8, u64)> {
+    let [header, payload @ ..] = *input.first_chunk::<9>()?;
+    let form = header >> 5;
+    (header & 0x1f == TIP && Ip::length(form) > 0).then_some((form, u64::from_le_bytes(payload)))
+}
+
+impl Decoder {
+    #[inline(never)]
+    pub(super) fn sprint(&mut self, input: &mut &[u8], cache: &Cache) {
+        let Some(mut last_ip) = self.reader.last_ip.filter(|_| self.reader.is_plain()) else {
+            return;
+        };
+        let (nodes, compresses) = (&cache.nodes[..], !self.config.spells_out_returns);
+        let (mut rest, mut outcomes, mut step) = (*input, self.outcomes, self.arrival);
+        let (mut length, mut instructions) = (self.steps.length, self.instructions);
+        while length < CAPACITY {
+            if outcomes.is_empty() {
+                outcomes.gather(&mut rest);
+                // With no packet in hand, an interrupt may come before even a direct jump.
+                if outcomes.is_empty() && peek_tip(rest).is_none() {
+                    break;
+                }
+            }
+            let node = &nodes[step.index()];
+            if node.exit == Exit::Direct {
+                let next = node.next[(outcomes.bits >> 63) as usize];
+                if next == Step::NONE || u32::from(node.is_conditional) > outcomes.count {
+                    break;
+                }
+                outcomes.drop_if(node.is_conditional);
+                step = next;
+            } else if node.exit == Exit::Return && compresses && !outcomes.is_empty() {
+                let target = self.returns.top().filter(|_| outcomes.bits >> 63 == 1);
+                let Some(next) = target.and_then(|it| cache.indirect_step(node.block, it)) else {
+                    break;
+                };
+                outcomes.drop_if(true);
+                self.returns.pop_if(true);
+                step = next;
+            } else {
+                let Some((form, payload)) = peek_tip(rest) else { break };
+                let target = Ip::expand_parts(form, payload, last_ip);
+                let Some(next) = cache.indirect_step(node.block, target) else { break };
+                self.returns.pop_if(node.exit == Exit::Return);
+                (step, last_ip, rest) = (next, target, &rest[1 + Ip::length(form)..]);
+            }
+            self.returns.push_if(node.pushes_return, node.return_address);
+            instructions += u64::from(node.instructions);
+            self.steps.room[length] = step;
+            length += 1;
+        }
+        if rest.len() < input.len() {
+            self.reader.skip(input.len() - rest.len(), last_ip);
+        }
+        (*input, self.outcomes, self.arrival) = (rest, outcomes, step);
+        (self.steps.length, self.instructions) = (length, instructions);
+        self.ip = cache.edge(step).target.unwrap_or(self.ip);
+    }
+}

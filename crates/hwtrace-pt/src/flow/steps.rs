@@ -1,0 +1,52 @@
+use super::{Cache, Step};
+
+pub(super) const CAPACITY: usize = 256;
+/// A loop too long to repeat within one walk counts as endless after some 100,000 steps.
+const MAX_FREE_WALKS: u32 = 400;
+
+/// The steps of one walk.
+#[derive(Clone, Debug)]
+pub(super) struct Steps {
+    pub(super) room: [Step; CAPACITY],
+    pub(super) length: usize,
+    /// How many full walks in a row have used no packet.
+    free_walks: u32,
+}
+
+impl Steps {
+    pub(super) fn new() -> Self {
+        Self { room: [Step::NONE; CAPACITY], length: 0, free_walks: 0 }
+    }
+
+    pub(super) fn as_slice(&self) -> &[Step] {
+        &self.room[..self.length]
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.length == CAPACITY
+    }
+
+    pub(super) fn push(&mut self, step: Step) {
+        self.room[self.length] = step;
+        self.length += 1;
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.free_walks = if self.is_full() { self.free_walks } else { 0 };
+        self.length = 0;
+    }
+
+    /// Whether a full walk ends by circling with no packet to stop it. If so, one lap is kept.
+    pub(super) fn cut_endless_loop(&mut self, cache: &Cache) -> bool {
+        let free = self.room.iter().rev().take_while(|&&step| cache.edge(step).is_free).count();
+        self.free_walks = if free == CAPACITY { self.free_walks + 1 } else { 0 };
+        let first = CAPACITY - free;
+        let repeats = |&index: &usize| self.room[first..index].contains(&self.room[index]);
+        // Only a walk that repeats at its end need be searched.
+        if free > 0 && repeats(&(CAPACITY - 1)) {
+            self.length = (first..CAPACITY).find(repeats).unwrap_or(CAPACITY);
+            return true;
+        }
+        self.free_walks > MAX_FREE_WALKS
+    }
+}

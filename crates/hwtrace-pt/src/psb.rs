@@ -1,0 +1,44 @@
+//! Finds PSB packets, the only places where decoding can start.
+
+pub(crate) const PSB: [u8; 16] = 0x8202_8202_8202_8202_8202_8202_8202_8202_u128.to_le_bytes();
+
+/// The offset of the first PSB packet.
+///
+/// ```
+/// let mut trace = vec![0x2d, 0x02, 0x82]; // A TIP whose address looks like a part of a PSB.
+/// hwtrace_pt::Packet::Psb.encode(&mut trace);
+/// assert_eq!(hwtrace_pt::find_psb(&trace), Some(3));
+/// ```
+pub fn find_psb(bytes: &[u8]) -> Option<usize> {
+    let mut search = Search::default();
+    let (taken, excess) = search.feed(bytes).or_else(|| Some((bytes.len(), search.excess()?)))?;
+    Some(taken - excess - PSB.len())
+}
+
+/// A search that goes on from one slice to the next.
+///
+/// The packet before a PSB may end in the same pattern, so the PSB is the end of the whole run.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Search {
+    run: u64,
+}
+
+impl Search {
+    /// How many bytes were taken, and how many of them (0 or 1) begin the packet after the PSB.
+    pub(crate) fn feed(&mut self, bytes: &[u8]) -> Option<(usize, usize)> {
+        for (index, &byte) in bytes.iter().enumerate() {
+            if byte == PSB[self.run as usize % 2] {
+                self.run += 1;
+            } else if let Some(excess) = self.excess() {
+                return Some((index, excess));
+            } else {
+                self.run = (byte == PSB[0]).into();
+            }
+        }
+        None
+    }
+
+    fn excess(self) -> Option<usize> {
+        (self.run >= PSB.len() as u64).then_some(self.run as usize % 2)
+    }
+}
