@@ -5,6 +5,7 @@ use std::fmt;
 use hwtrace_abi::{Attr, Body, BranchSampleType, CpuMode, Endian, Sample, SampleType, Words};
 use hwtrace_unwind::{ByteOrder, End, Unwinder};
 
+use crate::timeline::CodeSpaces;
 use crate::user_space::UserSpace;
 use crate::{Address, Recording, SampleRow};
 
@@ -101,6 +102,13 @@ pub(crate) fn records_stacks(attr: &Attr) -> bool {
             && attr.branch_sample_type.contains(BranchSampleType::CALL_STACK)
 }
 
+/// Draws a copy of a stack into the processor's cache all at once. A walk would wait for each line
+/// in turn, since each frame tells where the next is.
+fn warm(bytes: &[u8]) {
+    const LINE: usize = 64;
+    std::hint::black_box(bytes.iter().step_by(LINE).fold(0, |sum, byte| sum ^ byte));
+}
+
 /// Finds the call stacks of one recording's samples, from [`Recording::stacks`].
 ///
 /// ```
@@ -121,11 +129,12 @@ pub struct Stacks<'r> {
     frames: Vec<StackFrame>,
     /// Made when first needed, as its caches are large.
     unwinder: Option<Unwinder>,
+    code_spaces: CodeSpaces,
 }
 
 impl<'r> Stacks<'r> {
     pub(crate) fn new(recording: &'r Recording<'r>) -> Self {
-        Self { recording, frames: Vec::new(), unwinder: None }
+        Self { recording, frames: Vec::new(), unwinder: None, code_spaces: CodeSpaces::default() }
     }
 
     /// A sample's stack, if its event recorded one.
@@ -179,6 +188,7 @@ impl<'r> Stacks<'r> {
         let registers =
             recording.unpack(packed, attr.sample_regs_user).ok_or(StackEnd::UnknownArch)?;
         let bytes = sample.user_stack.map_or(&[][..], |stack| &stack.bytes[..stack.valid as usize]);
+        warm(bytes);
         let unwinder = self.unwinder.get_or_insert_with(|| {
             Unwinder::new(if recording.data().endian() == Endian::Big {
                 ByteOrder::Big
@@ -186,7 +196,8 @@ impl<'r> Stacks<'r> {
                 ByteOrder::Little
             })
         });
-        let any_address = row.address(CpuMode::USER, 0);
+        let any_address =
+            self.code_spaces.settle(recording.timeline(), row.address(CpuMode::USER, 0));
         let backtrace = unwinder.unwind(&registers, bytes, &UserSpace { recording, any_address });
         // Some recorders unwind as they go, and keep the result as the chain.
         if self.frames.len() > kernel_frames + 1

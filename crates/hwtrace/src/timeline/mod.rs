@@ -22,6 +22,7 @@ pub(crate) use cursor::Cursor;
 pub(crate) use files::{COMPAT_VDSO, KERNEL};
 pub use files::{FileId, FileKind, MappedFile};
 use history::{History, Period};
+pub(crate) use spaces::CodeSpaces;
 use spaces::{Region, Space, Spaces};
 
 /// Which thread ran on each CPU, and what each process had mapped, at every time.

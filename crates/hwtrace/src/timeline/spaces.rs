@@ -5,11 +5,14 @@
 //! cut into paths that follow the largest subtree, so that a walk to the root meets at most
 //! log n paths, and each long path has an index.
 
+mod code;
+
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashSet;
 
 use super::files::FileId;
+pub(crate) use code::CodeSpaces;
 
 /// The longest path that is searched without an index.
 const SHORT_PATH: usize = 32;
