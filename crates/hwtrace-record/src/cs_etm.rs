@@ -146,3 +146,73 @@ fn describe(cpu: Cpu, tracer: &Device, pmu: &Pmu, attr: &Attr) -> Result<Tracer,
     parameters.extend((kind != TracerKind::ETM3).then_some(clock));
     Ok(Tracer::new(cpu, kind, parameters))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::tests::tree;
+
+    const ETM4: [(&str, &str); 5] = [
+        ("trcidr/trcidr0", "0x28000ea1"),
+        ("trcidr/trcidr1", "0x4100f423"),
+        ("trcidr/trcidr2", "0x20001088"),
+        ("trcidr/trcidr8", "0x0"),
+        ("mgmt/trcauthstatus", "0xcc"),
+    ];
+
+    /// The config and the metadata of an event on one CPU, under Linux 7 at EL2.
+    fn prepared(
+        terms: &str,
+        cpu: u32,
+        files: &[(&str, &str)],
+    ) -> Result<(u64, CoreSightInfo), Error> {
+        let root = tempfile::tempdir().unwrap();
+        let pmu = [
+            ("type", "9"),
+            ("format/timestamp", "config:4-7"),
+            ("format/cycacc", "config:12"),
+            ("format/contextid1", "config:14"),
+            ("format/contextid2", "config:15"),
+            ("format/contextid", "config:15"),
+            ("sinks/tmc_etr0", "0x1"),
+        ];
+        tree(root.path(), "bus/event_source/devices/cs_etm", &pmu);
+        let devices = [("etm/cpu", &*cpu.to_string()), ("tmc_etr0/enable_sink", "0")];
+        tree(root.path(), "bus/coresight/devices", &devices);
+        tree(root.path(), "bus/coresight/devices/etm", files);
+        tree(root.path(), "devices/system/cpu", &[("online", "0-63")]);
+        let sysfs = Sysfs::at(root.path());
+        let spec = &mut Spec::parse_list(&format!("cs_etm/{terms}/"), &sysfs)?[0];
+        let pmu = spec.pmu().unwrap().clone();
+        let info = CoreSight::prepare(spec, &pmu, &[Target::Cpu(Cpu(cpu))], &sysfs)?.info;
+        Ok((spec.attr().config, info))
+    }
+
+    #[test]
+    fn the_settings_follow_the_terms_wherever_the_kernel_has_put_them() {
+        let settings = |terms| {
+            let (config, info) = prepared(terms, 1, &ETM4).unwrap();
+            (config, info.tracers[0].register("TRCCONFIGR").unwrap())
+        };
+        assert_eq!(settings(""), (0x8010, 0x8880));
+        assert_eq!(settings("contextid1,cycacc,timestamp=0"), (0x5000, 0x50));
+        assert_eq!(settings("config=0x10000000"), (0x1000_0000, 0x800));
+    }
+
+    #[test]
+    fn each_kind_of_tracer_gives_its_own_registers() {
+        let ete = [&ETM4[..], &[("mgmt/trcdevarch", "0x47705a13"), ("ts_source", "1")]].concat();
+        let info = prepared("", 50, &ete).unwrap().1;
+        assert_eq!((info.version, info.tracers[0].kind), (2, TracerKind::ETE));
+        let expected = [0x14, 0x2800_0ea1, 0x4100_f423, 0x2000_1088, 0, 0xcc, 0x4770_5a13, 1];
+        assert_eq!(info.tracers[0].parameters[1..], expected);
+
+        let info =
+            prepared("cycacc", 1, &[("mgmt/etmccer", "0x5"), ("mgmt/etmidr", "0x6")]).unwrap().1;
+        assert_eq!((info.version, info.tracers[0].kind), (1, TracerKind::ETM3));
+        assert_eq!(info.tracers[0].parameters, [0x1000, 0x12, 5, 6]);
+
+        let error = prepared("", 1, &ETM4[..4]).unwrap_err().to_string();
+        assert!(error.contains("mgmt/trcauthstatus of the tracer etm"), "{error}");
+    }
+}

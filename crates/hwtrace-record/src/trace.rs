@@ -145,7 +145,7 @@ pub(crate) fn pt_info(
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use std::fs;
     use std::path::Path;
 
@@ -153,7 +153,7 @@ mod tests {
 
     use super::*;
 
-    fn tree(root: &Path, directory: &str, files: &[(&str, &str)]) {
+    pub(crate) fn tree(root: &Path, directory: &str, files: &[(&str, &str)]) {
         for (name, text) in files {
             let path = root.join(directory).join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();

@@ -121,8 +121,11 @@ fn unpadded<'a>(
     let plausible = padded_end.saturating_sub(MAX_PADDING).max(chunk.offset)..=padded_end;
     let last_mark = marks[..marks.partition_point(|mark| mark.end <= padded_end)].last();
     let ends = [next.map(|next| next.offset), last_mark.map(|mark| mark.end)];
-    let end = ends.into_iter().flatten().find(|end| plausible.contains(end));
-    end.map_or(bytes, |end| &bytes[..(end - chunk.offset) as usize])
+    let ends = ends.into_iter().flatten().filter(|end| plausible.contains(end));
+    let mut halves = ends.map(|end| bytes.split_at((end - chunk.offset) as usize));
+    halves
+        .find(|(_, padding)| padding.iter().all(|&byte| byte == 0))
+        .map_or(bytes, |(trace, _)| trace)
 }
 
 /// The offset and bytes of each part that lies in one mark, or between two. A mark may be lost.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// The JSON rows of one kind, each as a list of the values of these keys.
-fn section(recording: &Opened, kind: &str, keys: &[&str]) -> Value {
+pub(crate) fn section(recording: &Opened, kind: &str, keys: &[&str]) -> Value {
     let rows = json_lines(&info(recording, Format::Jsonl));
     let rows = rows.iter().filter(|row| row["kind"] == kind);
     rows.map(|row| keys.iter().map(|&key| row[key].clone()).collect::<Value>()).collect()

@@ -1,5 +1,6 @@
 //! Whole recordings in, text out.
 
+mod coresight;
 mod damage;
 mod dump;
 mod hostile_names;

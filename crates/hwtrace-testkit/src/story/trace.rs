@@ -1,7 +1,7 @@
 //! Hardware trace, on its way through a ring into the file.
 
 use hwtrace_abi::{Aux, AuxFlags, Body, Misc};
-use hwtrace_data::AuxChunk;
+use hwtrace_data::{AuxChunk, AuxInfo};
 use hwtrace_spe::Record;
 use hwtrace_time::Counter;
 
@@ -61,6 +61,12 @@ impl Story {
 
 /// What the kernel and the recorder do with the trace.
 impl Story {
+    /// The recorder describes trace hardware that the [`Setup`](super::Setup) does not.
+    pub fn aux_info(&mut self, info: &AuxInfo) -> &mut Self {
+        self.writer.aux_info(info).unwrap();
+        self
+    }
+
     /// [`report`](Self::report), then [`copy`](Self::copy) of everything.
     pub fn drain(&mut self, flags: AuxFlags) -> &mut Self {
         self.report(flags).copy(usize::MAX)
