@@ -11,7 +11,7 @@ use crate::load::load;
 use crate::storage::Bytes;
 use crate::{
     AuxChunk, AuxInfo, Descriptor, EmbeddedSymbols, Entries, Error, ErrorKind, Event, Feature,
-    Metadata, Position, SpeInfo, Warning, embedded, layout,
+    Metadata, Position, PtInfo, SpeInfo, Warning, embedded, layout,
 };
 
 /// How a recording is laid out.
@@ -181,6 +181,11 @@ impl<'data> PerfData<'data> {
     /// The description of the trace hardware.
     pub fn aux_info(&self) -> Option<&AuxInfo> {
         self.index.aux_info.as_ref()
+    }
+
+    /// That description, if the hardware is Intel PT.
+    pub fn pt_info(&self) -> Option<&PtInfo> {
+        self.index.pt_info.as_ref()
     }
 
     /// That description, if the hardware is Arm SPE.

@@ -12,7 +12,7 @@ use crate::feature::{read_event_names, read_sized};
 use crate::warning::Warnings;
 use crate::{
     AuxChunk, AuxInfo, AuxKind, BuildIdEntry, CoreSightInfo, Descriptor, Entry, Event, Feature,
-    Metadata, Position, SpeInfo, Warning, embedded, limits, time_conv,
+    Metadata, Position, PtInfo, SpeInfo, Warning, embedded, limits, time_conv,
 };
 
 /// The type of the EVENT_UPDATE record that names an event.
@@ -30,6 +30,7 @@ pub(crate) struct Index {
     pub(crate) metadata: Metadata,
     pub(crate) conversion: Option<Conversion>,
     pub(crate) aux_info: Option<AuxInfo>,
+    pub(crate) pt_info: Option<PtInfo>,
     pub(crate) spe_info: Option<SpeInfo>,
     pub(crate) coresight_info: Option<CoreSightInfo>,
     pub(crate) aux_chunks: Vec<AuxChunk>,
@@ -128,6 +129,8 @@ impl Index {
                 let info = self.aux_info.insert(AuxInfo::parse(r)?);
                 if info.kind == AuxKind::ARM_SPE {
                     self.spe_info = Some(SpeInfo::parse(&info.words)?);
+                } else if info.kind == AuxKind::INTEL_PT {
+                    self.pt_info = Some(PtInfo::parse(&info.words)?);
                 } else if info.kind == AuxKind::CORESIGHT {
                     self.coresight_info = Some(CoreSightInfo::parse(&info.words)?);
                 }
@@ -171,7 +174,8 @@ impl Index {
         for (number, name) in self.metadata.simpleperf_event_names().enumerate() {
             self.events.name(None, Some(number), name.to_owned());
         }
-        match self.spe_info.as_ref().and_then(|info| info.conversion) {
+        let of_spe = self.spe_info.as_ref().and_then(|info| info.conversion);
+        match of_spe.or_else(|| self.pt_info.as_ref()?.conversion) {
             _ if self.conversion.is_some() => {}
             Some(Ok(conversion)) => self.conversion = Some(conversion),
             Some(Err(cause)) => self.warnings.push(Warning::BadClock(cause)),

@@ -56,7 +56,7 @@ choices! {
 
     /// What a [`report`](crate::report) ranks.
     View {
-        /// Functions, by their samples.
+        /// Functions, by their samples or, with Intel PT, their instructions.
         #[default]
         Function = "function",
         /// Instructions, by their summed latency, with its percentiles and their source lines.
@@ -67,7 +67,9 @@ choices! {
         Sharing = "sharing",
         /// Branches, by how often they were mispredicted.
         Branch = "branch",
-        /// Threads under each of their names, by their samples.
+        /// Intel PT's taken branches, by their count.
+        Edge = "edge",
+        /// Threads under each of their names, as functions are ranked.
         Thread = "thread",
     }
 

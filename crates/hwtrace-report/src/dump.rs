@@ -1,8 +1,8 @@
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use hwtrace::data::{AuxChunk, AuxKind};
-use hwtrace::spe::{Midr, Packets, Span};
-use hwtrace::{Recording, TraceBuffer};
+use hwtrace::{Recording, TraceBuffer, pt, spe};
 
 use crate::buffer::Buffer;
 use crate::{Format, GapTally};
@@ -14,15 +14,16 @@ const FLUSH_AT: usize = 64 << 10;
 /// Writes every packet of the buffers that `wanted` picks, chunk by chunk in file order.
 ///
 /// As text, each packet's line is as `perf report -D` prints it. The tally has the gaps that
-/// decoding those buffers meets.
+/// decoding those buffers meets or, for Intel PT, those that the side band shows.
 pub fn dump(
     recording: &Recording<'_>,
     wanted: impl Fn(&TraceBuffer) -> bool,
     format: Format,
     mut out: impl Write,
 ) -> io::Result<GapTally> {
-    let is_spe = recording.trace_kind() == Some(AuxKind::ARM_SPE);
-    let buffers = recording.buffers().iter().filter(|buffer| is_spe && wanted(buffer));
+    let is_pt = recording.trace_kind() == Some(AuxKind::INTEL_PT);
+    let is_known = is_pt || recording.trace_kind() == Some(AuxKind::ARM_SPE);
+    let buffers = recording.buffers().iter().filter(|buffer| is_known && wanted(buffer));
     let mut chunks: Vec<_> = buffers
         .flat_map(|buffer| buffer.chunks().iter().map(|chunk| (chunk, buffer.midr())))
         .collect();
@@ -35,14 +36,21 @@ pub fn dump(
     for (chunk, midr) in chunks {
         let trace = recording.data().trace(chunk);
         if format == Format::Text {
-            heading(chunk, trace.len(), &mut text);
+            heading(chunk, trace.len(), is_pt, &mut text);
         }
-        for span in Packets::new(trace) {
-            packet(chunk, &span, midr, format, &mut text);
+        let mut line = |offset, bytes, words: &dyn Display| {
+            packet(chunk, offset, bytes, words, format, &mut text);
             if text.len() >= FLUSH_AT {
                 out.write_all(&text)?;
                 text.truncate(0);
             }
+            io::Result::Ok(())
+        };
+        if is_pt {
+            pt::Packets::new(trace).try_for_each(|it| line(it.offset(), it.bytes(), &it))?;
+        } else {
+            spe::Packets::new(trace)
+                .try_for_each(|it| line(it.offset(), it.bytes(), &it.display_for(midr)))?;
         }
     }
     out.write_all(&text)?;
@@ -55,27 +63,40 @@ pub fn dump(
         .filter(|buffer| !wanted(buffer))
         .filter_map(TraceBuffer::cpu)
         .collect();
-    let gaps = recording.rows().filter_map(|row| row.as_gap().copied());
+    // Most gaps of PT are about its code, which a dump does not need.
+    let gaps: Box<dyn Iterator<Item = _>> = match is_pt {
+        true => Box::new(recording.known_gaps()),
+        false => Box::new(recording.rows().filter_map(|row| row.as_gap().copied())),
+    };
     Ok(gaps.filter(|gap| gap.cpu().is_none_or(|cpu| !left_out.contains(&cpu))).collect())
 }
 
-fn heading(chunk: &AuxChunk, size: usize, out: &mut Buffer) {
+fn heading(chunk: &AuxChunk, size: usize, is_pt: bool, out: &mut Buffer) {
     out.format(format_args!("\nbuffer {}, offset {:#x}", chunk.buffer, chunk.offset));
     chunk.cpu.map(|cpu| out.format(format_args!(", CPU {cpu}")));
     chunk.tid.map(|tid| out.format(format_args!(", thread {tid}")));
-    out.format(format_args!("\n. ... ARM SPE data: size {size:#x} bytes\n"));
+    match is_pt {
+        true => out.format(format_args!("\n. ... Intel Processor Trace data: size {size} bytes\n")),
+        false => out.format(format_args!("\n. ... ARM SPE data: size {size:#x} bytes\n")),
+    };
 }
 
-fn packet(chunk: &AuxChunk, span: &Span<'_>, midr: Option<Midr>, format: Format, out: &mut Buffer) {
-    let (buffer, chunk_offset, offset) = (chunk.buffer, chunk.offset, span.offset());
+fn packet(
+    chunk: &AuxChunk,
+    offset: u64,
+    bytes: &[u8],
+    text: &dyn Display,
+    format: Format,
+    out: &mut Buffer,
+) {
+    let (buffer, chunk_offset) = (chunk.buffer, chunk.offset);
     let hex = |out: &mut Buffer, separator| {
-        span.bytes().iter().for_each(|&byte| _ = out.str(separator).hex(byte.into(), 2));
+        bytes.iter().for_each(|&byte| _ = out.str(separator).hex(byte.into(), 2));
     };
-    let text = span.display_for(midr);
     match format {
         Format::Text => {
             hex(out.str(".  ").hex(offset, 8).str(": "), " ");
-            (span.bytes().len()..BYTE_COLUMNS).for_each(|_| _ = out.str("   "));
+            (bytes.len()..BYTE_COLUMNS).for_each(|_| _ = out.str("   "));
             out.format(format_args!(" {text}\n"));
         }
         Format::Jsonl => {

@@ -120,7 +120,28 @@ impl Binaries {
         // The kernel's mapping leaves out its data, and is missing where its addresses are hidden.
         let kernel = address.is_kernel().then(|| timeline.kernel_file());
         let files = self.placed.iter().map(|id| &timeline.files()[id.index()]).chain(kernel);
-        files.map(|file| within(file, 0, u64::MAX, 0)).find(|location| location.symbol.is_some())
+        let has_code = |(binary, address): (&Binary, _)| binary.code(address).is_some();
+        let mut locations = files.map(|file| within(file, 0, u64::MAX, 0));
+        locations
+            .find(|location| location.symbol.is_some() || location.inside.is_some_and(has_code))
+    }
+
+    pub(crate) fn code(
+        &self,
+        data: &PerfData<'_>,
+        timeline: &Timeline,
+        address: Address,
+    ) -> Option<&[u8]> {
+        let mapped = timeline.mapping(address);
+        let mapped = mapped.map(|it| (it.file(), it.start(), it.length(), it.offset()));
+        let kernel = (address.is_kernel() && mapped.is_none()).then(|| timeline.kernel_file());
+        let unmapped = self.placed.iter().map(|id| &timeline.files()[id.index()]).chain(kernel);
+        let mut places = mapped.into_iter().chain(unmapped.map(|file| (file, 0, u64::MAX, 0)));
+        places.find_map(|(file, start, length, offset)| {
+            let binary = self.get(data, timeline, file).ok()?;
+            let mapping = hwtrace_symbols::Mapping::new(start, length, offset);
+            binary.code(binary.link_address(mapping, address.value())?)
+        })
     }
 
     pub(crate) fn get(

@@ -4,7 +4,7 @@ use hwtrace_abi::{Cpu, Pid, Tid};
 use hwtrace_spe::{Events, OperationKind};
 use hwtrace_time::Time;
 
-use crate::{Recording, Row};
+use crate::{Address, Recording, Row};
 
 /// Which rows to keep.
 ///
@@ -173,23 +173,41 @@ impl Matcher {
     }
 
     pub(crate) fn matches(&self, row: &Row, recording: &Recording<'_>) -> bool {
+        self.matches_but_for_file(row, recording)
+            && (row.as_gap().is_some() || self.matches_file(row.ip(), recording))
+    }
+
+    pub(crate) fn matches_file(&self, ip: Option<Address>, recording: &Recording<'_>) -> bool {
+        let file = || {
+            let mapped = recording.timeline().mapping(ip?).map(|mapping| mapping.file());
+            Some(mapped.or_else(|| Some(recording.locate(ip)?.file()))?.id().index())
+        };
+        self.filter.dsos.is_empty() || marked(&self.dsos, file())
+    }
+
+    pub(crate) fn limits_time(&self) -> bool {
+        self.filter.time.is_some_and(|window| window != (Bound::Unbounded, Bound::Unbounded))
+    }
+
+    /// Whether any row from these times could match. An unknown end may be any time.
+    pub(crate) fn may_match_times(&self, [first, last]: [Option<Time>; 2]) -> bool {
+        self.filter.time.is_none_or(|(start, end)| {
+            last.is_none_or(|last| (start, Bound::Unbounded).contains(&last))
+                && first.is_none_or(|first| (Bound::Unbounded, end).contains(&first))
+        })
+    }
+
+    pub(crate) fn matches_but_for_file(&self, row: &Row, recording: &Recording<'_>) -> bool {
         let filter = &self.filter;
         let in_time = |time| filter.time.is_none_or(|window| window.contains(&time));
         let (op, latency, spe_events) = match row {
             Row::Spe(op) => (op.op(), op.total_latency().map(u64::from), op.events()),
             Row::Sample(sample) => (None, sample.weight(), None),
+            Row::Branch(_) | Row::PtWrite(_) => (None, None, None),
             Row::Gap(gap) => {
                 return gap.time().is_none_or(in_time)
                     && gap.cpu().is_none_or(|cpu| among(&filter.cpus, Some(cpu)));
             }
-        };
-        let marked = |marks: &[bool], index: Option<usize>| {
-            index.and_then(|index| marks.get(index)) == Some(&true)
-        };
-        let file = || {
-            let ip = row.ip()?;
-            let mapped = recording.timeline().mapping(ip).map(|mapping| mapping.file());
-            Some(mapped.or_else(|| Some(recording.locate(ip)?.file()))?.id().index())
         };
         among(&filter.pids, row.pid())
             && among(&filter.tids, row.tid())
@@ -202,8 +220,11 @@ impl Matcher {
             && (filter.events.is_empty()
                 || marked(&self.events, recording.event_of(row))
                 || spe_events.is_some_and(|events| events.intersects(self.spe_events)))
-            && (filter.dsos.is_empty() || marked(&self.dsos, file()))
     }
+}
+
+fn marked(marks: &[bool], index: Option<usize>) -> bool {
+    index.and_then(|index| marks.get(index)) == Some(&true)
 }
 
 fn among<T: PartialEq>(wanted: &[T], value: Option<T>) -> bool {

@@ -6,14 +6,13 @@ use std::{iter, panic, thread};
 
 use crate::row::Source;
 use crate::samples::{Run, RunRows};
+use crate::trace::pt::{CodeCache, Piece, PtRows};
 use crate::trace::{Slice, SpeRows};
 use crate::{Query, Row, TraceBuffer};
 
-/// Large enough to make a thread's setting out cheap, and small enough to share the work evenly.
-const BATCH_BYTES: usize = 256 << 10;
-
 enum Task<'r> {
     Spe(&'r TraceBuffer, &'r [Slice]),
+    Pt(Piece<'r>),
     Samples(&'r Run),
     Gaps,
 }
@@ -22,46 +21,80 @@ pub(crate) fn try_fold<A: Send, E: Send>(
     query: &Query<'_>,
     init: impl Fn() -> A + Sync,
     step: impl Fn(&mut A, &Row) -> Result<(), E> + Sync,
-    mut merge: impl FnMut(A, A) -> A,
+    merge: impl FnMut(A, A) -> A,
 ) -> Result<A, E> {
     let recording = query.recording();
     let (data, side_band) = (recording.data(), &recording.side_band);
-    let trace = query.spe_buffers().iter().flat_map(|buffer| {
-        buffer.pieces(data).batches(BATCH_BYTES).map(move |slices| Task::Spe(buffer, slices))
+    let spe = query.spe_buffers().iter().flat_map(|buffer| {
+        buffer.pieces(data).batches(query.batch()).map(move |slices| Task::Spe(buffer, slices))
     });
+    let pt = query.pt_pieces().into_iter().map(Task::Pt);
     let samples = side_band.runs.runs.iter().map(Task::Samples);
-    let tasks: Vec<Task<'_>> = trace.chain(samples).chain([Task::Gaps]).collect();
+    let tasks: Vec<Task<'_>> = spe.chain(pt).chain(samples).chain([Task::Gaps]).collect();
 
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let mut value = init();
-        while let Some(task) = tasks.get(next.fetch_add(1, Ordering::Relaxed)) {
-            query.note_tasks(next.load(Ordering::Relaxed), tasks.len());
-            let outcome = match *task {
+    let work = |tasks: &mut dyn Iterator<Item = &Task<'_>>| {
+        let (mut value, mut code) = (init(), CodeCache::new(query.thread_count()));
+        for task in tasks {
+            match *task {
                 Task::Spe(buffer, slices) => {
                     feed(query, SpeRows::new(recording, buffer, slices), &mut value, &step)
                 }
+                Task::Pt(piece) => feed(
+                    query,
+                    ToTheEnd(PtRows::new(recording, piece), &mut code),
+                    &mut value,
+                    &step,
+                ),
                 Task::Samples(run) => {
                     feed(query, RunRows::new(data, side_band, run), &mut value, &step)
                 }
                 Task::Gaps => {
                     feed(query, query.loose_gaps().into_iter().map(Row::Gap), &mut value, &step)
                 }
-            };
-            outcome.inspect_err(|_| next.store(tasks.len(), Ordering::Relaxed))?;
+            }?;
         }
         Ok(value)
+    };
+    share(query, &tasks, work, merge)
+}
+
+/// Runs `work` on each thread, with the tasks that no other has taken. An error stops them all.
+pub(crate) fn share<T: Sync, A: Send, E: Send>(
+    query: &Query<'_>,
+    tasks: &[T],
+    work: impl Fn(&mut dyn Iterator<Item = &T>) -> Result<A, E> + Sync,
+    mut merge: impl FnMut(A, A) -> A,
+) -> Result<A, E> {
+    let next = AtomicUsize::new(0);
+    let take = || {
+        let index = next.fetch_add(1, Ordering::Relaxed);
+        query.note_tasks(index + 1, tasks.len());
+        tasks.get(index)
+    };
+    let work = || {
+        work(&mut iter::from_fn(take)).inspect_err(|_| next.store(tasks.len(), Ordering::Relaxed))
     };
     thread::scope(|scope| {
         // If the system refuses more threads, those that we have do the work.
         let spawn = || thread::Builder::new().spawn_scoped(scope, work).ok();
-        let helpers: Vec<_> =
-            iter::from_fn(spawn).take(query.thread_count().min(tasks.len()) - 1).collect();
+        let wanted = query.thread_count().min(tasks.len()).saturating_sub(1);
+        let helpers: Vec<_> = iter::from_fn(spawn).take(wanted).collect();
         helpers.into_iter().fold(work(), |total, helper| {
             let value = helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
             Ok(merge(total?, value?))
         })
     })
+}
+
+/// PT rows for a sink that will not be fed again once it breaks.
+struct ToTheEnd<'a, 'r>(PtRows<'r>, &'a mut CodeCache);
+
+impl Source for ToTheEnd<'_, '_> {
+    #[inline(always)]
+    fn feed<B>(&mut self, mut sink: impl FnMut(&Row) -> ControlFlow<B>) -> ControlFlow<B> {
+        while self.0.advance(self.1, &mut sink)? {}
+        ControlFlow::Continue(())
+    }
 }
 
 #[inline(never)]

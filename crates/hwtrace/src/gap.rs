@@ -3,6 +3,9 @@ use std::fmt;
 use hwtrace_abi::Cpu;
 use hwtrace_time::Time;
 
+use crate::timeline::Setting;
+use crate::{Address, Thread};
+
 /// A place where rows are missing. Decoding goes on after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gap {
@@ -11,11 +14,14 @@ pub struct Gap {
     pub(crate) cpu: Option<Cpu>,
     pub(crate) file_offset: Option<u64>,
     pub(crate) count: Option<u64>,
+    pub(crate) setting: Setting,
+    pub(crate) ip: Option<Address>,
 }
 
 impl Gap {
     pub(crate) fn new(reason: GapReason, file_offset: Option<u64>) -> Self {
-        Self { reason, time: None, cpu: None, file_offset, count: None }
+        let (time, cpu, count, ip) = Default::default();
+        Self { reason, time, cpu, file_offset, count, setting: Setting::UNKNOWN, ip }
     }
 
     /// Why they are missing.
@@ -23,7 +29,7 @@ impl Gap {
         self.reason
     }
 
-    /// When the kernel reported the loss.
+    /// When the kernel reported the loss, or control flow was lost.
     pub fn time(&self) -> Option<Time> {
         self.time
     }
@@ -31,6 +37,16 @@ impl Gap {
     /// The CPU whose rows they were.
     pub fn cpu(&self) -> Option<Cpu> {
         self.cpu
+    }
+
+    /// The thread whose control flow was lost.
+    pub fn thread(&self) -> Option<Thread> {
+        self.setting.thread()
+    }
+
+    /// The address at which it was lost. [`Recording::locate`](crate::Recording::locate) names its file.
+    pub fn ip(&self) -> Option<Address> {
+        self.ip
     }
 
     /// Where in the file the loss shows, unless that is among compressed records.
@@ -48,6 +64,7 @@ impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "gap: {}", self.reason.description())?;
         self.count.map_or(Ok(()), |count| write!(f, " ({count})"))?;
+        self.ip.map_or(Ok(()), |ip| write!(f, " at {ip:#x}"))?;
         self.cpu.map_or(Ok(()), |cpu| write!(f, " on CPU {cpu}"))?;
         self.time.map_or(Ok(()), |time| write!(f, " at {time} s"))?;
         self.file_offset.map_or(Ok(()), |offset| write!(f, ", at byte {offset}"))
@@ -88,12 +105,18 @@ reasons! {
     Truncated = "truncated", "the trace buffer filled up, or the hardware lost data";
     Overwritten = "overwritten", "trace between two snapshots was overwritten";
     MissingTrace = "missing-trace", "trace that the hardware wrote is not in the file";
-    BadPacket = "bad-packet", "a trace record holds bytes that are no packet";
+    BadPacket = "bad-packet", "the trace holds bytes that are no packet";
     CutRecord = "cut-record", "a trace record lacks its start or its end";
     LostRecords = "lost-records", "the kernel dropped records as its ring was full";
     LostSamples = "lost-samples", "the PMU or its driver dropped samples";
     BadRecord = "bad-record", "a record in the file is damaged";
     CutFile = "cut-file", "the file ends before the recording did";
+    Overflow = "overflow", "the core made packets faster than it could write them";
+    MissingCode = "missing-code", "the code that ran cannot be found";
+    BadInstruction = "bad-instruction", "the code holds bytes that are no instruction";
+    Mismatch = "mismatch", "the trace does not fit the code";
+    UnknownReturn = "unknown-return", "a return's call was lost in an earlier gap";
+    EndlessLoop = "endless-loop", "the code jumps in a circle though the trace goes on";
 }
 
 impl fmt::Display for GapReason {

@@ -22,10 +22,12 @@
 //! A [`Row`] holds numbers, and the recording gives their names. Whatever was lost or damaged is a
 //! [`Gap`] among the rows, and whatever is unknown is `None`.
 //!
-//! The crates below this one are re-exported as [`abi`], [`data`], [`regs`], [`spe`] and [`symbols`], for
+//! The crates below this one are re-exported as [`abi`], [`data`], [`pt`], [`regs`], [`spe`] and [`symbols`], for
 //! when rows are not enough.
 
 mod binaries;
+mod branch;
+mod edges;
 mod filter;
 mod fold;
 mod gap;
@@ -55,6 +57,8 @@ pub use hwtrace_time::{Conversion, Counter, Time};
 pub use hwtrace_unwind as unwind;
 
 pub use binaries::Location;
+pub use branch::{BranchRow, PtWriteRow};
+pub use edges::EdgeCount;
 pub use filter::{Filter, Unmatched};
 pub use gap::{Gap, GapReason};
 pub use merge::Rows;

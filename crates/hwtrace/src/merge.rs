@@ -1,5 +1,6 @@
 //! Merges the buffers, the samples and the gaps by time.
 
+use std::convert::Infallible;
 use std::iter::FusedIterator;
 use std::ops::ControlFlow;
 
@@ -7,6 +8,7 @@ use crate::row::Source;
 use crate::samples::SortedSamples;
 use crate::tournament::Tournament;
 use crate::trace::SpeRows;
+use crate::trace::pt::{CodeCache, PtRows};
 use crate::{Gap, Query, Row};
 
 /// How many rows all lanes together may hold decoded. It keeps them in the processor's cache.
@@ -19,11 +21,14 @@ pub struct Rows<'r> {
     query: Query<'r>,
     lanes: Vec<Lane<'r>>,
     order: Tournament,
+    /// One for all lanes, since all CPUs run much the same code.
+    code: CodeCache,
 }
 
 #[derive(Debug)]
 enum Input<'r> {
     Spe(Box<SpeRows<'r>>),
+    Pt(Box<PtRows<'r>>),
     Samples(SortedSamples<'r>),
     Gaps(std::vec::IntoIter<Gap>),
 }
@@ -52,8 +57,9 @@ impl<'r> Rows<'r> {
             Input::Spe(Box::new(SpeRows::new(recording, buffer, &buffer.pieces(data).slices)))
         });
         let samples = Input::Samples(SortedSamples::new(data, &recording.side_band));
-        let inputs = trace.chain([samples, Input::Gaps(query.loose_gaps().into_iter())]);
-        let limit = (ROW_BUDGET / buffers.len().max(1)).clamp(1, MAX_LOOKAHEAD);
+        let pt = query.pt_buffers().map(|it| Input::Pt(Box::new(PtRows::new(recording, it))));
+        let inputs = trace.chain(pt).chain([samples, Input::Gaps(query.loose_gaps().into_iter())]);
+        let limit = (ROW_BUDGET / recording.buffers().len().max(1)).clamp(1, MAX_LOOKAHEAD);
         let mut lanes: Vec<_> = inputs
             .map(|input| Lane {
                 input,
@@ -61,11 +67,11 @@ impl<'r> Rows<'r> {
                 next: 0,
             })
             .collect();
-        let mut order = Tournament::new(lanes.len());
+        let (mut order, mut code) = (Tournament::new(lanes.len()), CodeCache::new(1));
         for (index, lane) in lanes.iter_mut().enumerate() {
-            order.set(index, lane.peek(&query));
+            order.set(index, lane.peek(&query, &mut code));
         }
-        Self { query, lanes, order }
+        Self { query, lanes, order, code }
     }
 
     /// Appends up to `limit` rows to `rows`. It copies less than [`next`](Iterator::next) does.
@@ -79,7 +85,7 @@ impl<'r> Rows<'r> {
         let lane = &mut self.lanes[index];
         let taken = take(&lane.ahead.ready[lane.next].1);
         lane.next += 1;
-        self.order.set(index, lane.peek(&self.query));
+        self.order.set(index, lane.peek(&self.query, &mut self.code));
         Some(taken)
     }
 }
@@ -98,15 +104,15 @@ impl FusedIterator for Rows<'_> {}
 impl Lane<'_> {
     /// The key of the next row.
     #[inline]
-    fn peek(&mut self, query: &Query<'_>) -> Option<u64> {
+    fn peek(&mut self, query: &Query<'_>, code: &mut CodeCache) -> Option<u64> {
         if self.next == self.ahead.ready.len() {
-            self.refill(query);
+            self.refill(query, code);
         }
         self.ahead.ready.get(self.next).map(|&(key, _)| key)
     }
 
     #[inline(never)]
-    fn refill(&mut self, query: &Query<'_>) {
+    fn refill(&mut self, query: &Query<'_>, code: &mut CodeCache) {
         query.note_time(self.ahead.key);
         self.ahead.ready.clear();
         self.next = 0;
@@ -116,6 +122,20 @@ impl Lane<'_> {
                 #[inline(always)]
                 |row| ahead.accept(row, 0, query),
             ),
+            // Another lane may clear the cache, so a walk is made into rows all at once.
+            Input::Pt(rows) => loop {
+                let more = rows.advance(
+                    code,
+                    #[inline(always)]
+                    |row| {
+                        _ = ahead.accept(row, 0, query);
+                        ControlFlow::<Infallible>::Continue(())
+                    },
+                );
+                if more == ControlFlow::Continue(false) || ahead.ready.len() >= ahead.limit {
+                    break ControlFlow::Break(());
+                }
+            },
             Input::Samples(rows) => rows.feed(|row| ahead.accept(row, 0, query)),
             Input::Gaps(gaps) => gaps.map(Row::Gap).feed(|row| ahead.accept(row, u64::MAX, query)),
         };
@@ -144,6 +164,7 @@ fn key_of(row: &Row) -> Option<u64> {
         (Some(time), _) => Some(time.0),
         // Buffers whose counter cannot become a time still share that counter.
         (None, Row::Spe(op)) => op.record().counter().map(|counter| counter.0),
+        (None, Row::Branch(branch)) => branch.counter().map(|counter| counter.0),
         (None, _) => None,
     }
 }

@@ -6,10 +6,13 @@ use hwtrace_data::AuxKind;
 use hwtrace_time::Time;
 
 use crate::filter::Matcher;
+use crate::trace::pt::Piece;
 use crate::{Filter, Gap, Progress, Recording, Row, Rows, TraceBuffer};
 
 /// More threads than this gain nothing on recordings of usual sizes, and each costs memory.
 const MAX_DEFAULT_THREADS: usize = 32;
+/// Large enough to make a thread's setting out cheap, and small enough to share the work evenly.
+const DEFAULT_BATCH_BYTES: usize = 256 << 10;
 
 /// A choice of a recording's rows, and of the threads that work on them.
 ///
@@ -38,11 +41,18 @@ pub struct Query<'r> {
     matcher: Option<Matcher>,
     threads: Option<NonZeroUsize>,
     progress: Option<&'r Progress>,
+    batch_bytes: usize,
 }
 
 impl<'r> Query<'r> {
     pub(crate) fn new(recording: &'r Recording<'r>) -> Self {
-        Self { recording, matcher: None, threads: None, progress: None }
+        Self {
+            recording,
+            matcher: None,
+            threads: None,
+            progress: None,
+            batch_bytes: DEFAULT_BATCH_BYTES,
+        }
     }
 
     /// Keeps only the rows that pass this filter, in place of any earlier one.
@@ -53,6 +63,11 @@ impl<'r> Query<'r> {
     /// Works on at most this many threads. The default is one for each core, up to 32.
     pub fn threads(self, threads: NonZeroUsize) -> Self {
         Self { threads: Some(threads), ..self }
+    }
+
+    /// Gives a fold's threads at least this much trace at a time. It changes no row.
+    pub fn batch_bytes(self, bytes: usize) -> Self {
+        Self { batch_bytes: bytes, ..self }
     }
 
     /// Keeps `progress` up to date while rows are read or folded.
@@ -130,14 +145,51 @@ impl<'r> Query<'r> {
         self.matcher.as_ref().is_none_or(|matcher| matcher.matches(row, self.recording))
     }
 
+    #[inline]
+    pub(crate) fn matcher(&self) -> Option<&Matcher> {
+        self.matcher.as_ref()
+    }
+
+    pub(crate) fn batch(&self) -> usize {
+        self.batch_bytes
+    }
+
     pub(crate) fn spe_buffers(&self) -> &'r [TraceBuffer] {
         let is_spe = self.recording.trace_kind() == Some(AuxKind::ARM_SPE);
         if is_spe { self.recording.buffers() } else { &[] }
     }
 
+    /// Each buffer of PT trace as one piece, less the ends that lie outside the filter's times.
+    pub(crate) fn pt_buffers(&self) -> impl Iterator<Item = Piece<'r>> {
+        self.whole_pt_buffers().filter_map(|whole| {
+            if self.matcher.as_ref().is_none_or(|matcher| !matcher.limits_time()) {
+                return Some(whole);
+            }
+            let mut pieces = self.wanted_pieces(whole);
+            let first = pieces.next()?;
+            Some(first.through(pieces.last().unwrap_or(first)))
+        })
+    }
+
+    pub(crate) fn pt_pieces(&self) -> Vec<Piece<'r>> {
+        self.whole_pt_buffers().flat_map(|whole| self.wanted_pieces(whole)).collect()
+    }
+
+    fn whole_pt_buffers(&self) -> impl Iterator<Item = Piece<'r>> {
+        let recording = self.recording;
+        let pt = recording.pt.as_ref().filter(|_| recording.decodes_trace());
+        recording.buffers().iter().filter_map(move |it| Some(Piece::whole(recording, pt?, it)))
+    }
+
+    fn wanted_pieces(&self, whole: Piece<'r>) -> impl Iterator<Item = Piece<'r>> {
+        let pieces = whole.split(self.recording, self.batch_bytes).into_iter();
+        pieces.filter(|piece| self.matcher().is_none_or(|it| it.may_match_times(piece.row_times())))
+    }
+
     /// The gaps that no decoder comes upon, by time and then those that have none.
     pub(crate) fn loose_gaps(&self) -> Vec<Gap> {
-        let (recording, buffers) = (self.recording, self.spe_buffers());
+        let recording = self.recording;
+        let buffers = if recording.decodes_trace() { recording.buffers() } else { &[] };
         let mut gaps = match buffers {
             [] => recording.known_gaps().collect(),
             _ => recording.side_band.gaps.clone(),

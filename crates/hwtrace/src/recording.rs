@@ -10,6 +10,7 @@ use hwtrace_time::{Conversion, Time};
 
 use crate::binaries::Binaries;
 use crate::side_band::{Axis, SideBand};
+use crate::trace::pt::Pt;
 use crate::trace::{self, TS_ENABLE};
 use crate::{
     Address, Error, Gap, Location, MappedFile, Query, Row, Rows, SampleRow, Thread, Timeless,
@@ -31,6 +32,7 @@ pub struct Recording<'data> {
     event_names: Vec<String>,
     trace_kind: Option<AuxKind>,
     spe_event: Option<usize>,
+    pub(crate) pt: Option<Pt>,
     pub(crate) arch: OnceLock<Option<Arch>>,
 }
 
@@ -61,10 +63,12 @@ impl<'data> Recording<'data> {
         let buffers =
             trace::buffers(&data, std::mem::take(&mut side_band.marks), &mut side_band.gaps);
         let name = |event: &hwtrace_data::Event| event.display_name(data.metadata()).into_owned();
+        let trace_kind = trace::kind(&data);
         Self {
             binaries: Binaries::new(&side_band.timeline),
             event_names: data.events().iter().map(name).collect(),
-            trace_kind: trace::kind(&data),
+            trace_kind,
+            pt: (trace_kind == Some(AuxKind::INTEL_PT)).then(|| Pt::of(&data, &side_band.timeline)),
             spe_event: trace::spe_event(&data),
             arch: OnceLock::new(),
             data,
@@ -118,6 +122,11 @@ impl<'data> Recording<'data> {
         self.locate(address)?.symbol()
     }
 
+    /// The bytes of code from an address on, as far as its binary has them in one piece.
+    pub fn code(&self, address: Address) -> Option<&[u8]> {
+        self.binaries.code(&self.data, self.timeline(), address)
+    }
+
     /// A thread's name.
     pub fn thread_name(&self, thread: impl Into<Option<Thread>>) -> Option<&str> {
         self.timeline().thread_name(thread.into()?)
@@ -129,6 +138,7 @@ impl<'data> Recording<'data> {
         match row {
             Row::Spe(_) => self.spe_event,
             Row::Sample(sample) => sample.event(),
+            Row::Branch(_) | Row::PtWrite(_) => self.pt.as_ref()?.event,
             Row::Gap(_) => None,
         }
     }
@@ -207,7 +217,9 @@ impl<'data> Recording<'data> {
     pub fn warnings(&self) -> Vec<Warning> {
         let mut warnings: Vec<_> =
             self.data.warnings().iter().cloned().map(Warning::Data).collect();
-        if !self.buffers.is_empty() && self.trace_kind != Some(AuxKind::ARM_SPE) {
+        if self.pt.as_ref().is_some_and(|pt| !pt.has_outcomes) {
+            warnings.push(Warning::NoOutcomes);
+        } else if !self.buffers.is_empty() && !self.decodes_trace() {
             warnings.push(Warning::UndecodedTrace(self.trace_kind));
         } else if let Some(cause) = self.why_timeless() {
             warnings.push(Warning::Timeless(cause));
@@ -221,6 +233,11 @@ impl<'data> Recording<'data> {
         warnings
     }
 
+    pub(crate) fn decodes_trace(&self) -> bool {
+        self.trace_kind == Some(AuxKind::ARM_SPE)
+            || self.pt.as_ref().is_some_and(|pt| pt.has_outcomes)
+    }
+
     fn has_own_clock(&self) -> bool {
         self.data.events().iter().any(|event| event.attr.flags.contains(AttrFlags::USE_CLOCKID))
     }
@@ -229,7 +246,9 @@ impl<'data> Recording<'data> {
         let spe_config = self.spe_event.map(|index| self.data.events()[index].attr.config);
         if self.buffers.is_empty() || self.data.form() == Form::BareTrace {
             None
-        } else if spe_config.is_some_and(|config| config & TS_ENABLE == 0) {
+        } else if spe_config.is_some_and(|config| config & TS_ENABLE == 0)
+            || self.pt.as_ref().is_some_and(|pt| !pt.has_timestamps)
+        {
             Some(Timeless::NoTimestamps)
         } else if self.side_band.axis != Axis::Time {
             Some(Timeless::UntimedSideBand)

@@ -7,7 +7,7 @@ use hwtrace_spe::{CodeAddress, Events, Midr, OperationKind};
 use hwtrace_time::Time;
 
 use crate::timeline::{Domain, Setting};
-use crate::{Address, Gap, Thread};
+use crate::{Address, BranchRow, Gap, PtWriteRow, Thread};
 
 /// One thing that a recording shows.
 ///
@@ -17,6 +17,10 @@ use crate::{Address, Gap, Thread};
 pub enum Row {
     /// An operation that Arm SPE sampled.
     Spe(SpeRow),
+    /// A branch that Intel PT saw taken.
+    Branch(BranchRow),
+    /// A value that a program wrote into its Intel PT trace.
+    PtWrite(PtWriteRow),
     /// An ordinary sample.
     Sample(SampleRow),
     /// A place where rows are missing.
@@ -88,7 +92,7 @@ macro_rules! context_accessors {
     )*};
 }
 
-context_accessors!(Row, SpeRow, SampleRow);
+context_accessors!(Row, SpeRow, BranchRow, PtWriteRow, SampleRow);
 
 impl Row {
     /// The instruction's address.
@@ -97,7 +101,9 @@ impl Row {
         match self {
             Self::Spe(row) => row.ip(),
             Self::Sample(row) => row.ip(),
-            Self::Gap(_) => None,
+            Self::Branch(row) => row.ip(),
+            Self::PtWrite(row) => row.ip(),
+            Self::Gap(gap) => gap.ip(),
         }
     }
 
@@ -105,6 +111,12 @@ impl Row {
     #[inline]
     pub fn as_spe(&self) -> Option<&SpeRow> {
         if let Self::Spe(row) = self { Some(row) } else { None }
+    }
+
+    /// The branch, if it is one.
+    #[inline]
+    pub fn as_branch(&self) -> Option<&BranchRow> {
+        if let Self::Branch(row) = self { Some(row) } else { None }
     }
 
     /// The sample, if it is one.
@@ -124,7 +136,9 @@ impl Row {
         match self {
             Self::Spe(row) => row.context,
             Self::Sample(row) => row.context,
-            Self::Gap(gap) => Context::new(gap.time, gap.cpu, Setting::UNKNOWN),
+            Self::Branch(row) => row.context,
+            Self::PtWrite(row) => row.context,
+            Self::Gap(gap) => Context::new(gap.time, gap.cpu, gap.setting),
         }
     }
 }

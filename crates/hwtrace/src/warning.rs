@@ -18,6 +18,9 @@ pub enum Warning {
         other_decoders(*.0)
     )]
     UndecodedTrace(Option<AuxKind>),
+    /// Intel PT was told to leave out which way conditional branches went.
+    #[error("the trace was recorded with notnt, so its control flow cannot be followed")]
+    NoOutcomes,
     /// The trace cannot be placed in time among the other records.
     #[error(
         "the trace cannot be placed in time, as {0}; threads and mappings are taken as they were \
@@ -43,7 +46,7 @@ pub enum Warning {
 #[non_exhaustive]
 pub enum Timeless {
     /// The trace has no timestamps.
-    #[error("it was recorded without ts_enable=1")]
+    #[error("it was recorded without timestamps (ts_enable=1 for SPE, tsc=1 for PT)")]
     NoTimestamps,
     /// The side band has no times.
     #[error("the other records have no times (record with -T)")]

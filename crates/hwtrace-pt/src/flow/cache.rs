@@ -109,6 +109,11 @@ impl Cache {
         &self.edges[step.index()]
     }
 
+    /// The [space](Code::space) that both ends of a step lie in. It panics as [`edge`](Self::edge) does.
+    pub fn space(&self, step: Step) -> u64 {
+        self.blocks[self.nodes[step.index()].block.0 as usize].space
+    }
+
     /// Every step that has been taken, in the order of their indices.
     pub fn steps(&self) -> impl ExactSizeIterator<Item = Step> + use<> {
         (1..self.edges.len() as u32).map(Step)

@@ -5,16 +5,16 @@ use std::marker::PhantomData;
 use hwtrace::abi::{BranchStack, CpuMode};
 use hwtrace::regs::Registers;
 use hwtrace::spe::Operation;
-use hwtrace::{Address, Gap, Row, SampleRow, SpeRow, StackFrame, Stacks};
+use hwtrace::{Address, BranchRow, Gap, PtWriteRow, Row, SampleRow, SpeRow, StackFrame, Stacks};
 
 use super::calls::Call;
-use super::memo::Memo;
+use super::memo::{Latest, Memo};
 use super::syntax::{Json, Syntax};
-use super::{Formatter, Nature, Style, Who, event_names};
+use super::{Formatter, Leap, Nature, Opening, Style, Who, event_names};
 use crate::buffer::Buffer;
 
 /// CSV's columns: those of every row, then each kind's own. New ones go at the end.
-pub(super) const COLUMNS: [&[&str]; 4] = [COMMON, SPE, SAMPLE, GAP];
+pub(super) const COLUMNS: [&[&str]; 6] = [COMMON, SPE, TARGET, SAMPLE, GAP, PT];
 const COMMON: &[&str] = &[
     "kind", "time", "cpu", "pid", "tid", "comm", "ip", "symbol", "offset", "dso", "file", "line",
     "addr",
@@ -32,20 +32,20 @@ const SPE: &[&str] = &[
     "translation_latency",
     "addr_tag",
     "phys_addr",
-    "target",
-    "target_symbol",
-    "previous_target",
-    "raw_source",
-    "source",
-    "counter",
 ];
+/// SPE's too, and PT's.
+const TARGET: &[&str] =
+    &["target", "target_symbol", "previous_target", "raw_source", "source", "counter"];
 const SAMPLE: &[&str] =
     &["event", "period", "weight", "regs", "interrupt_regs", "branches", "stack", "stack_end"];
 const GAP: &[&str] = &["reason", "file_offset", "count"];
+const PT: &[&str] = &["type", "stops", "instructions", "payload"];
 
 pub(super) struct Keyed<'r, S> {
     style: Style<'r>,
     threads: Memo<Who, 64>,
+    opening: Latest<Opening, 128>,
+    leaps: Memo<Leap, 192>,
     instructions: Memo<Option<Address>, 128>,
     targets: Memo<Option<Address>, 96>,
     natures: Memo<Nature, 128>,
@@ -62,6 +62,8 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         Self {
             style,
             threads: Memo::new(bytes / 8),
+            opening: Latest::new(),
+            leaps: Memo::new(bytes),
             instructions: Memo::new(bytes),
             targets: Memo::new(bytes / 2),
             natures: Memo::new(bytes / 8),
@@ -76,25 +78,69 @@ impl<'r, S: Syntax> Keyed<'r, S> {
     #[inline(always)]
     fn common(&mut self, kind: &str, row: &Row, addr: Option<Address>, out: &mut Buffer) {
         let style = self.style;
+        Self::open(&mut self.threads, style, kind, row, out);
+        self.instructions.write(row.ip(), out, |out| {
+            Self::place(style, row.ip().map(Address::value), row.ip(), out)
+        });
+        S::address(out, "addr", addr.map(Address::value));
+    }
+
+    #[inline(always)]
+    fn open(
+        threads: &mut Memo<Who, 64>,
+        style: Style<'_>,
+        kind: &str,
+        row: &Row,
+        out: &mut Buffer,
+    ) {
         out.str(S::OPEN).str(S::QUOTE).str(kind).str(S::QUOTE);
         S::number(out, "time", row.time().map(|time| time.0));
         S::number(out, "cpu", row.cpu().map(|cpu| cpu.0));
-        self.threads.write(Who::of(row), out, |out| {
+        threads.write(Who::of(row), out, |out| {
             S::number(out, "pid", row.pid().map(|pid| pid.0));
             S::number(out, "tid", row.tid().map(|tid| tid.0));
             S::name(out, "comm", style.recording.thread_name(row.thread()));
         });
-        self.instructions.write(row.ip(), out, |out| {
-            let location = style.recording.locate(row.ip());
-            S::address(out, "ip", row.ip().map(Address::value));
-            S::name(out, "symbol", location.and_then(|location| Some(location.symbol()?.name())));
-            S::number(out, "offset", location.and_then(|location| location.offset()));
-            S::name(out, "dso", location.map(|location| location.file().name()));
-            let frame = style.source_line(location);
-            S::name(out, "file", frame.as_ref().and_then(|frame| frame.file()));
-            S::number(out, "line", frame.as_ref().and_then(|frame| frame.line()));
+    }
+
+    fn place(style: Style<'_>, shown: Option<u64>, ip: Option<Address>, out: &mut Buffer) {
+        let location = style.recording.locate(ip);
+        S::address(out, "ip", shown);
+        S::name(out, "symbol", location.and_then(|location| Some(location.symbol()?.name())));
+        S::number(out, "offset", location.and_then(|location| location.offset()));
+        S::name(out, "dso", location.map(|location| location.file().name()));
+        let frame = style.source_line(location);
+        S::name(out, "file", frame.as_ref().and_then(|frame| frame.file()));
+        S::number(out, "line", frame.as_ref().and_then(|frame| frame.line()));
+    }
+
+    /// As in perf, an end that lies outside the trace is 0.
+    #[inline(always)]
+    fn branch(&mut self, whole: &Row, row: &BranchRow, out: &mut Buffer) {
+        let (style, threads) = (self.style, &mut self.threads);
+        self.opening
+            .write(Opening::of(whole), out, |out| Self::open(threads, style, "branch", whole, out));
+        self.leaps.write(Leap::of(row), out, |out| {
+            let or_zero = |address: Option<Address>| Some(address.map_or(0, Address::value));
+            Self::place(style, or_zero(row.ip()), row.ip(), out);
+            S::skip(out, 1 + SPE.len());
+            S::address(out, "target", or_zero(row.target()));
+            S::name(out, "target_symbol", style.recording.symbol(row.target()).map(|it| it.name()));
+            S::skip(out, 3);
         });
-        S::address(out, "addr", addr.map(Address::value));
+        S::number(out, "counter", row.counter().filter(|_| row.time().is_none()).map(|it| it.0));
+        S::skip(out, SAMPLE.len() + GAP.len());
+        S::word(out, "type", Some(row.kind().name()));
+        S::field(out, "stops", row.stops().then_some("true"), |out, word| _ = out.str(word));
+        S::number(out, "instructions", Some(row.instructions()));
+        S::skip(out, 1);
+    }
+
+    fn pt_write(row: &PtWriteRow, out: &mut Buffer) {
+        S::skip(out, SPE.len() + TARGET.len() - 1);
+        S::number(out, "counter", row.counter().filter(|_| row.time().is_none()).map(|it| it.0));
+        S::skip(out, SAMPLE.len() + GAP.len() + PT.len() - 1);
+        S::address(out, "payload", Some(row.payload().value()));
     }
 
     #[inline(always)]
@@ -128,12 +174,12 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         S::number(out, "raw_source", record.data_source().map(|source| source.0));
         S::word(out, "source", row.source().map(|source| source.name()));
         S::number(out, "counter", record.counter().map(|counter| counter.0));
-        S::skip(out, SAMPLE.len() + GAP.len());
+        S::skip(out, SAMPLE.len() + GAP.len() + PT.len());
     }
 
     fn sample(&mut self, row: &SampleRow, out: &mut Buffer) {
         let (recording, names) = (self.style.recording, self.style.recording.event_names());
-        S::skip(out, SPE.len());
+        S::skip(out, SPE.len() + TARGET.len());
         self.events.write(row.event(), out, |out| {
             S::name(out, "event", row.event().map(|event| names[event].as_str()));
         });
@@ -150,7 +196,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
             });
         });
         S::word(out, "stack_end", stack.map(|stack| stack.end().name()));
-        S::skip(out, GAP.len());
+        S::skip(out, GAP.len() + PT.len());
     }
 
     fn branches(&mut self, row: &SampleRow, branches: BranchStack<'_>, out: &mut Buffer) {
@@ -177,10 +223,11 @@ impl<'r, S: Syntax> Keyed<'r, S> {
     }
 
     fn gap(gap: &Gap, out: &mut Buffer) {
-        S::skip(out, SPE.len() + SAMPLE.len());
+        S::skip(out, SPE.len() + TARGET.len() + SAMPLE.len());
         S::word(out, "reason", Some(gap.reason().name()));
         S::number(out, "file_offset", gap.file_offset());
         S::number(out, "count", gap.count());
+        S::skip(out, PT.len());
     }
 }
 
@@ -224,6 +271,11 @@ impl<S: Syntax> Formatter for Keyed<'_, S> {
             Row::Spe(op) => {
                 self.common("spe", row, op.data_address(), out);
                 self.spe(op, out);
+            }
+            Row::Branch(branch) => self.branch(row, branch, out),
+            Row::PtWrite(write) => {
+                self.common("ptwrite", row, None, out);
+                Self::pt_write(write, out);
             }
             Row::Sample(sample) => {
                 self.common("sample", row, sample.data_address(), out);

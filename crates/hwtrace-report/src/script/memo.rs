@@ -49,3 +49,31 @@ impl<K: Copy + Hash + Eq, const BLOCK: usize> Memo<K, BLOCK> {
         span
     }
 }
+
+/// The text that was made last, for rows that come in runs.
+pub(super) struct Latest<K, const BLOCK: usize> {
+    key: Option<K>,
+    block: [u8; BLOCK],
+    length: usize,
+}
+
+impl<K: Eq, const BLOCK: usize> Latest<K, BLOCK> {
+    pub(super) fn new() -> Self {
+        Self { key: None, block: [0; BLOCK], length: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn write(&mut self, key: K, out: &mut Buffer, make: impl FnOnce(&mut Buffer)) {
+        if self.key.as_ref() == Some(&key) {
+            out.prefix(&self.block, self.length);
+            return;
+        }
+        let start = out.len();
+        make(out);
+        self.length = out.len() - start;
+        self.key = self.block.get_mut(..self.length).map(|room| {
+            room.copy_from_slice(&out[start..]);
+            key
+        });
+    }
+}

@@ -9,7 +9,8 @@ mod text;
 
 use std::io::{self, Write};
 
-use hwtrace::{Pid, Query, Recording, Row, Thread};
+use hwtrace::pt::BranchKind;
+use hwtrace::{Address, BranchRow, Cpu, Pid, Query, Recording, Row, Thread, Time};
 
 use crate::buffer::Buffer;
 use crate::{Format, GapTally};
@@ -129,6 +130,32 @@ impl Nature {
             events.map_or(0, |events| events.bits()),
             row.midr().map_or(0, |midr| midr.0) << 32 | u64::from(small),
         )
+    }
+}
+
+/// All that decides a branch's text, after its opening.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Leap {
+    ends: [Option<Address>; 2],
+    kind: BranchKind,
+    stops: bool,
+}
+
+impl Leap {
+    #[inline(always)]
+    fn of(row: &BranchRow) -> Self {
+        Self { ends: [row.ip(), row.target()], kind: row.kind(), stops: row.stops() }
+    }
+}
+
+/// All that decides the opening of a row. Hundreds of branches in a run share one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Opening(Option<Time>, Option<Cpu>, Who);
+
+impl Opening {
+    #[inline(always)]
+    fn of(row: &Row) -> Self {
+        Self(row.time(), row.cpu(), Who::of(row))
     }
 }
 

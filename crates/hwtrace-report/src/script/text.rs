@@ -3,11 +3,13 @@
 use hwtrace::abi::BranchStack;
 use hwtrace::regs::Registers;
 use hwtrace::spe::{Operation, OperationKind};
-use hwtrace::{Address, Cpu, Location, Row, SampleRow, SpeRow, StackFrame, Stacks};
+use hwtrace::{
+    Address, BranchRow, Cpu, Gap, Location, Recording, Row, SampleRow, SpeRow, StackFrame, Stacks,
+};
 
 use super::calls::Call;
-use super::memo::Memo;
-use super::{Formatter, Nature, Style, Who, event_names};
+use super::memo::{Latest, Memo};
+use super::{Formatter, Leap, Nature, Opening, Style, Who, event_names};
 use crate::Printable;
 use crate::buffer::Buffer;
 use crate::escape::printable;
@@ -15,9 +17,13 @@ use crate::escape::printable;
 const UNKNOWN: &str = "[unknown]";
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
+type Threads = Memo<(Who, Cpu, bool), 48>;
+
 pub(super) struct Text<'r> {
     style: Style<'r>,
-    threads: Memo<(Who, Cpu, bool), 48>,
+    threads: Threads,
+    opening: Latest<Opening, 64>,
+    leaps: Memo<Leap, 192>,
     instructions: Memo<Address, 96>,
     targets: Memo<Address, 64>,
     natures: Memo<Nature, 96>,
@@ -32,6 +38,8 @@ impl<'r> Text<'r> {
         Self {
             style,
             threads: Memo::new(bytes / 4),
+            opening: Latest::new(),
+            leaps: Memo::new(bytes),
             instructions: Memo::new(bytes),
             targets: Memo::new(bytes / 2),
             natures: Memo::new(bytes / 8),
@@ -41,41 +49,38 @@ impl<'r> Text<'r> {
         }
     }
 
-    /// Tools take an indented line for a frame, so a row with a stack is not `aligned`.
-    #[inline(always)]
-    fn opening(&mut self, row: &Row, aligned: bool, out: &mut Buffer) {
-        let recording = self.style.recording;
-        self.threads.write((Who::of(row), row.cpu().unwrap_or(Cpu::NONE), aligned), out, |out| {
-            let id = |id: Option<u32>| id.map_or_else(|| "?".to_owned(), |id| id.to_string());
-            let (pid, tid) = (id(row.pid().map(|pid| pid.0)), id(row.tid().map(|tid| tid.0)));
-            let name = Printable(recording.thread_name(row.thread()).unwrap_or(UNKNOWN));
-            let width = if aligned { 16 } else { 0 };
-            out.format(format_args!("{name:>width$} {pid:>7}/{tid:<7} "));
-            row.cpu().map(|Cpu(cpu)| out.format(format_args!("[{cpu:03}] ")));
-        });
-        if let Some(time) = row.time() {
-            out.decimal(time.0 / NANOS_PER_SECOND).str(".");
-            out.zero_padded(time.0 % NANOS_PER_SECOND, 9).str(": ");
-        }
-    }
-
     #[inline(always)]
     fn instruction(&mut self, ip: Option<Address>, out: &mut Buffer) {
         let (style, Some(ip)) = (self.style, ip) else { return };
-        self.instructions.write(ip, out, |out| {
-            let location = style.recording.locate(ip);
-            let file = location.map_or(UNKNOWN, |location| location.file().name());
-            let blanks = 1 + ip.value().leading_zeros().min(63) as usize / 4;
-            out.prefix(&[b' '; 16], blanks).hex(ip.value(), 1).str(" ");
-            place(location, ["", ""], out).unwrap_or_else(|| _ = out.str(UNKNOWN));
-            out.str(" (").str(&printable(file)).str(")");
-            let frame = style.source_line(location);
-            if let Some((file, line)) =
-                frame.as_ref().and_then(|frame| frame.file().zip(frame.line()))
-            {
-                out.format(format_args!(" {}:{line}", Printable(file)));
-            }
+        self.instructions.write(ip, out, |out| instruction(style, ip, out));
+    }
+
+    #[inline(always)]
+    fn branch(&mut self, whole: &Row, row: &BranchRow, out: &mut Buffer) {
+        let (style, threads) = (self.style, &mut self.threads);
+        self.opening.write(Opening::of(whole), out, |out| {
+            opening(threads, style.recording, whole, true, out)
         });
+        self.leaps.write(Leap::of(row), out, |out| {
+            let end = |address, out: &mut Buffer| match address {
+                Some(address) => instruction(style, address, out),
+                None => _ = out.format(format_args!("{:>17} {UNKNOWN} ({UNKNOWN})", 0)),
+            };
+            end(row.ip(), out.format(format_args!("{:13}", row.kind())));
+            end(row.target(), out.str(" =>"));
+            out.str(if row.stops() { " trace-stop" } else { "" });
+        });
+        if let Some(counter) = row.counter().filter(|_| row.time().is_none()) {
+            out.str(" counter=").decimal(counter.0);
+        }
+    }
+
+    /// Tools that read perf's text skip a line that starts so.
+    fn gap(&self, gap: &Gap, out: &mut Buffer) {
+        out.format(format_args!("# {gap}"));
+        if let Some(location) = self.style.recording.locate(gap.ip()) {
+            out.str(", in ").str(&printable(location.file().name()));
+        }
     }
 
     #[inline(always)]
@@ -120,7 +125,7 @@ impl<'r> Text<'r> {
 
     fn sample(&mut self, whole: &Row, row: &SampleRow, out: &mut Buffer) {
         let (style, names) = (self.style, self.style.recording.event_names());
-        self.opening(whole, !style.recording.has_stack(row), out);
+        opening(&mut self.threads, style.recording, whole, !style.recording.has_stack(row), out);
         if let Some(period) = row.period() {
             out.prefix(&[b' '; 16], 9usize.saturating_sub(period.ilog10() as usize))
                 .decimal(period)
@@ -168,6 +173,42 @@ impl<'r> Text<'r> {
     }
 }
 
+/// Tools take an indented line for a frame, so a row with a stack is not `aligned`.
+#[inline(always)]
+fn opening(
+    threads: &mut Threads,
+    recording: &Recording<'_>,
+    row: &Row,
+    aligned: bool,
+    out: &mut Buffer,
+) {
+    threads.write((Who::of(row), row.cpu().unwrap_or(Cpu::NONE), aligned), out, |out| {
+        let id = |id: Option<u32>| id.map_or_else(|| "?".to_owned(), |id| id.to_string());
+        let (pid, tid) = (id(row.pid().map(|pid| pid.0)), id(row.tid().map(|tid| tid.0)));
+        let name = Printable(recording.thread_name(row.thread()).unwrap_or(UNKNOWN));
+        let width = if aligned { 16 } else { 0 };
+        out.format(format_args!("{name:>width$} {pid:>7}/{tid:<7} "));
+        row.cpu().map(|Cpu(cpu)| out.format(format_args!("[{cpu:03}] ")));
+    });
+    if let Some(time) = row.time() {
+        out.decimal(time.0 / NANOS_PER_SECOND).str(".");
+        out.zero_padded(time.0 % NANOS_PER_SECOND, 9).str(": ");
+    }
+}
+
+fn instruction(style: Style<'_>, ip: Address, out: &mut Buffer) {
+    let location = style.recording.locate(ip);
+    let file = location.map_or(UNKNOWN, |location| location.file().name());
+    let blanks = 1 + ip.value().leading_zeros().min(63) as usize / 4;
+    out.prefix(&[b' '; 16], blanks).hex(ip.value(), 1).str(" ");
+    place(location, ["", ""], out).unwrap_or_else(|| _ = out.str(UNKNOWN));
+    out.str(" (").str(&printable(file)).str(")");
+    let frame = style.source_line(location);
+    if let Some((file, line)) = frame.as_ref().and_then(|frame| frame.file().zip(frame.line())) {
+        out.format(format_args!(" {}:{line}", Printable(file)));
+    }
+}
+
 fn call(call: &Call<'_>, out: &mut Buffer) {
     out.format(format_args!("\t{:>16x} ", call.ip)).str(&printable(call.symbol.unwrap_or(UNKNOWN)));
     call.offset.map(|offset| out.str("+0x").hex(offset, 1));
@@ -190,12 +231,17 @@ impl Formatter for Text<'_> {
     fn row(&mut self, row: &Row, out: &mut Buffer) {
         match row {
             Row::Spe(op) => {
-                self.opening(row, true, out);
+                opening(&mut self.threads, self.style.recording, row, true, out);
                 self.spe(op, out);
             }
             Row::Sample(sample) => self.sample(row, sample, out),
-            // Tools that read perf's text skip a line that starts so.
-            Row::Gap(gap) => _ = out.format(format_args!("# {gap}")),
+            Row::Branch(branch) => self.branch(row, branch, out),
+            Row::PtWrite(write) => {
+                opening(&mut self.threads, self.style.recording, row, true, out);
+                self.instruction(write.ip(), out.str("ptwrite      "));
+                out.str(" payload=0x").hex(write.payload().value(), 1);
+            }
+            Row::Gap(gap) => self.gap(gap, out),
             _ => return,
         }
         out.str("\n");

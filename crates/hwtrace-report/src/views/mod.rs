@@ -1,6 +1,7 @@
 //! Ranked tables. Each view has a file with one function, which gives a [`Ranking`].
 
 mod branch;
+mod flow;
 mod function;
 mod instruction;
 mod latency;
@@ -94,12 +95,13 @@ impl Report {
 
     fn rank<'r>(&self, query: &Query<'r>) -> Ranking<'r> {
         match self.view {
-            View::Function => function::rank(query),
+            View::Function => flow::functions(query).unwrap_or_else(|| function::rank(query)),
             View::Instruction => instruction::rank(query, self.top),
             View::Source => source::rank(query),
             View::Sharing => sharing::rank(query, self.top),
             View::Branch => branch::rank(query),
-            View::Thread => thread::rank(query),
+            View::Edge => flow::edges(query),
+            View::Thread => flow::threads(query).unwrap_or_else(|| thread::rank(query)),
         }
     }
 }

@@ -97,6 +97,11 @@ impl Address {
         self.place.get().into()
     }
 
+    /// The address in the space that has this [key](Self::space_key).
+    pub(crate) fn in_space(key: u64, value: u64) -> Self {
+        Self { value, place: NonZeroU32::new(key as u32).unwrap_or(NonZeroU32::MAX) }
+    }
+
     pub(super) fn space(self) -> Space {
         Space(self.place.get() >> DOMAIN_BITS)
     }

@@ -60,7 +60,10 @@ impl TimelineBuilder {
                 Change::Seen { pid: task.pid, tid: task.tid }
             }
             Body::Fork(task) => Change::Fork(task),
-            Body::Exit(task) => Change::Exit { pid: task.pid, tid: task.tid },
+            Body::Exit(task) => {
+                switch(SwitchKind::Exited, Some(task.pid), Some(task.tid));
+                Change::Exit { pid: task.pid, tid: task.tid }
+            }
             Body::Comm(comm) => Change::Name {
                 pid: comm.pid,
                 tid: comm.tid,
@@ -124,12 +127,12 @@ impl TimelineBuilder {
         self.changes.into_iter().for_each(|(time, change)| replay.apply(time, change));
         let mut cpus = FxHashMap::default();
         for (cpu, switches) in self.switches {
-            cpus.insert(cpu, super::schedule::occupants(switches));
+            cpus.insert(cpu, super::schedule::turns(switches));
         }
         // In CPU order, so that the result does not depend on the hash table's.
         let mut numbers: Vec<Cpu> = cpus.keys().copied().collect();
         numbers.sort_unstable();
-        for (pid, tid) in numbers.iter().flat_map(|cpu| cpus[cpu].values()) {
+        for (pid, tid) in numbers.iter().flat_map(|cpu| &cpus[cpu]).map(|turn| turn.ids) {
             replay.see(pid, tid);
         }
         let kernel_file = self.files.files.iter().find(|file| file.kind() == FileKind::Kernel);

@@ -49,12 +49,20 @@ impl<T: Copy + PartialEq> History<T> {
 
     /// The value at `time`. `valid` shrinks to the part of it for which the answer is the same.
     pub(crate) fn at(&self, time: Time, valid: &mut Period) -> Option<T> {
-        let next = self.0.partition_point(|&(since, _)| since <= time);
-        if let Some(&(change, _)) = self.0.get(next) {
-            valid.last = valid.last.min(Time(change.0 - 1));
-        }
-        let (since, value) = self.0[next.checked_sub(1)?];
-        valid.first = valid.first.max(since);
-        Some(value)
+        latest_by(&self.0, |&(since, _)| since, time, valid).map(|&(_, value)| value)
     }
+}
+
+/// The last of some sorted entries to have begun by `time`. `valid` shrinks as in [`History::at`].
+pub(crate) fn latest_by<'a, T>(
+    entries: &'a [T],
+    since: impl Fn(&T) -> Time,
+    time: Time,
+    valid: &mut Period,
+) -> Option<&'a T> {
+    let next = entries.partition_point(|entry| since(entry) <= time);
+    if let Some(change) = entries.get(next) {
+        valid.last = valid.last.min(Time(since(change).0 - 1));
+    }
+    entries[..next].last().inspect(|entry| valid.first = valid.first.max(since(entry)))
 }

@@ -22,6 +22,7 @@ pub(crate) use cursor::Cursor;
 pub(crate) use files::{COMPAT_VDSO, KERNEL};
 pub use files::{FileId, FileKind, MappedFile};
 use history::{History, Period};
+pub(crate) use schedule::Turn;
 pub(crate) use spaces::CodeSpaces;
 use spaces::{Region, Space, Spaces};
 
@@ -47,7 +48,7 @@ use spaces::{Region, Space, Spaces};
 /// ```
 #[derive(Debug)]
 pub struct Timeline {
-    cpus: FxHashMap<Cpu, History<(Pid, Tid)>>,
+    cpus: FxHashMap<Cpu, Vec<Turn>>,
     threads: FxHashMap<Tid, History<Thread>>,
     processes: FxHashMap<Pid, History<Space>>,
     kernel: History<Space>,
@@ -153,8 +154,12 @@ impl Timeline {
         })
     }
 
+    pub(crate) fn turns(&self, cpu: Cpu) -> &[Turn] {
+        self.cpus.get(&cpu).map_or(&[], Vec::as_slice)
+    }
+
     fn occupant(&self, cpu: Cpu, time: Time, valid: &mut Period) -> Option<(Pid, Tid)> {
-        self.cpus.get(&cpu)?.at(time, valid)
+        history::latest_by(self.turns(cpu), |turn| turn.arrived, time, valid).map(|turn| turn.ids)
     }
 
     /// Either id may be `NONE`. `valid` shrinks to the time for which the answer is the same.

@@ -9,7 +9,7 @@ mod code;
 
 use std::sync::OnceLock;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::FileId;
 pub(crate) use code::CodeSpaces;
@@ -29,7 +29,7 @@ impl Space {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Region {
     pub(crate) start: u64,
     pub(crate) length: u64,
@@ -52,18 +52,25 @@ impl Region {
 pub(crate) struct SpacesBuilder {
     regions: Vec<Region>,
     parents: Vec<Space>,
+    /// The last state to have been made from a state by mapping a file.
+    latest: FxHashMap<(Space, FileId), Space>,
 }
 
 impl SpacesBuilder {
     /// The state after mapping a region, which is not empty, into `space`.
     pub(crate) fn map(&mut self, space: Space, region: Region) -> Space {
-        self.regions.push(region);
-        self.parents.push(space);
-        Space(self.regions.len() as u32)
+        // Processes that are laid out alike share their states, and so all that is cached for those.
+        let state = self.latest.entry((space, region.file)).or_insert(Space::EMPTY);
+        if state.node().is_none_or(|node| self.regions[node] != region) {
+            self.regions.push(region);
+            self.parents.push(space);
+            *state = Space(self.regions.len() as u32);
+        }
+        *state
     }
 
     pub(crate) fn build(self) -> Spaces {
-        let Self { regions, parents } = self;
+        let Self { regions, parents, .. } = self;
         // Children come after their parents, so one backward pass sizes every subtree.
         let mut sizes = vec![1u32; parents.len()];
         let mut heirs: Vec<Option<u32>> = vec![None; parents.len()];

@@ -1,6 +1,7 @@
 //! Hardware trace: the rings that it was written to, and the pieces in which it decodes.
 
 mod pieces;
+pub(crate) mod pt;
 mod snapshot;
 mod spe;
 
@@ -57,6 +58,8 @@ pub struct TraceBuffer {
     tid: Option<Tid>,
     midr: Option<Midr>,
     bytes: u64,
+    /// Whether the recorder said so. Otherwise only the marks tell.
+    is_snapshot: bool,
     chunks: Vec<AuxChunk>,
     marks: Vec<Mark>,
     pieces: OnceLock<Pieces>,
@@ -95,7 +98,7 @@ impl TraceBuffer {
 
     /// Whether it was read in snapshots of a ring that overwrites itself.
     pub fn is_snapshot(&self) -> bool {
-        self.flagged(AuxFlags::OVERWRITE) > 0
+        self.is_snapshot || self.flagged(AuxFlags::OVERWRITE) > 0
     }
 
     /// How many of its AUX records have this flag.
@@ -125,12 +128,23 @@ pub(crate) fn buffers(
     gaps: &mut Vec<Gap>,
 ) -> Vec<TraceBuffer> {
     let cores = spe::Cores::of(data);
+    let is_snapshot = data.pt_info().is_some_and(|info| info.is_snapshot);
     let mut buffers = BTreeMap::new();
     for &chunk in data.aux_chunks() {
         let AuxChunk { buffer: index, cpu, tid, .. } = chunk;
         let buffer = buffers.entry((index, cpu)).or_insert_with(|| {
             let (chunks, marks, pieces) = Default::default();
-            TraceBuffer { index, cpu, tid, midr: cores.midr(cpu), bytes: 0, chunks, marks, pieces }
+            TraceBuffer {
+                index,
+                cpu,
+                tid,
+                midr: cores.midr(cpu),
+                bytes: 0,
+                is_snapshot,
+                chunks,
+                marks,
+                pieces,
+            }
         });
         buffer.bytes += data.trace(&chunk).len() as u64;
         buffer.chunks.push(chunk);

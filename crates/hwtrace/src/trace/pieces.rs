@@ -21,6 +21,12 @@ pub(crate) struct Slice {
     pub(super) end: End,
 }
 
+impl Slice {
+    pub(super) fn bytes<'d>(&self, data: &'d PerfData<'_>, buffer: &TraceBuffer) -> &'d [u8] {
+        &data.trace(&buffer.chunks[self.chunk])[self.range.clone()]
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum End {
     /// A record may go on in the next slice.
@@ -41,6 +47,7 @@ pub(crate) struct Pieces {
 impl Pieces {
     pub(super) fn cut(data: &PerfData<'_>, buffer: &TraceBuffer) -> Self {
         let (mut pieces, is_snapshot) = (Self::default(), buffer.is_snapshot());
+        let is_pt = data.pt_info().is_some();
         let mut marks: Vec<&Mark> = buffer.marks.iter().collect();
         if is_snapshot {
             // Their offsets are places in the ring, which do not tell its laps apart.
@@ -80,7 +87,7 @@ impl Pieces {
                 None => {}
                 Some(end) if is_snapshot || chunk.offset < end => {
                     if let Some(overlap) =
-                        snapshot::overlap(data.trace(&buffer.chunks[index - 1]), bytes)
+                        snapshot::overlap(data.trace(&buffer.chunks[index - 1]), bytes, is_pt)
                     {
                         let previous =
                             data.trace(&buffer.chunks[index - 1]).len() - overlap.padding;

@@ -166,8 +166,7 @@ impl<'r> SpeRows<'r> {
                     if slice.starts_blind {
                         self.footing = Footing::Blind;
                     }
-                    self.input =
-                        &self.data.trace(&self.buffer.chunks[slice.chunk])[slice.range.clone()];
+                    self.input = slice.bytes(self.data, self.buffer);
                 }
             }
             decoded = self.decoder.decode(&mut self.input);

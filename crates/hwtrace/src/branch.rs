@@ -1,0 +1,96 @@
+//! The rows of control-flow trace.
+
+use hwtrace_pt::{BranchKind, Payload};
+use hwtrace_time::Counter;
+
+use crate::Address;
+use crate::row::Context;
+
+/// A branch that Intel PT saw taken, or a start or a stop of tracing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BranchRow {
+    pub(crate) context: Context,
+    pub(crate) counter: Option<Counter>,
+    pub(crate) ip: Option<Address>,
+    pub(crate) target: Option<Address>,
+    pub(crate) instructions: u32,
+    pub(crate) kind: BranchKind,
+    pub(crate) stops: bool,
+}
+
+impl BranchRow {
+    /// The branch's address, or that of the instruction before which an interrupt came.
+    ///
+    /// There is none where tracing starts.
+    #[inline]
+    pub fn ip(&self) -> Option<Address> {
+        self.ip
+    }
+
+    /// Where it went. There is none if that is code which was not to be traced, such as the kernel.
+    #[inline]
+    pub fn target(&self) -> Option<Address> {
+        self.target
+    }
+
+    /// What kind of branch it is.
+    #[inline]
+    pub fn kind(&self) -> BranchKind {
+        self.kind
+    }
+
+    /// Whether tracing stopped with it.
+    #[inline]
+    pub fn stops(&self) -> bool {
+        self.stops
+    }
+
+    /// How many instructions ran since the CPU's last branch or gap, this branch included.
+    #[inline]
+    pub fn instructions(&self) -> u32 {
+        self.instructions
+    }
+
+    /// The TSC that its time comes from.
+    #[inline]
+    pub fn counter(&self) -> Option<Counter> {
+        self.counter
+    }
+
+    #[inline]
+    pub(crate) fn context(&self) -> Context {
+        self.context
+    }
+}
+
+/// A value that a program put into its trace with the PTWRITE instruction.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PtWriteRow {
+    pub(crate) context: Context,
+    pub(crate) counter: Option<Counter>,
+    pub(crate) ip: Option<Address>,
+    pub(crate) payload: Payload,
+}
+
+impl PtWriteRow {
+    /// The instruction's address.
+    #[inline]
+    pub fn ip(&self) -> Option<Address> {
+        self.ip
+    }
+
+    /// The value.
+    pub fn payload(&self) -> Payload {
+        self.payload
+    }
+
+    /// The TSC that its time comes from.
+    pub fn counter(&self) -> Option<Counter> {
+        self.counter
+    }
+
+    #[inline]
+    pub(crate) fn context(&self) -> Context {
+        self.context
+    }
+}

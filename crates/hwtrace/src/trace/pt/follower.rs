@@ -1,0 +1,252 @@
+//! Decodes a piece, with the code of the thread that runs as it is at each moment.
+
+use hwtrace_pt::flow::{Cache, Code, Decoder, Edge, Event, Step};
+use hwtrace_pt::{BranchKind, ErrorKind};
+use hwtrace_time::Counter;
+
+use super::code::View;
+use super::seams::{Piece, Seams};
+use super::whereabouts::Whereabouts;
+use crate::row::Context;
+use crate::timeline::Domain;
+use crate::trace::Slice;
+use crate::trace::pieces::End;
+use crate::{Address, Gap, GapReason, PtWriteRow, Recording, TraceBuffer};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Item {
+    /// The follower's steps, which all lie in the space of this address.
+    Walk(Address),
+    /// An edge, with its address and its target.
+    Edge(Edge, Option<Address>, Option<Address>),
+    PtWrite(PtWriteRow),
+    Gap(Gap),
+}
+
+#[derive(Debug)]
+pub(crate) struct Follower<'r> {
+    buffer: &'r TraceBuffer,
+    /// The slice that `input` is the rest of, until its end has been dealt with.
+    slice: Option<&'r Slice>,
+    later: &'r [Slice],
+    input: &'r [u8],
+    decoder: Decoder,
+    view: View<'r>,
+    whereabouts: Whereabouts<'r>,
+    seams: Seams,
+    /// When and where the last item happened.
+    pub(crate) context: Context,
+}
+
+impl<'r> Follower<'r> {
+    pub(crate) fn new(recording: &'r Recording<'r>, piece: Piece<'r>) -> Self {
+        let mut whereabouts = Whereabouts::new(recording, piece.buffer);
+        let (setting, kernel_start) = (whereabouts.setting(), piece.pt.kernel_start);
+        let mut follower = Self {
+            buffer: piece.buffer,
+            slice: None,
+            later: piece.slices,
+            input: &[],
+            decoder: Decoder::new(piece.pt.config),
+            view: View { recording, kernel_start, setting, is_guest: false },
+            context: whereabouts.context(setting),
+            whereabouts,
+            seams: Seams::of(&piece),
+        };
+        follower.begin_slice();
+        follower.input = &follower.input[piece.skipped..];
+        follower
+    }
+
+    #[inline]
+    pub(crate) fn steps(&self) -> &[Step] {
+        self.decoder.steps()
+    }
+
+    #[inline]
+    pub(crate) fn counter(&self) -> Option<Counter> {
+        self.whereabouts.counter
+    }
+
+    /// The next item, and whether it is this piece's to tell.
+    #[inline]
+    pub(crate) fn next(&mut self, cache: &mut Cache) -> Option<(Item, bool)> {
+        let item = loop {
+            if self.seams.is_done() {
+                return None;
+            }
+            let item = match self.decoder.next(&mut self.input, cache, &self.view) {
+                Some(event) => self.interpret(event, cache),
+                None if self.slice.is_some() => self.end_slice(),
+                None => self.begin_slice().map(|()| None)?,
+            };
+            if let Some(item) = item {
+                break item;
+            }
+        };
+        let is_branch = |edge: &Edge| edge.kind().is_some_and(|it| it != BranchKind::TraceStart);
+        let is_told = self.seams.tells(|| match &item {
+            Item::Walk(_) => self.decoder.steps().iter().any(|&step| is_branch(cache.edge(step))),
+            Item::Edge(edge, ..) => is_branch(edge),
+            Item::PtWrite(_) => false,
+            Item::Gap(_) => true,
+        });
+        Some((item, is_told))
+    }
+
+    fn begin_slice(&mut self) -> Option<()> {
+        let slice = self.later.split_off_first()?;
+        (self.slice, self.input) =
+            (Some(slice), slice.bytes(self.view.recording.data(), self.buffer));
+        slice.give_reference(self.view.recording, self.buffer, &mut self.decoder);
+        Some(())
+    }
+
+    fn end_slice(&mut self) -> Option<Item> {
+        let End::Loss(gap) = &self.slice.take()?.end else { return None };
+        match gap.reason {
+            GapReason::Truncated => self.decoder.skip_loss(),
+            _ => self.decoder.seek_psb(),
+        }
+        let time = gap.time.or(self.whereabouts.time(self.counter()));
+        Some(Item::Gap(Gap { time, setting: self.view.setting, ..**gap }))
+    }
+
+    #[inline]
+    fn interpret(&mut self, event: Event, cache: &Cache) -> Option<Item> {
+        let before = self.view;
+        self.view.is_guest = self.decoder.is_guest();
+        let item = match event {
+            Event::Walk => {
+                let any = before.address(cache.edge(*self.steps().first()?).block().start);
+                self.whereabouts.advance(&self.decoder, any.is_kernel());
+                self.settle();
+                Item::Walk(any)
+            }
+            Event::Edge(edge) => self.cross(edge, &before),
+            Event::PtWrite { ip, payload, .. } => {
+                self.whereabouts.advance(&self.decoder, false);
+                self.settle();
+                let (context, ip) = (self.context, ip.map(|ip| before.address(ip)));
+                Item::PtWrite(PtWriteRow { context, counter: self.counter(), ip, payload })
+            }
+            Event::Sync { offset, ip, .. } => {
+                let in_kernel = ip.is_some_and(|ip| self.view.domain(ip) != Domain::User);
+                self.whereabouts.sync(&self.decoder, in_kernel);
+                self.settle();
+                self.seams.reach_psb(offset);
+                return None;
+            }
+            Event::Error(error) => {
+                self.whereabouts.estimate(&self.decoder, "gap");
+                self.settle();
+                Item::Gap(self.gap(error, &before))
+            }
+            _ => return None,
+        };
+        Some(item)
+    }
+
+    /// Follows an edge that may lead to another thread, or to code that has only now been mapped.
+    fn cross(&mut self, edge: Edge, before: &View<'_>) -> Item {
+        let (decoder, whereabouts) = (&self.decoder, &mut self.whereabouts);
+        let from = edge.ip().map(|ip| before.domain(ip));
+        let to = edge.target().map(|target| self.view.domain(target));
+        match (from, to) {
+            (None, Some(Domain::User)) => {
+                whereabouts.estimate(decoder, "start in user space");
+                whereabouts.start(decoder, false);
+            }
+            (None, _) => {
+                whereabouts.advance(decoder, false);
+                whereabouts.start(decoder, true);
+            }
+            (Some(Domain::Kernel), Some(Domain::User)) => {
+                whereabouts.estimate(decoder, "return to user space");
+                whereabouts.leave_kernel(decoder);
+            }
+            _ => whereabouts.advance(decoder, from == Some(Domain::Kernel)),
+        }
+        // Another thread may have mapped it since our last timing packet.
+        if let Some(target) = edge.target().filter(|_| from.is_some())
+            && before.recording.timeline().mapping(self.view.address(target)).is_none()
+        {
+            whereabouts.look_ahead(decoder);
+        }
+        self.settle();
+        let target = edge.target().map(|target| self.view.address(target));
+        // The branch itself is the old thread's.
+        if edge.kind().is_some_and(|kind| from == to && !kind.is_asynchronous())
+            && edge.target().is_some_and(|target| self.view.is_watched(target))
+        {
+            self.whereabouts.switch(&self.decoder);
+            self.look_again();
+        }
+        Item::Edge(edge, edge.ip().map(|ip| before.address(ip)), target)
+    }
+
+    /// Fixes the context of the item in hand, and the code for the next.
+    #[inline]
+    fn settle(&mut self) {
+        self.look_again();
+        self.context = self.whereabouts.context(self.view.setting);
+    }
+
+    #[inline]
+    fn look_again(&mut self) {
+        let setting = self.whereabouts.setting();
+        if setting != self.view.setting {
+            self.log_change(setting.thread() != self.view.setting.thread(), setting.thread());
+            self.view.setting = setting;
+        }
+    }
+
+    #[cold]
+    fn log_change(&self, is_new_thread: bool, thread: Option<crate::Thread>) {
+        if let Some((counter, thread)) = self.counter().zip(thread) {
+            let (index, at) = (self.buffer.index, self.whereabouts.describe(counter));
+            let what = if is_new_thread { "runs" } else { "has new mappings" };
+            log::debug!("buffer {index}: at {at}, thread {} {what}", thread.tid());
+        }
+    }
+
+    fn gap(&self, error: hwtrace_pt::Error, view: &View<'_>) -> Gap {
+        let reason = match error.kind() {
+            ErrorKind::BadPacket => GapReason::BadPacket,
+            ErrorKind::Overflow => GapReason::Overflow,
+            ErrorKind::MissingCode => GapReason::MissingCode,
+            ErrorKind::BadInstruction => GapReason::BadInstruction,
+            ErrorKind::UnknownReturn => GapReason::UnknownReturn,
+            ErrorKind::EndlessLoop => GapReason::EndlessLoop,
+            _ => GapReason::Mismatch,
+        };
+        let file_offset = self.slice.and_then(|slice| {
+            let behind = self.input.len() as u64 + (self.decoder.position() - error.offset());
+            let chunk = self.buffer.chunks[slice.chunk].position()?.file_offset()?;
+            Some(chunk + (slice.range.end as u64).saturating_sub(behind))
+        });
+        Gap {
+            time: self.whereabouts.time(self.counter()),
+            cpu: self.buffer.cpu,
+            setting: view.setting,
+            ip: error.ip().map(|ip| view.address(ip)),
+            ..Gap::new(reason, file_offset)
+        }
+    }
+}
+
+impl Slice {
+    /// TSC packets lack their top byte, which any count from the time of the recording has.
+    pub(super) fn give_reference(
+        &self,
+        recording: &Recording<'_>,
+        buffer: &TraceBuffer,
+        decoder: &mut Decoder,
+    ) {
+        let stated = Some(Counter(buffer.chunks[self.chunk].reference)).filter(|it| it.0 != 0);
+        let derived = || Some(recording.conversion()?.counter(recording.time_span()?.1));
+        if let Some(reference) = stated.or_else(derived) {
+            decoder.set_reference(reference);
+        }
+    }
+}
