@@ -1,7 +1,8 @@
 //! Names that try to be more than text.
 
 use hwtrace::abi::SampleType;
-use hwtrace_report::{Format, View};
+use hwtrace::spe::Events;
+use hwtrace_report::{Format, Summary, View};
 use hwtrace_testkit::{Program, Setup, Story, op};
 
 use crate::support::*;
@@ -23,7 +24,8 @@ const NAMES: [(&[u8], &str); 13] = [
     ("服务器 🦀".as_bytes(), "服务器 🦀"),
 ];
 
-/// A sample whose thread, event and binary have this name, and a branch to a symbol of that name.
+/// A sample whose thread, event and binary have this name, and a branch to and a load from a
+/// symbol of that name.
 fn named(name: &[u8]) -> Opened {
     let text = String::from_utf8_lossy(name);
     let app = Program::new("/bin/app", 0x10_0000, &[&text]);
@@ -31,23 +33,37 @@ fn named(name: &[u8]) -> Opened {
     story.name(SERVER, name).map(SERVER, &app).map_range(SERVER, name, 0x1000..0x2000);
     story.at(100).switch_in(SERVER).sample(&text, SERVER, 0x1000);
     story.at(200).spe(op::branch(app.address(&text), app.address(&text)));
+    story.spe(op::load(app.address(&text), app.address(&text)).with_events(Events::SNOOPED));
     open(story.finish())
 }
 
-fn outputs(recording: &Opened, format: Format) -> [String; 4] {
+fn outputs(recording: &Opened, format: Format) -> [String; 7] {
     let query = recording.query();
-    let [functions, threads] = [View::Function, View::Thread].map(|by| report(&query, by, format));
-    [script(&query, format), functions, threads, info(recording, format)]
+    let views = [View::Function, View::Thread, View::Instruction, View::Branch, View::Sharing];
+    let [functions, threads, instructions, branches, lines] =
+        views.map(|by| report(&query, by, format));
+    [
+        script(&query, format),
+        functions,
+        threads,
+        info(recording, format),
+        instructions,
+        branches,
+        lines,
+    ]
 }
 
 /// Where the name is among the [`outputs`]: which of them, in which row, and under which key.
-const PLACES: [(usize, usize, &str); 6] = [
+const PLACES: [(usize, usize, &str); 9] = [
     (0, 0, "comm"),
     (0, 0, "event"),
     (0, 0, "dso"),
     (0, 1, "symbol"),
     (0, 1, "target_symbol"),
     (2, 0, "comm"),
+    (4, 0, "symbol"),
+    (5, 0, "symbol"),
+    (6, 0, "variable"),
 ];
 
 #[test]
@@ -77,8 +93,8 @@ fn csv_keeps_each_name_in_its_field_and_makes_no_formula() {
 fn text_shows_each_name_with_escapes() {
     for (name, shown) in NAMES {
         let script = script(&named(name).query(), Format::Text);
-        // Two threads, an event, a binary, a function and a target.
-        assert_eq!(script.matches(shown.trim_start_matches('\'')).count(), 6, "{script}");
+        // Three threads, an event, a binary, two functions and a target.
+        assert_eq!(script.matches(shown.trim_start_matches('\'')).count(), 8, "{script}");
     }
 }
 
@@ -88,6 +104,8 @@ fn no_name_adds_a_line_or_reaches_the_terminal_as_a_control() {
     let tame = named(b"tame");
     for (name, _) in NAMES {
         let recording = named(name);
+        let summary = written(|out| Summary::new().write(&recording.query(), out));
+        assert!(!summary.contains(is_control), "{summary:?}");
         for format in FORMATS {
             for (text, tame) in outputs(&recording, format).iter().zip(outputs(&tame, format)) {
                 assert_eq!(text.lines().count(), tame.lines().count(), "{text}");

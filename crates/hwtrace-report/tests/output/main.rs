@@ -3,6 +3,7 @@
 mod coresight;
 mod damage;
 mod dump;
+mod exports;
 mod hostile_names;
 mod info;
 mod parallel;
@@ -10,3 +11,4 @@ mod report;
 mod script;
 mod stacks;
 mod support;
+mod views;

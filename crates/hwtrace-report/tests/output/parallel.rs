@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::LazyLock;
 
 use hwtrace::{Query, Recording};
-use hwtrace_report::{Format, Script, View};
+use hwtrace_report::{Format, Script, Summary, View};
 use hwtrace_testkit::{Program, Recorded, Simulation, Story, op};
 
 use crate::support::*;
@@ -33,10 +33,13 @@ fn a_script_is_the_same_on_one_thread_and_on_eight() {
 #[test]
 fn a_report_is_the_same_on_one_thread_and_on_eight() {
     let recording = open(LARGE.clone());
-    for view in [View::Function, View::Thread] {
+    for view in View::NAMES.iter().map(|name| name.parse().unwrap()) {
         let write = |threads| report(&on_threads(&recording, threads), view, Format::Csv);
         assert_eq!(write(1), write(8));
     }
+    let summary =
+        |threads| written(|out| Summary::new().write(&on_threads(&recording, threads), out));
+    assert_eq!(summary(1), summary(8));
 }
 
 #[test]

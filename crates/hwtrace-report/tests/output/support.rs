@@ -6,7 +6,7 @@ use std::ops::Deref;
 use hwtrace::abi::{AuxFlags, SampleType};
 use hwtrace::spe::{DataAddress, DataSource, Events, Midr, PhysicalAddress};
 use hwtrace::{Finder, Query, Recording};
-use hwtrace_report::{Format, Script, View};
+use hwtrace_report::{Export, Format, Script, View};
 use hwtrace_testkit::elf::{ElfBuilder, Machine};
 use hwtrace_testkit::{OnDisk, Program, Recorded, Setup, Story, Task, op};
 use serde_json::Value;
@@ -79,6 +79,12 @@ pub(crate) fn script(query: &Query<'_>, format: Format) -> String {
 
 pub(crate) fn report(query: &Query<'_>, view: View, format: Format) -> String {
     written(|out| hwtrace_report::report(query, view).0.write(format, out))
+}
+
+pub(crate) fn exported(export: Export, query: &Query<'_>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    export.write(query, &mut bytes).unwrap();
+    bytes
 }
 
 pub(crate) fn info(recording: &Recording<'_>, format: Format) -> String {

@@ -205,10 +205,10 @@ fn functions(survey: &Survey<'_>, all: Totals) -> Table {
 fn top_site(
     recording: &Recording<'_>,
     survey: &Survey<'_>,
-    cost: fn(&Totals) -> u64,
+    cost: fn(&Totals) -> (u64, u64),
 ) -> Option<(String, Totals)> {
-    let order = |(place, it): &&(Place<'_>, Totals)| (Reverse((cost(it), it.samples)), place.site);
-    let (place, totals) = survey.places.iter().min_by_key(order).filter(|it| cost(&it.1) > 0)?;
+    let order = |(place, it): &&(Place<'_>, Totals)| (Reverse(cost(it)), place.site);
+    let (place, totals) = survey.places.iter().min_by_key(order).filter(|it| cost(&it.1).0 > 0)?;
     let table = Table::new(&site::KEYS, vec![Site::cells(place.site, recording).into()]);
     let row = table.fields(0);
     let dso = row.text("dso").filter(|_| row.text("symbol").is_none()).map(site::file_name);
@@ -217,7 +217,8 @@ fn top_site(
 }
 
 fn slowest(recording: &Recording<'_>, survey: &Survey<'_>, all: Totals) -> Finding {
-    let (name, totals) = top_site(recording, survey, |it| it.latency).ok_or("no record has one")?;
+    let (name, totals) =
+        top_site(recording, survey, |it| (it.latency, it.samples)).ok_or("no record has one")?;
     let (share, mean) =
         (percent(totals.latency, all.latency), totals.latency as f64 / totals.samples as f64);
     Ok(vec![format!("{name}: {share} of all latency, {mean:.0} cycles each")])
@@ -261,12 +262,12 @@ fn contended(recording: &Recording<'_>, survey: &Survey<'_>) -> Finding {
 }
 
 fn mispredicted(recording: &Recording<'_>, survey: &Survey<'_>) -> Finding {
-    let (name, Totals { samples, mispredicted, .. }) =
-        top_site(recording, survey, |it| it.mispredicted)
+    let (name, Totals { branches, mispredicted, .. }) =
+        top_site(recording, survey, |it| (it.mispredicted, it.branches))
             .ok_or_else(|| needs::mispredictions(recording))?;
     Ok(vec![format!(
-        "{name}: {mispredicted} of {samples} mispredicted ({})",
-        percent(mispredicted, samples)
+        "{name}: {mispredicted} of {branches} mispredicted ({})",
+        percent(mispredicted, branches)
     )])
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use hwtrace::spe::{Events, Source};
+use hwtrace::spe::{Events, OperationKind, Source};
 use hwtrace::{Address, Query, SpeRow, Symbol, Thread};
 use rustc_hash::FxHashMap;
 
@@ -24,19 +24,23 @@ const NOTABLE_LINES: usize = 4;
 pub(super) struct Totals {
     pub(super) samples: u64,
     pub(super) latency: u64,
+    /// One instruction may be sampled as a branch and as another operation.
+    pub(super) branches: u64,
     pub(super) mispredicted: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Cost {
     latency: u16,
+    is_branch: bool,
     mispredicted: bool,
 }
 
 impl AddAssign<Cost> for Totals {
     #[inline(always)]
-    fn add_assign(&mut self, Cost { latency, mispredicted }: Cost) {
-        *self += Self { samples: 1, latency: latency.into(), mispredicted: mispredicted.into() };
+    fn add_assign(&mut self, Cost { latency, is_branch, mispredicted }: Cost) {
+        let (branches, mispredicted) = (is_branch.into(), (is_branch & mispredicted).into());
+        *self += Self { samples: 1, latency: latency.into(), branches, mispredicted };
     }
 }
 
@@ -45,6 +49,7 @@ impl AddAssign for Totals {
     fn add_assign(&mut self, other: Self) {
         self.samples += other.samples;
         self.latency += other.latency;
+        self.branches += other.branches;
         self.mispredicted += other.mispredicted;
     }
 }
@@ -143,8 +148,8 @@ impl<'r> Survey<'r> {
                 let Some((op, ip)) = row.as_spe().zip(row.ip()) else { return };
                 let cost = Cost {
                     latency: op.total_latency().unwrap_or(0),
-                    mispredicted: op.events().is_some_and(|it| it.contains(Events::MISPREDICTED))
-                        & (op.op() == Some(hwtrace::spe::OperationKind::Branch)),
+                    mispredicted: op.events().is_some_and(|it| it.contains(Events::MISPREDICTED)),
+                    is_branch: op.op() == Some(OperationKind::Branch),
                 };
                 counter.add(ip, cost);
                 counts.add(op, cost, geometry);

@@ -1,0 +1,91 @@
+#!/usr/bin/env python3
+"""Open each export with its real consumer, and hold its totals to those of `script`.
+
+    consumers.py HWTRACE FILE SYMFS [BINARY]
+
+BINARY is a recorded path, for `bolt` and `autofdo`. It needs `pip install duckdb pyarrow perfetto`,
+and Debian's bolt-19 and autofdo.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
+import duckdb
+import pyarrow.parquet
+
+hwtrace, data, symfs, *binary = sys.argv[1:]
+scratch = tempfile.TemporaryDirectory()
+
+
+def run(*words):
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def export(to, *options):
+    path = Path(scratch.name, to)
+    run(hwtrace, "export", data, "--symfs", symfs, "--to", to, "-o", path, *options)
+    return path
+
+
+def check_parquet(rows):
+    path = export("parquet")
+    table = pyarrow.parquet.read_table(path).to_pylist()
+    assert len(table) == len(rows)
+    for got, want in zip(table, rows):
+        for key in got.keys() - {"host", "recording", "link_address", "stack"}:
+            value = want.get(key)
+            is_hex = isinstance(value, str) and isinstance(got[key], int)
+            assert got[key] == (int(value, 16) if is_hex else value), (key, got, want)
+        assert len(got["stack"] or []) == len(want.get("stack", []))
+    totals = duckdb.sql(f"select count(*), sum(ip), sum(total_latency) from read_parquet('{path}')").fetchall()[0]
+    ips = sum(int(row.get("ip", "0"), 16) for row in rows)
+    assert [total or 0 for total in totals] == [len(rows), ips, sum(row.get("total_latency", 0) for row in rows)]
+    return f"{len(rows)} rows"
+
+
+def check_stacks(rows):
+    is_flow = any(row["kind"] == "branch" for row in rows)
+    weights = (row.get("instructions", 0) if is_flow else row["kind"] in ("spe", "sample") for row in rows)
+    total = sum(weights)
+    assert sum(int(line.split()[-1]) for line in export("folded").open()) == total
+    titles = [title.text for title in ElementTree.parse(export("flamegraph")).findall(".//{*}title")]
+    assert any(title.startswith(f"all ({total:,} ") for title in titles), total
+    return f"{total} in all"
+
+
+def check_bolt(rows):
+    path, fdata = export("bolt", "--dso", binary[0]), Path(scratch.name, "fdata")
+    ours = Counter()
+    for kind, start, _, count, *_ in map(str.split, path.open()):
+        ours[kind] += int(count) * (start != "X:0")
+    own = [row for row in rows if row.get("dso") == binary[0]]
+    branches = sum("branch" in (row["kind"], row.get("op")) and row.get("target") != "0x0" for row in own)
+    assert ours["B"] == branches, (ours, branches)
+    log = run("/usr/lib/llvm-19/bin/perf2bolt", "--pa", "-p", path, "-o", fdata, symfs + binary[0])
+    assert fdata.read_text()
+    return f"{branches} branches; " + "; ".join(re.findall(r"PERF2BOLT: (.*(?:traces|wrote).*)", log))
+
+
+def check_autofdo(rows):
+    path, profile = export("autofdo", "--dso", binary[0]), Path(scratch.name, "profile")
+    lines = path.read_text().splitlines()
+    sampled = sum(int(line.split(":")[1]) for line in lines if re.fullmatch(r"\w+:\d+", line))
+    assert sampled == sum(row.get("dso") == binary[0] and row["kind"] in ("spe", "sample") for row in rows)
+    options = [f"--use_lbr={lines[0] != '0'}".lower(), f"--profile={path}", f"--out={profile}"]
+    run("create_llvm_prof", "--profiler=text", "--format=text", f"--binary={symfs}{binary[0]}", *options)
+    functions = re.findall(r"^(\S+):(\d+):\d+$", profile.read_text(), re.MULTILINE)
+    assert {name for name, _ in functions} & {row.get("symbol") for row in rows}
+    return f"{sampled} samples; {len(functions)} functions, such as {functions[0]}"
+
+
+rows = [json.loads(line) for line in run(hwtrace, "script", data, "--symfs", symfs, "--format", "jsonl").splitlines()]
+for check in [check_parquet, check_stacks] + [check_bolt, check_autofdo] * len(binary):
+    print(f"{check.__name__}: {check(rows)}")
