@@ -5,6 +5,7 @@
 //! | a recording of exactly these happenings | [`Story`] |
 //! | a recording of any size, and the truth of each record | [`Simulation`] |
 //! | any small recording | [`demo`] |
+//! | Intel PT, bare or recorded | [`pt`] |
 //! | a binary | [`Program`], or [`elf`] for all the details |
 //!
 //! Everything here panics where a library would return an error.
@@ -13,6 +14,7 @@ pub mod elf;
 pub mod live;
 pub mod op;
 mod program;
+pub mod pt;
 mod recorded;
 mod simulation;
 mod story;

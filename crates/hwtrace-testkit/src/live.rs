@@ -26,6 +26,8 @@ pub enum Need {
     CoreSight,
     /// `opencsd`: OpenCSD's `trc_pkt_lister`.
     OpenCsd,
+    /// `libipt`: a C compiler and Intel's PT decoder library.
+    Libipt,
 }
 
 /// Says that the current test is skipped, and why. The test should then return.

@@ -103,7 +103,7 @@ impl Story {
         if matches!(setup.clock, Clock::TimeConv | Clock::Monotonic) {
             writer.time_conversion(&setup.conversion).unwrap();
         }
-        if setup.spe {
+        if setup.spe || setup.pt.is_some() {
             writer.aux_info(&setup.aux_info()).unwrap();
         }
         let (files, rings) = Default::default();

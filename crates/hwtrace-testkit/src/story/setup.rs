@@ -1,9 +1,10 @@
 use hwtrace_abi::{Attr, AttrFlags, Cpu, Endian, EventId, PmuType, SampleType};
-use hwtrace_data::{AuxInfo, AuxKind, Event, Header, SpeCpu, SpeInfo};
+use hwtrace_data::{AuxInfo, AuxKind, Event, Header, PtSwitches, SpeCpu, SpeInfo};
 use hwtrace_spe::Midr;
 use hwtrace_time::{Conversion, Counter};
 
 use super::Task;
+use crate::pt;
 
 const SPE_PMU: PmuType = PmuType(9);
 const CLOCK_MONOTONIC: i32 = 1;
@@ -45,6 +46,10 @@ pub struct Setup {
     pub conversion: Conversion,
     /// Whether there is an SPE event. If so it is the first, and is named `arm_spe_0//`.
     pub spe: bool,
+    /// Intel PT in its place, which is named `intel_pt//`, on x86-64.
+    pub pt: Option<(pt::Options, PtSwitches)>,
+    /// PT's address filters.
+    pub filter: String,
     /// Whether SPE records end with timestamps.
     pub timestamps: bool,
     /// The kind of each CPU. If there are none, AUXTRACE_INFO has two words.
@@ -67,6 +72,8 @@ impl Default for Setup {
             clock: Clock::TimeConv,
             conversion: Conversion::new(10, 1 << 10, 1_000_000u64.wrapping_neg()).unwrap(),
             spe: true,
+            pt: None,
+            filter: String::new(),
             timestamps: true,
             cores: Vec::new(),
             cpu_id: None,
@@ -85,6 +92,11 @@ impl Setup {
     /// A recording with no trace.
     pub fn without_trace() -> Self {
         Self { spe: false, clock: Clock::Unstated, ..Self::default() }
+    }
+
+    /// A recording of Intel PT.
+    pub fn pt(options: pt::Options, switches: PtSwitches) -> Self {
+        Self { spe: false, pt: Some((options, switches)), ..Self::default() }
     }
 
     /// Adds an event that takes a sample in every `period`, with these further fields.
@@ -106,11 +118,15 @@ impl Setup {
         let mut spe = Attr::new(SPE_PMU, self.timestamps.into());
         spe.sample_period = 1024;
         let spe = self.spe.then(|| named("arm_spe_0//", spe));
-        let mut events: Vec<Event> = spe.into_iter().chain(self.sampled.clone()).collect();
+        let pt = self.pt.map(|(options, _)| named("intel_pt//", options.attr()));
+        let mut events: Vec<Event> = spe.or(pt).into_iter().chain(self.sampled.clone()).collect();
         for (index, event) in events.iter_mut().enumerate() {
             event.ids = vec![event_id(index)];
             event.attr.sample_type |= self.fields;
             event.attr.flags |= AttrFlags::SAMPLE_ID_ALL;
+            if self.pt.is_some_and(|(_, switches)| switches != PtSwitches::NONE) {
+                event.attr.flags |= AttrFlags::CONTEXT_SWITCH;
+            }
             if self.clock == Clock::Monotonic {
                 event.attr.flags |= AttrFlags::USE_CLOCKID;
                 event.attr.clockid = CLOCK_MONOTONIC;
@@ -120,12 +136,20 @@ impl Setup {
         header.endian = self.endian;
         header.metadata.hostname = Some("simulated".into());
         header.metadata.os_release = Some("6.12.0-simulated".into());
-        header.metadata.arch = Some("aarch64".into());
+        header.metadata.arch = Some(if self.pt.is_some() { "x86_64" } else { "aarch64" }.into());
         header.metadata.cpu_id = self.cpu_id.map(|midr| format!("{:#018x}", midr.0));
         header
     }
 
     pub(super) fn aux_info(&self) -> AuxInfo {
+        if let Some((_, switches)) = self.pt {
+            return pt::Options::aux_info(|info| {
+                info.conversion = (self.clock != Clock::Unstated).then_some(Ok(self.conversion));
+                (info.switches, info.is_per_cpu) =
+                    (switches, self.fields.contains(SampleType::CPU));
+                info.filter = self.filter.clone().into();
+            });
+        }
         if self.clock == Clock::InSpeHeader {
             let clock = &self.conversion;
             let (Counter(cycles), mask) = clock.short_counter().unwrap_or((Counter(0), 0));
@@ -144,7 +168,8 @@ impl Setup {
 
     pub(super) fn event_index(&self, name: &str) -> usize {
         let index = self.sampled.iter().position(|event| event.name.as_deref() == Some(name));
-        usize::from(self.spe) + index.unwrap_or_else(|| panic!("no event is named {name}"))
+        usize::from(self.spe || self.pt.is_some())
+            + index.unwrap_or_else(|| panic!("no event is named {name}"))
     }
 }
 
