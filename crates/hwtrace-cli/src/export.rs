@@ -23,7 +23,9 @@ pub(crate) fn check(args: &ExportArgs, shared: &Shared) -> Result<Filter, Failur
         clap::Error::raw(ErrorKind::TooManyValues, message).exit();
     }
     if output == Path::new("-") {
-        if matches!(format, ExportFormat::Parquet) && io::stdout().is_terminal() {
+        if matches!(format, ExportFormat::Parquet | ExportFormat::Perfetto)
+            && io::stdout().is_terminal()
+        {
             return Err(format!("`{format}` is not text: name a file with -o").into());
         }
     } else if fs::canonicalize(output)
@@ -48,6 +50,7 @@ pub(crate) fn run(
     });
     let name = args.name.clone().or(path.map(|path| path.display().to_string()));
     let export = name.into_iter().fold(Export::new(args.to), Export::name).inlined(!args.no_inline);
+    let export = export.min_duration(args.min_duration.unwrap_or_default());
     let export = shared.filters.dso.iter().fold(export, Export::binary);
     match args.output == Path::new("-") {
         true => export.write(query, out),

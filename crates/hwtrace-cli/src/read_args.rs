@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand, ValueEnum};
@@ -113,6 +114,9 @@ pub(crate) struct ExportArgs {
     /// The recording's name, in Parquet's rows and a flame graph's title [default: its path]
     #[arg(long)]
     pub(crate) name: Option<String>,
+    /// Leave shorter calls out of `perfetto`, as in 500ns, 20us or 1.5ms
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub(crate) min_duration: Option<Duration>,
     /// Leave inlined calls out of stacks, which is faster
     #[arg(long)]
     pub(crate) no_inline: bool,
@@ -277,6 +281,17 @@ fn time_window(text: &str) -> Result<RangeInclusive<Time>, String> {
     };
     let window = bound(start, Time::MIN)?..=bound(end, Time::MAX)?;
     if window.is_empty() { Err("the window ends before it starts".to_owned()) } else { Ok(window) }
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let units = [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0)];
+    let seconds = units.into_iter().find_map(|(unit, seconds)| {
+        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds)
+    });
+    let seconds = seconds.or((text == "0").then_some(0.0));
+    seconds
+        .and_then(|it| Duration::try_from_secs_f64(it).ok())
+        .ok_or("expected a time with its unit, such as 500ns, 20us or 1.5ms")
 }
 
 /// A path may hold an `@` too, so only a number after the last one is a bias.

@@ -18,6 +18,9 @@ from xml.etree import ElementTree
 
 import duckdb
 import pyarrow.parquet
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
+
+NEAR_BRANCHES = {"conditional", "jump", "indirect-jump", "call", "indirect-call", "return"}
 
 hwtrace, data, symfs, *binary = sys.argv[1:]
 scratch = tempfile.TemporaryDirectory()
@@ -42,6 +45,8 @@ def check_parquet(rows):
     for got, want in zip(table, rows):
         for key in got.keys() - {"host", "recording", "link_address", "stack"}:
             value = want.get(key)
+            if want["kind"] == "branch":
+                value = None if value == "0x0" else bool(value) if key == "stops" else value
             is_hex = isinstance(value, str) and isinstance(got[key], int)
             assert got[key] == (int(value, 16) if is_hex else value), (key, got, want)
         assert len(got["stack"] or []) == len(want.get("stack", []))
@@ -61,13 +66,36 @@ def check_stacks(rows):
     return f"{total} in all"
 
 
+def check_perfetto(rows):
+    """Slices nest and never step back, each call has one, and each gap has a mark."""
+    if not any(row["kind"] == "branch" for row in rows):
+        return "no control flow"
+    names, depths, clocks, slices, marks = {}, {}, Counter(), Counter(), 0
+    for packet in Trace.FromString(export("perfetto").read_bytes()).packet:
+        names |= {name.iid: name.name for name in packet.interned_data.event_names}
+        if packet.HasField("track_descriptor"):
+            depths.setdefault(packet.track_descriptor.uuid, 0)
+        event, track = packet.track_event, packet.track_event.track_uuid
+        marks += event.type == TrackEvent.TYPE_INSTANT
+        if step := {TrackEvent.TYPE_SLICE_BEGIN: 1, TrackEvent.TYPE_SLICE_END: -1}.get(event.type):
+            assert packet.timestamp >= clocks[track] and depths[track] + step >= 0
+            clocks[track], depths[track] = packet.timestamp, depths[track] + step
+            slices.update([names[event.name_iid]] if step > 0 else [])
+    assert not any(depths.values()) and marks == sum(row["kind"] == "gap" for row in rows)
+    calls = Counter(row.get("target_symbol") for row in rows if row.get("type") in ("call", "indirect-call"))
+    del calls[None]
+    assert calls and calls <= slices, calls - slices
+    extra = slices - calls
+    return f"{calls.total()} calls, {marks} gaps; {extra.total()} other slices, most of {extra.most_common(4)}"
+
+
 def check_bolt(rows):
     path, fdata = export("bolt", "--dso", binary[0]), Path(scratch.name, "fdata")
     ours = Counter()
     for kind, start, _, count, *_ in map(str.split, path.open()):
         ours[kind] += int(count) * (start != "X:0")
     own = [row for row in rows if row.get("dso") == binary[0]]
-    branches = sum("branch" in (row["kind"], row.get("op")) and row.get("target") != "0x0" for row in own)
+    branches = sum(row.get("op") == "branch" or row.get("type") in NEAR_BRANCHES for row in own)
     assert ours["B"] == branches, (ours, branches)
     log = run("/usr/lib/llvm-19/bin/perf2bolt", "--pa", "-p", path, "-o", fdata, symfs + binary[0])
     assert fdata.read_text()
@@ -87,5 +115,5 @@ def check_autofdo(rows):
 
 
 rows = [json.loads(line) for line in run(hwtrace, "script", data, "--symfs", symfs, "--format", "jsonl").splitlines()]
-for check in [check_parquet, check_stacks] + [check_bolt, check_autofdo] * len(binary):
+for check in [check_parquet, check_stacks, check_perfetto] + [check_bolt, check_autofdo] * len(binary):
     print(f"{check.__name__}: {check(rows)}")

@@ -82,6 +82,8 @@ choices! {
         Flamegraph = "flamegraph",
         /// Every row, in typed columns. It needs the feature `parquet`.
         Parquet = "parquet",
+        /// Intel PT's calls, as a timeline for each thread. It needs the feature `perfetto`.
+        Perfetto = "perfetto",
         /// One binary's branches, as BOLT's pre-aggregated profile.
         Bolt = "bolt",
         /// One binary's branches and samples, as AutoFDO's text profile.

@@ -1,17 +1,23 @@
 //! One line for each stack: its frames from the outermost in, and a count.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 
 use hwtrace::{Query, Recording, Row, Stacks, Thread};
 use rustc_hash::FxHashMap;
 
 use super::call_tree::{CallTree, Node};
+use super::calls::{CallStack, Observer};
 use super::labels::{Label, Labels, UNKNOWN};
+use super::lanes::{Lanes, each_row, is_flow};
 use super::{Export, Outcome, Sink};
 use crate::Remarks;
 use crate::cache::Cache;
 use crate::count::{fold, merge_counts};
 use crate::escape::printable;
+
+/// Of a deeper stack, only the innermost frame is added to these. The text grows as the depth squared.
+const MAX_TRACED_DEPTH: usize = 512;
 
 pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
     let Folded { stacks, remarks, .. } = Folded::of(export, query);
@@ -29,6 +35,43 @@ pub(super) struct Folded {
 
 impl Folded {
     pub(super) fn of(export: &Export, query: &Query<'_>) -> Self {
+        let traced = is_flow(query.recording()).then(|| Self::traced(query));
+        traced.filter(|it| !it.stacks.is_empty()).unwrap_or_else(|| Self::sampled(export, query))
+    }
+
+    fn traced(query: &Query<'_>) -> Self {
+        let recording = query.recording();
+        let (mut labels, mut tree) = (Labels::new(recording, false), CallTree::new());
+        let mut lanes = Lanes::<(CallStack, Path)>::new();
+        let Ok(gaps) = each_row(query, |row| {
+            match row {
+                Row::Branch(branch) => {
+                    let (stack, path) = lanes.of(row, |_| Default::default());
+                    if path.thread.replace(row.thread()) != Some(row.thread()) {
+                        let name = recording.thread_name(row.thread()).unwrap_or(UNKNOWN);
+                        path.rename(labels.named(name), &mut tree);
+                    }
+                    stack.follow(branch, &mut labels, &mut (path, &mut tree));
+                }
+                Row::Gap(gap) => {
+                    if let Some((stack, path)) = lanes.broken_by(gap) {
+                        stack.clear(&mut (path, &mut tree));
+                    }
+                }
+                _ => {}
+            }
+            Ok::<(), Infallible>(())
+        });
+        let mut remarks = Remarks::from(gaps);
+        if let samples @ 1.. = recording.sample_counts().iter().sum::<u64>() {
+            remarks
+                .notes
+                .push(format!("left out: {samples} ordinary samples, which `--event NAME` folds"));
+        }
+        Self { stacks: lines(&tree, &labels).into_iter().collect(), unit: "instructions", remarks }
+    }
+
+    fn sampled(export: &Export, query: &Query<'_>) -> Self {
         let recording = query.recording();
         let (folder, gaps) = fold(
             query,
@@ -50,6 +93,43 @@ impl Folded {
             lines.iter_mut().for_each(|(line, _)| _ = line.drain(..=event(line).len()));
         }
         Self { stacks: lines.into_iter().collect(), unit: "samples", remarks: gaps.into() }
+    }
+}
+
+/// A traced thread's way through the tree: its name, and then its calls.
+#[derive(Default)]
+struct Path {
+    thread: Option<Option<Thread>>,
+    steps: Vec<(Label, Node)>,
+}
+
+impl Path {
+    #[inline]
+    fn push(&mut self, label: Label, tree: &mut CallTree) {
+        let caller = self.steps[..self.steps.len().min(MAX_TRACED_DEPTH)].last();
+        self.steps.push((label, tree.child(caller.map_or(CallTree::ROOT, |it| it.1), label)));
+    }
+
+    fn rename(&mut self, name: Label, tree: &mut CallTree) {
+        let calls = std::mem::take(&mut self.steps).into_iter().skip(1).map(|(label, _)| label);
+        std::iter::once(name).chain(calls).for_each(|label| self.push(label, tree));
+    }
+}
+
+impl Observer for (&mut Path, &mut CallTree) {
+    #[inline]
+    fn push(&mut self, function: Label) {
+        self.0.push(function, self.1);
+    }
+
+    #[inline]
+    fn pop(&mut self) {
+        self.0.steps.pop();
+    }
+
+    #[inline]
+    fn ran(&mut self, instructions: u32) {
+        self.0.steps.last().inspect(|&&(_, node)| self.1.add(node, instructions.into()));
     }
 }
 

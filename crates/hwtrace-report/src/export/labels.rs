@@ -62,6 +62,11 @@ impl<'r> Labels<'r> {
         label
     }
 
+    /// How far into its function an address lies. It is not remembered.
+    pub(super) fn offset(&self, address: Option<Address>) -> Option<u64> {
+        self.recording.locate(address)?.offset()
+    }
+
     /// The calls that one frame stands for, innermost first.
     pub(super) fn frame(&mut self, frame: StackFrame) -> &[Label] {
         if let Some(known) = self.frames.get(&frame) {

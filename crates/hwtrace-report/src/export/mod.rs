@@ -1,18 +1,23 @@
 //! Other tools' formats. Each has a file with one function, which [`Export::writer`] names.
 
 mod call_tree;
+mod calls;
 mod feedback;
 #[cfg(feature = "flamegraph")]
 mod flamegraph;
 mod folded;
 mod labels;
+mod lanes;
 mod opencsd;
 #[cfg(feature = "parquet")]
 mod parquet;
+#[cfg(feature = "perfetto")]
+mod perfetto;
 mod staging;
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use hwtrace::Query;
 
@@ -39,6 +44,7 @@ pub struct Export {
     name: Option<String>,
     binary: Option<String>,
     inlined: bool,
+    min_duration: Duration,
 }
 
 /// Why nothing was exported.
@@ -78,7 +84,7 @@ enum Writer {
 impl Export {
     /// An export in this format.
     pub fn new(format: ExportFormat) -> Self {
-        Self { format, name: None, binary: None, inlined: true }
+        Self { format, name: None, binary: None, inlined: true, min_duration: Duration::ZERO }
     }
 
     /// Names the recording: in each row of `parquet`, and as the title of `flamegraph`.
@@ -91,6 +97,11 @@ impl Export {
     /// The default is the busiest. A filter on binaries would lose the branches that enter it.
     pub fn binary(self, name: impl Into<String>) -> Self {
         Self { binary: Some(name.into()), ..self }
+    }
+
+    /// Leaves shorter calls out of `perfetto`, which keeps a long trace small.
+    pub fn min_duration(self, duration: Duration) -> Self {
+        Self { min_duration: duration, ..self }
     }
 
     /// Whether sampled stacks show inlined calls, as they do by default.
@@ -134,6 +145,8 @@ impl Export {
             ExportFormat::Flamegraph => Writer::File(flamegraph::write),
             #[cfg(feature = "parquet")]
             ExportFormat::Parquet => Writer::File(parquet::write),
+            #[cfg(feature = "perfetto")]
+            ExportFormat::Perfetto => Writer::File(perfetto::write),
             ExportFormat::Bolt => Writer::File(feedback::write_bolt),
             ExportFormat::AutoFdo => Writer::File(feedback::write_autofdo),
             ExportFormat::OpenCsd => Writer::Folder(opencsd::write),

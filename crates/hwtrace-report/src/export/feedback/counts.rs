@@ -1,12 +1,15 @@
 //! What ran, in the terms that optimisers want: branches, straight runs and sampled instructions.
 
+use std::convert::Infallible;
 use std::ops::AddAssign;
 
 use hwtrace::abi::CpuMode;
 use hwtrace::spe::{Events, OperationKind};
 use hwtrace::{Address, FileId, Query, Recording, Row, SampleRow, SpeRow};
 
-use crate::count::{Tally, visit};
+use super::flow::Flow;
+use crate::count::{Counter, Tally, visit};
+use crate::export::lanes::{Lanes, each_row, is_flow};
 use crate::{GapTally, branches};
 
 /// Code that seems to run straight for longer than this has lost a branch.
@@ -15,8 +18,10 @@ const A64_INSTRUCTION_BYTES: u64 = 4;
 
 /// Something that happened, at addresses of type `A`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Seen<A> {
+pub(super) enum Seen<A> {
     Taken(A, A),
+    /// A branch to code that was not traced.
+    Left(A),
     /// A conditional branch of A64, which is all that SPE samples.
     NotTaken(A),
     /// From a branch's target to the next branch.
@@ -78,22 +83,34 @@ impl Counts {
         };
         let tally = Tally::new(query, |seen| match seen {
             Seen::Taken(from, to) => Seen::Taken(spot(from), spot(to)),
+            Seen::Left(ip) => Seen::Left(spot(ip)),
             Seen::NotTaken(ip) => Seen::NotTaken(spot(ip)),
             Seen::Run(start, end) => Seen::Run(spot(start), spot(end)),
             Seen::RunTo(end, bytes) => Seen::RunTo(spot(end), bytes),
             Seen::Sampled(ip) => Seen::Sampled(spot(ip)),
         });
-        let gaps = visit(
-            query,
-            || tally.counter(),
-            |counter, row| match row {
-                Row::Spe(op) => _ = operation(op, |seen, missed| counter.add(seen, missed)),
-                Row::Sample(row) => {
-                    sample(recording, row, |seen, missed| counter.add(seen, missed))
-                }
-                _ => {}
-            },
-        );
+        let sampled = |counter: &mut Counter<'_, _, _, _, _, _>, row: &Row| match row {
+            Row::Spe(op) => _ = operation(op, |seen, missed| counter.add(seen, missed)),
+            Row::Sample(row) => sample(recording, row, |seen, missed| counter.add(seen, missed)),
+            _ => {}
+        };
+        if !is_flow(recording) {
+            let gaps = visit(query, || tally.counter(), sampled);
+            return Self { seen: tally.finish(), gaps };
+        }
+        // A run lies between two rows, so these are taken in order.
+        let (mut counter, mut flows) = (tally.counter(), Lanes::new());
+        let Ok(gaps) = each_row(query, |row| {
+            match row {
+                Row::Branch(branch) => flows
+                    .of(row, |_| Flow::default())
+                    .follow(branch, |seen| counter.add(seen, false)),
+                Row::Gap(gap) => _ = flows.broken_by(gap).map(std::mem::take),
+                _ => sampled(&mut counter, row),
+            }
+            Ok::<(), Infallible>(())
+        });
+        drop(counter);
         Self { seen: tally.finish(), gaps }
     }
 
@@ -101,6 +118,7 @@ impl Counts {
     pub(super) fn files(&self) -> impl Iterator<Item = (FileId, u64)> {
         self.seen.iter().filter_map(|&(seen, count)| {
             let (Seen::Taken(spot, _)
+            | Seen::Left(spot)
             | Seen::NotTaken(spot)
             | Seen::Run(spot, _)
             | Seen::RunTo(spot, _)
@@ -121,6 +139,7 @@ impl Counts {
                 Seen::Taken(from, to) => {
                     own(from).or(own(to)).map(|_| Fact::Taken(own(from), own(to)))?
                 }
+                Seen::Left(ip) => Fact::Taken(Some(own(ip)?), None),
                 Seen::NotTaken(ip) => {
                     Fact::NotTaken(own(ip)?, own(ip)?.checked_add(A64_INSTRUCTION_BYTES)?)
                 }

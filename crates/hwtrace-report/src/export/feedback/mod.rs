@@ -1,6 +1,7 @@
 //! One binary's profile, for the optimisers BOLT and AutoFDO.
 
 mod counts;
+mod flow;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

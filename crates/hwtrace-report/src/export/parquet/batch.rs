@@ -40,7 +40,7 @@ pub(super) struct Batch<'r> {
 }
 
 pub(super) fn target(row: &Row) -> Option<Address> {
-    row.as_spe()?.target()
+    row.as_spe().and_then(|op| op.target()).or_else(|| row.as_branch()?.target())
 }
 
 pub(super) struct Reader<'r> {

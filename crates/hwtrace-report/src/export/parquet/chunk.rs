@@ -1,7 +1,7 @@
 //! One column of one row group, being encoded.
 
-use parquet::column::writer::{ColumnWriter, get_typed_column_writer_mut as typed};
-use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
+use parquet::column::writer::{ColumnWriter, get_typed_column_writer_mut};
+use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, Int64Type};
 use parquet::errors::Result;
 use rustc_hash::FxHashMap;
 
@@ -17,63 +17,88 @@ pub(super) struct Chunk<'w> {
     values: Values,
     pub(super) writer: ColumnWriter<'w>,
     /// How many values it has been given.
-    count: usize,
+    count: u64,
+    written: u64,
 }
 
 impl<'w> Chunk<'w> {
     pub(super) fn new(values: Values, writer: ColumnWriter<'w>) -> Self {
-        Self { values, writer, count: 0 }
+        Self { values, writer, count: 0, written: 0 }
     }
 
     /// Roughly its size. Pages that use a dictionary are not written until that is whole.
     pub(super) fn bytes(&self) -> u64 {
-        self.count as u64
-            + match &self.writer {
-                ColumnWriter::Int64ColumnWriter(writer) => writer.get_total_bytes_written(),
-                ColumnWriter::ByteArrayColumnWriter(writer) => writer.get_total_bytes_written(),
-                _ => 0,
-            }
+        self.count + self.written
     }
 
     pub(super) fn write(&mut self, batch: &Batch<'_>) -> Result<()> {
-        let (entries, mut texts) = (batch.entries.iter(), Vec::new());
-        let (mut levels, mut repeats) = (Vec::with_capacity(entries.len()), Vec::new());
+        let entries = batch.entries.iter();
         match self.values {
-            Values::Number(field) | Values::Bits(field) => {
-                let is_signed = matches!(self.values, Values::Number(_));
-                let numbers = Vec::from_iter(entries.filter_map(|entry| {
-                    let number = field(batch, entry).map(u64::cast_signed);
-                    let number = number.filter(|&number| !is_signed || number >= 0);
-                    levels.push(number.is_some().into());
-                    number
-                }));
-                let writer = typed::<Int64Type>(&mut self.writer);
-                self.count += writer.write_batch(&numbers, Some(&levels), None)?;
-                return Ok(());
+            Values::Number(field) => {
+                self.optional::<Int64Type>(entries.map(|it| field(batch, it)?.try_into().ok()))
             }
-            Values::Text(field) => texts.extend(entries.filter_map(|entry| {
-                let text = field(batch, entry);
-                levels.push(text.is_some().into());
-                text
-            })),
-            Values::List(field) => entries.for_each(|entry| {
-                let start = texts.len();
-                let absence = field(batch, entry, &mut texts).map_or(NO_LIST, |()| EMPTY_LIST);
-                let items = texts.len() - start;
-                levels.resize(levels.len() + items.max(1), if items > 0 { ITEM } else { absence });
-                repeats.push(0);
-                repeats.resize(levels.len(), 1);
-            }),
+            Values::Bits(field) => {
+                self.optional::<Int64Type>(entries.map(|it| Some(field(batch, it)?.cast_signed())))
+            }
+            Values::Flag(field) => self.optional::<BoolType>(entries.map(|it| field(batch, it))),
+            Values::Text(field) => {
+                let mut copies = Copies::default();
+                self.optional::<ByteArrayType>(entries.map(|it| Some(copies.of(field(batch, it)?))))
+            }
+            Values::List(field) => {
+                let (mut items, mut levels, mut repeats) = (Vec::new(), Vec::new(), Vec::new());
+                for entry in entries {
+                    let start = items.len();
+                    let absence = field(batch, entry, &mut items).map_or(NO_LIST, |()| EMPTY_LIST);
+                    let count = items.len() - start;
+                    levels.resize(
+                        levels.len() + count.max(1),
+                        if count > 0 { ITEM } else { absence },
+                    );
+                    repeats.push(0);
+                    repeats.resize(levels.len(), 1);
+                }
+                let mut copies = Copies::default();
+                let items = Vec::from_iter(items.into_iter().map(|item| copies.of(item)));
+                self.append::<ByteArrayType>(&items, &levels, Some(&repeats))
+            }
         }
-        let repeats = Some(&repeats[..]).filter(|repeats| !repeats.is_empty());
-        let writer = typed::<ByteArrayType>(&mut self.writer);
-        self.count += writer.write_batch(&owned(&texts), Some(&levels), repeats)?;
+    }
+
+    fn optional<T: DataType>(
+        &mut self,
+        values: impl ExactSizeIterator<Item = Option<T::T>>,
+    ) -> Result<()> {
+        let (mut known, mut levels) = (Vec::with_capacity(values.len()), vec![0; values.len()]);
+        for (value, level) in values.zip(&mut levels) {
+            if let Some(value) = value {
+                known.push(value);
+                *level = 1;
+            }
+        }
+        self.append::<T>(&known, &levels, None)
+    }
+
+    fn append<T: DataType>(
+        &mut self,
+        values: &[T::T],
+        levels: &[i16],
+        repeats: Option<&[i16]>,
+    ) -> Result<()> {
+        let writer = get_typed_column_writer_mut::<T>(&mut self.writer);
+        self.count += writer.write_batch(values, Some(levels), repeats)? as u64;
+        self.written = writer.get_total_bytes_written();
         Ok(())
     }
 }
 
 /// Copies each name once. Its address tells it from the others, for as long as all are borrowed.
-fn owned(texts: &[&str]) -> Vec<ByteArray> {
-    let mut copies = FxHashMap::<*const str, ByteArray>::default();
-    texts.iter().map(|&text| copies.entry(text).or_insert_with(|| text.into()).clone()).collect()
+#[derive(Default)]
+struct Copies(FxHashMap<*const str, ByteArray>);
+
+impl Copies {
+    #[inline]
+    fn of(&mut self, text: &str) -> ByteArray {
+        self.0.entry(text).or_insert_with(|| text.into()).clone()
+    }
 }

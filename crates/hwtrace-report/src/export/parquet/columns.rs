@@ -1,7 +1,7 @@
 //! The table's columns, which are named as the keys of `script` are. New ones go at the end.
 
 use hwtrace::spe::{Midr, Operation, Record};
-use hwtrace::{Address, Row, SpeRow};
+use hwtrace::{Address, Counter, Row, SpeRow};
 
 use super::batch::{Batch, Entry, target};
 
@@ -16,11 +16,12 @@ pub(super) enum Values {
     Number(Field<u64>),
     /// Unsigned, as addresses are.
     Bits(Field<u64>),
+    Flag(Field<bool>),
     Text(Name),
     List(Names),
 }
 
-use Values::{Bits, List, Number, Text};
+use Values::{Bits, Flag, List, Number, Text};
 
 /// The columns that rise by small steps, and those whose values seldom repeat.
 pub(super) const RISING: [&str; 2] = ["time", "counter"];
@@ -41,6 +42,8 @@ fn operation(entry: &Entry<'_>) -> Option<Operation> {
 fn kind(row: &Row) -> Option<&'static str> {
     match row {
         Row::Spe(_) => Some("spe"),
+        Row::Branch(_) => Some("branch"),
+        Row::PtWrite(_) => Some("ptwrite"),
         Row::Sample(_) => Some("sample"),
         Row::Gap(_) => Some("gap"),
         _ => None,
@@ -49,6 +52,16 @@ fn kind(row: &Row) -> Option<&'static str> {
 
 fn data_address(row: &Row) -> Option<Address> {
     row.as_spe().and_then(SpeRow::data_address).or_else(|| row.as_sample()?.data_address())
+}
+
+/// PT's is given only in place of a time.
+fn counter(row: &Row) -> Option<Counter> {
+    match row {
+        Row::Spe(op) => op.record().counter(),
+        Row::Branch(branch) if row.time().is_none() => branch.counter(),
+        Row::PtWrite(write) if row.time().is_none() => write.counter(),
+        _ => None,
+    }
 }
 
 pub(super) const COLUMNS: &[(&str, Values)] = &[
@@ -99,7 +112,7 @@ pub(super) const COLUMNS: &[(&str, Values)] = &[
     ("previous_target", Bits(|_, it| Some(record(it)?.previous_target()?.address()))),
     ("raw_source", Bits(|_, it| Some(record(it)?.data_source()?.0))),
     ("source", Text(|_, it| Some(spe(it)?.source()?.name()))),
-    ("counter", Bits(|_, it| Some(record(it)?.counter()?.0))),
+    ("counter", Bits(|_, it| Some(counter(&it.row)?.0))),
     (
         "event",
         Text(|batch, it| Some(batch.recording.event_names().get(it.row.as_sample()?.event()?)?)),
@@ -118,6 +131,17 @@ pub(super) const COLUMNS: &[(&str, Values)] = &[
     ("reason", Text(|_, it| Some(it.row.as_gap()?.reason().name()))),
     ("file_offset", Number(|_, it| it.row.as_gap()?.file_offset())),
     ("count", Number(|_, it| it.row.as_gap()?.count())),
+    ("type", Text(|_, it| Some(it.row.as_branch()?.kind().name()))),
+    ("stops", Flag(|_, it| Some(it.row.as_branch()?.stops()))),
+    ("instructions", Number(|_, it| Some(it.row.as_branch()?.instructions().into()))),
+    (
+        "payload",
+        Bits(
+            |_, it| {
+                if let Row::PtWrite(write) = it.row { Some(write.payload().value()) } else { None }
+            },
+        ),
+    ),
 ];
 
 /// The schema, in Parquet's own notation.
@@ -125,6 +149,7 @@ pub(super) fn schema() -> String {
     let field = |(name, values): &(&str, Values)| match values {
         Number(_) => format!("optional int64 {name};"),
         Bits(_) => format!("optional int64 {name} (INTEGER(64, false));"),
+        Flag(_) => format!("optional boolean {name};"),
         Text(_) => format!("optional binary {name} (STRING);"),
         List(_) => format!(
             "optional group {name} (LIST) {{ repeated group list {{ required binary element (STRING); }} }}"

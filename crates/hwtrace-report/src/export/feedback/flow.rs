@@ -1,0 +1,49 @@
+//! One thread's branches, and the straight runs between them, from Intel PT.
+
+use hwtrace::pt::BranchKind;
+use hwtrace::{Address, BranchRow};
+
+use super::counts::Seen;
+use crate::export::calls::LONGEST_INSTRUCTION;
+
+/// How deeply system calls, interrupts and signals may nest.
+const MAX_SUSPENDED: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Flow {
+    /// Where the present run began.
+    start: Option<Address>,
+    /// The start of each run that the kernel broke into, and where it did. To an optimiser that is
+    /// no branch, so the run goes on afterwards.
+    suspended: Vec<(Option<Address>, u64)>,
+}
+
+impl Flow {
+    #[inline(always)]
+    pub(super) fn follow(&mut self, row: &BranchRow, mut add: impl FnMut(Seen<Address>)) {
+        use BranchKind::*;
+        let start = std::mem::replace(&mut self.start, row.target());
+        match (row.kind(), row.ip()) {
+            (Conditional | Jump | IndirectJump | Call | IndirectCall | Return, Some(ip)) => {
+                start.inspect(|&start| add(Seen::Run(start, ip)));
+                add(row.target().map_or(Seen::Left(ip), |target| Seen::Taken(ip, target)));
+            }
+            (Syscall | SoftwareInterrupt | Interrupt, Some(ip)) => {
+                if self.suspended.len() == MAX_SUSPENDED {
+                    self.suspended.remove(0);
+                }
+                self.suspended.push((start, ip.value()));
+            }
+            _ => self.resume(),
+        }
+    }
+
+    fn resume(&mut self) {
+        let Some(target) = self.start.map(Address::value) else { return };
+        let is_it = |&(_, ip): &(_, u64)| target.wrapping_sub(ip) <= LONGEST_INSTRUCTION;
+        if let Some(index) = self.suspended.iter().rposition(is_it) {
+            self.start = self.suspended[index].0;
+            self.suspended.truncate(index);
+        }
+    }
+}

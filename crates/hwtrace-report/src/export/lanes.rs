@@ -1,0 +1,92 @@
+//! Sorts Intel PT's rows, which come merged by time, back into each thread's flow of control.
+
+use hwtrace::data::AuxKind;
+use hwtrace::{Cpu, Gap, GapReason, Pid, Query, Recording, Row, Thread, Tid};
+use rustc_hash::FxHashMap;
+
+use crate::GapTally;
+
+const BATCH_ROWS: usize = 256;
+
+pub(super) fn is_flow(recording: &Recording<'_>) -> bool {
+    recording.trace_kind() == Some(AuxKind::INTEL_PT)
+}
+
+/// Passes every row in order, and gives the gaps among them or the first failure.
+pub(super) fn each_row<E>(
+    query: &Query<'_>,
+    mut step: impl FnMut(&Row) -> Result<(), E>,
+) -> Result<GapTally, E> {
+    let (mut rows, mut batch, mut gaps) = (query.rows(), Vec::new(), GapTally::default());
+    loop {
+        batch.clear();
+        rows.fill(&mut batch, BATCH_ROWS);
+        for row in &batch {
+            row.as_gap().inspect(|gap| gaps.add(gap.reason(), 1));
+            step(row)?;
+        }
+        if batch.len() < BATCH_ROWS {
+            return Ok(gaps);
+        }
+    }
+}
+
+/// A thread under all its names. Each CPU has its own idle thread, and its own unknown one.
+type Owner = (Option<Pid>, Option<Tid>, Option<Cpu>);
+
+fn owner(thread: Option<Thread>, cpu: Option<Cpu>) -> Owner {
+    let tid = thread.map(Thread::tid);
+    (thread.and_then(Thread::pid), tid, cpu.filter(|_| tid.is_none_or(|tid| tid == Tid(0))))
+}
+
+/// A state for each thread.
+pub(super) struct Lanes<T> {
+    pub(super) all: Vec<T>,
+    by_owner: FxHashMap<Owner, usize>,
+    by_cpu: FxHashMap<Option<Cpu>, usize>,
+    last: Option<((Option<Thread>, Option<Cpu>), usize)>,
+}
+
+impl<T> Lanes<T> {
+    pub(super) fn new() -> Self {
+        let (all, by_owner, by_cpu, last) = Default::default();
+        Self { all, by_owner, by_cpu, last }
+    }
+
+    /// A row's lane. `new` gets the number of one that is needed.
+    #[inline(always)]
+    pub(super) fn of(&mut self, row: &Row, new: impl FnOnce(usize) -> T) -> &mut T {
+        let place = (row.thread(), row.cpu());
+        let index = match self.last {
+            Some((last, index)) if last == place => index,
+            _ => self.switch(place, new),
+        };
+        &mut self.all[index]
+    }
+
+    #[inline(never)]
+    fn switch(
+        &mut self,
+        place: (Option<Thread>, Option<Cpu>),
+        new: impl FnOnce(usize) -> T,
+    ) -> usize {
+        let index = *self.by_owner.entry(owner(place.0, place.1)).or_insert_with(|| {
+            self.all.push(new(self.all.len()));
+            self.all.len() - 1
+        });
+        self.by_cpu.insert(place.1, index);
+        self.last = Some((place, index));
+        index
+    }
+
+    /// The lane whose flow a gap breaks, if any.
+    pub(super) fn broken_by(&mut self, gap: &Gap) -> Option<&mut T> {
+        use GapReason::{BadRecord, LostRecords, LostSamples};
+        let index = match gap.thread() {
+            _ if matches!(gap.reason(), BadRecord | LostRecords | LostSamples) => None,
+            None => self.by_cpu.get(&gap.cpu()),
+            thread => self.by_owner.get(&owner(thread, gap.cpu())),
+        };
+        Some(&mut self.all[*index?])
+    }
+}
