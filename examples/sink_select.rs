@@ -33,10 +33,10 @@ fn trace(name: Option<String>) -> Result<(), Box<dyn Error>> {
     let targets: Vec<_> = cpus.iter().map(|&cpu| Target::Cpu(cpu)).collect();
     let mut selection = topology.select(sink.name(), &targets, &mut attr)?;
     let mut rings = Vec::new();
-    for target in targets {
+    for (cpu, target) in cpus.iter().zip(targets) {
         let event = Event::open(&attr, target)?;
         let route = selection.attach(&event)?;
-        println!("{target:?} traces to {sink}, chosen by {route}");
+        println!("CPU {cpu} traces to {sink}, chosen by {route}");
         let (data, aux) = (event.map_data(64 << 10)?, event.map_aux(1 << 20)?);
         rings.push((aux, data, event));
     }

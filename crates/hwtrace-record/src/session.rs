@@ -150,7 +150,9 @@ impl fmt::Display for Summary {
         if self.lost_records > 0 {
             write!(f, "; {} records were lost, so try larger rings", self.lost_records)?;
         }
-        if self.truncations > 0 {
+        if self.truncations > 0 && self.trace_bytes == 0 {
+            f.write_str("; tracing could not start, as when another process has the sink")?;
+        } else if self.truncations > 0 {
             write!(
                 f,
                 "; trace was lost {} times, so try a larger AUX ring or a longer period",

@@ -32,7 +32,7 @@ pub(super) fn check(shell: &Shell, folder: &Path, findings: &mut Findings) -> Re
 fn has_rows(shell: &Shell, recording: &Path, count: &str) -> Result<()> {
     let expected: usize = count.parse().context("the count is not a decimal number")?;
     let ips = read(cmd!(shell, "perf script -i {recording} --itrace=i1i -F ip --hide-call-graph"))?;
-    // For SPE with no times, perf 6.1 starts with a row of zeros that is in no record.
+    // For SPE with no times, perf starts with a row of zeros that is in no record.
     let rows = ips.lines().skip_while(|ip| ip.trim() == "0").count();
     ensure!(rows == expected, "it read {rows}");
     Ok(())

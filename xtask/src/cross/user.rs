@@ -1,5 +1,6 @@
 //! Runs every test under qemu-user.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -41,7 +42,8 @@ pub(super) fn test(
         }
         if count > 0 || outcome.is_err() {
             // The harness counts a test that skipped itself as passed.
-            let skipped = stderr.lines().filter(|line| line.starts_with("skipped ")).count();
+            let skips = stderr.lines().filter(|line| line.starts_with("skipped "));
+            let skipped = skips.collect::<BTreeSet<_>>().len();
             let tally = format!("{count} run, {skipped} of them skipped, {seconds} s");
             findings.check(format!("{} ({tally})", program.label), outcome);
         }
