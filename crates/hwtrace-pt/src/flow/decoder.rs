@@ -183,15 +183,27 @@ impl Decoder {
 
     fn read(&mut self, input: &mut &[u8]) -> Progress {
         match self.reader.next(input, self.instructions) {
-            Some(Cue::Outcomes(outcomes))
-                if self.state == State::Walking && self.outcomes.is_empty() =>
-            {
-                self.outcomes.append(outcomes.bits(), outcomes.len() as u32);
-            }
             Some(cue) => self.cue = Some(cue),
             None => return Break((self.steps.length > 0).then_some(Event::Walk)),
         }
+        self.take_outcomes();
         Continue(())
+    }
+
+    /// Outcomes are of use only to a walk, and to one that has used all earlier ones.
+    fn take_outcomes(&mut self) {
+        if let (Some(Cue::Outcomes(outcomes)), State::Walking) = (self.cue, self.state)
+            && self.outcomes.is_empty()
+        {
+            self.outcomes.append(outcomes.bits(), outcomes.len() as u32);
+            self.cue = None;
+        }
+    }
+
+    fn start(&mut self, ip: u64) -> Progress {
+        (self.state, self.ip) = (State::Walking, ip);
+        self.take_outcomes();
+        Break(Some(Event::Edge(Edge::trace_start(ip))))
     }
 
     /// The steps so far come before an event, and keep their time.
@@ -320,18 +332,14 @@ impl Decoder {
 
     /// Takes in a cue while there is no address to walk from.
     fn wait(&mut self, cue: Cue, cache: &mut Cache, code: &(impl Code + ?Sized)) -> Progress {
-        let start = |this: &mut Self, ip| {
-            (this.state, this.ip) = (State::Walking, ip);
-            Break(Some(Event::Edge(Edge::trace_start(ip))))
-        };
         match (cue, self.state) {
             (Cue::Overflow, _) => self.fail(ErrorKind::Overflow, None, code),
             (Cue::Bad, _) => self.fail(ErrorKind::BadPacket, None, code),
             (Cue::Enable(ip), _) => {
                 self.use_cue();
-                start(self, ip)
+                self.start(ip)
             }
-            (_, State::Resuming) => start(self, self.ip),
+            (_, State::Resuming) => self.start(self.ip),
             (Cue::Outcomes(_) | Cue::Target(_), State::Off) => {
                 self.fail(ErrorKind::Mismatch, None, code)
             }
@@ -346,7 +354,7 @@ impl Decoder {
                 let is_still_missing = state == State::Lost(Some(code.space(ip)))
                     && before == self.context
                     && (before.is_guest || cache.find_block(code, ip, before.mode).is_err());
-                if is_still_missing { Continue(()) } else { start(self, ip) }
+                if is_still_missing { Continue(()) } else { self.start(ip) }
             }
             _ => {
                 self.use_cue();

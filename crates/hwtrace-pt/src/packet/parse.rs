@@ -128,7 +128,10 @@ impl Parser {
         let (name, body, third) = (window[1], word(window, 2), window[2]);
         let has_ip = name & 0x80 != 0;
         let (packet, length) = match name {
-            0x82 => return ((*window == PSB).then_some(Packet::Psb), PSB.len()),
+            0x82 => match window.iter().zip(PSB).position(|(&found, wanted)| found != wanted) {
+                Some(stray) => return (None, stray + 1),
+                None => (Packet::Psb, PSB.len()),
+            },
             0x23 => (Packet::PsbEnd, 2),
             OVF => (Packet::Ovf, 2),
             0x83 => (Packet::TraceStop, 2),

@@ -8,6 +8,8 @@ mod filters;
 mod fold;
 mod losses;
 mod processes;
+mod pt;
+mod pt_side_band;
 mod samples;
 mod scale;
 mod simulated;

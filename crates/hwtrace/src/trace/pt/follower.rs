@@ -176,7 +176,10 @@ impl<'r> Follower<'r> {
         self.settle();
         let target = edge.target().map(|target| self.view.address(target));
         // The branch itself is the old thread's.
-        if edge.kind().is_some_and(|kind| from == to && !kind.is_asynchronous())
+        let is_plain =
+            |kind: BranchKind| kind != BranchKind::Conditional && !kind.is_asynchronous();
+        if from == to
+            && edge.kind().is_some_and(is_plain)
             && edge.target().is_some_and(|target| self.view.is_watched(target))
         {
             self.whereabouts.switch(&self.decoder);
