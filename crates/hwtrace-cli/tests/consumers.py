@@ -109,7 +109,7 @@ def check_autofdo(rows):
     assert sampled == sum(row.get("dso") == binary[0] and row["kind"] in ("spe", "sample") for row in rows)
     options = [f"--use_lbr={lines[0] != '0'}".lower(), f"--profile={path}", f"--out={profile}"]
     run("create_llvm_prof", "--profiler=text", "--format=text", f"--binary={symfs}{binary[0]}", *options)
-    functions = re.findall(r"^(\S+):(\d+):\d+$", profile.read_text(), re.MULTILINE)
+    functions = re.findall(r"^(\S+):(\d+):\d+$", profile.read_text(errors="replace"), re.MULTILINE)
     assert {name for name, _ in functions} & {row.get("symbol") for row in rows}
     return f"{sampled} samples; {len(functions)} functions, such as {functions[0]}"
 

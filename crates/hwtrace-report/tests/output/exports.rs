@@ -220,6 +220,7 @@ pub(crate) mod table {
     fn value(field: &Field) -> Value {
         match field {
             Field::Null => Value::Null,
+            Field::Bool(flag) => json!(flag),
             Field::Long(number) => json!(number),
             Field::ULong(number) => json!(number),
             Field::Str(text) => json!(text),
@@ -239,7 +240,11 @@ pub(crate) mod table {
         }));
         let script = json_lines(&script(&recording.query(), Format::Jsonl));
         assert_eq!(rows.len(), script.len());
-        for (row, expected) in rows.iter().zip(script) {
+        for (row, mut expected) in rows.iter().zip(script) {
+            if expected["kind"] == "branch" {
+                expected["stops"] = (expected["stops"] == true).into();
+                expected.as_object_mut().unwrap().retain(|_, value| value != "0x0");
+            }
             assert_eq!((&row["host"], &row["recording"]), (&json!("simulated"), &json!("monday")));
             let mut keys = Vec::from_iter(
                 [row, &expected].into_iter().flat_map(|it| it.as_object().unwrap().keys()),

@@ -4,6 +4,7 @@ mod coresight;
 mod damage;
 mod dump;
 mod exports;
+mod flow_exports;
 mod hostile_names;
 mod info;
 mod parallel;

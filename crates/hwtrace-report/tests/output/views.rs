@@ -175,6 +175,26 @@ fn a_line_lists_who_touches_which_offset() {
 }
 
 #[test]
+fn variables_are_named_with_no_mapping_of_data() {
+    let elf = ElfBuilder::new(Machine::Aarch64).pie(true).function("count", 0x40);
+    let elf = elf
+        .zeroed_variable("buffer", 0x10_0000)
+        .zeroed_variable("hits", 8)
+        .zeroed_variable("misses", 8);
+    let library = Program::from_elf("/lib/libcount.so", 0x5000_0000, elf);
+    let [count, hits, misses] = ["count", "hits", "misses"].map(|name| library.address(name));
+    let mut story = story(Midr::NEOVERSE_N1);
+    story.map(SERVER, &library).at(300).spe(op::store(count, misses));
+    story.on(1).spe(load(hits + 4, PEER)).spe(load(hits + 4, PEER));
+    let row = rows(&open(story.finish()), View::Sharing).remove(0);
+    assert_has(
+        &row,
+        json!({"variable": "hits", "variable_count": 2, "dso": "/lib/libcount.so", "sharing": "false"}),
+    );
+    assert_has(&row["accesses"][0], json!({"variable": "hits", "variable_offset": 4}));
+}
+
+#[test]
 fn processes_share_the_kernels_lines_and_no_others() {
     const KERNEL_HEAP: u64 = 0xffff_0000_1000_0000;
     let mut story = story(Midr::NEOVERSE_N1);

@@ -5,7 +5,8 @@ pub(super) mod lines;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use hwtrace::{Address, Query, Recording, Tid};
+use hwtrace::symbols::{Binary, LinkAddress};
+use hwtrace::{Address, FileKind, Query, Recording, Tid};
 use rustc_hash::FxHashMap;
 
 use super::ranking::in_batches;
@@ -91,6 +92,34 @@ pub(super) fn describe(
     lines.iter().map(row).collect()
 }
 
+/// A binary as it was loaded.
+///
+/// Mappings of data are seldom recorded, and most of `.bss` is anonymous memory. But a binary's data
+/// lies as far from its link addresses as its code does, so an instruction places the variables too.
+#[derive(Clone, Copy)]
+struct Image<'r> {
+    dso: &'r str,
+    binary: &'r Binary,
+    bias: u64,
+}
+
+impl<'r> Image<'r> {
+    /// The instruction's binary, if that holds the data too.
+    fn holding(recording: &'r Recording<'_>, touch: &Touch) -> Option<Self> {
+        let (ip, code) = (touch.ip?, recording.locate(touch.ip)?);
+        let (bias, file) = (ip.value().wrapping_sub(code.link_address()?.0), code.file());
+        let image = Self { dso: file.name(), binary: recording.binary(file).ok()?, bias };
+        let is_program = file.kind() == FileKind::User;
+        image.variable(touch.address).filter(|_| is_program).map(|_| image)
+    }
+
+    fn variable(self, address: Address) -> Option<(&'r str, u64)> {
+        let address = address.value().wrapping_sub(self.bias);
+        let symbol = self.binary.symbol(LinkAddress(address))?;
+        Some((symbol.name(), address.wrapping_sub(symbol.address().0)))
+    }
+}
+
 /// One thread's use of one offset, in one function.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct User<'r> {
@@ -103,16 +132,18 @@ struct User<'r> {
 }
 
 impl<'r> User<'r> {
-    fn new(recording: &'r Recording<'_>, touch: &Touch) -> Self {
+    fn new(recording: &'r Recording<'_>, touch: &Touch, image: Option<Image<'r>>) -> Self {
         let name = |address: Option<Address>| recording.symbol(address).map(|it| it.name());
         let place = recording.locate(touch.address);
+        let mapped = place.and_then(|place| Some((place.symbol()?.name(), place.offset()?)));
+        let unmapped = image.filter(|_| mapped.is_none());
         Self {
             offset: touch.address.value() - touch.line.address,
             tid: touch.thread.map(|thread| thread.tid()),
             comm: recording.thread_name(touch.thread),
             symbol: name(touch.ip),
-            variable: place.and_then(|place| Some((place.symbol()?.name(), place.offset()?))),
-            dso: place.map(|place| place.file().name()),
+            variable: mapped.or_else(|| unmapped?.variable(touch.address)),
+            dso: unmapped.map(|image| image.dso).or(place.map(|place| place.file().name())),
         }
     }
 
@@ -133,8 +164,9 @@ impl<'r> User<'r> {
 
 fn row(recording: &Recording<'_>, line: Line, touches: &[(Touch, Accesses)]) -> Vec<Cell> {
     let (mut users, mut all) = (BTreeMap::<_, Accesses>::new(), Accesses::default());
+    let image = touches.iter().find_map(|(touch, _)| Image::holding(recording, touch));
     for (touch, accesses) in touches {
-        *users.entry(User::new(recording, touch)).or_default() += *accesses;
+        *users.entry(User::new(recording, touch, image)).or_default() += *accesses;
         all += *accesses;
     }
     let mut users = Vec::from_iter(users);
