@@ -28,13 +28,25 @@ impl<K: Copy + Hash + Eq, V: Copy> Cache<K, V> {
         self.all.clear();
     }
 
+    /// The value, if the key is in the small table.
+    #[inline(always)]
+    pub(crate) fn recent(&self, key: K) -> Option<V> {
+        let (recent, value) = self.recent[self.place(key)]?;
+        std::hint::select_unpredictable(recent == key, Some(value), None)
+    }
+
     #[inline(always)]
     pub(crate) fn get(&mut self, key: K) -> Option<V> {
-        let place = FxBuildHasher.hash_one(key) as usize & (self.recent.len() - 1);
+        let place = self.place(key);
         match self.recent[place] {
             Some((recent, value)) if recent == key => Some(value),
             _ => self.fetch(key, place),
         }
+    }
+
+    #[inline(always)]
+    fn place(&self, key: K) -> usize {
+        FxBuildHasher.hash_one(key) as usize & (self.recent.len() - 1)
     }
 
     #[inline(never)]

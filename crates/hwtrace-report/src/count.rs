@@ -149,18 +149,31 @@ where
         if self.known.len() >= self.tally.most_keys {
             self.hand_in();
         }
-        for &(key, cost) in &self.pending {
-            let slot = self.known.get(key).unwrap_or_else(|| {
-                let slot = *self.slots.entry((self.tally.name)(key)).or_insert_with(|| {
-                    self.totals.push(T::default());
-                    self.totals.len() as u32 - 1
-                });
-                self.known.insert(key, slot);
-                slot
-            });
+        // Three tight loops with no branch to mispredict, so that their cache misses overlap.
+        let (mut slots, mut strangers, mut count) = ([0; PENDING_ROWS], [0; PENDING_ROWS], 0);
+        for (index, (&(key, _), slot)) in self.pending.iter().zip(&mut slots).enumerate() {
+            let recent = self.known.recent(key);
+            (*slot, strangers[count % PENDING_ROWS]) = (recent.unwrap_or(0), index);
+            count += usize::from(recent.is_none());
+        }
+        for &index in &strangers[..count] {
+            let key = self.pending[index].0;
+            slots[index] = self.known.get(key).unwrap_or_else(|| self.admit(key));
+        }
+        for (&(_, cost), slot) in self.pending.iter().zip(slots) {
             self.totals[slot as usize] += cost;
         }
         self.pending.clear();
+    }
+
+    #[inline(never)]
+    fn admit(&mut self, key: K) -> u32 {
+        let slot = *self.slots.entry((self.tally.name)(key)).or_insert_with(|| {
+            self.totals.push(T::default());
+            self.totals.len() as u32 - 1
+        });
+        self.known.insert(key, slot);
+        slot
     }
 
     fn hand_in(&mut self) {

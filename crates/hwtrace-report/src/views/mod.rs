@@ -6,6 +6,7 @@ mod function;
 mod instruction;
 mod latency;
 mod needs;
+mod origin;
 mod profile;
 mod ranking;
 mod sharing;

@@ -3,10 +3,13 @@
 use std::cmp::Reverse;
 use std::ops::AddAssign;
 
-use hwtrace::spe::{Detail, Events, OperationKind, Source};
+use hwtrace::spe::{Detail, Operation, OperationKind};
 use hwtrace::{Address, Pid, Recording, SpeRow, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::count::merge_counts;
+
+const PENDING_LOADS: usize = 256;
 const USUAL_LINE_BYTES: u32 = 64;
 /// The bits of the filter that spares most accesses a lookup among the watched lines.
 const FILTER_BITS: usize = 1 << 14;
@@ -45,11 +48,37 @@ impl Geometry {
     }
 }
 
-/// Whether another core's cache served a load. Where the source is unknown, newer cores have an event.
-#[inline(always)]
-pub(crate) fn is_peer_load(op: &SpeRow, source: Option<Source>) -> bool {
-    let snooped = || op.events().is_some_and(|events| events.contains(Events::SNOOPED));
-    source.map_or_else(snooped, Source::is_peer) && op.op() == Some(OperationKind::Load)
+/// How many loads peers served from each line.
+#[derive(Default)]
+pub(crate) struct PeerLoads {
+    /// They wait here, since lookups in a tight loop overlap their cache misses.
+    pending: Vec<Line>,
+    counts: FxHashMap<Line, u64>,
+}
+
+impl PeerLoads {
+    #[inline(always)]
+    pub(crate) fn add(&mut self, line: Option<Line>) {
+        self.pending.extend(line);
+        if self.pending.len() == PENDING_LOADS {
+            self.settle();
+        }
+    }
+
+    #[inline(never)]
+    fn settle(&mut self) {
+        self.pending.drain(..).for_each(|line| *self.counts.entry(line).or_default() += 1);
+    }
+
+    pub(crate) fn merge(mut self, mut other: Self) -> Self {
+        self.pending.append(&mut other.pending);
+        Self { counts: merge_counts(self.counts, other.counts), ..self }
+    }
+
+    pub(crate) fn finish(mut self) -> FxHashMap<Line, u64> {
+        self.settle();
+        self.counts
+    }
 }
 
 /// The lines from the most contended down.
@@ -104,21 +133,34 @@ impl Watch {
         self.lines.contains(&line)
     }
 
+    /// No call here takes the row, so that it need never be put in memory.
     #[inline(always)]
-    pub(crate) fn see(&self, op: &SpeRow, touches: &mut Touches) {
+    pub(crate) fn see(&self, op: &SpeRow, is_peer_load: bool, touches: &mut Touches) {
         let address = op.record().data_address().map_or(0, |address| address.address());
         if self.filter[self.geometry.filter_bit(address)]
-            && let Some(line) = self.geometry.line(op).filter(|&line| self.contains(line))
+            && let Some(line) = self.geometry.line(op)
             && let Some((address, operation)) = op.data_address().zip(op.record().operation())
         {
             let touch = Touch { line, address, thread: op.thread(), ip: op.ip() };
+            self.note(touch, (operation, is_peer_load, op.total_latency()), touches);
+        }
+    }
+
+    #[inline(never)]
+    fn note(
+        &self,
+        touch: Touch,
+        (operation, is_peer_load, latency): (Operation, bool, Option<u16>),
+        touches: &mut Touches,
+    ) {
+        if self.contains(touch.line) {
             // An atomic operation that returns a value is sampled as a load, and stores too.
             let stores = operation.kind() == OperationKind::Store || operation.has(Detail::Atomic);
             *touches.entry(touch).or_default() += Accesses {
                 loads: (operation.kind() == OperationKind::Load).into(),
                 stores: stores.into(),
-                peer_loads: is_peer_load(op, op.source()).into(),
-                latency: op.total_latency().unwrap_or(0).into(),
+                peer_loads: is_peer_load.into(),
+                latency: latency.unwrap_or(0).into(),
             };
         }
     }

@@ -7,14 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hwtrace::symbols::{Binary, LinkAddress};
 use hwtrace::{Address, FileKind, Query, Recording, Tid};
-use rustc_hash::FxHashMap;
 
+use super::origin::Origins;
 use super::ranking::in_batches;
 use super::{Ranking, needs};
 use crate::Cell;
 use crate::count::{fold, merge_counts};
 use crate::table::{Fields, TextColumn};
-use lines::{Accesses, Geometry, Line, Touch, Touches, Watch, is_peer_load};
+use lines::{Accesses, Geometry, Line, PeerLoads, Touch, Touches, Watch};
 
 pub(super) const KEYS: [&str; 12] = [
     "cache_line",
@@ -36,22 +36,21 @@ const BATCH: usize = 32 << 10;
 
 pub(super) fn rank<'r>(query: &Query<'r>, top: usize) -> Ranking<'r> {
     let (recording, geometry) = (query.recording(), Geometry::of(query.recording()));
-    let ((peer_loads, has_sources), gaps) = fold(
+    let ((_, peer_loads, has_sources), gaps) = fold(
         query,
-        <(FxHashMap<Line, u64>, bool)>::default,
+        <(Origins, PeerLoads, bool)>::default,
         #[inline(always)]
-        |(peer_loads, has_sources), row| {
+        |(origins, peer_loads, has_sources), row| {
             let Some(op) = row.as_spe() else { return };
-            *has_sources |= op.source().is_some();
-            if is_peer_load(op, op.source())
-                && let Some(line) = geometry.line(op)
-            {
-                *peer_loads.entry(line).or_default() += 1;
+            let origin = origins.of(op);
+            *has_sources |= origin.source.is_some();
+            if origin.is_peer_load {
+                peer_loads.add(geometry.line(op));
             }
         },
-        |one, other| (merge_counts(one.0, other.0), one.1 | other.1),
+        |one, other| (one.0, one.1.merge(other.1), one.2 | other.2),
     );
-    let mut ranked = Vec::from_iter(peer_loads);
+    let mut ranked = Vec::from_iter(peer_loads.finish());
     ranked.sort_unstable_by_key(lines::order);
     let note = ranked.is_empty().then(|| needs::peers(recording, has_sources));
 
@@ -67,12 +66,16 @@ pub(super) fn rank<'r>(query: &Query<'r>, top: usize) -> Ranking<'r> {
 /// Every access to these lines.
 pub(super) fn watch(query: &Query<'_>, lines: &[Line]) -> Touches {
     let watch = Watch::new(Geometry::of(query.recording()), lines.iter().copied());
-    let (touches, _) = fold(
+    let ((_, touches), _) = fold(
         query,
-        Touches::default,
+        <(Origins, Touches)>::default,
         #[inline(always)]
-        |touches, row| row.as_spe().into_iter().for_each(|op| watch.see(op, touches)),
-        merge_counts,
+        |(origins, touches), row| {
+            if let Some(op) = row.as_spe() {
+                watch.see(op, origins.of(op).is_peer_load, touches);
+            }
+        },
+        |one, other| (one.0, merge_counts(one.1, other.1)),
     );
     touches
 }

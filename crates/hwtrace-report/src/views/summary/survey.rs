@@ -7,7 +7,8 @@ use hwtrace::{Address, Query, SpeRow, Symbol, Thread};
 use rustc_hash::FxHashMap;
 
 use crate::count::{Tally, fold, merge_counts};
-use crate::views::sharing::lines::{self, Geometry, Line, Touches, Watch, is_peer_load};
+use crate::views::origin::{self, Origin, Origins};
+use crate::views::sharing::lines::{self, Geometry, Line, PeerLoads, Touches, Watch};
 use crate::views::sharing::{self, describe};
 use crate::views::site::Site;
 use crate::{GapTally, Table};
@@ -93,24 +94,24 @@ struct Counts {
     /// The thread of the latest records, and how many they are.
     run: (Option<Thread>, u64),
     threads: FxHashMap<Option<Thread>, u64>,
-    peer_loads: FxHashMap<Line, u64>,
+    origins: Origins,
+    peer_loads: PeerLoads,
     touches: Touches,
 }
 
 impl Counts {
     #[inline(always)]
-    fn add(&mut self, op: &SpeRow, cost: Cost, geometry: Geometry) {
-        let source = op.source();
+    fn add(&mut self, op: &SpeRow, cost: Cost, watch: &Watch, geometry: Geometry) {
+        let Origin { source, is_peer_load } = self.origins.of(op);
         self.sources[source.map_or(Source::ALL.len(), |source| source as usize)] += cost;
         if self.run.0 != op.thread() {
             self.end_run(op.thread());
         }
         self.run.1 += 1;
-        if is_peer_load(op, source)
-            && let Some(line) = geometry.line(op)
-        {
-            *self.peer_loads.entry(line).or_default() += 1;
+        if is_peer_load {
+            self.peer_loads.add(geometry.line(op));
         }
+        watch.see(op, is_peer_load, &mut self.touches);
     }
 
     #[inline(never)]
@@ -124,7 +125,7 @@ impl Counts {
         self.sources.iter_mut().zip(other.sources).for_each(|(totals, more)| *totals += more);
         Self {
             threads: merge_counts(self.threads, other.threads),
-            peer_loads: merge_counts(self.peer_loads, other.peer_loads),
+            peer_loads: self.peer_loads.merge(other.peer_loads),
             touches: merge_counts(self.touches, other.touches),
             ..self
         }
@@ -145,23 +146,24 @@ impl<'r> Survey<'r> {
             || (tally.counter(), Counts::default()),
             #[inline(always)]
             |(counter, counts), row| {
-                let Some((op, ip)) = row.as_spe().zip(row.ip()) else { return };
+                let Some(op) = row.as_spe() else { return };
+                let Some(ip) = op.ip() else { return };
                 let cost = Cost {
                     latency: op.total_latency().unwrap_or(0),
                     mispredicted: op.events().is_some_and(|it| it.contains(Events::MISPREDICTED)),
-                    is_branch: op.op() == Some(OperationKind::Branch),
+                    is_branch: origin::kind(op) == Some(OperationKind::Branch),
                 };
                 counter.add(ip, cost);
-                counts.add(op, cost, geometry);
-                watch.see(op, &mut counts.touches);
+                counts.add(op, cost, &watch, geometry);
             },
             |(counter, counts), (_, more)| (counter, counts.merge(more)),
         );
         drop(counter);
         counts.end_run(None);
 
-        let peer_loads = counts.peer_loads.values().sum();
-        let top = standing_out(counts.peer_loads, peer_loads);
+        let by_line = counts.peer_loads.finish();
+        let peer_loads = by_line.values().sum();
+        let top = standing_out(by_line, peer_loads);
         let was_guessed = top.iter().all(|&line| watch.contains(line));
         let touches = if was_guessed { counts.touches } else { sharing::watch(query, &top) };
         let sources = Source::ALL.iter().copied().zip(counts.sources);
@@ -188,19 +190,17 @@ fn standing_out(peer_loads: FxHashMap<Line, u64>, all: u64) -> Vec<Line> {
 /// The verdict on a line needs its every access, and those of all lines are too many to keep. If a
 /// top line is not among the guesses, it takes a second pass. The answer is the same either way.
 fn guess_lines(query: &Query<'_>, geometry: Geometry) -> impl Iterator<Item = Line> {
-    let (Ok((_, peer_loads)) | Err(peer_loads)) = query.try_fold(
-        <(u32, FxHashMap<Line, u64>)>::default,
-        |(rows, peer_loads), row| {
-            let load = row.as_spe().filter(|op| is_peer_load(op, op.source()));
-            if let Some(line) = load.and_then(|op| geometry.line(op)) {
-                *peer_loads.entry(line).or_default() += 1;
-            }
+    let (Ok((.., peer_loads)) | Err(peer_loads)) = query.try_fold(
+        <(u32, Origins, PeerLoads)>::default,
+        |(rows, origins, peer_loads), row| {
+            let load = row.as_spe().filter(|op| origins.of(op).is_peer_load);
+            peer_loads.add(load.and_then(|op| geometry.line(op)));
             *rows += 1;
             if *rows < GUESS_ROWS { Ok(()) } else { Err(std::mem::take(peer_loads)) }
         },
-        |one, other| (0, merge_counts(one.1, other.1)),
+        |one, other| (0, one.1, one.2.merge(other.2)),
     );
-    let mut ranked = Vec::from_iter(peer_loads);
+    let mut ranked = Vec::from_iter(peer_loads.finish());
     ranked.sort_unstable_by_key(lines::order);
     ranked.into_iter().take(GUESSED_LINES).map(|(line, _)| line)
 }
