@@ -34,6 +34,10 @@ impl<'a> Machine<'a> {
         self.values[usize::from(column)]
     }
 
+    pub(super) fn sp(&self) -> Value {
+        self.get(self.abi.sp)
+    }
+
     pub(super) fn set(&mut self, column: Column, value: Value) {
         self.values[usize::from(column)] = value;
     }
@@ -72,14 +76,14 @@ impl<'a> Machine<'a> {
 
     /// Pops a set of 32-bit registers, the lowest first.
     pub(crate) fn pop(&mut self, registers: u16) {
-        let start = self.get(self.abi.sp);
+        let start = self.sp();
         self.add(self.abi.sp, self.abi.sp, 4 * registers.count_ones() as i32);
         self.transfer_each(true, registers, start);
     }
 
     pub(super) fn push(&mut self, registers: u16) {
         self.add(self.abi.sp, self.abi.sp, -4 * registers.count_ones() as i32);
-        self.transfer_each(false, registers, self.get(self.abi.sp));
+        self.transfer_each(false, registers, self.sp());
     }
 
     pub(super) fn transfer_each(&mut self, is_load: bool, registers: u16, start: Value) {
@@ -94,15 +98,24 @@ impl<'a> Machine<'a> {
         }
     }
 
+    /// Whether a frame is being made with no return address to put in it, given the earlier sp.
+    pub(super) fn has_run_into_another_function(&self, earlier_sp: Value) -> bool {
+        let is_lost = |link| self.get(link) == Value::Unknown;
+        matches!((self.sp(), earlier_sp), (Value::Sum(base, now), Value::Sum(same, before)) if base == same && now < before)
+            && self.abi.link.is_some_and(is_lost)
+    }
+
     fn is_on_stack(&self, address: Value) -> bool {
         matches!(address, Value::Sum(base, _) if base == self.abi.sp || self.followed()[1..].contains(&Some(base)))
     }
 
     /// The rule of a function that returns now, if it would do so in a way that makes sense.
     pub(super) fn rule_at_return(&self, column: Column) -> Option<Rule> {
-        let (abi, sp) = (self.abi, self.get(self.abi.sp));
+        let (abi, sp) = (self.abi, self.sp());
         let mut rule = self.bare_rule(Kind::Call, column)?;
         let is_sound = match rule.return_address {
+            // Nothing below the present stack pointer has been saved yet.
+            _ if matches!(self.get(column), Value::Load(base, ..0) if base == abi.sp) => false,
             Value::Sum(link, 0) => Some(link) == abi.link,
             Value::Load(CFA, offset) => offset < 0,
             _ => false,
@@ -123,7 +136,7 @@ impl<'a> Machine<'a> {
     }
 
     fn bare_rule(&self, kind: Kind, column: Column) -> Option<Rule> {
-        let cfa = Some(self.get(self.abi.sp)).filter(|&sp| sp != Value::Unknown)?;
+        let cfa = Some(self.sp()).filter(|&sp| sp != Value::Unknown)?;
         let mut rule = Rule::new(kind, cfa, self.counted_from_cfa(column));
         rule.return_column = self.abi.link.filter(|_| kind == Kind::Call);
         Some(rule)
@@ -131,7 +144,7 @@ impl<'a> Machine<'a> {
 
     /// A register's value as tables would put it, with the present stack pointer as the CFA.
     fn counted_from_cfa(&self, column: Column) -> Value {
-        match (self.get(column), self.get(self.abi.sp)) {
+        match (self.get(column), self.sp()) {
             (Value::Load(from, offset), Value::Sum(base, cfa)) if from == base => {
                 offset.checked_sub(cfa).map_or(Value::Unknown, |offset| Value::Load(CFA, offset))
             }

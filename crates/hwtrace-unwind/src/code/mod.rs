@@ -60,14 +60,15 @@ pub(crate) fn rule(module: &Module<'_>, site: Site, abi: &Abi) -> Option<Rule> {
     search(module, site.address, machine, decoder)
 }
 
-/// A path that runs on past a call that never returns cannot find its return address again, so it
-/// fails like any other.
+/// A path that runs on past a call that never returns has lost its return address, and so fails.
 fn search(module: &Module<'_>, start: u64, machine: Machine<'_>, decoder: Decoder) -> Option<Rule> {
     let mut waiting = ArrayVec::<_, MAX_WAITING_PATHS>::new();
     let mut jumps = ArrayVec::<u64, MAX_JUMPS>::new();
     let (mut address, mut machine) = (start, machine);
     for _ in 0..MAX_INSTRUCTIONS {
+        let sp = machine.sp();
         let decoded = module.bytes_at(address).and_then(|code| decoder(code, &mut machine));
+        let decoded = decoded.filter(|_| !machine.has_run_into_another_function(sp));
         let (length, flow) = decoded.unwrap_or((0, Flow::Lost));
         let (next, target) =
             (address.wrapping_add(length), |by: i32| address.wrapping_add_signed(by.into()));
