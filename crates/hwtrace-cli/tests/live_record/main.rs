@@ -7,4 +7,5 @@ mod files;
 mod refusals;
 mod sampling;
 mod spe;
+mod stacks;
 mod support;

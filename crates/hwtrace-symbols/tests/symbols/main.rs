@@ -11,3 +11,4 @@ mod lists;
 mod modules;
 mod names;
 mod support;
+mod unwind;

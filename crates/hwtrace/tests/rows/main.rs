@@ -14,6 +14,7 @@ mod samples;
 mod scale;
 mod simulated;
 mod snapshots;
+mod stacks;
 mod support;
 mod symbols;
 mod threads;

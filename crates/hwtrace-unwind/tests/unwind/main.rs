@@ -1,0 +1,10 @@
+//! Registers and stacks laid out by hand in, frames out.
+
+mod allocation;
+mod code;
+mod exidx;
+mod guesses;
+mod properties;
+mod signals;
+mod support;
+mod tables;
