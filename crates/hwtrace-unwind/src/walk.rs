@@ -43,8 +43,12 @@ pub(crate) fn walk(
     loop {
         let site = state.site;
         let mut rule = cache.rule(site, space, abi);
-        let in_missing_vdso = rule.is_ok_and(|it| it.kind == Kind::Guess(End::MissingBinary))
-            && matches!(space.code(site.inside()), Some(Code::MissingVdso));
+        let is_missing = matches!(
+            rule.map(|rule| rule.kind),
+            Ok(Kind::Guess(End::MissingBinary)) | Err(End::MissingBinary)
+        );
+        let in_missing_vdso =
+            is_missing && matches!(space.code(site.inside()), Some(Code::MissingVdso));
         let inferred;
         if in_missing_vdso {
             inferred = state.rule_in_missing_vdso(was_in_missing_vdso);

@@ -145,7 +145,9 @@ impl Cfi {
     fn table(&self, eh_frame_address: Option<u64>) -> FrameTable {
         let mut table = FrameTable::default();
         for function in &self.functions {
-            let mut common = self.common();
+            // The writer refuses a negative 32-bit address, and `.eh_frame` does not state its size.
+            let is_64 = self.machine.is_64() || eh_frame_address.is_some();
+            let mut common = self.common(if is_64 { 8 } else { 4 });
             common.signal_trampoline = function.is_signal_frame;
             if eh_frame_address.is_some() {
                 common.fde_address_encoding =
@@ -164,7 +166,7 @@ impl Cfi {
         table
     }
 
-    fn common(&self) -> CommonInformationEntry {
+    fn common(&self, address_size: u8) -> CommonInformationEntry {
         let (sp, cfa, return_address) = match self.machine {
             Machine::X86_64 => (7, 8, 16),
             Machine::I386 => (4, 4, 8),
@@ -174,7 +176,6 @@ impl Cfi {
             Machine::S390x => (15, 160, 14),
             Machine::Ppc => (1, 0, 65),
         };
-        let address_size = if self.machine.is_64() { 8 } else { 4 };
         let encoding = Encoding { address_size, format: Format::Dwarf32, version: 1 };
         let mut common = CommonInformationEntry::new(encoding, 1, -4, Register(return_address));
         common.add_instruction(CfiOp::Cfa(sp, cfa).into());
