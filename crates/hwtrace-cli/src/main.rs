@@ -42,7 +42,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     #[command(flatten)]
-    Read(read_args::Read),
+    Read(Box<read_args::Read>),
     #[cfg(target_os = "linux")]
     #[command(flatten)]
     Live(live_args::Live),

@@ -1,7 +1,7 @@
-//! Writes what [`hwtrace`] decodes as text, JSON lines or CSV.
+//! Writes what [`hwtrace`] decodes as text, JSON lines, CSV, or another tool's format.
 //!
-//! Each subcommand of the `hwtrace` command is one call here: [`Script`], [`report`], [`info`] and
-//! [`dump`].
+//! Each subcommand of the `hwtrace` command is one call here: [`Script`], [`Report`] and
+//! [`Summary`], [`Export`], [`info`] and [`dump`].
 //!
 //! ```
 //! use hwtrace::Recording;
@@ -18,6 +18,8 @@
 //!
 //! Names in a recording are not trusted. They cannot break out of a JSON string or a CSV field,
 //! become a spreadsheet's formula, or send control characters to a terminal.
+//!
+//! The features `parquet`, `flamegraph` and `perfetto` each add the [`ExportFormat`] of that name.
 
 mod branches;
 mod buffer;

@@ -34,6 +34,8 @@ pub(super) fn each_row<E>(
 /// A thread under all its names. Each CPU has its own idle thread, and its own unknown one.
 type Owner = (Option<Pid>, Option<Tid>, Option<Cpu>);
 
+type Place = (Option<Thread>, Option<Cpu>);
+
 fn owner(thread: Option<Thread>, cpu: Option<Cpu>) -> Owner {
     let tid = thread.map(Thread::tid);
     (thread.and_then(Thread::pid), tid, cpu.filter(|_| tid.is_none_or(|tid| tid == Tid(0))))
@@ -44,7 +46,7 @@ pub(super) struct Lanes<T> {
     pub(super) all: Vec<T>,
     by_owner: FxHashMap<Owner, usize>,
     by_cpu: FxHashMap<Option<Cpu>, usize>,
-    last: Option<((Option<Thread>, Option<Cpu>), usize)>,
+    last: Option<(Place, usize)>,
 }
 
 impl<T> Lanes<T> {
@@ -65,11 +67,7 @@ impl<T> Lanes<T> {
     }
 
     #[inline(never)]
-    fn switch(
-        &mut self,
-        place: (Option<Thread>, Option<Cpu>),
-        new: impl FnOnce(usize) -> T,
-    ) -> usize {
+    fn switch(&mut self, place: Place, new: impl FnOnce(usize) -> T) -> usize {
         let index = *self.by_owner.entry(owner(place.0, place.1)).or_insert_with(|| {
             self.all.push(new(self.all.len()));
             self.all.len() - 1

@@ -41,9 +41,11 @@ const BUFFER_BYTES: usize = 256 << 10;
 #[must_use]
 pub struct Export {
     format: ExportFormat,
+    #[cfg_attr(not(any(feature = "parquet", feature = "flamegraph")), expect(dead_code))]
     name: Option<String>,
     binary: Option<String>,
     inlined: bool,
+    #[cfg_attr(not(feature = "perfetto"), expect(dead_code))]
     min_duration: Duration,
 }
 

@@ -7,8 +7,9 @@ use crate::buffer::Buffer;
 
 /// With no terminal, the most that a column is padded to. One long name should not push all rows apart.
 const MAX_PADDING: usize = 48;
-/// Spare columns are dropped before names are cut shorter than this.
+/// Spare columns are dropped before names are cut shorter than this, and lesser ones before that.
 const FAIR_NAME: usize = 24;
+const LEGIBLE_NAME: usize = 14;
 const SHORTEST_NAME: usize = 6;
 const GUTTER: &str = "  ";
 const DETAIL_INDENT: &str = "      ";
@@ -32,15 +33,19 @@ pub(crate) enum TextColumn {
     Mean(&'static str, [&'static str; 2]),
     /// A name that is put together from several keys, under a title.
     Phrase(&'static str, fn(Fields<'_>) -> Option<String>),
-    /// A column that is left out where room is short, the rightmost first.
-    Spare(Box<TextColumn>),
+    /// A column that is left out, the rightmost first, sooner than names are cut to less than this.
+    Yielding(Box<TextColumn>, usize),
     /// A key's details, as a table of these columns under each row.
     Details(&'static str, Vec<TextColumn>),
 }
 
 impl TextColumn {
     pub(crate) fn spare(self) -> Self {
-        Self::Spare(Box::new(self))
+        Self::Yielding(Box::new(self), FAIR_NAME)
+    }
+
+    pub(crate) fn lesser(self) -> Self {
+        Self::Yielding(Box::new(self), LEGIBLE_NAME)
     }
 }
 
@@ -65,7 +70,7 @@ struct Column {
     is_numeric: bool,
     /// Only names are cut, never numbers or addresses.
     is_name: bool,
-    is_spare: bool,
+    yields_to: Option<usize>,
 }
 
 impl Table {
@@ -132,8 +137,8 @@ impl Table {
             TextColumn::Phrase(title, phrase) => {
                 Column::new(title, rows.map(|row| phrase(row).into()).collect())
             }
-            TextColumn::Spare(ref column) => {
-                Some(Column { is_spare: true, ..self.column(column)? })
+            TextColumn::Yielding(ref column, name) => {
+                Some(Column { yields_to: Some(name), ..self.column(column)? })
             }
             TextColumn::Details(..) => None,
         }
@@ -149,7 +154,7 @@ impl Column {
             width: lines.iter().map(|line| line.width()).max()?,
             is_numeric: matches!(known, Cell::Number(_) | Cell::Ratio(..)),
             is_name: matches!(known, Cell::Text(_)),
-            is_spare: false,
+            yields_to: None,
             lines,
         })
     }
@@ -170,10 +175,12 @@ fn fit(columns: &mut Vec<Column>, room: usize) {
         let widths = columns.iter().map(|it| it.width_within(longest_name) + GUTTER.len());
         widths.sum::<usize>() <= room.saturating_add(GUTTER.len())
     };
-    while !fits(columns, FAIR_NAME)
-        && let Some(spare) = columns.iter().rposition(|column| column.is_spare)
-    {
-        columns.remove(spare);
+    for name in [FAIR_NAME, LEGIBLE_NAME] {
+        while !fits(columns, name)
+            && let Some(last) = columns.iter().rposition(|column| column.yields_to == Some(name))
+        {
+            columns.remove(last);
+        }
     }
     let widest = columns.iter().map(|column| column.width).max().unwrap_or(0).min(room);
     let longest = (SHORTEST_NAME..=widest).rfind(|&it| fits(columns, it)).unwrap_or(SHORTEST_NAME);

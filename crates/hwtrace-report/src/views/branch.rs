@@ -91,7 +91,7 @@ pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
         TextColumn::Key("mispredicted"),
         TextColumn::Key("samples"),
         TextColumn::Titled("miss rate", "miss_rate"),
-        TextColumn::Derived { title: "taken", values, decimals: 1, unit: "%" },
+        TextColumn::Derived { title: "taken", values, decimals: 1, unit: "%" }.lesser(),
     ];
     text.extend(Site::text("branch"));
     let note = ranked.is_empty().then(|| needs::branches(recording));

@@ -52,11 +52,11 @@ impl Latencies {
     pub(super) fn text() -> [TextColumn; 6] {
         [
             TextColumn::Mean("mean", ["total_latency", "samples"]),
-            TextColumn::Titled("p50", "total_latency_p50"),
+            TextColumn::Titled("p50", "total_latency_p50").lesser(),
             TextColumn::Titled("p90", "total_latency_p90").spare(),
-            TextColumn::Titled("p99", "total_latency_p99"),
-            TextColumn::Mean("issue", ["issue_latency", "samples"]),
-            TextColumn::Mean("xlat", ["translation_latency", "samples"]),
+            TextColumn::Titled("p99", "total_latency_p99").lesser(),
+            TextColumn::Mean("issue", ["issue_latency", "samples"]).lesser(),
+            TextColumn::Mean("xlat", ["translation_latency", "samples"]).lesser(),
         ]
     }
 }

@@ -88,3 +88,17 @@ impl<'r> Ranking<'r> {
         out.flush().map(|()| Remarks { gaps, notes: table.notes })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Cell, in_batches};
+
+    #[test]
+    fn batches_end_at_the_top_and_go_on_past_it() {
+        let with_batch =
+            |batch: &[u64]| batch.iter().map(|&it| vec![it.into(), batch[0].into()]).collect();
+        let rows = in_batches(Vec::from_iter(0..9), 4, 3, with_batch);
+        let expected = (0u64..).zip([0u64, 0, 0, 3, 4, 4, 4, 7, 7]);
+        assert!(rows.eq(expected.map(|(row, first)| vec![Cell::from(row), first.into()])));
+    }
+}

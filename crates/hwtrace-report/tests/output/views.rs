@@ -304,7 +304,7 @@ fn text_is_cut_to_a_width_and_keeps_both_ends_of_a_name() {
         |line: &str| line.chars().map(|c| 1 + usize::from("服务".contains(c))).sum::<usize>();
     for (view, width) in [View::Function, View::Instruction, View::Branch]
         .into_iter()
-        .flat_map(|it| [(it, 72), (it, 120)])
+        .flat_map(|it| [(it, 60), (it, 120)])
     {
         let text = written(|out| {
             Report::new(view).width(width).write(&recording.query(), Format::Text, out)

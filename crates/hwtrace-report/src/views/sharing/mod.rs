@@ -222,7 +222,7 @@ fn text() -> Vec<TextColumn> {
     };
     let accesses = vec![
         TextColumn::Key("offset"),
-        TextColumn::Phrase("field", field),
+        TextColumn::Phrase("field", field).lesser(),
         TextColumn::Key("tid"),
         TextColumn::Key("comm").spare(),
         TextColumn::Key("loads"),
@@ -234,7 +234,7 @@ fn text() -> Vec<TextColumn> {
         TextColumn::Phrase("verdict", |row| verdict(row).map(str::to_owned)),
         TextColumn::Phrase("variable", subject),
         TextColumn::Titled("cache line", "cache_line"),
-        TextColumn::Key("threads"),
+        TextColumn::Key("threads").lesser(),
         TextColumn::Key("pid").spare(),
         TextColumn::Details("accesses", accesses),
     ]
