@@ -339,7 +339,7 @@ impl Decoder {
                 self.use_cue();
                 self.start(ip)
             }
-            (_, State::Resuming) => self.start(self.ip),
+            (_, State::Resuming) if !matches!(cue, Cue::Sync { at: None, .. }) => self.start(self.ip),
             (Cue::Outcomes(_) | Cue::Target(_), State::Off) => {
                 self.fail(ErrorKind::Mismatch, None, code)
             }

@@ -140,6 +140,12 @@ fn power_events_blocks_and_event_trace_leave_the_flow_alone() {
 }
 
 #[test]
+fn status_packets_need_no_instruction_to_belong_to() {
+    let (pip, data) = (Pip { cr3: 0x1000, is_guest: false }, Evd { kind: 0, payload: 9 });
+    case(&[&[NOP], &SYSCALL], &[pip, pip, data, data, STOP]).gives("start>0 1:syscall.");
+}
+
+#[test]
 fn a_psb_clears_the_return_stack_only_once_the_walk_reaches_it() {
     let code: &[&[u8]] = &[&call(2), &SYSCALL, &call(1), &[RET], &[NOP, RET]];
     let psb = [Psb, LONG_MODE, Fup(at(14)), PsbEnd];

@@ -63,6 +63,13 @@ fn cycles_run_at_the_cores_ratio_and_do_not_drift_from_the_crystal() {
 }
 
 #[test]
+fn cycles_count_on_past_an_mtc_that_had_no_cyc_and_there_is_no_time_before_a_tsc() {
+    let clock = Clock::new(Config::new().mtc(3, 100, 1).nominal_ratio(24));
+    let packets = [Cbr(24), Cyc(5), Tsc(8000), Tma { crystal: 80, fast: 0 }, Mtc(11), Cyc(850)];
+    assert_eq!(times(clock, &packets), [0, 0, 8000, 8000, 8800, 8850]);
+}
+
+#[test]
 fn without_a_ratio_the_rate_of_cycles_is_measured() {
     let packets = [Tsc(8000), Tma { crystal: 80, fast: 0 }, Cyc(400), Mtc(11), Cyc(50)];
     assert_eq!(times(crystal(3), &packets), [8000, 8000, 8000, 8800, 8900]);

@@ -81,6 +81,11 @@ fn a_cut_or_reserved_packet_costs_one_byte() {
 }
 
 #[test]
+fn the_reserved_bits_of_a_tma_are_ignored() {
+    assert_eq!(lines(&bytes("02 73 35 3f ff 23 ff")), ["TMA CTC 0x3f35 FC 0x123"]);
+}
+
+#[test]
 fn an_item_is_one_only_inside_a_block() {
     let narrow = "02 63 81 0c 01 02 03 04 59 01 14 05 06 07 08 02 33 14";
     let items = ["BIP ID 0x01 Value 0x4030201", "MTC 0x1", "BIP ID 0x02 Value 0x8070605"];
