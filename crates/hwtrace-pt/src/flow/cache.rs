@@ -7,25 +7,18 @@ use hashbrown::HashMap;
 use rustc_hash::FxBuildHasher;
 
 use super::block::{Block, End};
-use super::{Code, Edge};
+use super::{Code, Edge, Step};
 use crate::{ErrorKind, ExecMode};
 
-/// The number of an [`Edge`] in a [`Cache`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Step(u32);
-
-impl Step {
-    pub(super) const NONE: Self = Self(0);
-
-    /// A small number for indexing a table, which is less than the cache's [`size`](Cache::size).
-    #[inline(always)]
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
+/// How many indirect steps can be found with one load.
+const RECENT: usize = 1 << 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct BlockId(u32);
+
+impl BlockId {
+    const NONE: Self = Self(u32::MAX);
+}
 
 /// Decoded blocks and the edges between them, so that each is decoded once.
 ///
@@ -33,13 +26,18 @@ pub(super) struct BlockId(u32);
 /// by about 150 bytes for each edge, until it is [cleared](Self::clear).
 #[derive(Clone, Debug)]
 pub struct Cache {
-    /// Both by step. The nodes are apart as they are all that a fast walk touches.
-    pub(super) nodes: Vec<Node>,
+    /// The step after each one, by the next outcome. Both are the same where none is used.
+    ///
+    /// Each step of a walk waits for the one before, so these are kept close together.
+    pub(super) successors: Vec<[Step; 2]>,
+    pub(super) arrivals: Vec<Arrival>,
     edges: Vec<Edge>,
     blocks: Vec<Known>,
     block_ids: HashMap<(u64, u64, ExecMode), BlockId, FxBuildHasher>,
     /// The edges out of blocks that end in an indirect branch, by target.
     indirect: HashMap<(BlockId, u64), Step, FxBuildHasher>,
+    /// Some of those, each in the one place that it may have. It is empty until there are any.
+    recent: Vec<(BlockId, u64, Step)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,22 +51,10 @@ struct Known {
 
 /// What a walk needs to know of the block that a step leads to.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Node {
-    /// The next step, by the next outcome. Both are the same where none is used.
-    pub(super) next: [Step; 2],
+pub(super) struct Arrival {
     pub(super) return_address: u64,
     pub(super) block: BlockId,
-    pub(super) instructions: u8,
-    pub(super) is_conditional: bool,
-    pub(super) pushes_return: bool,
-    pub(super) exit: Exit,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Exit {
-    Direct,
-    Indirect,
-    Return,
+    pub(super) instructions: u32,
 }
 
 impl Default for Cache {
@@ -80,22 +66,15 @@ impl Default for Cache {
 impl Cache {
     /// An empty cache.
     pub fn new() -> Self {
-        let nowhere = Node {
-            next: [Step::NONE; 2],
-            return_address: 0,
-            block: BlockId(0),
-            instructions: 0,
-            is_conditional: false,
-            pushes_return: false,
-            exit: Exit::Direct,
-        };
         let (blocks, block_ids, indirect) = Default::default();
         Self {
-            nodes: vec![nowhere],
+            successors: vec![[Step::NONE; 2]],
+            arrivals: vec![Arrival { return_address: 0, block: BlockId::NONE, instructions: 0 }],
             edges: vec![Edge::trace_start(0)],
             blocks,
             block_ids,
             indirect,
+            recent: Vec::new(),
         }
     }
 
@@ -111,12 +90,12 @@ impl Cache {
 
     /// The [space](Code::space) that both ends of a step lie in. It panics as [`edge`](Self::edge) does.
     pub fn space(&self, step: Step) -> u64 {
-        self.blocks[self.nodes[step.index()].block.0 as usize].space
+        self.blocks[self.arrivals[step.index()].block.0 as usize].space
     }
 
     /// Every step that has been taken, in the order of their indices.
-    pub fn steps(&self) -> impl ExactSizeIterator<Item = Step> + use<> {
-        (1..self.edges.len() as u32).map(Step)
+    pub fn steps(&self) -> impl ExactSizeIterator<Item = Step> {
+        (1..self.edges.len()).map(|index| Step::new(index, self.block(self.arrivals[index].block)))
     }
 
     /// How many edges and blocks it holds.
@@ -127,7 +106,9 @@ impl Cache {
 
     /// Forgets everything. A decoder can go on, but the steps that it gave mean nothing any more.
     pub fn clear(&mut self) {
-        self.nodes.truncate(1);
+        self.successors.truncate(1);
+        self.arrivals.truncate(1);
+        self.recent.clear();
         self.edges.truncate(1);
         self.blocks.clear();
         self.block_ids.clear();
@@ -155,9 +136,20 @@ impl Cache {
         Ok(id)
     }
 
+    /// The step from a block to a target, if it has been taken lately.
     #[inline(always)]
-    pub(super) fn indirect_step(&self, from: BlockId, target: u64) -> Option<Step> {
-        self.indirect.get(&(from, target)).copied()
+    pub(super) fn recent_step(&self, from: BlockId, target: u64) -> Option<Step> {
+        let &(block, address, step) = self.recent.get(recent_place(from, target))?;
+        (block == from && address == target).then_some(step)
+    }
+
+    /// The same, if it has ever been taken.
+    #[inline(never)]
+    pub(super) fn indirect_step(&mut self, from: BlockId, target: u64) -> Option<Step> {
+        let step = *self.indirect.get(&(from, target))?;
+        self.recent.resize(RECENT, (BlockId::NONE, 0, Step::NONE));
+        self.recent[recent_place(from, target)] = (from, target, step);
+        Some(step)
     }
 
     /// The step for an edge out of a block, unless that edge must be an event of its own.
@@ -189,7 +181,7 @@ impl Cache {
             exits[taken] = step;
         }
         if arrival != Step::NONE {
-            self.nodes[arrival.index()].next = *exits;
+            self.successors[arrival.index()] = *exits;
         }
         Some(step)
     }
@@ -198,23 +190,21 @@ impl Cache {
         let target = edge.target?;
         let is_ordinary = !matches!(from.block.end, End::Far(_))
             && code.space(target) == from.space
-            && !code.is_watched(target);
+            && !code.is_watched(target)
+            && self.edges.len() < Step::LIMIT;
         let id = is_ordinary.then(|| self.find_block(code, target, from.mode))?.ok()?;
         let Known { block, exits, .. } = &self.blocks[id.0 as usize];
-        self.nodes.push(Node {
-            next: *exits,
-            return_address: block.next(),
-            block: id,
-            instructions: block.extent.instructions,
-            is_conditional: matches!(block.end, End::Conditional(_)),
-            pushes_return: block.pushes_return(),
-            exit: match block.end {
-                End::Return => Exit::Return,
-                end if end.is_indirect() => Exit::Indirect,
-                _ => Exit::Direct,
-            },
-        });
+        let instructions = block.extent.instructions.into();
+        self.successors.push(*exits);
+        self.arrivals.push(Arrival { return_address: block.next(), block: id, instructions });
         self.edges.push(edge);
-        Some(Step(self.edges.len() as u32 - 1))
+        Some(Step::new(self.edges.len() - 1, block))
     }
+}
+
+#[inline(always)]
+fn recent_place(from: BlockId, target: u64) -> usize {
+    const GOLDEN_RATIO: u32 = 0x9e37_79b9;
+    (from.0 ^ (target as u32).wrapping_mul(GOLDEN_RATIO) >> (u32::BITS - RECENT.ilog2())) as usize
+        % RECENT
 }

@@ -238,7 +238,7 @@ impl Decoder {
         let next = self.plan_ahead().unwrap_or_else(|| {
             let found = match self.arrival {
                 Step::NONE => cache.find_block(code, self.ip, self.context.mode),
-                arrival => Ok(cache.nodes[arrival.index()].block),
+                arrival => Ok(cache.arrivals[arrival.index()].block),
             };
             from = found.ok();
             found.map_or_else(|fault| self.plan_blind(fault), |id| self.plan(cache.block(id), code))
@@ -339,7 +339,9 @@ impl Decoder {
                 self.use_cue();
                 self.start(ip)
             }
-            (_, State::Resuming) if !matches!(cue, Cue::Sync { at: None, .. }) => self.start(self.ip),
+            (_, State::Resuming) if !matches!(cue, Cue::Sync { at: None, .. }) => {
+                self.start(self.ip)
+            }
             (Cue::Outcomes(_) | Cue::Target(_), State::Off) => {
                 self.fail(ErrorKind::Mismatch, None, code)
             }

@@ -18,12 +18,14 @@ mod plan;
 mod reader;
 mod returns;
 mod sprint;
+mod step;
 mod steps;
 
-pub use cache::{Cache, Step};
+pub use cache::Cache;
 pub use code::{Code, Image};
 pub use counts::EdgeCounts;
 pub use decoder::Decoder;
 pub use edge::Edge;
 pub use edges::Edges;
 pub use event::Event;
+pub use step::Step;

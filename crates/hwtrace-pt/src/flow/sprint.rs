@@ -2,7 +2,6 @@
 //!
 //! It only ever does what the decoder's own walk would do, and leaves all else to that.
 
-use super::cache::Exit;
 use super::steps::CAPACITY;
 use super::{Cache, Decoder, Step};
 use crate::Ip;
@@ -66,14 +65,14 @@ fn peek_tip(input: &[u8]) -> Option<(u8, u64)> {
 
 impl Decoder {
     #[inline(never)]
-    pub(super) fn sprint(&mut self, input: &mut &[u8], cache: &Cache) {
+    pub(super) fn sprint(&mut self, input: &mut &[u8], cache: &mut Cache) {
         let Some(mut last_ip) = self.reader.last_ip.filter(|_| self.reader.is_plain()) else {
             return;
         };
-        let (nodes, compresses) = (&cache.nodes[..], !self.config.spells_out_returns);
         let (mut rest, mut outcomes, mut step) = (*input, self.outcomes, self.arrival);
         let (mut length, mut instructions) = (self.steps.length, self.instructions);
-        while length < CAPACITY {
+        let (returns, compresses) = (&mut self.returns, !self.config.spells_out_returns);
+        'walk: while length < CAPACITY {
             if outcomes.is_empty() {
                 outcomes.gather(&mut rest);
                 // With no packet in hand, an interrupt may come before even a direct jump.
@@ -81,32 +80,45 @@ impl Decoder {
                     break;
                 }
             }
-            let node = &nodes[step.index()];
-            if node.exit == Exit::Direct {
-                let next = node.next[(outcomes.bits >> 63) as usize];
-                if next == Step::NONE || u32::from(node.is_conditional) > outcomes.count {
-                    break;
+            let arrivals = &cache.arrivals[..];
+            let successors = &cache.successors[..arrivals.len()];
+            while !step.is_indirect() {
+                let arrival = &arrivals[step.index()];
+                let next = successors[step.index()][(outcomes.bits >> 63) as usize];
+                if u32::from(step.uses_outcome()) > outcomes.count || next == Step::NONE {
+                    break 'walk;
                 }
-                outcomes.drop_if(node.is_conditional);
-                step = next;
-            } else if node.exit == Exit::Return && compresses && !outcomes.is_empty() {
-                let target = self.returns.top().filter(|_| outcomes.bits >> 63 == 1);
-                let Some(next) = target.and_then(|it| cache.indirect_step(node.block, it)) else {
+                outcomes.drop_if(step.uses_outcome());
+                returns.push_if(step.pushes_return(), arrival.return_address);
+                instructions += u64::from(arrival.instructions);
+                (step, self.steps.room[length % CAPACITY]) = (next, next);
+                length += 1;
+                if outcomes.is_empty() || length == CAPACITY {
+                    continue 'walk;
+                }
+            }
+
+            let (arrival, is_return) = (arrivals[step.index()], step.uses_outcome());
+            let is_compressed = is_return && compresses && !outcomes.is_empty();
+            let (target, size) = if is_compressed {
+                let Some(target) = returns.top().filter(|_| outcomes.bits >> 63 == 1) else {
                     break;
                 };
-                outcomes.drop_if(true);
-                self.returns.pop_if(true);
-                step = next;
+                (target, 0)
             } else {
                 let Some((form, payload)) = peek_tip(rest) else { break };
-                let target = Ip::expand_parts(form, payload, last_ip);
-                let Some(next) = cache.indirect_step(node.block, target) else { break };
-                self.returns.pop_if(node.exit == Exit::Return);
-                (step, last_ip, rest) = (next, target, &rest[1 + Ip::length(form)..]);
-            }
-            self.returns.push_if(node.pushes_return, node.return_address);
-            instructions += u64::from(node.instructions);
-            self.steps.room[length] = step;
+                (Ip::expand_parts(form, payload, last_ip), 1 + Ip::length(form))
+            };
+            let recent = cache.recent_step(arrival.block, target);
+            let Some(next) = recent.or_else(|| cache.indirect_step(arrival.block, target)) else {
+                break;
+            };
+            outcomes.drop_if(is_compressed);
+            (last_ip, rest) = (if is_compressed { last_ip } else { target }, &rest[size..]);
+            returns.pop_if(is_return);
+            returns.push_if(step.pushes_return(), arrival.return_address);
+            instructions += u64::from(arrival.instructions);
+            (step, self.steps.room[length % CAPACITY]) = (next, next);
             length += 1;
         }
         if rest.len() < input.len() {

@@ -6,6 +6,7 @@ mod outcomes;
 mod packets;
 mod parse;
 mod text;
+mod usual;
 
 pub use ip::Ip;
 pub use outcomes::Outcomes;

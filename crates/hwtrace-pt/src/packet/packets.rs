@@ -2,8 +2,8 @@
 
 use core::iter::FusedIterator;
 
-use super::Packet;
 use super::parse::Parser;
+use super::{Packet, usual};
 use crate::Errata;
 
 /// perf counts the zeros after a packet as a part of it, up to this many bytes in all.
@@ -42,23 +42,24 @@ impl<'a> Iterator for Packets<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Span<'a>> {
-        if self.rest.is_empty() {
-            return None;
-        }
-        let (packet, length) = match self.parser.parse(self.rest) {
-            Ok((packet, mut length)) => {
-                while self.rest.get(length) == Some(&0) && length < PADDED_LENGTH {
-                    length += 1;
-                }
-                (Some(packet), length)
-            }
-            Err(_) => (None, 1),
+        let usual = self.rest.first_chunk().filter(|_| !self.parser.is_in_block());
+        let (packet, length) = match usual.and_then(|&bytes| usual::read(bytes)) {
+            Some((packet, length)) => (Some(packet), length),
+            None if self.rest.is_empty() => return None,
+            None => read_any(&mut self.parser, self.rest),
         };
         let offset = (self.length - self.rest.len()) as u64;
         let bytes;
         (bytes, self.rest) = self.rest.split_at(length);
         Some(Span { offset, bytes, packet })
     }
+}
+
+#[inline(never)]
+fn read_any(parser: &mut Parser, bytes: &[u8]) -> (Option<Packet>, usize) {
+    let Ok((packet, length)) = parser.parse(bytes) else { return (None, 1) };
+    let zeros = bytes.iter().take(PADDED_LENGTH).skip(length).take_while(|&&byte| byte == 0);
+    (Some(packet), length + zeros.count())
 }
 
 impl FusedIterator for Packets<'_> {}

@@ -58,7 +58,9 @@ fn skz84_garbles_a_tma() {
 #[test]
 fn apl11_and_apl12_put_a_stray_packet_after_an_overflow() {
     for stray in [&[STOP][..], &[Fup(at(0))], &[Fup(at(0)), Psb, PsbEnd]] {
-        case(CODE, &[Ovf]).then(stray).then(&[TipPge(at(1)), STOP])
+        case(CODE, &[Ovf])
+            .then(stray)
+            .then(&[TipPge(at(1)), STOP])
             .on_model(APOLLO_LAKE)
             .gives("start>0 Overflow@0 start>1 1:syscall.");
     }

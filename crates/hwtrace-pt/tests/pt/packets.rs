@@ -140,6 +140,17 @@ proptest! {
         }
     }
 
+    /// The last few bytes of a buffer are read in another way than the rest.
+    #[test]
+    fn a_packet_is_the_same_whatever_follows_it(header: u8, rest in prop::array::uniform16(prop_oneof![Just(0u8), any::<u8>()])) {
+        let trace = [&[header][..], &rest].concat();
+        let span = Packets::new(&trace).next().unwrap();
+        if span.bytes().len() < 7 {
+            prop_assert_eq!(Packets::new(&trace[..7]).next(), Some(span));
+        }
+        prop_assert!(span.packet().is_none() || span.bytes().len() >= 8 || trace[span.bytes().len()] != 0);
+    }
+
     #[test]
     fn compression_loses_nothing(last: u64, change: u64, shift in 0..64u32) {
         let address = last ^ change >> shift;

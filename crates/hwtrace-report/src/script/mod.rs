@@ -7,6 +7,7 @@ mod pipeline;
 mod syntax;
 mod text;
 
+use std::hash::{Hash, Hasher};
 use std::io::{self, Write};
 
 use hwtrace::pt::BranchKind;
@@ -134,9 +135,10 @@ impl Nature {
 }
 
 /// All that decides a branch's text, after its opening.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Leap {
-    ends: [Option<Address>; 2],
+    ip: Option<Address>,
+    target: Option<Address>,
     kind: BranchKind,
     stops: bool,
 }
@@ -144,7 +146,15 @@ struct Leap {
 impl Leap {
     #[inline(always)]
     fn of(row: &BranchRow) -> Self {
-        Self { ends: [row.ip(), row.target()], kind: row.kind(), stops: row.stops() }
+        Self { ip: row.ip(), target: row.target(), kind: row.kind(), stops: row.stops() }
+    }
+}
+
+impl Hash for Leap {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.ip.inspect(|ip| ip.hash(state));
+        state.write_u64(self.target.map_or(0, Address::value));
     }
 }
 

@@ -47,8 +47,8 @@ impl<'r> PtRows<'r> {
                 for &step in self.follower.steps() {
                     let edge = code.cache.edge(step);
                     if let Some(row) = pass(edge) {
-                        let [ip, target] =
-                            [edge.ip(), edge.target()].map(|it| it.map(|it| any.with_value(it)));
+                        let address = |value| any.with_value(value);
+                        let (ip, target) = (edge.ip().map(address), edge.target().map(address));
                         sink(&Row::Branch(BranchRow { ip, target, ..row }))?;
                     }
                 }
