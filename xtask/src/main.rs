@@ -1,5 +1,6 @@
 //! The project's chores, run as `cargo xtask NAME`.
 
+mod bench;
 mod cross;
 mod workspace;
 
@@ -13,6 +14,8 @@ use crate::workspace::Workspace;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Chore {
+    /// Time hwtrace beside perf and libipt, on simulated recordings or on your own
+    Bench(bench::Options),
     /// Run the tests for another architecture, under qemu-user and in a real kernel
     CrossTest(cross::Options),
 }
@@ -20,6 +23,7 @@ enum Chore {
 fn main() -> ExitCode {
     let chore = Chore::parse();
     let done = Workspace::find().and_then(|workspace| match chore {
+        Chore::Bench(options) => bench::run(&workspace, options),
         Chore::CrossTest(options) => cross::test(&workspace, &options),
     });
     match done {

@@ -61,7 +61,7 @@ impl<'data> BareTrace<'data> {
             endian: Endian::Little,
             parts,
             index,
-            kcore_kallsyms: None,
+            kcore_dir: None,
         })
     }
 }

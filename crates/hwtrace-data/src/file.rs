@@ -1,6 +1,6 @@
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hwtrace_abi::{Attr, Endian, EventId, RawRecord, Reader, Record};
 use hwtrace_time::Conversion;
@@ -35,7 +35,7 @@ pub struct PerfData<'data> {
     pub(crate) endian: Endian,
     pub(crate) parts: Vec<Part<'data>>,
     pub(crate) index: Index,
-    pub(crate) kcore_kallsyms: Option<Bytes<'data>>,
+    pub(crate) kcore_dir: Option<PathBuf>,
 }
 
 impl PerfData<'static> {
@@ -84,9 +84,8 @@ impl PerfData<'static> {
         }
         thread_files.sort_by_key(|&(number, _)| number);
         let data = load(map(&main)?, thread_files).map_err(|error| error.in_file(main))?;
-        let kallsyms = directory.join("kcore_dir/kallsyms");
-        let kcore_kallsyms = kallsyms.is_file().then(|| map(&kallsyms)).transpose()?;
-        Ok(Self { form: Form::Directory, kcore_kallsyms, ..data })
+        let kcore_dir = Some(directory.join("kcore_dir")).filter(|path| path.is_dir());
+        Ok(Self { form: Form::Directory, kcore_dir, ..data })
     }
 }
 
@@ -203,9 +202,14 @@ impl<'data> PerfData<'data> {
         chunk.bytes.and_then(|span| self.bytes(span)).unwrap_or_default()
     }
 
-    /// The text of the recorded kernel's `/proc/kallsyms`, if the recording has a copy.
+    /// The text of `/proc/kallsyms`, where simpleperf has embedded it.
     pub fn kallsyms(&self) -> Option<&[u8]> {
-        self.kcore_kallsyms.as_deref().or_else(|| self.bytes(self.index.kallsyms?))
+        self.bytes(self.index.kallsyms?)
+    }
+
+    /// The copy of the kernel's code and symbols that `perf record --kcore` put beside the recording.
+    pub fn kcore_dir(&self) -> Option<&Path> {
+        self.kcore_dir.as_deref()
     }
 
     /// The symbol tables that simpleperf or hiperf put in the recording.

@@ -45,7 +45,7 @@ pub(crate) fn load<'data>(
     }
     index.finish(&parts, endian);
     let form = if ending == Ending::Open { Form::Pipe } else { Form::File };
-    Ok(PerfData { form, endian, parts, index, kcore_kallsyms: None })
+    Ok(PerfData { form, endian, parts, index, kcore_dir: None })
 }
 
 /// A part can hold only deeper layers. Else a file could unpack to itself without end.

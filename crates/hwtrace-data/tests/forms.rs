@@ -124,7 +124,7 @@ fn each_thread_file_has_its_own_records_and_zstd_stream() {
 }
 
 #[test]
-fn a_kcore_directory_gives_its_kallsyms() {
+fn a_kcore_directory_is_found_beside_the_data() {
     let e = Endian::Little;
     let directory = directory(&[
         ("data", file(e, &samples(e, 1..3), &[])),
@@ -132,5 +132,5 @@ fn a_kcore_directory_gives_its_kallsyms() {
     ]);
     let data = PerfData::open(&directory).unwrap();
     assert_eq!((ips(&data), data.warnings()), (range(1..3), &[][..]));
-    assert_eq!(data.kallsyms().unwrap(), b"1 T _text\n");
+    assert_eq!(fs::read(data.kcore_dir().unwrap().join("kallsyms")).unwrap(), b"1 T _text\n");
 }

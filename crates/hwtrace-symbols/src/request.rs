@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use crate::BuildId;
 
 const VDSO_NAMES: [&[u8]; 3] = [b"[vdso]", b"[vdso32]", b"[vdsox32]"];
@@ -26,6 +28,7 @@ pub struct Request<'a> {
     kernel: KernelIdentity<'a>,
     deleted: bool,
     recorded_here: bool,
+    kcore_dir: Option<&'a Path>,
 }
 
 impl<'a> Request<'a> {
@@ -58,7 +61,14 @@ impl<'a> Request<'a> {
 
     fn new(target: Target<'a>) -> Self {
         let kernel = KernelIdentity::new();
-        Self { target, build_id: None, kernel, deleted: false, recorded_here: false }
+        Self {
+            target,
+            build_id: None,
+            kernel,
+            deleted: false,
+            recorded_here: false,
+            kcore_dir: None,
+        }
     }
 
     /// Sets the build id that the file must have.
@@ -69,6 +79,11 @@ impl<'a> Request<'a> {
     /// Says which kernel ran. This matters for the kernel, its modules and its vDSO.
     pub fn kernel_identity(self, kernel: KernelIdentity<'a>) -> Self {
         Self { kernel, ..self }
+    }
+
+    /// Names the [`kcore_dir`](crate::Finder::kcore_dir) that came with the recording.
+    pub fn kcore_dir(self, directory: Option<&'a Path>) -> Self {
+        Self { kcore_dir: directory, ..self }
     }
 
     /// Says that the addresses are from this host, so its files may be used without a build id.
@@ -97,6 +112,11 @@ impl<'a> Request<'a> {
     /// Whether the file had been deleted, so that a file now at its path is another.
     pub fn is_deleted(&self) -> bool {
         self.deleted
+    }
+
+    /// The `kcore_dir` that came with the recording.
+    pub fn recorded_kcore_dir(&self) -> Option<&'a Path> {
+        self.kcore_dir
     }
 
     /// Whether the addresses are from this host.

@@ -34,15 +34,19 @@ impl Recorded {
     /// Writes `perf.data` and `symfs/` into a temporary directory.
     pub fn write(&self) -> OnDisk {
         let directory = TempDir::new().unwrap();
-        let disk = OnDisk { file: directory.path().join("perf.data"), directory };
-        fs::write(&disk, &self.bytes).unwrap();
-        fs::create_dir(disk.symfs()).unwrap();
+        self.write_into(directory.path());
+        OnDisk { file: directory.path().join("perf.data"), directory }
+    }
+
+    /// The same into any directory.
+    pub fn write_into(&self, directory: &Path) {
+        fs::create_dir_all(directory.join("symfs")).unwrap();
         for (path, contents) in &self.files {
-            let path = disk.symfs().join(path.trim_start_matches('/'));
+            let path = directory.join("symfs").join(path.trim_start_matches('/'));
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, contents).unwrap();
         }
-        disk
+        fs::write(directory.join("perf.data"), &self.bytes).unwrap();
     }
 }
 

@@ -179,8 +179,11 @@ impl Binaries {
             }
         };
         let recorded_here = *self.recorded_here.get_or_init(|| was_recorded_here(data));
-        let request =
-            request.build_id(file.build_id()).kernel_identity(kernel).recorded_here(recorded_here);
+        let request = request
+            .build_id(file.build_id())
+            .kernel_identity(kernel)
+            .recorded_here(recorded_here)
+            .kcore_dir(data.kcore_dir());
         let found = self.finder.find(&request);
         // A file that only has the right path is less to be trusted than the recording itself.
         if found.is_ok() && file.build_id().is_some() {

@@ -67,7 +67,7 @@ impl Query<'_> {
     /// ```
     /// # let on_disk = hwtrace_testkit::pt::demo().write();
     /// # let finder = hwtrace::Finder::new().symfs(on_disk.symfs());
-    /// let recording = hwtrace::Recording::open(on_disk)?.with_finder(finder);
+    /// let recording = hwtrace::Recording::open(&on_disk)?.with_finder(finder);
     /// let instructions = recording.query().fold_edges(
     ///     || 0,
     ///     |sum, edge| *sum += edge.instructions(),

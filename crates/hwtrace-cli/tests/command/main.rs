@@ -4,5 +4,6 @@ mod export;
 mod guide;
 mod input;
 mod options;
+mod pt;
 mod status;
 mod support;

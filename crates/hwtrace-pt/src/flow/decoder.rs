@@ -20,7 +20,8 @@ use crate::{BranchKind, Config, Error, ErrorKind, ExecMode};
 /// ```
 /// use hwtrace_pt::Config;
 /// use hwtrace_pt::flow::{Cache, Decoder, Event};
-/// # let run = hwtrace_testkit::pt::Program::random(1).run(1, 5_000);
+/// # let program = hwtrace_testkit::pt::Program::random(1);
+/// # let run = program.run(1, 5_000);
 /// # let (trace, image) = (run.trace(), run.image());
 ///
 /// let (mut decoder, mut cache, mut instructions) = (Decoder::new(Config::new()), Cache::new(), 0);

@@ -71,6 +71,8 @@ impl Exported {
 
     fn listing(&self, options: &[&str]) -> Option<String> {
         let mut lister = Command::new("trc_pkt_lister");
+        // It writes a log into its working directory.
+        lister.current_dir(self.folder.path());
         lister.arg("-logstdout").arg("-ss_dir").arg(self.folder.path()).args(options);
         let output = live::or_skip(Need::OpenCsd, lister.output())?;
         let listing = String::from_utf8(output.stdout).unwrap();

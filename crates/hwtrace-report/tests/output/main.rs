@@ -8,6 +8,7 @@ mod flow_exports;
 mod hostile_names;
 mod info;
 mod parallel;
+mod pt;
 mod report;
 mod script;
 mod stacks;

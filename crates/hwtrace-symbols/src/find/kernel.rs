@@ -47,7 +47,7 @@ impl fmt::Debug for KallsymsCache {
 
 impl Finder {
     pub(super) fn find_kernel(&self, request: &Request<'_>) -> Result<Binary, Error> {
-        match (self.kernel_symbols(request), self.kcore()) {
+        match (self.kernel_symbols(request), self.kcore(request)) {
             (Err(_), kcore @ Some(_)) if self.vmlinux.is_none() && self.kallsyms.is_none() => {
                 Ok(nameless().with_kcore(kcore))
             }
@@ -69,7 +69,7 @@ impl Finder {
         }
 
         let mut search = Search::default();
-        search.try_each(self.kcore_kallsyms(), kallsyms);
+        search.try_each(self.kcore_file(request, "kallsyms"), kallsyms);
         if kernel.known_anchor().is_none() {
             search.try_each(self.host_kallsyms(request), kallsyms);
         }
@@ -85,8 +85,8 @@ impl Finder {
         let (kernel, id) = (request.expected_kernel(), request.expected_build_id());
         let name = module_name(path);
         let listed = |file: &Path| Ok(self.parsed_kallsyms.kernel(file, &kernel)?.module(&name));
-        let copied = self.kcore_kallsyms().and_then(|file| listed(&file).ok()?);
-        match (copied, self.kcore()) {
+        let copied = self.kcore_file(request, "kallsyms").and_then(|file| listed(&file).ok()?);
+        match (copied, self.kcore(request)) {
             (Some(module), kcore) => return Ok(module.with_bias(0).with_kcore(kcore)),
             (None, kcore @ Some(_)) => return Ok(nameless().with_kcore(kcore)),
             (None, None) => {}
@@ -110,12 +110,12 @@ impl Finder {
         search.finish(paths::from_bytes(path), id, advice)
     }
 
-    fn kcore(&self) -> Option<Elf> {
-        files::map_elf(&self.kcore_dir.as_ref()?.join("kcore")).ok()
+    fn kcore(&self, request: &Request<'_>) -> Option<Elf> {
+        files::map_elf(&self.kcore_file(request, "kcore")?).ok()
     }
 
-    fn kcore_kallsyms(&self) -> Option<PathBuf> {
-        Some(self.kcore_dir.as_ref()?.join("kallsyms"))
+    fn kcore_file(&self, request: &Request<'_>, name: &str) -> Option<PathBuf> {
+        Some(self.kcore_dir.as_deref().or(request.recorded_kcore_dir())?.join(name))
     }
 
     /// Whether a file below the root is either checked by its own id or known to belong.

@@ -41,6 +41,8 @@ pub struct Simulation {
     pub cpus: u32,
     /// How many processes there are, which must be more.
     pub processes: u32,
+    /// How many of the two programs they run.
+    pub programs: usize,
     /// How many functions each program has.
     pub functions: usize,
     /// About how many instructions run in all.
@@ -59,6 +61,7 @@ impl Default for Simulation {
             options: Options { psb_bytes: 256, ..Options::default() },
             cpus: 2,
             processes: 3,
+            programs: 2,
             functions: 24,
             instructions: 30_000,
             time_slice: 3_000,
@@ -134,7 +137,7 @@ impl Simulation {
             story.map_kernel(&vmlinux);
         }
         let waiting = (0..self.processes).map(|index| {
-            let (task, parity) = (Task::process(FIRST_PID + index), index as usize % 2);
+            let (task, parity) = (Task::process(FIRST_PID + index), index as usize % self.programs);
             story.name(task, ["even", "odd"][parity]).map(task, &binaries[parity]);
             let (base, seed) = (binaries[parity].address("main"), self.seed + u64::from(index));
             let execution = programs[parity].start("main", base, seed);

@@ -1,11 +1,13 @@
 //! Intel PT beside mappings, losses and snapshots, one happening at a time.
 
+use std::fs;
+
 use hwtrace::abi::{AuxFlags, SampleType};
 use hwtrace::data::{AuxKind, BareTrace, PtSwitches};
 use hwtrace::pt::Packet::{self, *};
 use hwtrace::pt::{Ip, Payload};
 use hwtrace::symbols::Binary;
-use hwtrace::{Address, Counter, GapReason, Recording, Row, Timeless, Warning};
+use hwtrace::{Address, Counter, Finder, GapReason, Recording, Row, Timeless, Warning};
 use hwtrace_testkit::elf::{ElfBuilder, Machine};
 use hwtrace_testkit::pt::{self, Options};
 use hwtrace_testkit::{Program, Setup, Story};
@@ -225,4 +227,23 @@ fn bare_trace_has_counters_and_the_code_that_is_placed() {
     assert_eq!(outline(&recording), "trace-start other:main syscall:main");
     let Some(Row::PtWrite(row)) = recording.rows().nth(1) else { panic!() };
     assert_eq!((row.payload().value(), row.counter(), row.time()), (7, Some(Counter(77)), None));
+}
+
+#[test]
+fn a_kcore_directory_has_the_kernels_code_as_it_ran() {
+    let elf = ElfBuilder::new(Machine::X86_64).base(0xffff_ffff_8100_0000).label("_text");
+    let kernel = Program::from_elf("/vmlinux", 0, elf.clone().code("entry", &SYSCALL));
+    let mut story = story(setup(Options::default()));
+    story.map_kernel(&kernel).trace(&psb(5000));
+    story.trace(&encode(&[TipPge(at(&kernel, "entry", 0)), STOP]));
+    let disk = story.finish().write();
+    let copy = disk.directory().join("kcore_dir");
+    fs::create_dir(&copy).unwrap();
+    fs::rename(&disk, disk.directory().join("data")).unwrap();
+    fs::write(copy.join("kcore"), elf.code("entry", &[0x48, 0xcf]).build().bytes()).unwrap();
+    let text = kernel.address("_text");
+    fs::write(copy.join("kallsyms"), format!("{text:x} T _text\n{text:x} T patched\n")).unwrap();
+    let recording = Recording::open(disk.directory()).unwrap();
+    let recording = recording.with_finder(Finder::new().symfs(disk.symfs()));
+    assert_eq!(outline(&recording), "trace-start interrupt-return:patched");
 }

@@ -1,0 +1,105 @@
+//! Times two ways to do one job, in turn.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+const SLOW: Duration = Duration::from_secs(20);
+
+pub(crate) type Job<'a, T> = Box<dyn Fn() -> Result<T> + 'a>;
+
+pub(crate) struct Race<'a> {
+    pub(crate) work: String,
+    pub(crate) peer: &'static str,
+    /// Ours, and then the peer's.
+    pub(crate) timed: [Job<'a, ()>; 2],
+    /// What each side counts, apart from the timed runs.
+    pub(crate) totals: Option<(&'static str, [Job<'a, u64>; 2])>,
+}
+
+impl Race<'_> {
+    /// Its cells of the table, and whether the totals agree. A peer that fails is only reported.
+    pub(crate) fn run(&self, runs: u32) -> Result<(String, bool)> {
+        let (mut times, Self { work, peer, .. }) = ([Vec::new(), Vec::new()], self);
+        for _ in 0..runs {
+            times[0].push(time(&self.timed[0])?);
+            if times[1].first().is_none_or(|&first| first < SLOW) {
+                match time(&self.timed[1]) {
+                    Ok(time) => times[1].push(time),
+                    Err(why) => {
+                        return Ok((format!("{work} | {peer} | | failed: {why} | |"), true));
+                    }
+                }
+            }
+        }
+        let [ours, theirs] = times.map(|mut times| {
+            times.sort_unstable();
+            times[times.len() / 2].as_secs_f64()
+        });
+        let (totals, agrees) = match &self.totals {
+            None => (String::new(), true),
+            Some((unit, [ours, theirs])) => match (ours()?, theirs()?) {
+                (ours, theirs) if ours == theirs => (format!("{ours} {unit}"), true),
+                (ours, theirs) => (format!("**{ours} {unit}, not {theirs}**"), false),
+            },
+        };
+        let ratio = theirs / ours;
+        Ok((
+            format!("{work} | {peer} | {ours:.3} s | {theirs:.3} s | {ratio:.2} | {totals}"),
+            agrees,
+        ))
+    }
+}
+
+fn time(job: &Job<'_, ()>) -> Result<Duration> {
+    let start = Instant::now();
+    job().map(|()| start.elapsed())
+}
+
+/// A program and its arguments.
+#[derive(Clone)]
+pub(crate) struct Line(Vec<OsString>);
+
+impl Line {
+    pub(crate) fn new(program: impl Into<OsString>) -> Self {
+        Self(vec![program.into()])
+    }
+
+    pub(crate) fn words(&self, words: &str) -> Self {
+        self.with(words.split(' '))
+    }
+
+    pub(crate) fn with(&self, more: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self(self.0.iter().cloned().chain(more.into_iter().map(Into::into)).collect())
+    }
+
+    /// Runs it with its output thrown away.
+    pub(crate) fn job<'a>(self) -> Job<'a, ()> {
+        Box::new(move || self.check(self.command().stdout(Stdio::null()).status()?))
+    }
+
+    /// Runs it, and adds up what `value` makes of each line of its output.
+    pub(crate) fn sum<'a>(self, value: fn(&[u8]) -> Option<u64>) -> Job<'a, u64> {
+        Box::new(move || {
+            let mut child = self.command().stdout(Stdio::piped()).spawn()?;
+            let lines =
+                child.stdout.take().into_iter().flat_map(|it| BufReader::new(it).split(b'\n'));
+            let sum: io::Result<u64> = lines.map(|line| Ok(value(&line?).unwrap_or(0))).sum();
+            self.check(child.wait()?).and(Ok(sum?))
+        })
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.0[0]);
+        command.args(&self.0[1..]).stdin(Stdio::null()).stderr(Stdio::null());
+        command
+    }
+
+    fn check(&self, status: std::process::ExitStatus) -> Result<()> {
+        ensure!(status.success(), "{} ended with {status}", self.0.join(" ".as_ref()).display());
+        Ok(())
+    }
+}
