@@ -135,7 +135,7 @@ pub(crate) fn assert_csv_matches_json(write: impl Fn(Format) -> String) {
         match value {
             Value::String(text) => text.clone(),
             Value::Array(words) => words.iter().map(plain).collect::<Vec<_>>().join(" "),
-            number => number.as_u64().unwrap().to_string(),
+            other => other.to_string(),
         }
     }
     let (json, csv) = (json_lines(&write(Format::Jsonl)), csv_rows(&write(Format::Csv)));
