@@ -10,7 +10,8 @@ use hwtrace::unwind::{ByteOrder, Code, Mappings, Module, Unwinder};
 use hwtrace_testkit::elf::{Cfi, CfiOp, Machine};
 
 const FUNCTIONS: u64 = 2000;
-const SAMPLES: u64 = 512;
+/// Few enough for their stacks to stay in the processor's cache.
+const SAMPLES: u64 = 64;
 const TEXT: u64 = 0x1_0000;
 const EH_FRAME_HDR: u64 = 0x20_0000;
 const EH_FRAME: u64 = 0x21_0000;
@@ -84,7 +85,7 @@ fn main() {
     peer.add_module(framehop::Module::new("program".into(), 0..EH_FRAME_HDR, 0, sections));
     let (bp, mut found) = (Arch::X86_64.fp().unwrap(), Vec::new());
 
-    // The first fits framehop's cache of 509 rules with hardly a clash, and the second does not.
+    // The first fits framehop's cache of 509 rules, and the second does not.
     for functions in [100, FUNCTIONS] {
         let samples: Vec<_> = (0..SAMPLES).map(|seed| sample(seed, functions)).collect();
         let mut ours = |visit: &mut dyn FnMut(&[hwtrace::unwind::Frame])| {

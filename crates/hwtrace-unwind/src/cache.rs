@@ -42,7 +42,9 @@ impl Key {
     /// Each table has its own odd multiplier, so that keys that clash in one seldom do in the other.
     #[inline(always)]
     fn slot(self, multiplier: u64, slots: usize) -> usize {
-        let mixed = (self.address ^ self.space.rotate_left(32)).wrapping_mul(multiplier);
+        // The instruction after a call is often sampled too, and has another rule then.
+        let salt = self.space.rotate_left(32) ^ u64::from(self.is_interrupted) << 31;
+        let mixed = (self.address ^ salt).wrapping_mul(multiplier);
         (mixed >> (64 - slots.ilog2())) as usize
     }
 }

@@ -89,15 +89,15 @@ pub(crate) fn walk(
 ) -> Option<End> {
     // The usual machine gets a copy of the loop that need not ask how to read a word.
     match (stack.order, stack.width) {
-        (order @ ByteOrder::Little, width @ Width::Bits64) => {
-            follow(registers, Stack { order, width, ..stack }, space, abi, cache, frames)
+        (ByteOrder::Little, Width::Bits64) => {
+            follow::<true>(registers, stack, space, abi, cache, frames)
         }
-        _ => follow(registers, stack, space, abi, cache, frames),
+        _ => follow::<false>(registers, stack, space, abi, cache, frames),
     }
 }
 
-#[inline(always)]
-fn follow(
+#[inline(never)]
+fn follow<const IS_USUAL: bool>(
     registers: &Registers,
     stack: Stack<'_>,
     space: &dyn AddressSpace,
@@ -105,6 +105,11 @@ fn follow(
     cache: &mut Cache,
     frames: &mut Vec<Frame>,
 ) -> Option<End> {
+    let stack = if IS_USUAL {
+        Stack { order: ByteOrder::Little, width: Width::Bits64, ..stack }
+    } else {
+        stack
+    };
     let register = |column: Column| sampled(registers, column, abi);
     let (id, pc) = (space.id(), registers.pc()?);
     let (mut sp, mut fp) = (stack.start, register(abi.fp)?);

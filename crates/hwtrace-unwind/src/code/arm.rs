@@ -22,7 +22,8 @@ pub(super) fn is_thumb(module: &Module<'_>, address: u64) -> bool {
         (-4..8).filter_map(|words| word(module.bytes_at(address.wrapping_add_signed(4 * words))?));
     let for_a32 = |op: u32| match op >> 24 {
         0xe0..=0xe6 => 2,
-        0xe7..=0xef => 0,
+        // Constants among the code are mostly small.
+        0xe7..=0xef | 0x00 | 0xff => 0,
         _ => -1,
     };
     !address.is_multiple_of(4) || nearby.map(for_a32).sum::<i32>() < 0

@@ -10,7 +10,12 @@ use crate::{abi::Column, rule::Value};
 pub(super) fn run(code: &[u8], machine: &mut Machine<'_>) -> Option<(u64, Flow)> {
     match halfword(code)? {
         first @ 0xe800.. => Some((4, wide(first << 16 | halfword(&code[2..])?, machine))),
-        only => Some((2, narrow(only, machine))),
+        only => match narrow(only, machine) {
+            // Constants follow a call that never returns. Compilers seldom write `movs rd, rm`,
+            // which is how the upper half of a small one would read.
+            Flow::Next | Flow::Jump(_) | Flow::Branch(_) if halfword(&code[2..])? < 0x40 => None,
+            flow => Some((2, flow)),
+        },
     }
 }
 

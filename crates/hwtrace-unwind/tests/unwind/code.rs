@@ -113,6 +113,14 @@ fn a_call_that_never_returns_does_not_lend_the_next_functions_frame() {
 }
 
 #[test]
+fn constants_after_such_a_call_are_not_run() {
+    // bl; and then the word 0x0000b004, which starts as add sp, #16; and then pop {r4, pc}
+    let code = [0xf000, 0xf880, 0xb004, 0, 0xbd10u16].map(u16::to_le_bytes).concat();
+    let sample = ARM.sample(SUBJECT).word(20, CALLER).caller_at(24);
+    assert_eq!(sample.callers(&ARM.with_code(&code).build()), (vec![], End::NoTables));
+}
+
+#[test]
 fn x86_before_and_after_its_frame_pointer_is_set() {
     // push rbp; mov rbp, rsp; pop rbp; ret
     let module = X86_64.with_code(&[0x55, 0x48, 0x89, 0xe5, 0x5d, 0xc3]).build();
