@@ -80,7 +80,7 @@ choices! {
         Folded = "folded",
         /// Those stacks drawn as an SVG. It needs the feature `flamegraph`.
         Flamegraph = "flamegraph",
-        /// Every row, in typed columns. It needs the feature `parquet`.
+        /// Every row, in typed columns. It needs the feature `parquet`, and a little-endian host.
         Parquet = "parquet",
         /// Intel PT's calls, as a timeline for each thread. It needs the feature `perfetto`.
         Perfetto = "perfetto",

@@ -10,7 +10,12 @@ fn the_installed_command_has_every_format() {
     for (format, start) in
         [("parquet", "PAR1"), ("flamegraph", "<?xml"), ("perfetto", "\n"), ("folded", "even;main")]
     {
-        assert_eq!(run(&disk, &format!("export --symfs symfs --to {format} -o out")).quiet(), "");
+        let outcome = run(&disk, &format!("export --symfs symfs --to {format} -o out"));
+        if format == "parquet" && cfg!(target_endian = "big") {
+            outcome.assert_fails_with(&["big-endian"]);
+            continue;
+        }
+        assert_eq!(outcome.quiet(), "");
         assert!(
             fs::read(disk.directory().join("out")).unwrap().starts_with(start.as_bytes()),
             "{format}"

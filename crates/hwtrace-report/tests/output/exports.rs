@@ -193,8 +193,10 @@ fn a_failed_export_leaves_the_old_file_and_no_other() {
 fn exports_are_the_same_on_any_number_of_threads_and_report_a_failed_write() {
     use ExportFormat::*;
     let recording = open(Simulation { records: 20_000, ..Simulation::default() }.run().0);
-    let optional =
-        [(cfg!(feature = "flamegraph"), Flamegraph), (cfg!(feature = "parquet"), Parquet)];
+    let optional = [
+        (cfg!(feature = "flamegraph"), Flamegraph),
+        (cfg!(all(feature = "parquet", target_endian = "little")), Parquet),
+    ];
     let built = optional.into_iter().filter_map(|(is_built, format)| is_built.then_some(format));
     for format in built.chain([Folded, Bolt, AutoFdo]) {
         let on = |threads: usize| {
@@ -209,7 +211,7 @@ fn exports_are_the_same_on_any_number_of_threads_and_report_a_failed_write() {
     }
 }
 
-#[cfg(feature = "parquet")]
+#[cfg(all(feature = "parquet", target_endian = "little"))]
 pub(crate) mod table {
     use parquet::file::reader::{FileReader, SerializedFileReader};
     use parquet::record::Field;

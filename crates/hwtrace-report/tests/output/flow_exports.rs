@@ -12,7 +12,7 @@ use hwtrace_testkit::{Program, Setup, Story};
 
 use crate::support::*;
 
-const SCOPES: [Scope; 3] = [Scope::Tasks, Scope::Threads, Scope::Cpus];
+const SCOPES: [Scope; 4] = [Scope::Tasks, Scope::Threads, Scope::Cpus, Scope::CpusAndKernel];
 /// Every instruction here has two bytes, and its target is in the trace.
 const FUNCTIONS: [(&str, &[BranchKind]); 6] = [
     ("main", &[IndirectCall, IndirectCall, Syscall]),
@@ -157,7 +157,7 @@ fn a_system_call_is_no_branch_and_does_not_end_a_run() {
 }
 
 #[test]
-fn stacks_hold_every_instruction_and_all_start_at_main() {
+fn stacks_hold_every_instruction_and_in_user_space_all_start_at_main() {
     for scope in SCOPES {
         let outcome = Simulation { scope, ..Simulation::default() }.run();
         let recording = open(outcome.recorded);
@@ -168,7 +168,7 @@ fn stacks_hold_every_instruction_and_all_start_at_main() {
             stacks().map(|it| it.1.parse::<u64>().unwrap()).sum::<u64>(),
             outcome.instructions
         );
-        for (stack, _) in stacks() {
+        for (stack, _) in stacks().filter(|_| scope != Scope::CpusAndKernel) {
             // Each function calls only later ones.
             let calls =
                 Vec::from_iter(stack.split(';').skip(2).map(|it| it[1..].parse::<u32>().unwrap()));
@@ -211,7 +211,7 @@ fn bolt_gets_each_taken_branch_of_its_binary_and_the_run_before_it() {
     }
 }
 
-#[cfg(feature = "parquet")]
+#[cfg(all(feature = "parquet", target_endian = "little"))]
 #[test]
 fn parquet_holds_what_script_prints() {
     let simulations =

@@ -19,7 +19,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::parser::parse_message_type;
 
-use super::{Export, Outcome, Sink};
+use super::{Export, ExportError, Outcome, Sink};
 use batch::{Batch, Reader};
 use chunk::Chunk;
 use columns::{COLUMNS, RISING, SCATTERED, Values};
@@ -32,6 +32,11 @@ const MAX_THREADS: usize = 8;
 type File<'a> = SerializedFileWriter<Sink<'a>>;
 
 pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
+    // The encoder writes numbers in the host's byte order, which readers would take for other numbers.
+    if cfg!(target_endian = "big") {
+        let reason = "`parquet` cannot be written on a big-endian machine: export on another";
+        return Err(ExportError::Unsuitable(reason.to_owned()));
+    }
     let mut reader = Reader::new(export, query);
     let threads = query.thread_count().min(MAX_THREADS);
     write_file(&mut reader, threads, out).map_err(|error| match error {
