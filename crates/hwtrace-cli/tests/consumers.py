@@ -57,7 +57,7 @@ def check_parquet(rows):
 
 
 def check_stacks(rows):
-    is_flow = any(row["kind"] == "branch" for row in rows)
+    is_flow = any(row.get("instructions") for row in rows)
     weights = (row.get("instructions", 0) if is_flow else row["kind"] in ("spe", "sample") for row in rows)
     total = sum(weights)
     assert sum(int(line.split()[-1]) for line in export("folded").open()) == total
@@ -68,7 +68,7 @@ def check_stacks(rows):
 
 def check_perfetto(rows):
     """Slices nest and never step back, each call has one, and each gap has a mark."""
-    if not any(row["kind"] == "branch" for row in rows):
+    if not any(row.get("instructions") for row in rows):
         return "no control flow"
     names, depths, clocks, slices, marks = {}, {}, Counter(), Counter(), 0
     for packet in Trace.FromString(export("perfetto").read_bytes()).packet:
