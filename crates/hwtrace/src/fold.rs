@@ -25,9 +25,10 @@ pub(crate) fn try_fold<A: Send, E: Send>(
 ) -> Result<A, E> {
     let recording = query.recording();
     let (data, side_band) = (recording.data(), &recording.side_band);
-    let spe = query.spe_buffers().iter().flat_map(|buffer| {
-        buffer.pieces(data).batches(query.batch()).map(move |slices| Task::Spe(buffer, slices))
-    });
+    let spe = query
+        .spe_buffers()
+        .iter()
+        .flat_map(|buffer| query.spe_batches(buffer).map(move |slices| Task::Spe(buffer, slices)));
     let pt = query.pt_pieces().into_iter().map(Task::Pt);
     let samples = side_band.runs.runs.iter().map(Task::Samples);
     let tasks: Vec<Task<'_>> = spe.chain(pt).chain(samples).chain([Task::Gaps]).collect();

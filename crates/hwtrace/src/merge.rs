@@ -54,7 +54,7 @@ impl<'r> Rows<'r> {
         let (recording, data, buffers) =
             (query.recording(), query.recording().data(), query.spe_buffers());
         let trace = buffers.iter().map(|buffer| {
-            Input::Spe(Box::new(SpeRows::new(recording, buffer, &buffer.pieces(data).slices)))
+            Input::Spe(Box::new(SpeRows::new(recording, buffer, query.spe_slices(buffer))))
         });
         let samples = Input::Samples(SortedSamples::new(data, &recording.side_band));
         let pt = query.pt_buffers().map(|it| Input::Pt(Box::new(PtRows::new(recording, it))));

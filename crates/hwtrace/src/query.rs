@@ -7,6 +7,7 @@ use hwtrace_time::Time;
 
 use crate::filter::Matcher;
 use crate::trace::pt::Piece;
+use crate::trace::{self, Slice, SpeRows};
 use crate::{Filter, Gap, Progress, Recording, Row, Rows, TraceBuffer};
 
 /// More threads than this gain nothing on recordings of usual sizes, and each costs memory.
@@ -150,13 +151,35 @@ impl<'r> Query<'r> {
         self.matcher.as_ref()
     }
 
-    pub(crate) fn batch(&self) -> usize {
-        self.batch_bytes
-    }
-
     pub(crate) fn spe_buffers(&self) -> &'r [TraceBuffer] {
         let is_spe = self.recording.trace_kind() == Some(AuxKind::ARM_SPE);
         if is_spe { self.recording.buffers() } else { &[] }
+    }
+
+    /// An SPE buffer's slices, less the ends that lie outside the filter's times.
+    pub(crate) fn spe_slices(&self, buffer: &'r TraceBuffer) -> &'r [Slice] {
+        let slices = &buffer.pieces(self.recording.data()).slices[..];
+        let Some(matcher) = self.matcher().filter(|it| it.limits_time()) else { return slices };
+        let starts = trace::batches(slices, self.batch_bytes).scan(0, |start, batch| {
+            let times = SpeRows::new(self.recording, buffer, batch).first_times();
+            Some((std::mem::replace(start, *start + batch.len()), times))
+        });
+        let (mut first, mut end) = (0, None);
+        for (start, (earliest, latest)) in starts.filter_map(|(start, it)| Some((start, it?))) {
+            // Once the times have reached the window, nothing is skipped that might come back to it.
+            if end.is_none() && !matcher.may_match_times([None, Some(latest)]) {
+                first = start;
+            } else if matcher.may_match_times([Some(earliest), None]) {
+                end = Some(slices.len());
+            } else {
+                end = end.filter(|&end| end < start).or(Some(start));
+            }
+        }
+        &slices[first..end.unwrap_or(slices.len())]
+    }
+
+    pub(crate) fn spe_batches(&self, buffer: &'r TraceBuffer) -> impl Iterator<Item = &'r [Slice]> {
+        trace::batches(self.spe_slices(buffer), self.batch_bytes)
     }
 
     /// Each buffer of PT trace as one piece, less the ends that lie outside the filter's times.

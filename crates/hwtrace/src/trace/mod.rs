@@ -14,7 +14,7 @@ use hwtrace_spe::Midr;
 use hwtrace_time::Time;
 use rustc_hash::FxHashMap;
 
-pub(crate) use pieces::{Pieces, Slice};
+pub(crate) use pieces::{Pieces, Slice, batches};
 pub(crate) use spe::{SpeRows, TS_ENABLE, spe_event};
 
 use crate::{Gap, GapReason};

@@ -143,17 +143,17 @@ impl Pieces {
             last.end = end;
         }
     }
+}
 
-    /// Whole pieces, in groups of at least `bytes` where there are that many.
-    pub(crate) fn batches(&self, bytes: usize) -> impl Iterator<Item = &[Slice]> {
-        let mut size = 0;
-        self.slices.split_inclusive(move |slice| {
-            size += slice.range.len();
-            let is_full = size >= bytes && slice.end != End::Open;
-            size = if is_full { 0 } else { size };
-            is_full
-        })
-    }
+/// Whole pieces, in groups of at least `bytes` where there are that many.
+pub(crate) fn batches(slices: &[Slice], bytes: usize) -> impl Iterator<Item = &[Slice]> {
+    let mut size = 0;
+    slices.split_inclusive(move |slice| {
+        size += slice.range.len();
+        let is_full = size >= bytes && slice.end != End::Open;
+        size = if is_full { 0 } else { size };
+        is_full
+    })
 }
 
 /// Counts what the hardware wrote, which shows a ring that was lapped though its offsets meet.

@@ -19,6 +19,8 @@ use crate::{Gap, GapReason, Recording, Row, SpeRow};
 /// The bit of an SPE event's config that asks for timestamps.
 pub(crate) const TS_ENABLE: u64 = 1;
 
+const SAMPLED_TIMES: usize = 3;
+
 /// The index of the event that asked for SPE trace.
 pub(crate) fn spe_event(data: &PerfData<'_>) -> Option<usize> {
     data.events().iter().position(|event| {
@@ -106,6 +108,21 @@ impl<'r> SpeRows<'r> {
             moment: Time::MAX,
             midr: buffer.midr.and_then(|midr| NonZeroU32::new(midr.0 as u32)),
         }
+    }
+
+    /// The least and the greatest time among the first rows. One damaged time must not decide both.
+    pub(crate) fn first_times(mut self) -> Option<(Time, Time)> {
+        let mut times = Vec::new();
+        _ = self.feed(|row| {
+            times.extend(row.as_spe().map(SpeRow::time));
+            if times.len() < SAMPLED_TIMES {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
+        });
+        let whole = times.first_chunk::<SAMPLED_TIMES>()?;
+        (*whole.iter().min()?).zip(*whole.iter().max()?)
     }
 
     #[inline(always)]

@@ -125,3 +125,24 @@ fn names_that_the_recording_lacks_are_listed() {
         [Unmatched::Comm("wroker"), Unmatched::Dso("libz.so"), Unmatched::Event("faults")]
     );
 }
+
+#[test]
+fn a_window_of_time_skips_the_pieces_outside_it_and_is_not_misled_by_one_bad_time() {
+    let mut story = Story::default();
+    for first in (1..=60).step_by(10) {
+        // Damage shows only in the pieces that are decoded. Piece 31 starts with a time far off.
+        if first == 31 {
+            story.at(900_000).spe(numbered(99));
+        }
+        write_numbered(&mut story, first..first + 10).trace(&[0xff]).drain(SOUND);
+    }
+    let recording = open(story.finish());
+    let query =
+        recording.query().batch_bytes(1).filter(Filter::new().time(Time(29_000)..=Time(32_000)));
+    let numbers = query.rows().filter_map(|row| row.as_spe()?.total_latency());
+    assert_eq!(numbers.collect::<Vec<_>>(), [29, 30, 31, 32]);
+    let gaps = |query: hwtrace::Query<'_>| {
+        query.fold(|| 0, |sum, row| *sum += row.as_gap().iter().count(), |a, b| a + b)
+    };
+    assert_eq!((gaps(query), gaps(recording.query())), (2, 6));
+}
