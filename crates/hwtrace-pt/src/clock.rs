@@ -99,12 +99,12 @@ impl Clock {
         match *packet {
             Packet::Pad => return,
             Packet::Psb => {
-                *self = Self::stopped(self.rate, self.nominal_ratio, self.reference.or(self.now));
+                *self = Self::stopped(self.rate, self.nominal_ratio, self.reference);
             }
             Packet::Tsc(low) => self.tsc(low),
             Packet::Tma { crystal, fast } => self.tma(crystal, fast),
             Packet::Mtc(value) => self.mtc(value),
-            Packet::Cbr(ratio) => self.cbr(NonZeroU8::new(ratio as u8)),
+            Packet::Cbr(ratio) => self.cbr(NonZeroU8::new(ratio.ratio())),
             Packet::Cyc(cycles) => self.cyc(cycles),
             _ => {}
         }

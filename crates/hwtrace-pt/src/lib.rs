@@ -64,5 +64,6 @@ pub use clock::{Clock, Reading};
 pub use config::Config;
 pub use errata::Errata;
 pub use error::{Error, ErrorKind};
+pub use packet::{CoreRatio, PowerEntry, PowerExit, WaitRequest};
 pub use packet::{ExecMode, Ip, Outcomes, Packet, Packets, Payload, Span, Transaction};
 pub use psb::find_psb;

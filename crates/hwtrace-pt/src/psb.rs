@@ -24,6 +24,13 @@ pub(crate) struct Search {
 }
 
 impl Search {
+    /// A search from a bad packet, which may be the rest of a PSB whose start a cut packet took.
+    #[cfg(any(feature = "flow", feature = "flow-no-std"))]
+    pub(crate) fn after_damage() -> Self {
+        const LONGEST_PAYLOAD: u64 = 10;
+        Self { run: LONGEST_PAYLOAD }
+    }
+
     /// How many bytes were taken, and how many of them (0 or 1) begin the packet after the PSB.
     pub(crate) fn feed(&mut self, bytes: &[u8]) -> Option<(usize, usize)> {
         for (index, &byte) in bytes.iter().enumerate() {

@@ -8,7 +8,7 @@ use super::plan::{Move, Uses};
 use super::reader::{Context, Cue, Jolt, Notice, Reader, Stamp};
 use super::returns::Returns;
 use super::sprint::Pending;
-use super::steps::Steps;
+use super::steps::{Laps, Steps};
 use super::{Cache, Code, Edge, Event, Step};
 use crate::{BranchKind, Config, Error, ErrorKind, ExecMode};
 
@@ -53,6 +53,7 @@ pub struct Decoder {
     pub(super) cue: Option<Cue>,
     pub(super) returns: Returns,
     pub(super) steps: Steps,
+    laps: Laps,
     pub(super) instructions: u64,
     /// The time of the last packet whose instruction the walk has reached.
     latched: Stamp,
@@ -87,6 +88,7 @@ impl Decoder {
             cue: None,
             returns: Returns::new(),
             steps: Steps::new(),
+            laps: Laps::default(),
             instructions: 0,
             latched: Stamp::default(),
             queued: None,
@@ -230,8 +232,7 @@ impl Decoder {
         if self.steps.is_full() {
             if self.steps.cut_endless_loop(cache) {
                 let ip = self.steps().last().and_then(|&step| cache.edge(step).target);
-                self.queued = Some(self.error(ErrorKind::EndlessLoop, ip));
-                self.lose(None);
+                self.leave_loop(ip);
             }
             return self.flush();
         }
@@ -300,7 +301,13 @@ impl Decoder {
         self.instructions += u64::from(edge.instructions());
         self.ip = edge.target.unwrap_or(self.ip);
         self.state = if edge.stops { State::Off } else { State::Walking };
-        let Some(step) = step else { return Break(Some(Event::Edge(edge))) };
+        let Some(step) = step else {
+            let progress = (self.reader.position, self.outcomes.len());
+            if edge.is_free && self.laps.closes_loop(progress, edge.target) {
+                self.leave_loop(edge.target);
+            }
+            return Break(Some(Event::Edge(edge)));
+        };
         self.arrival = step;
         self.steps.push(step);
         Continue(())
@@ -380,6 +387,12 @@ impl Decoder {
         self.latched = self.reader.stamp;
         self.lose(ip.filter(|_| kind == ErrorKind::MissingCode).map(|ip| code.space(ip)));
         Break(Some(self.error(kind, ip)))
+    }
+
+    /// The edges of the last lap come first.
+    fn leave_loop(&mut self, ip: Option<u64>) {
+        self.queued = Some(self.error(ErrorKind::EndlessLoop, ip));
+        self.lose(None);
     }
 
     fn error(&self, kind: ErrorKind, ip: Option<u64>) -> Event {

@@ -145,7 +145,12 @@ impl Reader {
                 Err(Flaw::Bad) => Some(Cue::Bad),
             };
             match cue {
-                Some(Cue::Bad) => self.lose(false),
+                Some(Cue::Bad) => {
+                    let ((bytes, carried), mut search) = (self.carry, Search::after_damage());
+                    search.feed(&bytes[..carried]);
+                    self.lose(false);
+                    self.phase = Phase::Seeking(search);
+                }
                 None => continue,
                 Some(_) => {}
             }
@@ -173,7 +178,7 @@ impl Reader {
             let found = search.feed(input);
             self.take(input, found.map_or(input.len(), |(taken, _)| taken));
             let (_, excess) = found.ok_or(Flaw::Cut)?;
-            self.packet_offset = self.position - (excess + PSB.len()) as u64;
+            self.packet_offset = self.position.saturating_sub((excess + PSB.len()) as u64);
             self.carry = (PSB, excess);
             return Ok(Packet::Psb);
         }

@@ -24,6 +24,10 @@ impl Pending {
         self.count == 0
     }
 
+    pub(super) fn len(self) -> u32 {
+        self.count
+    }
+
     pub(super) fn peek(self) -> Option<bool> {
         (self.count > 0).then_some(self.bits >> 63 == 1)
     }

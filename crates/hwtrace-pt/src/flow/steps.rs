@@ -50,3 +50,28 @@ impl Steps {
         self.free_walks > MAX_FREE_WALKS
     }
 }
+
+/// Finds the endless loops that no walk holds, as one of their edges is an event of its own.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Laps {
+    /// How far the trace had been used when the count began.
+    progress: (u64, u32),
+    edges: u64,
+    /// The target at the last power of two of those edges, which any loop will come back to.
+    mark: Option<u64>,
+}
+
+impl Laps {
+    /// Whether this edge comes back to an earlier one's target with no more of the trace used.
+    pub(super) fn closes_loop(&mut self, progress: (u64, u32), target: Option<u64>) -> bool {
+        if progress != self.progress {
+            *self = Self { progress, edges: 0, mark: None };
+        }
+        let is_back = self.mark == target;
+        self.edges += 1;
+        if self.edges.is_power_of_two() {
+            self.mark = target;
+        }
+        is_back
+    }
+}

@@ -38,7 +38,7 @@ impl Packet {
             Self::Tma { crystal, fast } => {
                 put(&[EXTENDED, 0x73], u64::from(fast & 0x1ff) << 24 | u64::from(crystal), 5)
             }
-            Self::Cbr(ratio) => put(&[EXTENDED, 0x03], ratio.into(), 2),
+            Self::Cbr(ratio) => put(&[EXTENDED, 0x03], ratio.0.into(), 2),
             Self::ModeExec { mode, interrupts } => {
                 put(&[0x99, u8::from(interrupts) << 2 | mode as u8], 0, 0)
             }
@@ -57,9 +57,9 @@ impl Packet {
                 put(&[EXTENDED, name], payload.value(), payload.size())
             }
             Self::ExStop { has_ip } => put(&[EXTENDED, top(has_ip) | 0x62], 0, 0),
-            Self::Mwait(payload) => put(&[EXTENDED, 0xc2], payload, 8),
-            Self::Pwre(payload) => put(&[EXTENDED, 0x22], payload.into(), 2),
-            Self::Pwrx(payload) => put(&[EXTENDED, 0xa2], payload, 5),
+            Self::Mwait(payload) => put(&[EXTENDED, 0xc2], payload.0, 8),
+            Self::Pwre(payload) => put(&[EXTENDED, 0x22], payload.0.into(), 2),
+            Self::Pwrx(payload) => put(&[EXTENDED, 0xa2], payload.0, 5),
             Self::Bbp { kind, is_narrow } => {
                 put(&[EXTENDED, 0x63, top(is_narrow) | kind & 0x1f], 0, 0)
             }

@@ -5,6 +5,7 @@ mod ip;
 mod outcomes;
 mod packets;
 mod parse;
+mod power;
 mod text;
 mod usual;
 
@@ -13,6 +14,7 @@ pub use outcomes::Outcomes;
 pub use packets::{Packets, Span};
 #[cfg(any(feature = "flow", feature = "flow-no-std"))]
 pub(crate) use parse::{Flaw, MAX_LENGTH, Parser, TIP};
+pub use power::{CoreRatio, PowerEntry, PowerExit, WaitRequest};
 
 /// One packet, under the name that Intel's manual gives it. It prints as `perf report -D` does.
 ///
@@ -45,8 +47,8 @@ pub enum Packet {
         /// The TSC ticks since it last ticked, in 9 bits.
         fast: u16,
     },
-    /// The core's clock over the bus's, in the low byte. The high byte is reserved.
-    Cbr(u16),
+    /// The core's speed.
+    Cbr(CoreRatio),
     /// The kind of code at the next address that the trace gives.
     ModeExec {
         /// Its width.
@@ -87,12 +89,12 @@ pub enum Packet {
         /// Whether a FUP follows.
         has_ip: bool,
     },
-    /// An MWAIT: its hints in bits 7:0, and its extensions in bits 33:32.
-    Mwait(u64),
-    /// Entry to a sleep state: bit 7 if by hardware, the C-state in 15:12, its sub-state in 11:8.
-    Pwre(u16),
-    /// Exit from one: the deepest C-state in bits 3:0, the last in 7:4, the wake reason in 11:8.
-    Pwrx(u64),
+    /// An MWAIT instruction asked for a sleep state.
+    Mwait(WaitRequest),
+    /// The core went to sleep.
+    Pwre(PowerEntry),
+    /// It woke.
+    Pwrx(PowerExit),
     /// The start of a block of items, such as a PEBS record.
     Bbp {
         /// What the items are, in 5 bits.

@@ -1,3 +1,4 @@
+use super::power::{CoreRatio, PowerEntry, PowerExit, WaitRequest};
 use super::{ExecMode, Ip, Outcomes, Packet, Payload, Transaction, low_bytes};
 use crate::Errata;
 use crate::psb::PSB;
@@ -140,7 +141,7 @@ impl Parser {
             0x43 => {
                 (Packet::Pip { cr3: (body & low_bytes(6)) >> 1 << 5, is_guest: body & 1 == 1 }, 8)
             }
-            0x03 => (Packet::Cbr(body as u16), 4),
+            0x03 => (Packet::Cbr(CoreRatio(body as u16)), 4),
             0x73 if self.errata.contains(Errata::SKZ84) && body & 0xfe_00ff_0000 != 0 => {
                 (Packet::Pad, 8)
             }
@@ -153,9 +154,9 @@ impl Parser {
                 (Packet::PtWrite { payload, has_ip }, 2 + payload.size())
             }
             0x62 | 0xe2 => (Packet::ExStop { has_ip }, 2),
-            0xc2 => (Packet::Mwait(body), 10),
-            0x22 => (Packet::Pwre(body as u16), 4),
-            0xa2 => (Packet::Pwrx(body & low_bytes(5)), 7),
+            0xc2 => (Packet::Mwait(WaitRequest(body)), 10),
+            0x22 => (Packet::Pwre(PowerEntry(body as u16)), 4),
+            0xa2 => (Packet::Pwrx(PowerExit(body & low_bytes(5))), 7),
             0x63 => (Packet::Bbp { kind: third & 0x1f, is_narrow: third & 0x80 != 0 }, 3),
             0x33 | 0xb3 => (Packet::Bep { has_ip }, 2),
             0x13 => (

@@ -27,7 +27,7 @@ impl Display for Packet {
             Self::Tsc(tsc) => write!(f, "TSC {tsc:#x}"),
             Self::Mtc(value) => write!(f, "MTC {value:#x}"),
             Self::Tma { crystal, fast } => write!(f, "TMA CTC {crystal:#x} FC {fast:#x}"),
-            Self::Cbr(ratio) => write!(f, "CBR {ratio:#x}"),
+            Self::Cbr(ratio) => write!(f, "CBR {:#x}", ratio.0),
             Self::ModeExec { mode, interrupts } => {
                 write!(f, "MODE.Exec IF:{} {}", bit(interrupts), mode.bits())
             }
@@ -47,18 +47,18 @@ impl Display for Packet {
                 write!(f, "PTWRITE {:#x} IP:{}", payload.value(), bit(has_ip))
             }
             Self::ExStop { has_ip } => write!(f, "EXSTOP IP:{}", bit(has_ip)),
-            Self::Mwait(payload) => {
-                let (hints, extensions) = (payload & 0xff, payload >> 32 & 3);
-                write!(f, "MWAIT {payload:#x} Hints {hints:#x} Extensions {extensions:#x}")
+            Self::Mwait(wait) => {
+                let (hints, extensions) = (wait.hints(), wait.extensions());
+                write!(f, "MWAIT {:#x} Hints {hints:#x} Extensions {extensions:#x}", wait.0)
             }
-            Self::Pwre(payload) => {
-                let (hardware, state, sub) = (payload >> 7 & 1, payload >> 12, payload >> 8 & 0xf);
-                write!(f, "PWRE {payload:#x} HW:{hardware} CState:{state} Sub-CState:{sub}")
+            Self::Pwre(entry) => {
+                write!(f, "PWRE {:#x} HW:{} ", entry.0, bit(entry.is_by_hardware()))?;
+                write!(f, "CState:{} Sub-CState:{}", entry.state(), entry.sub_state())
             }
-            Self::Pwrx(payload) => {
-                let (last, deepest) = (payload >> 4 & 0xf, payload & 0xf);
-                write!(f, "PWRX {payload:#x} Last CState:{last} Deepest CState:{deepest} ")?;
-                write!(f, "Wake Reason {:#x}", payload >> 8 & 0xf)
+            Self::Pwrx(exit) => {
+                let (last, deepest) = (exit.last_state(), exit.deepest_state());
+                write!(f, "PWRX {:#x} Last CState:{last} Deepest CState:{deepest} ", exit.0)?;
+                write!(f, "Wake Reason {:#x}", exit.wake_reason())
             }
             Self::Bbp { kind, is_narrow } => {
                 write!(f, "BBP SZ {}-byte Type {kind:#x}", if is_narrow { 4 } else { 8 })

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use hwtrace_pt::Packet::*;
 use hwtrace_pt::flow::{Cache, Code, Decoder, Event, Image};
-use hwtrace_pt::{Config, ExecMode, Ip, Payload, Transaction};
+use hwtrace_pt::{Config, ExecMode, Ip, Payload, PowerEntry, PowerExit, Transaction, WaitRequest};
 
 use crate::case::*;
 use crate::{encode, tnt};
@@ -129,7 +129,14 @@ fn ptwrite_is_placed_by_its_fup_or_else_by_the_code() {
 fn power_events_blocks_and_event_trace_leave_the_flow_alone() {
     let (code, flow): (&[&[u8]], _) =
         (&[&[NOP], &jnz(0), &SYSCALL], "start>0 1:conditional>3 3:syscall.");
-    let sleep = [Mwait(1), Pwre(0x1000), ExStop { has_ip: true }, Fup(at(1)), Pwrx(0x111), Mnt(5)];
+    let sleep = [
+        Mwait(WaitRequest(1)),
+        Pwre(PowerEntry(0x1000)),
+        ExStop { has_ip: true },
+        Fup(at(1)),
+        Pwrx(PowerExit(0x111)),
+        Mnt(5),
+    ];
     case(code, &sleep).then(&[tnt("T"), STOP]).gives_as_libipt(flow);
     let item = Bip { id: 1, payload: Payload::U64(u64::MAX) };
     let block = [Bbp { kind: 1, is_narrow: false }, item, Bep { has_ip: true }, Fup(at(1))];

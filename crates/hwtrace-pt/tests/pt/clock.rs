@@ -1,5 +1,5 @@
 use hwtrace_pt::Packet::{Cbr, Cyc, Mtc, Pad, Psb, Tma, Tsc};
-use hwtrace_pt::{Clock, Config, Packet};
+use hwtrace_pt::{Clock, Config, CoreRatio, Packet};
 use hwtrace_time::Counter;
 
 /// The time after each packet, with 0 for none.
@@ -56,8 +56,9 @@ fn a_long_period_takes_the_bits_that_the_tma_lacks_from_the_first_mtc() {
 #[test]
 fn cycles_run_at_the_cores_ratio_and_do_not_drift_from_the_crystal() {
     let clock = Clock::new(Config::new().mtc(3, 100, 1).nominal_ratio(24));
-    let start = [Tsc(8000), Tma { crystal: 80, fast: 0 }, Cbr(48)];
-    let packets = [Cyc(100), Cbr(12), Cyc(100), Cyc(300), Pad, Mtc(11), Cyc(10), Cyc(20)];
+    let start = [Tsc(8000), Tma { crystal: 80, fast: 0 }, Cbr(CoreRatio(48))];
+    let packets =
+        [Cyc(100), Cbr(CoreRatio(12)), Cyc(100), Cyc(300), Pad, Mtc(11), Cyc(10), Cyc(20)];
     let all = times(clock, &[&start[..], &packets].concat());
     assert_eq!(all[3..], [8050, 8050, 8250, 8850, 8850, 8850, 8850, 8860]);
 }
@@ -65,7 +66,8 @@ fn cycles_run_at_the_cores_ratio_and_do_not_drift_from_the_crystal() {
 #[test]
 fn cycles_count_on_past_an_mtc_that_had_no_cyc_and_there_is_no_time_before_a_tsc() {
     let clock = Clock::new(Config::new().mtc(3, 100, 1).nominal_ratio(24));
-    let packets = [Cbr(24), Cyc(5), Tsc(8000), Tma { crystal: 80, fast: 0 }, Mtc(11), Cyc(850)];
+    let packets =
+        [Cbr(CoreRatio(24)), Cyc(5), Tsc(8000), Tma { crystal: 80, fast: 0 }, Mtc(11), Cyc(850)];
     assert_eq!(times(clock, &packets), [0, 0, 8000, 8000, 8800, 8850]);
 }
 
@@ -80,6 +82,6 @@ fn the_estimate_allows_two_cycles_for_each_instruction() {
     let mut clock = Clock::new(Config::new().nominal_ratio(24));
     clock.update(&Tsc(1000));
     assert_eq!(clock.reading().unwrap().estimate(50), Counter(1100));
-    clock.update(&Cbr(36));
+    clock.update(&Cbr(CoreRatio(36)));
     assert_eq!(clock.reading().unwrap().estimate(50), Counter(1066));
 }

@@ -1,7 +1,7 @@
 //! Each way to lose the flow is one error, and decoding goes on.
 
 use hwtrace_pt::Packet::*;
-use hwtrace_pt::flow::{Cache, Decoder, Event, Image};
+use hwtrace_pt::flow::{Cache, Code, Decoder, Event, Image};
 use hwtrace_pt::{Config, Ip};
 
 use crate::case::*;
@@ -36,6 +36,17 @@ fn a_bad_packet_costs_all_up_to_the_next_psb() {
 }
 
 #[test]
+fn a_cut_packet_does_not_cost_the_psb_after_it() {
+    for cut in [&[0x19, 1][..], &[0x19], &[0x02, 0x53]] {
+        let case =
+            case(LOOP, &[tnt("N"), STOP]).then_bytes(cut).then(&[Psb, Fup(at(3)), PsbEnd, STOP]);
+        // An odd number of bytes leaves one that reads as a TNT.
+        let stray = if cut == [0x19, 1] { "" } else { "Mismatch@ " };
+        case.gives(&format!("start>0 3:syscall. {stray}BadPacket@ start>3 3:syscall."));
+    }
+}
+
+#[test]
 fn a_mismatch_resumes_at_the_packet_that_showed_it() {
     case(LOOP, &[Tip(at(3)), STOP]).gives("start>0 Mismatch@1 start>3 3:syscall.");
     case(LOOP, &[TipPge(at(3)), STOP]).gives("start>0 Mismatch@0 start>3 3:syscall.");
@@ -66,6 +77,23 @@ fn an_endless_loop_ends_after_one_lap_unless_an_interrupt_ends_it() {
         .gives("start>0 0:jump>2 2:jump>4 4:jump>2 EndlessLoop@2 start>6 6:syscall.");
     case(circle, &[Fup(at(4)), STOP]).gives_as_libipt("start>0 0:jump>2 2:jump>4 4:interrupt.");
     case(&[&[0xe8, 0xfb, 0xff, 0xff, 0xff]], &[STOP]).gives("start>0 0:call>0 EndlessLoop@0");
+}
+
+#[test]
+fn a_loop_through_two_spaces_ends_too() {
+    struct Halves([u8; 4]);
+    impl Code for Halves {
+        fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+            Image::new().add(BASE, &self.0).read(address, buffer)
+        }
+
+        fn space(&self, address: u64) -> u64 {
+            address / 2
+        }
+    }
+    let trace = encode(&[Psb, PsbEnd, TipPge(at(0)), tnt("T")]);
+    let found = decode(Config::new(), &trace, usize::MAX, &Halves([0xeb, 0, 0xeb, 0xfc]));
+    assert_eq!(words(&found), "start>0 0:jump>2 2:jump>0 0:jump>2 2:jump>0 EndlessLoop@0");
 }
 
 #[test]

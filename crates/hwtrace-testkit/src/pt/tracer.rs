@@ -2,7 +2,7 @@
 
 use hwtrace_abi::{Attr, PmuType};
 use hwtrace_data::{AuxInfo, PtInfo};
-use hwtrace_pt::{BranchKind, Config, ExecMode, Ip, Packet, Payload, Transaction};
+use hwtrace_pt::{BranchKind, Config, CoreRatio, ExecMode, Ip, Packet, Payload, Transaction};
 
 use super::{Executed, Op};
 
@@ -236,7 +236,7 @@ impl Tracer {
                 ((tsc / TICKS_PER_CRYSTAL) as u16, (tsc % TICKS_PER_CRYSTAL) as u16);
             self.put(Packet::Tma { crystal, fast });
         }
-        self.put(Packet::Cbr(u16::from(NOMINAL_RATIO) * CYCLES_PER_TICK as u16));
+        self.put(Packet::Cbr(CoreRatio(u16::from(NOMINAL_RATIO) * CYCLES_PER_TICK as u16)));
     }
 
     fn cyc(&mut self) {

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
+use hwtrace::data::PtSwitches;
 use hwtrace::pt::BranchKind;
 use hwtrace::{Address, BranchRow, Cpu, Filter, Query, Recording, Row, Tid, Time};
-use hwtrace_testkit::pt::{Branch, Options, Scope, Simulation};
+use hwtrace_testkit::pt::{Branch, Options, Program, Scope, Simulation};
+use hwtrace_testkit::{Setup, Story};
 
-use crate::support::open;
+use crate::support::{SERVER, open};
 
 const SCOPES: [Scope; 4] = [Scope::Tasks, Scope::Threads, Scope::Cpus, Scope::CpusAndKernel];
 
@@ -113,6 +115,23 @@ fn splitting_at_every_psb_gives_the_same_rows_as_not_splitting() {
             assert!(sorted(split) == sorted(recording.rows()), "{simulation:?}");
         }
     }
+}
+
+#[test]
+fn nor_does_damage_before_each_psb_make_them_differ() {
+    let (options, psb) = (Options { psb_bytes: 60, ..Options::default() }, [0x02, 0x82].repeat(8));
+    let program = Program::random(5);
+    let mut trace = program.run_with(options, 5, 20_000).trace().to_vec();
+    let psbs: Vec<_> = (1..trace.len()).filter(|&at| trace[at..].starts_with(&psb)).collect();
+    for (index, at) in psbs.into_iter().enumerate().filter(|(index, _)| index % 3 != 0) {
+        // The header of a TSC, of a TIP with a whole address, or of nothing.
+        trace[at - 1 - index % 5] = [0x19, 0xcd, 0x05, 0x19][index % 4];
+    }
+    let mut story = Story::new(Setup::pt(options, PtSwitches::NONE));
+    story.following(SERVER).map(SERVER, &program.binary("/bin/main")).trace(&trace);
+    let recording = open(story.finish());
+    assert!(recording.rows().filter(|row| row.as_gap().is_some()).count() > 10);
+    assert!(sorted(folded(&split_everywhere(&recording))) == sorted(recording.rows()));
 }
 
 #[test]

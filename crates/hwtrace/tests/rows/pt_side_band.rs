@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hwtrace::abi::{AuxFlags, SampleType};
+use hwtrace::abi::{AuxFlags, Body, Misc, SampleType, SwitchCpuWide};
 use hwtrace::data::{AuxKind, BareTrace, PtSwitches};
 use hwtrace::pt::Packet::{self, *};
 use hwtrace::pt::{Ip, Payload};
@@ -10,9 +10,9 @@ use hwtrace::symbols::Binary;
 use hwtrace::{Address, Counter, Finder, GapReason, Recording, Row, Timeless, Warning};
 use hwtrace_testkit::elf::{ElfBuilder, Machine};
 use hwtrace_testkit::pt::{self, Options};
-use hwtrace_testkit::{Program, Setup, Story};
+use hwtrace_testkit::{Program, Setup, Story, Task};
 
-use crate::support::{SERVER, SOUND, open};
+use crate::support::{CLIENT, SERVER, SOUND, open};
 
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const STOP: Packet = TipPgd(Ip::Suppressed);
@@ -246,4 +246,28 @@ fn a_kcore_directory_has_the_kernels_code_as_it_ran() {
     let recording = Recording::open(disk.directory()).unwrap();
     let recording = recording.with_finder(Finder::new().symfs(disk.symfs()));
     assert_eq!(outline(&recording), "trace-start interrupt-return:patched");
+}
+
+#[test]
+fn a_psb_in_the_midst_of_a_switch_is_the_old_threads() {
+    let setup = Setup::pt(Options::default(), PtSwitches::CPU_WIDE);
+    let mut story = Story::new(Setup { target: Some(SERVER), ..setup });
+    let naming = |Task { pid, tid }| Body::SwitchCpuWide(SwitchCpuWide { pid, tid });
+    story.at(1000).start_trace(SERVER).at(5000).record(SERVER, Misc::SWITCH_OUT, naming(CLIENT));
+    story.at(7000).record(CLIENT, Misc::empty(), naming(SERVER));
+    let kernel = Ip::Full(0xffff_ffff_8100_0000);
+    story.trace(&encode(&[Psb, Tsc(SKEW + 6000), Fup(kernel), PsbEnd, Fup(kernel), STOP]));
+    let tids: Vec<_> = open(story.finish()).rows().map(|row| row.tid()).collect();
+    assert_eq!(tids, [Some(SERVER.tid); 2]);
+}
+
+#[test]
+fn psbs_that_never_end_are_no_places_to_split() {
+    let trace = encode(&[Psb, Pad]).repeat(20_000);
+    let recording =
+        Recording::new(BareTrace::from_bytes(&trace).into_perf_data(AuxKind::INTEL_PT).unwrap());
+    assert_eq!(
+        recording.query().batch_bytes(1).fold_edges(|| 1, |_, _| {}, |_, _| {}, |a, b| a + b),
+        1
+    );
 }

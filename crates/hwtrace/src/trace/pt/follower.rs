@@ -34,6 +34,8 @@ pub(crate) struct Follower<'r> {
     view: View<'r>,
     whereabouts: Whereabouts<'r>,
     seams: Seams,
+    /// Whether the last event was a PSB that said where the core was. A start from there is no switch.
+    is_at_psb: bool,
     /// When and where the last item happened.
     pub(crate) context: Context,
 }
@@ -52,6 +54,7 @@ impl<'r> Follower<'r> {
             context: whereabouts.context(setting),
             whereabouts,
             seams: Seams::of(&piece),
+            is_at_psb: false,
         };
         follower.begin_slice();
         follower.input = &follower.input[piece.skipped..];
@@ -114,7 +117,8 @@ impl<'r> Follower<'r> {
 
     #[inline]
     fn interpret(&mut self, event: Event, cache: &Cache) -> Option<Item> {
-        let before = self.view;
+        let (before, is_psb) = (self.view, matches!(event, Event::Sync { ip: Some(_), .. }));
+        let was_at_psb = std::mem::replace(&mut self.is_at_psb, is_psb);
         self.view.is_guest = self.decoder.is_guest();
         let item = match event {
             Event::Walk => {
@@ -123,7 +127,7 @@ impl<'r> Follower<'r> {
                 self.settle();
                 Item::Walk(any)
             }
-            Event::Edge(edge) => self.cross(edge, &before),
+            Event::Edge(edge) => self.cross(edge, &before, was_at_psb),
             Event::PtWrite { ip, payload, .. } => {
                 self.whereabouts.advance(&self.decoder, false);
                 self.settle();
@@ -148,7 +152,7 @@ impl<'r> Follower<'r> {
     }
 
     /// Follows an edge that may lead to another thread, or to code that has only now been mapped.
-    fn cross(&mut self, edge: Edge, before: &View<'_>) -> Item {
+    fn cross(&mut self, edge: Edge, before: &View<'_>, is_at_psb: bool) -> Item {
         let (decoder, whereabouts) = (&self.decoder, &mut self.whereabouts);
         let from = edge.ip().map(|ip| before.domain(ip));
         let to = edge.target().map(|target| self.view.domain(target));
@@ -158,8 +162,10 @@ impl<'r> Follower<'r> {
                 whereabouts.start(decoder, false);
             }
             (None, _) => {
-                whereabouts.advance(decoder, false);
-                whereabouts.start(decoder, true);
+                whereabouts.advance(decoder, is_at_psb);
+                if !is_at_psb {
+                    whereabouts.start(decoder, true);
+                }
             }
             (Some(Domain::Kernel), Some(Domain::User)) => {
                 whereabouts.estimate(decoder, "return to user space");

@@ -15,6 +15,8 @@ use crate::{Recording, TraceBuffer};
 
 /// An estimate allows each instruction two cycles, and no core runs more than eight in one.
 const MAX_OVERESTIMATE: u64 = 16;
+/// Cores write under 100 bytes from a PSB to its PSBEND.
+const LONGEST_STATUS: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Piece<'r> {
@@ -48,7 +50,8 @@ impl<'r> Piece<'r> {
                 let (skipped, mut decoder) = (from + found, Decoder::new(self.pt.config));
                 from = skipped + 1;
                 slice.give_reference(recording, self.buffer, &mut decoder);
-                let event = decoder.next(&mut &trace[skipped..], &mut Cache::new(), &Image::new());
+                let mut status = &trace[skipped..trace.len().min(skipped + LONGEST_STATUS)];
+                let event = decoder.next(&mut status, &mut Cache::new(), &Image::new());
                 if let Some(Event::Sync { offset: 0, ip: Some(ip), .. }) = event
                     && !decoder.is_guest()
                     && whereabouts.settles(&decoder, ip >= self.pt.kernel_start)

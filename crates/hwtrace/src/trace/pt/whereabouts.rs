@@ -113,12 +113,14 @@ impl<'r> Whereabouts<'r> {
 
     /// A PSB has the exact time. That settles everything, unless the CPU is in the midst of a switch.
     pub(super) fn sync(&mut self, decoder: &Decoder, in_kernel: bool) {
-        let is_first = self.counter.is_none();
         self.counter = decoder.counter();
         self.moment = self.moment_of(self.counter).unwrap_or(Time::MAX);
-        let is_settled = self.settles(decoder, in_kernel);
-        if self.counter.is_some() && (is_settled || is_first) {
-            (self.begun, self.is_guessed) = (self.begun_by(self.moment), !is_settled);
+        if self.counter.is_some() {
+            // In a switch it is still the old thread's turn, unless we saw that end.
+            let (latest, is_settled) =
+                (self.begun_by(self.moment), self.settles(decoder, in_kernel));
+            self.begun = self.begun.clamp(latest.saturating_sub((!is_settled).into()), latest);
+            self.is_guessed &= !is_settled;
         }
     }
 
