@@ -158,7 +158,7 @@ fn follow_packets(trace: &[u8]) -> u64 {
 
 fn spe_in_memory<'a>(trace: Rc<Vec<u8>>) -> Race<'a> {
     let bytes = trace.clone();
-    let add = |sum: u64, &word| sum.wrapping_add(u64::from_le_bytes(word));
+    let add = |sum: u64, word: &[u8; 8]| sum.wrapping_add(u64::from_le_bytes(*word));
     let decode =
         move || Ok(spe::Records::new(&trace).inspect(|it| _ = black_box(it)).count() as u64);
     Race {
