@@ -85,8 +85,8 @@ fn main() {
     peer.add_module(framehop::Module::new("program".into(), 0..EH_FRAME_HDR, 0, sections));
     let (bp, mut found) = (Arch::X86_64.fp().unwrap(), Vec::new());
 
-    // The first fits framehop's cache of 509 rules, and the second does not.
-    for functions in [100, FUNCTIONS] {
+    // The first fits framehop's cache of 509 rules with no clash, and the second does not.
+    for functions in [64, FUNCTIONS] {
         let samples: Vec<_> = (0..SAMPLES).map(|seed| sample(seed, functions)).collect();
         let mut ours = |visit: &mut dyn FnMut(&[hwtrace::unwind::Frame])| {
             samples.iter().for_each(|(registers, stack)| {

@@ -3,18 +3,15 @@
 //! Nearly every stack needs no more. On meeting anything else it gives up, and the
 //! [general walk](crate::walk) starts over. Where it does answer, the two agree.
 
-use alloc::vec::Vec;
-
-use hwtrace_regs::{Registers, Width};
+use hwtrace_regs::Width;
 
 use crate::{
-    AddressSpace, ByteOrder, End, Frame,
+    ByteOrder, End, Frame,
     abi::{Abi, CFA, Column},
-    cache::Cache,
     memory::Stack,
     plan::Site,
     rule::{Kind, Rule, Value},
-    walk::{advances, sampled},
+    walk::{Walk, advances, sampled},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,32 +76,17 @@ impl Shortcut {
     }
 }
 
-pub(crate) fn walk(
-    registers: &Registers,
-    stack: Stack<'_>,
-    space: &dyn AddressSpace,
-    abi: &Abi,
-    cache: &mut Cache,
-    frames: &mut Vec<Frame>,
-) -> Option<End> {
+pub(crate) fn walk(walk: Walk<'_>) -> Option<End> {
     // The usual machine gets a copy of the loop that need not ask how to read a word.
-    match (stack.order, stack.width) {
-        (ByteOrder::Little, Width::Bits64) => {
-            follow::<true>(registers, stack, space, abi, cache, frames)
-        }
-        _ => follow::<false>(registers, stack, space, abi, cache, frames),
+    match (walk.stack.order, walk.stack.width) {
+        (ByteOrder::Little, Width::Bits64) => follow::<true>(walk),
+        _ => follow::<false>(walk),
     }
 }
 
 #[inline(never)]
-fn follow<const IS_USUAL: bool>(
-    registers: &Registers,
-    stack: Stack<'_>,
-    space: &dyn AddressSpace,
-    abi: &Abi,
-    cache: &mut Cache,
-    frames: &mut Vec<Frame>,
-) -> Option<End> {
+fn follow<const IS_USUAL: bool>(walk: Walk<'_>) -> Option<End> {
+    let Walk { registers, stack, space, abi, cache, frames } = walk;
     let stack = if IS_USUAL {
         Stack { order: ByteOrder::Little, width: Width::Bits64, ..stack }
     } else {
@@ -112,7 +94,7 @@ fn follow<const IS_USUAL: bool>(
     };
     let register = |column: Column| sampled(registers, column, abi);
     let (id, pc) = (space.id(), registers.pc()?);
-    let (mut sp, mut fp) = (stack.start, register(abi.fp)?);
+    let (mut sp, mut fp) = (register(abi.sp)?, register(abi.fp)?);
     let address_mask = abi.address_masks(pc | sp)[0];
     let mut site = Site { address: abi.sampled_address(pc), is_interrupted: true };
     loop {

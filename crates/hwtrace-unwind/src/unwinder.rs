@@ -4,8 +4,12 @@ use core::fmt;
 use hwtrace_regs::{Arch, Registers};
 
 use crate::{
-    AddressSpace, Backtrace, ByteOrder, Code, End, Frame, abi::Abi, cache::Cache, memory::Stack,
-    shortcut, walk,
+    AddressSpace, Backtrace, ByteOrder, Code, Frame,
+    abi::Abi,
+    cache::Cache,
+    memory::Stack,
+    shortcut,
+    walk::{self, Walk},
 };
 
 /// Unwinds the samples of one machine. Make one for each thread, and keep it: it learns as it goes.
@@ -34,49 +38,51 @@ impl Unwinder {
         stack: &[u8],
         space: &dyn AddressSpace,
     ) -> Backtrace<'_> {
-        let end = self.quickly(registers, stack, space);
-        let end = end.unwrap_or_else(|| self.generally(registers, stack, space));
+        let stated = registers.task_arch();
+        let end = shortcut::walk(self.start(stated, registers, stack, space));
+        let end = end.unwrap_or_else(|| {
+            let arch = arch_of_code(registers, space).filter(|&arch| stated.compat() == Some(arch));
+            walk::walk(self.start(arch.unwrap_or(stated), registers, stack, space))
+        });
         Backtrace { frames: &self.frames, end }
     }
 
-    fn quickly(
-        &mut self,
-        registers: &Registers,
-        bytes: &[u8],
-        space: &dyn AddressSpace,
-    ) -> Option<End> {
-        let (abi, stack) = self.start(registers.task_arch(), registers.sp()?, bytes);
-        shortcut::walk(registers, stack, space, &self.abis[abi], &mut self.cache, &mut self.frames)
-    }
-
-    #[inline(never)]
-    fn generally(&mut self, registers: &Registers, bytes: &[u8], space: &dyn AddressSpace) -> End {
-        // A 64-bit RISC-V kernel does not say that a task is 32-bit. Its code does.
-        let stated = registers.task_arch();
-        let arch = match registers.pc().and_then(|pc| space.code(pc)) {
-            Some(Code::Module { module, .. }) if stated.compat() == Some(module.arch) => {
-                module.arch
-            }
-            _ => stated,
-        };
-        let (abi, stack) = self.start(arch, registers.sp().unwrap_or_default(), bytes);
-        walk::walk(registers, stack, space, &self.abis[abi], &mut self.cache, &mut self.frames)
-    }
-
-    /// Forgets the last walk, and gives the position of the next one's ABI, and its stack.
     #[inline]
-    fn start<'a>(&mut self, arch: Arch, sp: u64, bytes: &'a [u8]) -> (usize, Stack<'a>) {
+    fn start<'a>(
+        &'a mut self,
+        arch: Arch,
+        registers: &'a Registers,
+        bytes: &'a [u8],
+        space: &'a dyn AddressSpace,
+    ) -> Walk<'a> {
         self.frames.clear();
         let known = self.abis.iter().position(|abi| abi.arch == arch);
         let abi = known.unwrap_or_else(|| self.learn(arch));
-        let width = arch.width();
-        (abi, Stack { start: width.truncate(sp), bytes, order: self.order, width })
+        // Without a stack pointer no step is taken, so the start does not matter.
+        let (width, sp) = (arch.width(), registers.sp().unwrap_or_default());
+        let stack = Stack { start: width.truncate(sp), bytes, order: self.order, width };
+        Walk {
+            registers,
+            stack,
+            space,
+            abi: &self.abis[abi],
+            cache: &mut self.cache,
+            frames: &mut self.frames,
+        }
     }
 
     #[cold]
     fn learn(&mut self, arch: Arch) -> usize {
         self.abis.push(Abi::new(arch));
         self.abis.len() - 1
+    }
+}
+
+/// A 64-bit RISC-V kernel does not say that a task is 32-bit. Its code does.
+fn arch_of_code(registers: &Registers, space: &dyn AddressSpace) -> Option<Arch> {
+    match space.code(registers.pc()?)? {
+        Code::Module { module, .. } => Some(module.arch),
+        _ => None,
     }
 }
 

@@ -28,14 +28,18 @@ pub(crate) fn advances(sp: u64, caller_sp: u64, site: Site) -> bool {
     caller_sp > sp || caller_sp == sp && site.is_interrupted
 }
 
-pub(crate) fn walk(
-    registers: &Registers,
-    stack: Stack<'_>,
-    space: &dyn AddressSpace,
-    abi: &Abi,
-    cache: &mut Cache,
-    frames: &mut Vec<Frame>,
-) -> End {
+/// What a walk reads, and where it leaves its frames.
+pub(crate) struct Walk<'a> {
+    pub(crate) registers: &'a Registers,
+    pub(crate) stack: Stack<'a>,
+    pub(crate) space: &'a dyn AddressSpace,
+    pub(crate) abi: &'a Abi,
+    pub(crate) cache: &'a mut Cache,
+    pub(crate) frames: &'a mut Vec<Frame>,
+}
+
+#[inline(never)]
+pub(crate) fn walk(Walk { registers, stack, space, abi, cache, frames }: Walk<'_>) -> End {
     let Some(pc) = registers.pc() else { return End::MissingRegister };
     let mut state = State::sampled(registers, pc, stack, abi);
     let address_masks = abi.address_masks(pc | stack.start);
