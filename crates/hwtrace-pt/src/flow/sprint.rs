@@ -53,10 +53,29 @@ impl Pending {
             && *header != 2
             && self.count < u64::BITS - SHORT_TNT
         {
-            self.append((header >> 1).into(), (header >> 1 | 1).ilog2());
+            self.append((header >> 1).into(), short_tnt_count(*header));
             *input = rest;
         }
     }
+
+    /// Only those of the oldest packet, and the bytes up to its end, of the bytes last gathered.
+    ///
+    /// The decoder's own walk holds one packet's at a time, which decides what is a mismatch.
+    fn oldest_packet(mut self, mut gathered: &[u8]) -> (Self, usize) {
+        while let [earlier @ .., header] = gathered
+            && self.count > short_tnt_count(*header)
+        {
+            (self.count, gathered) = (self.count - short_tnt_count(*header), earlier);
+        }
+        self.bits &= !(u64::MAX >> self.count);
+        (self, gathered.len())
+    }
+}
+
+/// Padding counts as a packet of no outcomes.
+#[inline(always)]
+fn short_tnt_count(header: u8) -> u32 {
+    (header >> 1 | 1).ilog2()
 }
 
 /// The form and payload of the TIP at the front of `input`, if it has an address.
@@ -76,9 +95,12 @@ impl Decoder {
         let (mut rest, mut outcomes, mut step) = (*input, self.outcomes, self.arrival);
         let (mut length, mut instructions) = (self.steps.length, self.instructions);
         let (returns, compresses) = (&mut self.returns, !self.config.spells_out_returns);
+        // How much of the input was left after the last gathering.
+        let mut left = input.len();
         'walk: while length < CAPACITY {
             if outcomes.is_empty() {
                 outcomes.gather(&mut rest);
+                left = rest.len();
                 // With no packet in hand, an interrupt may come before even a direct jump.
                 if outcomes.is_empty() && peek_tip(rest).is_none() {
                     break;
@@ -111,6 +133,12 @@ impl Decoder {
                 (target, 0)
             } else {
                 let Some((form, payload)) = peek_tip(rest) else { break };
+                // A TIP is deferred past one packet at most.
+                if !outcomes.is_empty()
+                    && outcomes.oldest_packet(&input[..input.len() - left]).0.count < outcomes.count
+                {
+                    break;
+                }
                 (Ip::expand_parts(form, payload, last_ip), 1 + Ip::length(form))
             };
             let recent = cache.recent_step(arrival.block, target);
@@ -124,6 +152,10 @@ impl Decoder {
             instructions += u64::from(arrival.instructions);
             (step, self.steps.room[length % CAPACITY]) = (next, next);
             length += 1;
+        }
+        if rest.len() == left {
+            let (oldest, end) = outcomes.oldest_packet(&input[..input.len() - left]);
+            (outcomes, rest) = (oldest, &input[end..]);
         }
         if rest.len() < input.len() {
             self.reader.skip(input.len() - rest.len(), last_ip);

@@ -138,3 +138,12 @@ fn after_a_loss_only_a_whole_address_will_do() {
     assert_eq!(after(Decoder::skip_loss), [0, 1, 3]);
     assert_eq!(after(Decoder::seek_psb), [0, 3]);
 }
+
+#[test]
+fn a_target_is_never_deferred_past_two_packets_however_well_its_code_is_known() {
+    let code: &[&[u8]] = &[&jnz(0), &JMP_RAX];
+    let lap = [tnt("N"), Tip(at(0))];
+    let flow = format!("start>0 {}Mismatch@2 start>0", "2:indirect-jump>0 ".repeat(3));
+    let late = [tnt("NN"), tnt("N"), Tip(at(0)), Ovf, Tsc(1)];
+    case(code, &lap.repeat(3)).then(&late).gives(&format!("{flow} Overflow@0"));
+}
