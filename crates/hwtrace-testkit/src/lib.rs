@@ -5,6 +5,7 @@
 //! | a recording of exactly these happenings | [`Story`] |
 //! | a recording of any size, and the truth of each record | [`Simulation`] |
 //! | any small recording | [`demo`] |
+//! | a small recording of each kind | [`specimen`] |
 //! | Intel PT, bare or recorded | [`pt`] |
 //! | a binary | [`Program`], or [`elf`] for all the details |
 //!
@@ -17,6 +18,7 @@ mod program;
 pub mod pt;
 mod recorded;
 mod simulation;
+pub mod specimen;
 mod story;
 
 pub use program::Program;

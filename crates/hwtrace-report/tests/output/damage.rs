@@ -1,19 +1,21 @@
 //! Damaged recordings may give errors and gaps, but no panic, hang or malformed output.
 
 use std::cell::Cell;
-use std::num::NonZeroUsize;
 
 use hwtrace::abi::{AuxFlags, Endian, SampleType};
-use hwtrace::{Finder, Recording, Row};
-use hwtrace_report::{Format, View};
-use hwtrace_testkit::{Clock, Container, Recorded, Setup, Simulation, Story, op};
+use hwtrace::{Finder, Recording};
+use hwtrace_testkit::pt::Scope;
+use hwtrace_testkit::{Clock, Container, Recorded, Setup, Simulation, Story, op, specimen};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
+use crate::invariants::{self, Output};
 use crate::support::*;
 
 const CASES: u32 = 400;
+/// Each case makes some of the outputs, which take turns.
+const OUTPUTS_PER_CASE: usize = 3;
 
 #[derive(Clone, Debug)]
 enum Damage {
@@ -59,25 +61,11 @@ impl Damage {
     }
 }
 
-fn exercise(recording: &Recording<'_>, size: usize) {
-    let rows: Vec<Row> = recording.rows().take(size + 1).collect();
-    assert!(rows.len() <= size, "there are more rows than bytes");
-    let samples = rows.iter().filter(|row| !matches!(row, Row::Gap(_))).count() as u64;
-
-    let query = recording.query().threads(NonZeroUsize::MIN);
-    assert_eq!(json_lines(&script(&query, Format::Jsonl)).len(), rows.len());
-    assert_eq!(script(&query, Format::Text).lines().count(), rows.len());
-    for view in [View::Function, View::Thread] {
-        let table = json_lines(&report(&query, view, Format::Jsonl));
-        assert_eq!(table.iter().map(|row| row["samples"].as_u64().unwrap()).sum::<u64>(), samples);
-    }
-    assert_eq!(json_lines(&info(recording, Format::Jsonl))[0]["kind"], "recording");
-    assert!(dump(recording, Format::Text).is_ascii());
-    assert!(recording.warnings().iter().all(|warning| !warning.to_string().is_empty()));
-}
-
 fn survives_damage(recorded: Recorded) {
     let (sound, disk, opened) = (recorded.bytes(), recorded.write(), Cell::new(0));
+    let outputs = Output::all();
+    let turns = Vec::from_iter(outputs.chunks(OUTPUTS_PER_CASE));
+    invariants::check(&open(recorded), sound.len(), &outputs);
     let config = Config { cases: CASES, failure_persistence: None, ..Config::default() };
     let mut runner =
         TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
@@ -86,7 +74,9 @@ fn survives_damage(recorded: Recorded) {
         damages.iter().for_each(|damage| damage.apply(&mut bytes));
         if let Ok(recording) = Recording::from_bytes(&bytes) {
             opened.set(opened.get() + 1);
-            exercise(&recording.with_finder(Finder::new().symfs(disk.symfs())), bytes.len());
+            let recording = recording.with_finder(Finder::new().symfs(disk.symfs()));
+            let turn = turns[opened.get() as usize % turns.len()];
+            invariants::check(&recording, bytes.len(), turn);
         }
         Ok(())
     });
@@ -122,4 +112,34 @@ fn timeless_snapshots_and_chunks_of_threads() {
         story.following(WORKER).trace(&trace).report(AuxFlags::empty()).copy(20).copy(usize::MAX);
     }
     survives_damage(story.finish());
+}
+
+#[test]
+fn spe_of_threads_that_share_a_line() {
+    survives_damage(specimen::spe(Setup::default()));
+}
+
+#[test]
+fn pt_with_the_kernel() {
+    survives_damage(specimen::pt(Scope::CpusAndKernel));
+}
+
+#[test]
+fn pt_of_threads() {
+    survives_damage(specimen::pt(Scope::Threads));
+}
+
+#[test]
+fn dwarf_stacks() {
+    survives_damage(specimen::dwarf_stacks());
+}
+
+#[test]
+fn branch_stacks() {
+    survives_damage(specimen::branch_stacks());
+}
+
+#[test]
+fn coresight() {
+    survives_damage(specimen::coresight());
 }

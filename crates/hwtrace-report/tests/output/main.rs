@@ -1,12 +1,14 @@
 //! Whole recordings in, text out.
 
 mod coresight;
+mod cuts;
 mod damage;
 mod dump;
 mod exports;
 mod flow_exports;
 mod hostile_names;
 mod info;
+mod invariants;
 mod parallel;
 mod pt;
 mod report;
