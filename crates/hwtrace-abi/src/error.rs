@@ -13,6 +13,14 @@ pub enum Error {
         /// What it holds.
         value: u64,
     },
+    /// A list is longer than its reader allows, which is far longer than any real one.
+    #[error("it lists more than the limit of {limit} {items}")]
+    TooMany {
+        /// What it lists.
+        items: &'static str,
+        /// The most that are allowed.
+        limit: usize,
+    },
     /// A record to be encoded has this many bytes, and its header cannot say so.
     #[error("a record of {0} bytes is longer than the format's limit of 65535")]
     TooLong(usize),

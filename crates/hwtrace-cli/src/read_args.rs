@@ -269,7 +269,9 @@ where
 fn cpu_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     let range = first.parse().ok().zip(last.parse().ok()).map(|(first, last)| first..=last);
-    range.filter(|range| !range.is_empty()).ok_or("expected a CPU number, or a range such as 4-7")
+    range
+        .filter(|range| !range.is_empty())
+        .ok_or("expected a CPU number up to 65535, or a range such as 4-7")
 }
 
 fn time_window(text: &str) -> Result<RangeInclusive<Time>, String> {

@@ -59,7 +59,7 @@ pub(crate) fn read<'a>(
 }
 
 fn check_room(count: usize, room: usize) -> Result<(), Error> {
-    (count <= room).then_some(()).ok_or(Error::Invalid { field: "symbols", value: count as u64 })
+    (count <= room).then_some(()).ok_or(Error::TooMany { items: "symbols", limit: limits::SYMBOLS })
 }
 
 fn symbols<'a>(

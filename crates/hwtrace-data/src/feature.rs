@@ -71,7 +71,7 @@ pub(crate) fn write_string(string: &str, out: &mut Encoder<'_>) {
 pub(crate) fn check_length(length: usize) -> Result<(), Error> {
     match length {
         ..=limits::LIST_ITEMS => Ok(()),
-        _ => Err(Error::Invalid { field: "count", value: length as u64 }),
+        _ => Err(Error::TooMany { items: "items", limit: limits::LIST_ITEMS }),
     }
 }
 

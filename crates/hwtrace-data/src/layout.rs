@@ -27,9 +27,17 @@ const IMPOSTORS: [(&[u8], &str); 9] = [
     (b"SIMPLEPERF", "it is the output of `simpleperf report-sample`; give the recording itself"),
 ];
 
+/// Text may have colours, and a few letters in any encoding.
+fn is_text(head: &[u8]) -> bool {
+    const ESCAPE: u8 = 0x1b;
+    let head = &head[..head.len().min(64)];
+    let is_typed = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
+    head.iter().all(|byte| is_typed(byte) || *byte == ESCAPE)
+        && head.iter().filter(|byte| byte.is_ascii()).count() > head.len() / 2
+}
+
 /// The byte order of a recording that starts with `head`, or else what `head` starts instead.
 pub(crate) fn byte_order(head: &[u8]) -> Result<Endian, ErrorKind> {
-    let is_text = || head.iter().take(64).all(|b| b.is_ascii_graphic() || b.is_ascii_whitespace());
     if head.starts_with(&MAGIC.to_le_bytes()) {
         Ok(Endian::Little)
     } else if head.starts_with(&MAGIC.to_be_bytes()) {
@@ -40,7 +48,7 @@ pub(crate) fn byte_order(head: &[u8]) -> Result<Endian, ErrorKind> {
         Err(ErrorKind::Header { offset: 0, cause: Error::Cut("magic") })
     } else if let Some((_, what)) = IMPOSTORS.iter().find(|(magic, _)| head.starts_with(magic)) {
         Err(ErrorKind::NotPerfData(what))
-    } else if is_text() {
+    } else if is_text(head) {
         Err(ErrorKind::NotPerfData("it is text; give the file that `perf record` wrote"))
     } else {
         Err(ErrorKind::NotPerfData("it does not start with `PERFILE2`"))
@@ -154,7 +162,7 @@ impl FileHeader {
             .ok_or(Error::Invalid { field: "attr size", value: self.attr_entry_size })?;
         let entries = file[self.attrs.require(file, "attrs")?].chunks_exact(entry_size);
         if entries.len() > limits::EVENTS {
-            return Err(Error::Invalid { field: "attrs size", value: self.attrs.size });
+            return Err(Error::TooMany { items: "events", limit: limits::EVENTS });
         }
         // Lists of ids cannot overlap, so together they fit in the file.
         let mut room = file.len().min(8 * limits::IDS);

@@ -29,7 +29,7 @@ impl<'index> Scan<'index> {
         let mut offset = start.offset;
         let last_words = loop {
             let (stop, overrun) = self.sound_records(bytes, at(offset));
-            let resume = self.resume_after(bytes, stop, overrun, ending);
+            let resume = self.resume_after(bytes, at(stop), overrun, ending);
             // Trace is worth having even if its end is missing.
             let end = overrun.map_or(stop, |raw| {
                 let end = resume.unwrap_or(bytes.len());
@@ -78,18 +78,22 @@ impl<'index> Scan<'index> {
     fn resume_after(
         &mut self,
         bytes: &[u8],
-        stop: usize,
+        stop: Position,
         overrun: Option<RawRecord<'_>>,
         ending: Ending,
     ) -> Option<usize> {
         let exact_end = ending == Ending::Declared;
         // Trace is regular enough to pass for records, so do not search what was merely cut.
         let is_cut_trace = !exact_end && overrun.as_ref().is_some_and(framing::has_likely_payload);
-        if is_cut_trace || self.index.resumptions == limits::RESUMPTIONS {
+        if is_cut_trace {
             return None;
         }
-        let from = stop + overrun.map_or(1, |raw| raw.size());
+        let from = stop.offset + overrun.map_or(1, |raw| raw.size());
         let resume = framing::next_run(bytes, from, self.endian, exact_end)?;
+        if self.index.resumptions == limits::RESUMPTIONS {
+            self.index.warnings.push(Warning::TooMuchDamage(stop));
+            return None;
+        }
         self.index.resumptions += 1;
         Some(resume)
     }

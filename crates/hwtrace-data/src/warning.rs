@@ -51,7 +51,7 @@ pub enum Warning {
     BadFeature(Feature, hwtrace_abi::Error),
     /// The list of an event's ids lies outside the file, or is too long. The number is the event's
     /// index.
-    #[error("the ids of event {0} are damaged, so its samples may not name it")]
+    #[error("the ids of event {0} are damaged or pass the limit of {limit}, so its samples may not name it", limit = limits::IDS)]
     BadIds(usize),
     /// The parameters that turn counter values into times are impossible.
     #[error("ignored the recording's clock parameters: {0}")]
@@ -66,8 +66,11 @@ pub enum Warning {
         cause: String,
     },
     /// Packed records hold more of the tool's own records than any recorder puts there.
-    #[error("ignored the tool's records from {0} on, as there are too many")]
+    #[error("ignored the tool's records from {0} on, as they pass the limit of {mib} MiB", mib = limits::PACKED_TOOL_BYTES >> 20)]
     TooManyToolRecords(Position),
+    /// Damage came so often that reading did not resume after it here.
+    #[error("gave up at {0}, after the limit of {limit} damaged places", limit = limits::RESUMPTIONS)]
+    TooMuchDamage(Position),
     /// The main file of `perf record --threads` was opened without the files beside it.
     #[error(
         "its samples are in the `data.N` files of `perf record --threads`; give their directory"

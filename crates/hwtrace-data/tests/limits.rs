@@ -22,7 +22,8 @@ fn a_flood_of_one_warning_does_not_hide_another() {
 fn reading_resumes_only_so_often() {
     let stretch = bytes![E; vec![record(E, 68, &[]); 3], [0xffu8; 8]];
     let data = open(file(E, &stretch.repeat(100_010), &[]));
-    assert_eq!((data.entries().count(), data.warnings().len()), (3 * 100_001, 101));
+    assert_eq!((data.entries().count(), data.warnings().len()), (3 * 100_001, 102));
+    assert!(warnings(&data).iter().any(|it| it.contains("limit of 100000 damaged places")));
 }
 
 #[test]
@@ -52,7 +53,7 @@ fn a_long_list_is_refused_even_if_its_items_are_there() {
     let counted = [(count as u32).lay(E), vec![0; 8 * count]].concat();
     for section in [(16, counted), (129, b"k\0\0".repeat(count)), (132, vec![0; 4 * count])] {
         let data = open(file(E, &[], &[section]));
-        assert!(warnings(&data)[0].ends_with("`count` has the impossible value 262145"));
+        assert!(warnings(&data)[0].ends_with("more than the limit of 262144 items"));
     }
 }
 
@@ -65,5 +66,7 @@ fn sizes_in_the_header_are_not_trusted_for_fitting_in_the_file() {
         PerfData::from_vec(bytes)
     };
     assert_eq!(with(176).unwrap().warnings(), [Warning::BadIds(0)]);
-    assert!(matches!(with(32).unwrap_err().kind(), ErrorKind::Header { .. }));
+    let error = with(32).unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::Header { .. }));
+    assert!(error.to_string().ends_with("the limit of 65536 events"), "{error}");
 }

@@ -46,7 +46,10 @@ impl FromStr for CpuList {
         };
         let ranges: Option<Vec<_>> = text.trim().split_terminator(',').map(range).collect();
         let ranges = ranges.ok_or_else(|| {
-            let message = format!("`{}` is not a list of CPUs, such as 0-3,8", text.escape_debug());
+            let message = format!(
+                "`{}` is not a list of CPUs up to {MAX_CPU}, such as 0-3,8",
+                text.escape_debug()
+            );
             Error::new(ErrorKind::Syntax, message)
         })?;
         Ok(ranges.into_iter().flatten().map(Cpu).collect())

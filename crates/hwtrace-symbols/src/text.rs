@@ -9,7 +9,8 @@ pub(crate) struct Line<'a> {
 }
 
 pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
-    let mut start = 0;
+    const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+    let mut start = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
     memchr::memchr_iter(b'\n', text).chain([text.len()]).map(move |newline| {
         let rest = text[start..newline].trim_ascii_end();
         let line = Line { rest, end: start + rest.len() };

@@ -7,8 +7,7 @@ use crate::support::*;
 
 #[test]
 fn reads_a_jit_map() {
-    let text =
-        "1000 100 old code\r\nnonsense\n\n0x1040 0x10 int Map@get(key)\n2000 10\n3000 8 last";
+    let text = "\u{feff}1000 100 old code\r\nnonsense\n\n0x1040 0x10 int Map@get(key)\n2000 10\n3000 8 last";
     let binary = Binary::from_perf_map(text);
     let mapping = Mapping::new(0x1000, 0x4000, 0x1000);
     assert_eq!(resolve(&binary, mapping, 0x103f), Some(("old code", 0x3f)));
