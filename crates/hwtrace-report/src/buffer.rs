@@ -1,6 +1,7 @@
 use std::fmt::{self, Write};
 use std::ops::Deref;
 
+const LONGEST_INLINE_COPY: usize = 128;
 const GROWTH: usize = 4096;
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
 const EIGHT_DIGITS: u64 = 100_000_000;
@@ -59,6 +60,22 @@ impl Buffer {
         match self.room.get_mut(start..start + block.len()) {
             Some(room) => room.copy_from_slice(block),
             None => self.grow_with(block),
+        }
+        self.length = start + length;
+        self
+    }
+
+    /// The same for a large block, which is copied in parts that each need no call.
+    #[inline(always)]
+    pub(crate) fn block<const SIZE: usize>(
+        &mut self,
+        block: &[u8; SIZE],
+        length: usize,
+    ) -> &mut Self {
+        let (start, (first, second)) = (self.length, block.split_at(SIZE.min(LONGEST_INLINE_COPY)));
+        self.prefix(first, first.len());
+        if length > first.len() {
+            self.prefix(second, 0);
         }
         self.length = start + length;
         self

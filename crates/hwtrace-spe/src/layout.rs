@@ -75,8 +75,10 @@ impl Layout {
     /// Has no early exit, so that it compiles to a few vector instructions.
     #[inline(always)]
     pub(crate) fn matches(&self, window: &Window) -> bool {
-        let differences = (0..MAX_LEN).map(|i| window[i] & self.fixed_mask[i] ^ self.fixed[i]);
-        differences.fold(0, |all, difference| all | difference) == 0
+        let word = |bytes: &[u8], index: usize| u64::from_ne_bytes(bytes.as_chunks().0[index]);
+        let difference =
+            |index| word(window, index) & word(&self.fixed_mask, index) ^ word(&self.fixed, index);
+        (0..MAX_LEN / 8).fold(0, |all, index| all | difference(index)) == 0
     }
 
     /// The record in a window that [`matches`](Self::matches), and its length.

@@ -54,12 +54,14 @@ impl Operation {
     /// Whether it is a load, a store, a branch or something else.
     #[inline]
     pub const fn kind(self) -> OperationKind {
-        match self.class {
-            LOAD_STORE if self.payload & 1 == 0 => OperationKind::Load,
-            LOAD_STORE => OperationKind::Store,
-            BRANCH => OperationKind::Branch,
-            _ => OperationKind::Other,
-        }
+        use OperationKind::{Branch, Load, Other, Store};
+        // Kinds come in no order, so a branch on them would be mispredicted for most records.
+        const KINDS: [[OperationKind; 2]; 4] = {
+            let mut kinds = [[Other; 2]; 4];
+            (kinds[LOAD_STORE as usize], kinds[BRANCH as usize]) = ([Load, Store], [Branch; 2]);
+            kinds
+        };
+        KINDS[self.class as usize & 3][self.payload as usize & 1]
     }
 
     /// Whether the hardware reported this detail.

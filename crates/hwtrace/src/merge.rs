@@ -43,7 +43,8 @@ struct Lane<'r> {
 
 #[derive(Debug)]
 struct Lookahead {
-    ready: Vec<(u64, Row)>,
+    rows: Vec<Row>,
+    keys: Vec<u64>,
     limit: usize,
     /// The greatest key so far, whether or not its row was kept.
     key: u64,
@@ -63,7 +64,7 @@ impl<'r> Rows<'r> {
         let mut lanes: Vec<_> = inputs
             .map(|input| Lane {
                 input,
-                ahead: Lookahead { ready: Vec::new(), limit, key: 0 },
+                ahead: Lookahead { rows: Vec::new(), keys: Vec::new(), limit, key: 0 },
                 next: 0,
             })
             .collect();
@@ -76,17 +77,30 @@ impl<'r> Rows<'r> {
 
     /// Appends up to `limit` rows to `rows`. It copies less than [`next`](Iterator::next) does.
     pub fn fill(&mut self, rows: &mut Vec<Row>, limit: usize) {
-        (0..limit).try_for_each(|_| self.advance(|row| rows.push(*row)));
+        let end = rows.len().saturating_add(limit);
+        while let Some(index) = self.order.winner().filter(|_| rows.len() < end) {
+            let lane = &mut self.lanes[index];
+            let (keys, ready) = (&lane.ahead.keys[lane.next..], &lane.ahead.rows[lane.next..]);
+            // Rows with one key go on winning, and PT has them by the hundred.
+            let run = match keys {
+                [key, next, ..] if key == next => {
+                    keys.partition_point(|it| it == key).min(end - rows.len())
+                }
+                _ => 1,
+            };
+            match ready[..run] {
+                [row] => rows.push(row),
+                ref run => rows.extend_from_slice(run),
+            }
+            self.pass(index, run);
+        }
     }
 
     #[inline(always)]
-    fn advance<T>(&mut self, take: impl FnOnce(&Row) -> T) -> Option<T> {
-        let index = self.order.winner()?;
+    fn pass(&mut self, index: usize, rows: usize) {
         let lane = &mut self.lanes[index];
-        let taken = take(&lane.ahead.ready[lane.next].1);
-        lane.next += 1;
+        lane.next += rows;
         self.order.set(index, lane.peek(&self.query, &mut self.code));
-        Some(taken)
     }
 }
 
@@ -95,7 +109,10 @@ impl Iterator for Rows<'_> {
 
     #[inline]
     fn next(&mut self) -> Option<Row> {
-        self.advance(|row| *row)
+        let index = self.order.winner()?;
+        let row = self.lanes[index].ahead.rows[self.lanes[index].next];
+        self.pass(index, 1);
+        Some(row)
     }
 }
 
@@ -105,16 +122,17 @@ impl Lane<'_> {
     /// The key of the next row.
     #[inline]
     fn peek(&mut self, query: &Query<'_>, code: &mut CodeCache) -> Option<u64> {
-        if self.next == self.ahead.ready.len() {
+        if self.next == self.ahead.rows.len() {
             self.refill(query, code);
         }
-        self.ahead.ready.get(self.next).map(|&(key, _)| key)
+        self.ahead.keys.get(self.next).copied()
     }
 
     #[inline(never)]
     fn refill(&mut self, query: &Query<'_>, code: &mut CodeCache) {
         query.note_time(self.ahead.key);
-        self.ahead.ready.clear();
+        self.ahead.rows.clear();
+        self.ahead.keys.clear();
         self.next = 0;
         let ahead = &mut self.ahead;
         _ = match &mut self.input {
@@ -132,7 +150,7 @@ impl Lane<'_> {
                         ControlFlow::<Infallible>::Continue(())
                     },
                 );
-                if more == ControlFlow::Continue(false) || ahead.ready.len() >= ahead.limit {
+                if more == ControlFlow::Continue(false) || ahead.rows.len() >= ahead.limit {
                     break ControlFlow::Break(());
                 }
             },
@@ -148,9 +166,11 @@ impl Lookahead {
     fn accept(&mut self, row: &Row, untimed: u64, query: &Query<'_>) -> ControlFlow<()> {
         self.key = key_of(row).unwrap_or(untimed).max(self.key);
         // Filtering the row where it has landed lets it be built there.
-        self.ready.push((self.key, *row));
-        self.ready.pop_if(|(_, row)| !query.keeps(row));
-        if self.ready.len() < self.limit {
+        self.rows.push(*row);
+        if self.rows.pop_if(|row| !query.keeps(row)).is_none() {
+            self.keys.push(self.key);
+        }
+        if self.rows.len() < self.limit {
             ControlFlow::Continue(())
         } else {
             ControlFlow::Break(())

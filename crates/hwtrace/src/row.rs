@@ -1,3 +1,4 @@
+use std::hint::select_unpredictable;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::ControlFlow;
 
@@ -226,7 +227,9 @@ impl SpeRow {
 
     #[inline]
     fn domain(&self, address: CodeAddress) -> Domain {
-        [Domain::User, self.el1, Domain::Kernel, Domain::Foreign][usize::from(address.el() & 3)]
+        const DOMAINS: [Domain; 4] =
+            [Domain::User, Domain::Kernel, Domain::Kernel, Domain::Foreign];
+        select_unpredictable(address.el() == 1, self.el1, DOMAINS[usize::from(address.el() & 3)])
     }
 }
 

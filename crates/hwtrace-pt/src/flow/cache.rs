@@ -11,7 +11,7 @@ use super::{Code, Edge, Step};
 use crate::{ErrorKind, ExecMode};
 
 /// How many indirect steps can be found with one load.
-const RECENT: usize = 1 << 12;
+const RECENT: usize = 1 << 14;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct BlockId(u32);
@@ -117,6 +117,22 @@ impl Cache {
 
     pub(super) fn block(&self, id: BlockId) -> &Block {
         &self.blocks[id.0 as usize].block
+    }
+
+    /// Whether a step, which may be of any cache, leads in this one to the block at an address.
+    pub(super) fn leads_to(
+        &self,
+        step: Step,
+        code: &(impl Code + ?Sized),
+        start: u64,
+        mode: ExecMode,
+    ) -> bool {
+        let known =
+            self.arrivals.get(step.index()).and_then(|it| self.blocks.get(it.block.0 as usize));
+        known.is_some_and(|known| {
+            (known.block.start, known.mode, known.space) == (start, mode, code.space(start))
+                && Step::new(step.index(), &known.block) == step
+        })
     }
 
     pub(super) fn find_block(

@@ -44,7 +44,7 @@ pub struct Decoder {
     pub(super) config: Config,
     pub(super) reader: Reader,
     state: State,
-    /// The next instruction, and the step that led there if this call of `next` took one.
+    /// The next instruction, and the step that led there if there was one.
     pub(super) ip: u64,
     pub(super) arrival: Step,
     pub(super) context: Context,
@@ -102,8 +102,11 @@ impl Decoder {
         cache: &mut Cache,
         code: &(impl Code + ?Sized),
     ) -> Option<Event> {
+        // Since the last walk, the caller may have changed the code or the cache.
+        let goes_on =
+            self.steps.length > 0 && cache.leads_to(self.arrival, code, self.ip, self.context.mode);
+        self.arrival = if goes_on { self.arrival } else { Step::NONE };
         self.steps.clear();
-        self.arrival = Step::NONE;
         self.queued.take().or_else(|| {
             loop {
                 let progress = match (self.state, self.cue) {

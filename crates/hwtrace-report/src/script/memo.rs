@@ -29,7 +29,7 @@ impl<K: Copy + Hash + Eq, const BLOCK: usize> Memo<K, BLOCK> {
         };
         let text = &self.text[start as usize..];
         match text.first_chunk::<BLOCK>() {
-            Some(block) if length as usize <= BLOCK => out.prefix(block, length as usize),
+            Some(block) if length as usize <= BLOCK => out.block(block, length as usize),
             _ => out.bytes(&text[..length as usize]),
         };
     }

@@ -62,7 +62,7 @@ pub(super) fn rank<'r>(query: &Query<'r>, top: usize) -> Ranking<'r> {
         #[inline(always)]
         |row| {
             let Cycles([total, ..]) = cycles(row)?;
-            let ops = row.as_spe().and_then(super::origin::kind).map_or(0, |op| 1 << op as u8);
+            let ops = row.as_spe().and_then(hwtrace::SpeRow::op).map_or(0, |op| 1 << op as u8);
             Some((key(row)?, Totals { samples: 1, latency: total.unwrap_or(0).into(), ops }))
         },
         name,

@@ -3,26 +3,10 @@
 use std::hint::select_unpredictable;
 
 use hwtrace::SpeRow;
-use hwtrace::spe::{DataSource, Events, Midr, Operation, OperationKind, Source};
+use hwtrace::spe::{DataSource, Events, Midr, OperationKind, Source};
 
 /// Every code that any core is known to use is less than this.
 const CODES: usize = 32;
-
-/// [`SpeRow::op`] by a lookup, as its branches are mispredicted for most records.
-#[inline(always)]
-pub(super) fn kind(op: &SpeRow) -> Option<OperationKind> {
-    const KINDS: [Option<OperationKind>; 8] = {
-        let (mut kinds, mut index) = ([None; 8], 0);
-        while index < 8 {
-            if let Some(operation) = Operation::new(index / 2, index % 2) {
-                kinds[index as usize] = Some(operation.kind());
-            }
-            index += 1;
-        }
-        kinds
-    };
-    KINDS[usize::from(op.record().operation().map(|it| it.class() << 1 | it.payload() & 1)? & 7)]
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Origin {
@@ -59,7 +43,7 @@ impl Origins {
         if self.midr != op.midr() {
             *self = Self::of_core(op.midr());
         }
-        let kind = kind(op);
+        let kind = op.op();
         let code = op.record().data_source().map_or(u64::MAX, |code| code.0).min(CODES as u64);
         let Origin { source, is_peer_load } = self.by_code
             [select_unpredictable(kind == Some(OperationKind::Store), CODES, code as usize)];

@@ -7,7 +7,7 @@ use hwtrace::{Address, Query, SpeRow, Symbol, Thread};
 use rustc_hash::FxHashMap;
 
 use crate::count::{Tally, fold, merge_counts};
-use crate::views::origin::{self, Origin, Origins};
+use crate::views::origin::{Origin, Origins};
 use crate::views::sharing::lines::{self, Geometry, Line, PeerLoads, Touches, Watch};
 use crate::views::sharing::{self, describe};
 use crate::views::site::Site;
@@ -151,7 +151,7 @@ impl<'r> Survey<'r> {
                 let cost = Cost {
                     latency: op.total_latency().unwrap_or(0),
                     mispredicted: op.events().is_some_and(|it| it.contains(Events::MISPREDICTED)),
-                    is_branch: origin::kind(op) == Some(OperationKind::Branch),
+                    is_branch: op.op() == Some(OperationKind::Branch),
                 };
                 counter.add(ip, cost);
                 counts.add(op, cost, &watch, geometry);
