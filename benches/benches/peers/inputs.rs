@@ -49,7 +49,9 @@ impl Input {
 pub(crate) fn made(options: &Options) -> Result<Vec<Input>> {
     let Options { seed, scale, .. } = *options;
     let simulated = |name: &str, make: &dyn Fn() -> Recorded| -> Result<Input> {
-        let folder = options.inputs.join(format!("{}-{seed}-{scale}", name.replace(", ", "-")));
+        let folder = options
+            .inputs
+            .join(format!("{}-{seed}-{scale}", name.replace(", ", "-").replace(' ', "-")));
         let (file, symfs) = (folder.join("perf.data"), Some(folder.join("symfs")));
         if !file.exists() {
             eprintln!("simulating {name}");
@@ -69,9 +71,9 @@ pub(crate) fn made(options: &Options) -> Result<Vec<Input>> {
     };
     let mut inputs = vec![
         simulated("SPE", &|| spe(seed, (SPE_RECORDS * scale) as usize))?,
-        simulated("PT", &|| flow(2, pt::Scope::Tasks, usual, 290e6))?,
-        simulated("PT, 1 CPU", &|| flow(1, pt::Scope::Tasks, usual, 290e6))?,
-        simulated("PT, noretcomp", &|| flow(2, pt::Scope::Threads, bare, 180e6))?,
+        simulated("PT", &|| flow(2, pt::Scope::Tasks, usual, 200e6))?,
+        simulated("PT, 1 CPU", &|| flow(1, pt::Scope::Tasks, usual, 200e6))?,
+        simulated("PT, noretcomp", &|| flow(2, pt::Scope::Threads, bare, 118e6))?,
     ];
 
     // Real stacks come from recording a real program, which is the command itself.

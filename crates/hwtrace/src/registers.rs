@@ -33,7 +33,8 @@ impl Recording<'_> {
 
     /// Whether a sample's event recorded call stacks.
     pub fn has_stack(&self, row: &SampleRow) -> bool {
-        self.parse_sample(row).is_some_and(|(_, attr)| crate::stack::records_stacks(attr))
+        let known = row.event().and_then(|event| Some(&self.data().events().get(event)?.attr));
+        known.or_else(|| Some(self.parse_sample(row)?.1)).is_some_and(crate::stack::records_stacks)
     }
 
     /// A finder of samples' call stacks. Make one for each thread, and keep it: it learns as it goes.

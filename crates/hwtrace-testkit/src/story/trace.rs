@@ -3,7 +3,7 @@
 use hwtrace_abi::{Aux, AuxFlags, Body, Misc};
 use hwtrace_data::{AuxChunk, AuxInfo};
 use hwtrace_spe::Record;
-use hwtrace_time::Counter;
+use hwtrace_time::{Counter, Time};
 
 use super::{Place, Story, Task};
 
@@ -120,6 +120,9 @@ impl Story {
         let ring = &self.rings[&self.place];
         let mut chunk = AuxChunk::new(ring.index, offset as u64);
         (chunk.cpu, chunk.tid) = (self.place.cpu(), self.owner().tid.known());
+        if self.setup.pt.is_some() && self.now > Time::MIN {
+            chunk.reference = self.setup.conversion.counter(self.now).0;
+        }
         self.writer.aux_chunk(&chunk, &[&ring.stream[bytes]]).unwrap();
         self.writer.finish_round().unwrap();
         self
