@@ -120,9 +120,9 @@ impl Reader {
     }
 
     /// Passes over TNT and TIP packets that were read elsewhere.
-    pub(super) fn skip(&mut self, length: usize, last_ip: u64) {
+    pub(super) fn skip(&mut self, length: usize, last_size: usize, last_ip: u64) {
         self.position += length as u64;
-        (self.packet_offset, self.last_ip) = (self.position - 1, Some(last_ip));
+        (self.packet_offset, self.last_ip) = (self.position - last_size as u64, Some(last_ip));
     }
 
     /// Forgets what depends on the packets before.

@@ -97,6 +97,8 @@ impl Decoder {
         let (returns, compresses) = (&mut self.returns, !self.config.spells_out_returns);
         // How much of the input was left after the last gathering.
         let mut left = input.len();
+        // The last packet's size places an error. With no outcomes in hand, another is read first.
+        let mut last_size = 1;
         'walk: while length < CAPACITY {
             if outcomes.is_empty() {
                 outcomes.gather(&mut rest);
@@ -133,11 +135,13 @@ impl Decoder {
                 (target, 0)
             } else {
                 let Some((form, payload)) = peek_tip(rest) else { break };
-                // A TIP is deferred past one packet at most.
-                if !outcomes.is_empty()
-                    && outcomes.oldest_packet(&input[..input.len() - left]).0.count < outcomes.count
-                {
-                    break;
+                if !outcomes.is_empty() {
+                    // A TIP is deferred past one packet at most.
+                    let (oldest, _) = outcomes.oldest_packet(&input[..input.len() - left]);
+                    if oldest.count < outcomes.count {
+                        break;
+                    }
+                    last_size = 1 + Ip::length(form);
                 }
                 (Ip::expand_parts(form, payload, last_ip), 1 + Ip::length(form))
             };
@@ -155,10 +159,10 @@ impl Decoder {
         }
         if rest.len() == left {
             let (oldest, end) = outcomes.oldest_packet(&input[..input.len() - left]);
-            (outcomes, rest) = (oldest, &input[end..]);
+            (outcomes, rest, last_size) = (oldest, &input[end..], 1);
         }
         if rest.len() < input.len() {
-            self.reader.skip(input.len() - rest.len(), last_ip);
+            self.reader.skip(input.len() - rest.len(), last_size, last_ip);
         }
         (*input, self.outcomes, self.arrival) = (rest, outcomes, step);
         (self.steps.length, self.instructions) = (length, instructions);

@@ -118,19 +118,20 @@ impl Case {
         self.then_bytes(&encode(packets))
     }
 
+    /// What is found when the trace comes in pieces of this size.
+    pub(crate) fn found(&self, size: usize) -> Vec<Found> {
+        let mut image = Image::new();
+        image.add(BASE, &self.code);
+        decode(self.config, &self.trace, size, &image)
+    }
+
     /// Requires this flow, in however many pieces the trace comes.
     #[track_caller]
     pub(crate) fn gives(&self, expected: &str) -> Vec<Found> {
-        let mut image = Image::new();
-        image.add(BASE, &self.code);
-        let whole = decode(self.config, &self.trace, usize::MAX, &image);
+        let whole = self.found(usize::MAX);
         assert_eq!(words(&whole), expected);
         for size in [1, 2, 3, 7] {
-            assert_eq!(
-                words(&decode(self.config, &self.trace, size, &image)),
-                expected,
-                "by {size}"
-            );
+            assert_eq!(words(&self.found(size)), expected, "by {size}");
         }
         whole
     }

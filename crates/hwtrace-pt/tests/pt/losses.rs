@@ -147,3 +147,16 @@ fn a_target_is_never_deferred_past_two_packets_however_well_its_code_is_known() 
     let late = [tnt("NN"), tnt("N"), Tip(at(0)), Ovf, Tsc(1)];
     case(code, &lap.repeat(3)).then(&late).gives(&format!("{flow} Overflow@0"));
 }
+
+#[test]
+fn an_error_after_a_deferred_target_is_at_that_packet_however_well_its_code_is_known() {
+    let code: &[&[u8]] = &[&jnz(0), &JMP_RAX, &jnz(3), &[NOP, NOP, RET]];
+    let error_after = |laps: &[_]| {
+        let lead = case(code, laps).then(&[tnt("NNN"), Tip(at(4))]).then_bytes(&[0; 8]);
+        let found = lead.found(usize::MAX);
+        let Some(Found::Other(Event::Error(error))) = found.last() else { panic!("{found:?}") };
+        error.offset() as usize - encode(laps).len()
+    };
+    let lap = [tnt("N"), Tip(at(4)), tnt("N"), Tip(at(0))];
+    assert_eq!(error_after(&lap.repeat(3)), error_after(&[]));
+}
