@@ -3,6 +3,7 @@
 mod export;
 mod guide;
 mod input;
+mod mishaps;
 mod options;
 mod pt;
 mod status;
