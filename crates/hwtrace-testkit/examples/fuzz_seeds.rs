@@ -1,0 +1,140 @@
+//! Fills `corpus/` and `machine/` in the given folder, which is the checkout's `fuzz`.
+//!
+//! Each fuzz target's first lines say how its input is laid out.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use hwtrace_abi::{Encoder, Endian, RecordType};
+use hwtrace_data::{AuxKind, PerfData};
+use hwtrace_testkit::elf::{Cfi, CfiOp, Machine};
+use hwtrace_testkit::{demo, pt, specimen};
+
+const SEPARATOR: &[u8] = b"<part>";
+/// At least as many as there are outputs for `perf_data` to choose from.
+const OUTPUTS: u8 = 24;
+
+struct Corpus {
+    folder: PathBuf,
+    count: usize,
+}
+
+impl Corpus {
+    fn add(&mut self, target: &str, parts: &[&[u8]]) {
+        self.count += 1;
+        write(&self.folder.join(format!("{target}/seed-{}", self.count)), parts.join(SEPARATOR));
+    }
+}
+
+fn write(path: &Path, contents: impl AsRef<[u8]>) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, contents).unwrap();
+}
+
+fn main() {
+    let root = PathBuf::from(env::args_os().nth(1).expect("name the folder `fuzz`"));
+    let (machine, corpus) =
+        (root.join("machine"), &mut Corpus { folder: root.join("corpus"), count: 0 });
+    for (_, recorded) in specimen::all() {
+        recorded.write_into(&machine);
+        let bytes = recorded.bytes();
+        (0..OUTPUTS).for_each(|it| corpus.add("perf_data", &[&[&bytes[..], &[it]].concat()]));
+        records_and_trace(corpus, &bytes);
+    }
+    records_and_trace(corpus, &demo().bytes());
+    let barrier = [0xff, 0xff, 0xff, 0x7f].repeat(4);
+    let frames = [&specimen::FRAME[..], &barrier, &specimen::FRAME].concat();
+    corpus.add("coresight_frames", &[&[3], &frames]);
+    flows(corpus);
+    stacks(corpus);
+    events(corpus, &machine.join("sys"));
+}
+
+fn records_and_trace(corpus: &mut Corpus, recording: &[u8]) {
+    let data = PerfData::from_bytes(recording).unwrap();
+    let mut attr = Vec::new();
+    data.events()[0].attr.encode(0, &mut Encoder::new(&mut attr, data.endian()));
+    let order = [u8::from(data.endian() == Endian::Big)];
+    for entry in data.entries().take(30).filter(|it| it.raw().kind() != RecordType::AUXTRACE) {
+        let mut record = Vec::new();
+        entry.raw().encode(&mut record).unwrap();
+        corpus.add("samples", &[&order, &attr, &record]);
+    }
+    let target = match data.aux_info().map(|info| info.kind) {
+        Some(AuxKind::ARM_SPE) => "spe",
+        Some(AuxKind::INTEL_PT) => "pt_packets",
+        _ => return,
+    };
+    for trace in data.aux_chunks().iter().map(|chunk| data.trace(chunk)) {
+        corpus.add(target, &[&[7], &trace[..trace.len().min(1024)]]);
+    }
+}
+
+fn flows(corpus: &mut Corpus) {
+    for seed in 0..16 {
+        let [cyc, defers_tips, spells_out_returns] = [4, 2, 1].map(|bit| seed & bit != 0);
+        let usual = pt::Options { psb_bytes: 60, cyc, defers_tips, ..pt::Options::default() };
+        let options = pt::Options { compresses_returns: !spells_out_returns, ..usual };
+        let program = pt::Program::with_functions(seed, 4);
+        let run = program.run_with(options, seed, 600);
+        let (address, code) = run.code();
+        let settings = [&[3, spells_out_returns.into(), 0], &address.to_le_bytes()[..]].concat();
+        corpus.add("pt_flow", &[&settings, code, run.trace()]);
+        corpus.add("pt_packets", &[&[7], run.trace()]);
+    }
+}
+
+fn stacks(corpus: &mut Corpus) {
+    // Each machine's place in `Arch::ALL`, its DWARF numbers for sp and ra, and an epilogue.
+    let machines: [(Machine, u8, [u16; 2], &[u32]); 8] = [
+        (Machine::I386, 0, [4, 8], &[0xadb8_c35d, 0xcd00_0000, 0x80]),
+        (Machine::X86_64, 1, [7, 16], &[0x0fb8_c35d, 0x0f00_0000, 0x05]),
+        (Machine::Arm, 2, [13, 14], &[0xe28d_d008, 0xe8bd_8010, 0xe3a0_7077, 0xef00_0000]),
+        (Machine::Arm, 2, [13, 14], &[0xbd80_b002, 0xdf00_2777]),
+        (Machine::Aarch64, 3, [31, 30], &[0xa8c1_7bfd, 0xd65f_03c0, 0xd280_1168, 0xd400_0001]),
+        (Machine::Riscv64, 5, [2, 1], &[0x6402_60a2, 0x8082_0141, 0x08b0_0893, 0x73]),
+        (Machine::Ppc, 6, [1, 65], &[]),
+        (Machine::S390x, 8, [15, 14], &[0x770a]),
+    ];
+    for (machine, arch, [sp, ra], code) in machines {
+        let is_big = matches!(machine, Machine::Ppc | Machine::S390x);
+        let by_expression = CfiOp::CfaExpression(vec![0x70 + sp as u8, 32]);
+        let cfi = Cfi::new(machine)
+            .function(0x1040..0x1080, [(0, CfiOp::Cfa(sp, 16)), (0, CfiOp::Offset(ra, -8))])
+            .function(0x1080..0x10c0, [(0, by_expression), (0, CfiOp::Offset(ra, -8))])
+            .function(0x10c0..0x1100, [(0, CfiOp::Undefined(ra))]);
+        let code = Vec::from_iter(code.iter().flat_map(|word| word.to_le_bytes()));
+        let word = |word: u64| if is_big { word.to_be_bytes() } else { word.to_le_bytes() };
+        let stack = [0x7010, 0x1050, 0x7020, 0x1090, 0, 0x1091, 0, 0x10d0].map(word).concat();
+        let registers = [0x1044u64, 0x7000, 0x7010, 0x1050].map(u64::to_le_bytes).concat();
+        let exidx = [0x7fff_b000u32, 0x80a8_b0b0].map(u32::to_le_bytes).concat();
+        let (eh_frame, header) = (cfi.eh_frame(0x8000), cfi.eh_frame_hdr(0x7000, 0x8000));
+        let common: [&[u8]; 4] = [&[arch, is_big.into()], &registers, &stack, &code];
+        corpus.add("unwinder", &[&common[..], &[&eh_frame, &header, &[], &exidx]].concat());
+        corpus.add("unwinder", &[&common[..], &[&[], &[], &cfi.debug_frame()]].concat());
+    }
+}
+
+fn events(corpus: &mut Corpus, sysfs: &Path) {
+    for (path, text) in [
+        ("arm_spe_0/type", "8"),
+        ("arm_spe_0/cpumask", "0-3"),
+        ("arm_spe_0/format/jitter", "config:16"),
+        ("arm_spe_0/format/min_latency", "config2:0-11"),
+        ("cpu/type", "4"),
+        ("cpu/format/event", "config:0-7,32-35"),
+        ("cpu/format/umask", "config:8-15"),
+        ("cpu/events/refill", "event=0x3,umask=?"),
+    ] {
+        write(&sysfs.join("bus/event_source/devices").join(path), text);
+    }
+    write(&sysfs.join("kernel/tracing/events/sched/sched_switch/id"), "316");
+    for text in [
+        "cycles:upp,r1a8,L1-dcache-load-misses",
+        "{cpu-clock,faults:k}:u,sched:sched_switch",
+        "arm_spe/jitter,min_latency=0x10,period=1024/u",
+        "cpu/refill,umask=2,name='a,b',freq=99,@sink/",
+    ] {
+        corpus.add("event_syntax", &[text.as_bytes()]);
+    }
+}
