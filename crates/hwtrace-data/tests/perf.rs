@@ -34,6 +34,12 @@ fn perf(arguments: &str, form: Form, endian: Endian) -> String {
     String::from_utf8_lossy(&output.stdout).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+/// perf misreads a pipe in the other byte order. Under an emulator, its own is not this program's.
+fn perfs_byte_order() -> Endian {
+    const ELF_DATA: usize = 5;
+    if std::fs::read("/bin/sh").unwrap()[ELF_DATA] == 2 { Endian::Big } else { Endian::Little }
+}
+
 #[test]
 fn perf_reads_what_the_writer_writes() {
     // Some distributions install a wrapper that only says which package is missing.
@@ -41,7 +47,7 @@ fn perf_reads_what_the_writer_writes() {
         return skip(Need::Perf, "perf is not installed");
     }
     for (form, endian) in
-        [(Form::File, Endian::Little), (Form::File, Endian::Big), (Form::Pipe, Endian::NATIVE)]
+        [(Form::File, Endian::Little), (Form::File, Endian::Big), (Form::Pipe, perfs_byte_order())]
     {
         let expect = |arguments, parts: &[&str]| {
             let output = perf(arguments, form, endian);
