@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use hwtrace::data::{BareTrace, PerfData};
 use hwtrace::{Filter, Progress, Query, Recording, TraceBuffer, Warning};
-use hwtrace_report::{ExportError, Format, Remarks, Report, Script, Summary};
+use hwtrace_report::{ExportError, ExportFormat, Format, Remarks, Report, Script, Summary};
 
 use crate::progress::{self, Output};
 use crate::read_args::{Read, Shared};
@@ -38,9 +38,14 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     };
     notes.iter().for_each(say);
     let mut warnings = recording.warnings();
-    if let Read::Info { .. } = command {
-        warnings.retain(|warning| !matches!(warning, Warning::Binary(_)));
-    }
+    warnings.retain(|warning| match (command, warning) {
+        (Read::Info { .. }, Warning::Binary(_)) => false,
+        // The warning would advise this very export.
+        (Read::Export { export, .. }, Warning::UndecodedTrace(_)) => {
+            export.to != ExportFormat::OpenCsd
+        }
+        _ => true,
+    });
     warnings.iter().take(MAX_WARNINGS).for_each(|warning| say(format_args!("warning: {warning}")));
     if warnings.len() > MAX_WARNINGS {
         say(format_args!(

@@ -78,7 +78,11 @@ fn every_thread_of_a_process_is_recorded_with_either_kind_of_ring() {
         let done = std::sync::atomic::AtomicBool::new(false);
         let output = std::thread::scope(|scope| {
             for name in ["left", "right"] {
-                let spin = || while !done.load(std::sync::atomic::Ordering::Relaxed) {};
+                let spin = || {
+                    while !done.load(std::sync::atomic::Ordering::Relaxed) {
+                        std::hint::spin_loop()
+                    }
+                };
                 std::thread::Builder::new()
                     .name(name.to_owned())
                     .spawn_scoped(scope, spin)

@@ -266,6 +266,13 @@ fn call(call: &Call<'_>, out: &mut Buffer) {
 }
 
 impl<S: Syntax> Formatter for Keyed<'_, S> {
+    fn expect(&mut self, rows: &[Row]) {
+        if let [Row::Spe(_), ..] = rows {
+            self.instructions.warm(rows, |row| Some(row.as_spe()?.ip()));
+            self.targets.warm(rows, |row| row.as_spe()?.target().map(Some));
+        }
+    }
+
     fn row(&mut self, row: &Row, out: &mut Buffer) {
         match row {
             Row::Spe(op) => {

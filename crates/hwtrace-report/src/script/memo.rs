@@ -1,5 +1,9 @@
 use std::hash::Hash;
+use std::hint::black_box;
 
+use hwtrace::Row;
+
+use super::GROUP_ROWS;
 use crate::buffer::Buffer;
 use crate::cache::Cache;
 
@@ -32,6 +36,20 @@ impl<K: Copy + Hash + Eq, const BLOCK: usize> Memo<K, BLOCK> {
             Some(block) if length as usize <= BLOCK => out.block(block, length as usize),
             _ => out.bytes(&text[..length as usize]),
         };
+    }
+
+    /// Draws some keys' texts into the processor's cache. In tight loops the misses overlap, where
+    /// `write` would wait for each in turn.
+    #[inline(always)]
+    pub(super) fn warm(&mut self, rows: &[Row], key: impl Fn(&Row) -> Option<K>) {
+        let (mut starts, mut count) = ([0; GROUP_ROWS], 0);
+        for key in rows.iter().filter_map(key) {
+            starts[count % GROUP_ROWS] = self.spans.get(key).map_or(0, |(start, _)| start as usize);
+            count += 1;
+        }
+        let byte = |index: usize| self.text.get(index).copied().unwrap_or(0);
+        let ends = starts.iter().take(count).map(|&start| byte(start) ^ byte(start + BLOCK - 1));
+        black_box(ends.fold(0, |all, ends| all ^ ends));
     }
 
     #[cold]

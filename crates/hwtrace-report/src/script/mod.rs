@@ -21,6 +21,7 @@ use text::Text;
 
 /// How many bytes of ready-made text all threads together may keep in each of their memos.
 const MEMO_BUDGET: usize = 32 << 20;
+const GROUP_ROWS: usize = 128;
 
 /// Writes a query's rows, one on each line. The output does not depend on the number of threads.
 ///
@@ -170,5 +171,7 @@ impl Opening {
 }
 
 trait Formatter {
+    /// Gets ready for the next rows, which are at most [`GROUP_ROWS`].
+    fn expect(&mut self, rows: &[Row]);
     fn row(&mut self, row: &Row, out: &mut Buffer);
 }

@@ -7,7 +7,7 @@ use std::thread;
 
 use hwtrace::{Query, Row, Rows};
 
-use super::Formatter;
+use super::{Formatter, GROUP_ROWS};
 use crate::GapTally;
 use crate::buffer::Buffer;
 
@@ -71,7 +71,10 @@ impl<W: Write> Pipeline<'_, W> {
                 std::mem::replace(next_batch, *next_batch + 1)
             };
             let (mut gaps, mut bytes) = (GapTally::default(), 1);
-            for row in &rows {
+            for (index, row) in rows.iter().enumerate() {
+                if index % GROUP_ROWS == 0 {
+                    formatter.expect(&rows[index..rows.len().min(index + GROUP_ROWS)]);
+                }
                 if let Row::Gap(gap) = row {
                     gaps.add(gap.reason(), 1);
                 }

@@ -228,6 +228,13 @@ fn place(location: Option<Location<'_>>, [open, close]: [&str; 2], out: &mut Buf
 }
 
 impl Formatter for Text<'_> {
+    fn expect(&mut self, rows: &[Row]) {
+        if let [Row::Spe(_), ..] = rows {
+            self.instructions.warm(rows, |row| row.as_spe()?.ip());
+            self.targets.warm(rows, |row| row.as_spe()?.target());
+        }
+    }
+
     fn row(&mut self, row: &Row, out: &mut Buffer) {
         match row {
             Row::Spe(op) => {
