@@ -117,7 +117,8 @@ fn spe(seed: u64, records: usize) -> Recorded {
         let mut place =
             || code + 4 * ((64.0 * SPE_FUNCTIONS as f64).powf(rng.f64().powi(2)) as u64 - 1);
         let (ip, target) = (place(), place());
-        let data = 0xffff_0000_0000 + 8 * (1e8f64.powf(rng.f64()) as u64);
+        // Each instruction keeps to one of some thousand arrays, and mostly to its start.
+        let data = 0xffff_0000_0000 + ((ip % 4093) << 20) + 8 * (1e5f64.powf(rng.f64()) as u64);
         let (source, latency) =
             rng.choice([(0, 4), (0, 4), (0, 5), (8, 12), (9, 70), (14, 250)]).unwrap();
         let missed = if source == 0 { Events::empty() } else { Events::L1D_REFILL };
