@@ -76,12 +76,13 @@ pub(crate) fn made(options: &Options) -> Result<Vec<Input>> {
         simulated("PT, noretcomp", &|| flow(2, pt::Scope::Threads, bare, 118e6))?,
     ];
 
-    // Real stacks come from recording a real program, which is the command itself.
+    let hertz = (10_000.0 / scale.max(1.0)).ceil();
+    // Real stacks come from recording a real program, which is the command itself. It is recorded
+    // anew each time, since a new build would not match an old recording.
     let file = options.inputs.join(format!("stacks-{seed}-{scale}.data"));
-    let record =
-        Line::new(&options.hwtrace).words("record -e cpu-clock:u -F 10000 --call-graph dwarf -o");
+    let record = Line::new(&options.hwtrace)
+        .words(&format!("record -e cpu-clock:u -F {hertz} --call-graph dwarf -o"));
     let record = record.with([file.as_os_str(), "--".as_ref(), options.hwtrace.as_os_str()]);
-    // A new build would not match an old recording.
     match inputs[1].add_to(record.words("script -j 1")).job()() {
         Ok(()) => {
             inputs.push(Input { name: "DWARF stacks".into(), file: file.clone(), symfs: None })

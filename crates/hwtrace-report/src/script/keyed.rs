@@ -270,6 +270,8 @@ impl<S: Syntax> Formatter for Keyed<'_, S> {
         if let [Row::Spe(_), ..] = rows {
             self.instructions.warm(rows, |row| Some(row.as_spe()?.ip()));
             self.targets.warm(rows, |row| row.as_spe()?.target().map(Some));
+        } else if let [Row::Branch(_), ..] = rows {
+            self.leaps.warm(rows, |row| row.as_branch().map(Leap::of));
         }
     }
 

@@ -232,6 +232,8 @@ impl Formatter for Text<'_> {
         if let [Row::Spe(_), ..] = rows {
             self.instructions.warm(rows, |row| row.as_spe()?.ip());
             self.targets.warm(rows, |row| row.as_spe()?.target());
+        } else if let [Row::Branch(_), ..] = rows {
+            self.leaps.warm(rows, |row| row.as_branch().map(Leap::of));
         }
     }
 

@@ -65,7 +65,8 @@ impl Setting {
 /// Equal addresses always resolve alike, so they make good keys: look up each one's symbol once.
 /// An address has meaning only for the recording that it came from.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-#[repr(Rust, packed(4))]
+// With the value first, a copy in two parts does not split it, which would stall its next load.
+#[repr(C, packed(4))]
 pub struct Address {
     value: u64,
     /// The space, and below it the domain.

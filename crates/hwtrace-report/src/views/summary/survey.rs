@@ -103,7 +103,9 @@ impl Counts {
     #[inline(always)]
     fn add(&mut self, op: &SpeRow, cost: Cost, watch: &Watch, geometry: Geometry) {
         let Origin { source, is_peer_load } = self.origins.of(op);
-        self.sources[source.map_or(Source::ALL.len(), |source| source as usize)] += cost;
+        let totals = &mut self.sources[source.map_or(Source::ALL.len(), |source| source as usize)];
+        totals.samples += 1;
+        totals.latency += u64::from(cost.latency);
         if self.run.0 != op.thread() {
             self.end_run(op.thread());
         }

@@ -1,11 +1,14 @@
 //! A piece's edges as rows.
 
+use std::hint::select_unpredictable;
 use std::ops::ControlFlow;
 
 use hwtrace_pt::flow::Edge;
 
 use super::{CodeCache, Follower, Item, Piece};
 use crate::{BranchRow, Recording, Row};
+
+const GROUP: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct PtRows<'r> {
@@ -35,27 +38,38 @@ impl<'r> PtRows<'r> {
             return ControlFlow::Continue(false);
         };
         let (context, counter) = (self.follower.context, self.follower.counter());
+        let row = |edge: &Edge, instructions, ip, target| {
+            let (kind, stops) = (edge.kind()?, edge.stops());
+            Some(Row::Branch(BranchRow { context, counter, ip, target, instructions, kind, stops }))
+        };
         let mut carried = self.carried;
         let mut pass = |edge: &Edge| {
             let instructions = carried.wrapping_add(edge.instructions());
-            carried = if edge.kind().is_some() { 0 } else { instructions };
-            let (kind, stops) = (edge.kind().filter(|_| is_told)?, edge.stops());
-            Some(BranchRow { context, counter, ip: None, target: None, instructions, kind, stops })
+            carried = select_unpredictable(edge.kind().is_some(), 0, instructions);
+            instructions
         };
         match item {
             Item::Walk(any) => {
-                for &step in self.follower.steps() {
-                    let edge = code.cache.edge(step);
-                    if let Some(row) = pass(edge) {
-                        let address = |value| any.with_value(value);
+                for steps in self.follower.steps().chunks(GROUP) {
+                    // Picking out the taken branches first lets the cache misses of all overlap.
+                    let (mut taken, mut count) = ([(steps[0], 0); GROUP], 0);
+                    for &step in steps {
+                        let edge = code.cache.edge(step);
+                        taken[count % GROUP] = (step, pass(edge));
+                        count += usize::from(edge.kind().is_some() & is_told);
+                    }
+                    for &(step, instructions) in &taken[..count] {
+                        let (edge, address) = (code.cache.edge(step), |it| any.with_value(it));
                         let (ip, target) = (edge.ip().map(address), edge.target().map(address));
-                        sink(&Row::Branch(BranchRow { ip, target, ..row }))?;
+                        if let Some(row) = row(edge, instructions, ip, target) {
+                            sink(&row)?;
+                        }
                     }
                 }
             }
             Item::Edge(edge, ip, target) => {
-                if let Some(row) = pass(&edge) {
-                    tell(Row::Branch(BranchRow { ip, target, ..row }), &mut sink)?;
+                if let Some(row) = row(&edge, pass(&edge), ip, target).filter(|_| is_told) {
+                    tell(row, &mut sink)?;
                 }
             }
             Item::PtWrite(row) if is_told => tell(Row::PtWrite(row), &mut sink)?,
