@@ -2,7 +2,7 @@ use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-const MAX_RECENT: usize = 1 << 15;
+const MAX_RECENT: usize = 1 << 13;
 
 /// A hash map with a small table of recent keys in front.
 ///

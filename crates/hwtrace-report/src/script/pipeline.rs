@@ -13,7 +13,7 @@ use crate::buffer::Buffer;
 
 /// How many rows all threads together hold, within these bounds for each.
 const ROW_BUDGET: usize = 32 << 10;
-const BATCH_ROWS: (usize, usize) = (64, 2048);
+const BATCH_ROWS: (usize, usize) = (64, 1024);
 /// Batches are sized to come to this many bytes for each row that they may hold.
 const USUAL_LINE: usize = 512;
 /// A batch that comes to this many times that is written in parts.

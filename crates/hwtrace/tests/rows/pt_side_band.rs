@@ -271,3 +271,17 @@ fn psbs_that_never_end_are_no_places_to_split() {
         1
     );
 }
+
+#[test]
+fn a_psb_that_has_lost_its_time_is_no_place_to_split() {
+    let main = binary("main", 0x10_0000, &[&[0x75, 0xfe], &SYSCALL]);
+    let (top, taken) = (at(&main, "main", 0), Tnt([true].into_iter().collect()));
+    let mut story = Story::new(Setup::pt(Options::default(), PtSwitches::PER_TASK));
+    story.map(SERVER, &main).at(1000).switch_in(SERVER).trace(&psb(5000));
+    story.trace(&encode(&[TipPge(top), taken, Psb, Fup(top), PsbEnd, taken, Fup(top), STOP]));
+    story.trace(&encode(&[TipPge(top), Fup(top), STOP]));
+    let recording = open(story.finish());
+    let query = recording.query().batch_bytes(1);
+    let tids = query.fold(Vec::new, |tids, row| tids.push(row.tid()), |a, b| [a, b].concat());
+    assert_eq!(tids, [Some(SERVER.tid); 6]);
+}

@@ -124,8 +124,10 @@ impl<'r> Whereabouts<'r> {
         }
     }
 
+    /// Whether a PSB alone tells the thread. One that has lost its TSC cannot.
     pub(super) fn settles(&self, decoder: &Decoder, in_kernel: bool) -> bool {
-        !in_kernel || self.moment_of(decoder.counter()).is_none_or(|now| !self.is_switching(now))
+        let now = self.moment_of(decoder.counter());
+        now.map_or(self.turns.is_empty(), |now| !in_kernel || !self.is_switching(now))
     }
 
     fn begun_by(&self, now: Time) -> usize {
