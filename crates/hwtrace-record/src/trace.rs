@@ -1,7 +1,7 @@
 //! The kinds of hardware trace: their defaults, and what a decoder must be told about them.
 
 use hwtrace_abi::{AttrFlags, Cpu};
-use hwtrace_data::{AuxInfo, AuxKind, SpeCpu, SpeInfo};
+use hwtrace_data::{AuxInfo, PtInfo, PtSwitches, SpeCpu, SpeInfo};
 use hwtrace_event::{Pmu, Spec, Sysfs, Term};
 use hwtrace_time::Conversion;
 
@@ -18,13 +18,13 @@ pub(crate) enum Trace {
     CoreSight,
 }
 
-/// How a recording tells which thread had a CPU. The numbers are those of PT's AUXTRACE_INFO.
+/// How a recording tells which thread had a CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Switches {
     /// Each thread has its own ring.
-    None = 0,
-    PerTask = 2,
-    CpuWide = 3,
+    None,
+    PerTask,
+    CpuWide,
 }
 
 impl Trace {
@@ -120,28 +120,24 @@ pub(crate) fn pt_info(
     snapshots: bool,
 ) -> AuxInfo {
     let mask = |name| pmu.term(name).map_or(0, Term::mask);
-    let ratio = pmu.text("tsc_art_ratio").and_then(|text| {
+    let mut info = PtInfo::new(pmu.kind());
+    info.conversion = conversion.map(Ok);
+    (info.tsc_mask, info.noretcomp_mask) = (mask("tsc"), mask("noretcomp"));
+    (info.mtc_mask, info.mtc_period_mask) = (mask("mtc"), mask("mtc_period"));
+    info.cyc_mask = mask("cyc");
+    info.switches = match switches {
+        Switches::None => PtSwitches::NONE,
+        Switches::PerTask => PtSwitches::PER_TASK,
+        Switches::CpuWide => PtSwitches::CPU_WIDE,
+    };
+    (info.is_snapshot, info.is_per_cpu) = (snapshots, switches != Switches::None);
+    info.tsc_per_crystal = pmu.text("tsc_art_ratio").and_then(|text| {
         let (numerator, denominator) = text.split_once(':')?;
-        Some([numerator.parse().ok()?, denominator.parse().ok()?])
+        numerator.parse().ok().zip(denominator.parse().ok())
     });
-    let clock = conversion.map(|it| [it.shift().into(), it.mult().into(), it.zero(), 1]);
-    let words = [
-        &[pmu.kind().0.into()][..],
-        &clock.unwrap_or_default(),
-        &[
-            mask("tsc"),
-            mask("noretcomp"),
-            switches as u64,
-            snapshots.into(),
-            (switches != Switches::None).into(),
-        ],
-        &[mask("mtc"), mask("mtc_period")],
-        &ratio.unwrap_or_default(),
-        &[mask("cyc"), pmu.number("max_nonturbo_ratio").unwrap_or(0)],
-        // There are no address filters to describe.
-        &[0, pmu.hex("caps/event_trace").unwrap_or(0)],
-    ];
-    AuxInfo::new(AuxKind::INTEL_PT, words.concat())
+    info.nominal_ratio = pmu.number("max_nonturbo_ratio").and_then(|ratio| ratio.try_into().ok());
+    info.has_event_trace = pmu.hex("caps/event_trace").is_some_and(|has| has != 0);
+    info.to_aux_info()
 }
 
 #[cfg(test)]
