@@ -8,11 +8,17 @@ use clap::error::ErrorKind;
 use hwtrace::{Filter, Query};
 use hwtrace_report::{Export, ExportError, ExportFormat, Remarks};
 
-use crate::Failure;
 use crate::read_args::{ExportArgs, Shared};
+use crate::{Failure, say, stdout};
 
 fn is_of_one_binary(format: ExportFormat) -> bool {
     matches!(format, ExportFormat::Bolt | ExportFormat::AutoFdo)
+}
+
+/// A recording that is a directory keeps its records in `data`.
+fn is_recording(output: &Path, recording: &Path) -> bool {
+    let main_file = if recording.is_dir() { &recording.join("data") } else { recording };
+    fs::canonicalize(output).is_ok_and(|it| fs::canonicalize(main_file).ok() == Some(it))
 }
 
 /// Refuses what cannot be meant, before anything is read. Gives the filter for the rows.
@@ -22,16 +28,20 @@ pub(crate) fn check(args: &ExportArgs, shared: &Shared) -> Result<Filter, Failur
         let message = format!("`{format}` is of one binary, so --dso takes one name\n");
         clap::Error::raw(ErrorKind::TooManyValues, message).exit();
     }
-    if output == Path::new("-") {
+    if stdout::is_named_by(output) {
         if matches!(format, ExportFormat::Parquet | ExportFormat::Perfetto)
             && io::stdout().is_terminal()
         {
             return Err(format!("`{format}` is not text: name a file with -o").into());
         }
-    } else if fs::canonicalize(output)
-        .is_ok_and(|it| fs::canonicalize(shared.path()).ok() == Some(it))
-    {
+    } else if is_recording(output, &shared.path()) {
         return Err(format!("{} is the recording itself", output.display()).into());
+    }
+    if format == ExportFormat::OpenCsd && filters.filter() != Filter::new() {
+        say("warning: filters have no effect on `opencsd`");
+    }
+    if format != ExportFormat::Perfetto && args.min_duration.is_some() {
+        say("warning: --min-duration has an effect only on `perfetto`");
     }
     Ok(if is_of_one_binary(format) { filters.filter_but_dso() } else { filters.filter() })
 }
@@ -52,7 +62,7 @@ pub(crate) fn run(
     let export = name.into_iter().fold(Export::new(args.to), Export::name).inlined(!args.no_inline);
     let export = export.min_duration(args.min_duration.unwrap_or_default());
     let export = shared.filters.dso.iter().fold(export, Export::binary);
-    match args.output == Path::new("-") {
+    match stdout::is_named_by(&args.output) {
         true => export.write(query, out),
         false => export.save(query, &args.output),
     }

@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use hwtrace_record::event::{ErrorKind, Sysfs};
+use hwtrace_record::event::{self, ErrorKind, Sysfs};
 use hwtrace_record::regs::{Arch, Mask};
 use hwtrace_record::{Error, OutputFile, Session, Summary, kernel_arch};
 use hwtrace_report::{Format, Table};
@@ -17,7 +17,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2, SIGXFSZ};
 use signal_hook::flag;
 
 use crate::live_args::{Live, Record};
-use crate::{Failure, say, written};
+use crate::{Failure, say, stdout, written};
 
 const WRITE_BUFFER: usize = 256 << 10;
 
@@ -31,13 +31,18 @@ pub(crate) fn run(command: Live) -> Result<ExitCode, Failure> {
                 }
                 Some(Error::Command { .. }) => 126,
                 Some(Error::Options(_)) => 2,
-                Some(Error::Event(error)) if error.kind() == ErrorKind::Syntax => 2,
+                Some(Error::Event(error)) if is_wrong_usage(error) => 2,
                 _ => return Err(failure),
             };
             say(failure);
             Ok(code.into())
         }),
     }
+}
+
+/// A value that does not fit is refused before the kernel is asked.
+fn is_wrong_usage(error: &event::Error) -> bool {
+    matches!((error.kind(), error.errno()), (ErrorKind::Syntax | ErrorKind::Invalid, None))
 }
 
 fn probe(sysfs: &Path, format: Format) -> Result<ExitCode, Failure> {
@@ -52,7 +57,7 @@ fn probe(sysfs: &Path, format: Format) -> Result<ExitCode, Failure> {
 }
 
 fn record(args: &Record) -> Result<ExitCode, Failure> {
-    let is_piped = args.output == Path::new("-");
+    let is_piped = stdout::is_named_by(&args.output);
     if is_piped && io::stdout().is_terminal() {
         return Err(Error::Options(
             "standard output is a terminal; pipe it, or give a file".to_owned(),

@@ -77,7 +77,7 @@ pub(crate) struct Record {
     /// The same as --call-graph fp
     #[arg(short = 'g', conflicts_with = "call_graph")]
     frame_pointers: bool,
-    /// Record these registers, as in pc,sp, or all with no list. `?` lists them
+    /// Record these registers, as in --user-regs=pc,sp, or with no list the general ones. `?` lists them
     #[arg(long, value_name = "LIST", num_args = 0..=1, require_equals = true, default_missing_value = "", group = "target")]
     pub(crate) user_regs: Option<String>,
     /// Keep only the newest trace, at each SIGUSR2 and at the end

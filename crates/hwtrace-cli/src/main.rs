@@ -8,6 +8,7 @@ mod live_args;
 mod progress;
 mod read;
 mod read_args;
+mod stdout;
 mod verbose;
 
 use std::error::Error;

@@ -61,20 +61,8 @@ pub(crate) fn showing<T>(
         // If the system refuses a thread, the work goes on unseen.
         _ = thread::Builder::new().spawn_scoped(scope, draw);
         let _working = working;
-        work(Output { bar: (!writes_to_a_file()).then_some(bar) })
+        work(Output { bar: (!crate::stdout::is_file()).then_some(bar) })
     });
     clear(bar);
     outcome
-}
-
-#[cfg(unix)]
-fn writes_to_a_file() -> bool {
-    use std::os::fd::AsFd;
-    let file = io::stdout().as_fd().try_clone_to_owned().map(std::fs::File::from);
-    file.and_then(|file| file.metadata()).is_ok_and(|metadata| metadata.is_file())
-}
-
-#[cfg(not(unix))]
-fn writes_to_a_file() -> bool {
-    false
 }

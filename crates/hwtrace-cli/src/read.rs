@@ -107,6 +107,11 @@ fn write(command: &Read, query: &Query<'_>, out: Output<'_>) -> Result<Option<Re
                 (cpus.is_empty() || buffer.cpu().is_some_and(|cpu| cpus.contains(&cpu)))
                     && (tids.is_empty() || buffer.tid().is_some_and(|tid| tids.contains(&tid)))
             };
+            match query.recording().buffers() {
+                [] => say("warning: the recording has no hardware trace, and so no packets"),
+                buffers if buffers.iter().any(wanted) => {}
+                _ => say("warning: no trace buffer is of these CPUs or threads; `info` lists them"),
+            }
             hwtrace_report::dump(query.recording(), wanted, *format, out).map(Remarks::from)
         }
         Read::Script { lines, no_inline, .. } => Script::new(*format)

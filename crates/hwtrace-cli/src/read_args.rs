@@ -57,7 +57,7 @@ pub(crate) enum Read {
         #[command(flatten)]
         shared: Shared,
     },
-    /// Print a row for each SPE record, sample and gap, in time order
+    /// Print a row for each SPE record, taken branch, sample and gap, in time order
     #[command(after_help = SCRIPT_EXAMPLES)]
     Script {
         /// Add each instruction's and frame's source file and line
@@ -136,7 +136,7 @@ pub(crate) struct Shared {
     /// How to write
     #[arg(long, default_value_t, value_parser = one_of::<Format>(Format::NAMES))]
     pub(crate) format: Format,
-    /// How many threads to work on [default: one for each core]
+    /// How many threads to work on [default: one for each core, up to 32]
     #[arg(short = 'j', long, value_name = "THREADS")]
     pub(crate) threads: Option<NonZeroUsize>,
     /// Log the decoders' steps to standard error, and work on one thread so that they are in order
@@ -201,7 +201,7 @@ impl Symbols {
 }
 
 #[derive(Debug, Args)]
-#[command(next_help_heading = "Filters (each takes a list, as in --tid 41,42)")]
+#[command(next_help_heading = "Filters (most take a list, as in --tid 41,42)")]
 pub(crate) struct Filters {
     /// Processes
     #[arg(long, value_delimiter = ',')]

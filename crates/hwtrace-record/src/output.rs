@@ -17,6 +17,9 @@ pub struct OutputFile {
 
 impl OutputFile {
     /// Makes the file under a temporary name beside `path`. A device or named pipe is just opened.
+    ///
+    /// It fails if a directory has the name under which [`commit`](Self::commit) would keep an
+    /// earlier recording.
     pub fn create(path: impl Into<PathBuf>) -> io::Result<(Self, File)> {
         let path = path.into();
         if fs::metadata(&path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
@@ -25,6 +28,11 @@ impl OutputFile {
         }
         if path.is_dir() && !path.join("data").is_file() {
             return Err(io::ErrorKind::IsADirectory.into());
+        }
+        let old = old_name(&path);
+        if path.exists() && old.is_dir() && !old.is_symlink() {
+            let why = format!("the directory {} is in the way; move or remove it", old.display());
+            return Err(io::Error::new(io::ErrorKind::AlreadyExists, why));
         }
         let directory =
             path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
@@ -44,10 +52,19 @@ impl OutputFile {
     pub fn commit(self) -> io::Result<()> {
         let Some(temporary) = self.temporary else { return Ok(()) };
         if fs::metadata(&self.path).is_ok_and(|metadata| metadata.len() > 0) {
-            let mut old = self.path.clone().into_os_string();
-            old.push(".old");
+            let old = old_name(&self.path);
+            // A directory cannot be renamed over a file.
+            if self.path.is_dir() {
+                _ = fs::remove_file(&old);
+            }
             fs::rename(&self.path, old)?;
         }
         Ok(temporary.persist(&self.path)?)
     }
+}
+
+fn old_name(path: &Path) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(".old");
+    name.into()
 }

@@ -53,6 +53,22 @@ fn an_export_never_replaces_the_recording() {
     let disk = recorded.write();
     run(&disk, "export --to folded -o ./perf.data").assert_fails_with(&["the recording itself"]);
     assert!(fs::read(&disk).unwrap() == recorded.bytes());
+    put(&disk, "data", recorded.bytes());
+    run(&disk, "export . --to folded -o data").assert_fails_with(&["the recording itself"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_link_to_standard_output_appends_where_that_does() {
+    let disk = hwtrace_testkit::demo().write();
+    let all = disk.directory().join("all");
+    put(&disk, "all", "earlier 1\n");
+    std::os::unix::fs::symlink("/proc/self/fd/1", disk.directory().join("stdout")).unwrap();
+    let mut export = command(&disk, "export --symfs symfs --to folded -o stdout");
+    export.stdout(fs::File::options().append(true).open(&all).unwrap());
+    Outcome::from(export.output().unwrap()).quiet();
+    let folded = run(&disk, "export --symfs symfs --to folded -o -").quiet();
+    assert_eq!(fs::read_to_string(all).unwrap(), format!("earlier 1\n{folded}"));
 }
 
 #[test]

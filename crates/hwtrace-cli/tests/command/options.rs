@@ -1,8 +1,9 @@
 //! Each option reaches the libraries.
 
+use hwtrace::abi::SampleType;
 use hwtrace::spe::{Events, OperationKind};
 use hwtrace_testkit::elf::{ElfBuilder, Machine};
-use hwtrace_testkit::{Program, Simulation, Story, Task, Truth, demo, op};
+use hwtrace_testkit::{Program, Setup, Simulation, Story, Task, Truth, demo, op};
 
 use crate::support::*;
 
@@ -43,11 +44,23 @@ fn a_filter_that_can_have_no_effect_or_no_match_is_pointed_out() {
         ("report --event cpu/event=1,umask=2/", "no event named `cpu/event=1,umask=2/`"),
         ("info --pid 1000", "no effect on `info`"),
         ("dump --op load", "only --cpu and --tid"),
+        ("dump --cpu 99", "no trace buffer is of these CPUs"),
+        ("export --to folded -o out --min-duration 1s", "only on `perfetto`"),
     ] {
         let outcome = run(&disk, &format!("{words} --symfs symfs"));
         assert_eq!((outcome.code, outcome.err.lines().count()), (Some(0), 1), "{outcome:?}");
         assert!(outcome.err.contains(warning), "{}", outcome.err);
     }
+}
+
+#[test]
+fn dump_says_why_a_recording_without_trace_gives_nothing() {
+    let outcome = run(
+        &Story::new(Setup::without_trace().sampling("cycles", 9, SampleType::IP)).finish().write(),
+        "dump",
+    );
+    assert_eq!((outcome.code, outcome.out.as_str()), (Some(0), ""));
+    assert!(outcome.err.contains("no hardware trace"), "{}", outcome.err);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! How a recording ends, and what becomes of its file.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use hwtrace::{GapReason, Recording};
 
@@ -22,6 +22,29 @@ fn the_file_is_private_and_the_one_before_is_kept() {
     bench.record("-e cpu-clock", ":");
     assert_eq!(fs::read(bench.path("perf.data.old")).unwrap(), b"earlier");
     assert_eq!(fs::metadata(bench.path("perf.data")).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn an_earlier_directory_is_kept_too_and_never_replaced() {
+    let Some(bench) = Bench::new() else { return };
+    fs::create_dir(bench.path("perf.data")).unwrap();
+    fs::write(bench.path("perf.data/data"), "earlier").unwrap();
+    fs::write(bench.path("perf.data.old"), "earliest").unwrap();
+    bench.record("-e cpu-clock", ":");
+    let said = expect(1, bench.command("record -e cpu-clock", ": > ran").output().unwrap());
+    assert!(said.contains("perf.data.old is in the way") && !bench.path("ran").exists(), "{said}");
+    assert_eq!(fs::read(bench.path("perf.data.old/data")).unwrap(), b"earlier");
+}
+
+#[test]
+fn a_link_to_standard_output_is_written_through_and_stays() {
+    let Some(bench) = Bench::new() else { return };
+    symlink("/proc/self/fd/1", bench.path("stdout")).unwrap();
+    let mut command = bench.command("record -e cpu-clock -o stdout", "echo hello");
+    command.stdout(fs::File::create(bench.path("perf.data")).unwrap());
+    assert!(expect(0, command.output().unwrap()).contains("hello\n"));
+    assert!(bench.path("stdout").is_symlink());
+    assert_eq!(bench.open().data().warnings(), []);
 }
 
 #[test]

@@ -37,6 +37,7 @@ fn options_that_do_not_fit_are_refused() {
     );
     assert_refused(bench.command("record -e cpu-clock -C 60000", ":"), 2, &["60000", "online"]);
     assert_refused(bench.command("record -e cpu-clock/bogus=1/", ":"), 2, &["bogus", "period"]);
+    assert_refused(bench.command("record -e cpu-clock/period=0/", ":"), 2, &["no samples"]);
     assert_refused(
         bench.command("record -e cpu-clock -p 4194305", ""),
         1,

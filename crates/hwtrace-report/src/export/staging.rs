@@ -44,7 +44,8 @@ fn temporary() -> tempfile::Builder<'static, 'static> {
 
 /// A rename would replace a symbolic link, where the user means what it points to.
 fn through_links(path: &Path) -> PathBuf {
-    fs::canonicalize(path).unwrap_or_else(|_| path.into())
+    // `canonicalize` alone would follow a stranger's link in /tmp, which the kernel refuses to.
+    fs::metadata(path).and_then(|_| fs::canonicalize(path)).unwrap_or_else(|_| path.into())
 }
 
 /// Finding it first gives an error that does not speak of the temporary name.

@@ -1,0 +1,38 @@
+//! What standard output is connected to.
+
+use std::fs::{self, Metadata};
+use std::path::Path;
+
+/// Whether a path is `-`, or a link such as `/dev/stdout`, which a new file must not replace.
+pub(crate) fn is_named_by(path: &Path) -> bool {
+    let target = fs::metadata(path).ok().filter(|_| path.is_symlink());
+    path == Path::new("-") || target.is_some_and(|target| is(&target))
+}
+
+pub(crate) fn is_file() -> bool {
+    metadata().is_some_and(|metadata| metadata.is_file())
+}
+
+#[cfg(unix)]
+fn metadata() -> Option<Metadata> {
+    use std::os::fd::AsFd;
+
+    fs::File::from(std::io::stdout().as_fd().try_clone_to_owned().ok()?).metadata().ok()
+}
+
+#[cfg(unix)]
+fn is(file: &Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+
+    metadata().is_some_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()))
+}
+
+#[cfg(not(unix))]
+fn metadata() -> Option<Metadata> {
+    None
+}
+
+#[cfg(not(unix))]
+fn is(_: &Metadata) -> bool {
+    false
+}
