@@ -1,21 +1,30 @@
 //! Finds the CoreSight devices in sysfs, and sends an event's trace to the sink of your choice.
 //!
-//! ```no_run
+//! ```
 //! use hwtrace_coresight::Topology;
-//! use hwtrace_event::{Event, Spec, Sysfs, Target};
+//! use hwtrace_coresight::event::{Spec, Sysfs, Target};
+//! # let root = tempfile::tempdir()?;
+//! # for (file, text) in [
+//! #     ("event_source/devices/cs_etm/type", "9"),
+//! #     ("event_source/devices/cs_etm/sinks/tmc_etr0", "0xa6509eae"),
+//! #     ("coresight/devices/etm0/cpu", "0"),
+//! #     ("coresight/devices/tmc_etr0/enable_sink", "0"),
+//! # ] {
+//! #     let path = root.path().join("bus").join(file);
+//! #     std::fs::create_dir_all(path.parent().unwrap())?;
+//! #     std::fs::write(path, text)?;
+//! # }
 //!
 //! let sysfs = Sysfs::new();
+//! # let sysfs = Sysfs::at(root.path());
 //! let mut attr = Spec::parse_list("cs_etm//u", &sysfs)?[0].attr().clone();
-//! let target = Target::ThisThread;
-//!
-//! let mut selection = Topology::discover(&sysfs)?.select("20070000.etr", &[target], &mut attr)?;
-//! let event = Event::open(&attr, target)?;
-//! let route = selection.attach(&event)?;
-//! let rings = (event.map_data(64 << 10)?, event.map_aux(1 << 20)?);
-//! println!("tracing to {}, chosen by {route}", selection.sink().name());
-//! selection.finish()?;
+//! let selection = Topology::discover(&sysfs)?.select("tmc_etr0", &[Target::ThisThread], &mut attr)?;
+//! println!("CPUs {} will trace to {}", selection.cpus(), selection.sink());
+//! # assert_eq!(attr.config2, 0xa650_9eae);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Then open events with that attr, and [attach](Selection::attach) each before mapping its rings.
 //!
 //! Kernels have had three ways to choose a sink, and a newer one ignores an older way in silence.
 //! A [`Selection`] takes the [`Route`] that this kernel obeys. The kernel's only word for a bad
@@ -34,6 +43,8 @@ mod topology;
 
 pub use device::{Device, Role, SinkId};
 pub use error::{Error, ErrorKind};
+pub use hwtrace_abi::Cpu;
+pub use hwtrace_event as event;
 pub use ioctl::set_driver_config;
 pub use selection::{Route, Selection};
 pub use topology::Topology;

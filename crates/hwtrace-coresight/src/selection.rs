@@ -38,7 +38,24 @@ impl fmt::Display for Route {
 /// A sink that has been chosen for some events, which are yet to be [attached](Self::attach).
 ///
 /// Keep it until their AUX rings are mapped. Dropping it is [`finish`](Self::finish) with no errors.
+///
+/// ```no_run
+/// use hwtrace_coresight::Topology;
+/// use hwtrace_coresight::event::{Event, Spec, Sysfs, Target};
+///
+/// let (sysfs, target) = (Sysfs::new(), Target::ThisThread);
+/// let mut attr = Spec::parse_list("cs_etm//u", &sysfs)?[0].attr().clone();
+/// let mut selection = Topology::discover(&sysfs)?.select("20070000.etr", &[target], &mut attr)?;
+///
+/// let event = Event::open(&attr, target)?;
+/// let route = selection.attach(&event)?;
+/// let rings = (event.map_data(64 << 10)?, event.map_aux(1 << 20)?);
+/// println!("tracing to {}, chosen by {route}", selection.sink().name());
+/// selection.finish()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
+#[must_use = "on older kernels the sink is not chosen until an event is attached"]
 pub struct Selection {
     sink: Device,
     other_sinks: Vec<Device>,

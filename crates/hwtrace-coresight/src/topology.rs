@@ -13,7 +13,7 @@ const FIRST_WITH_FREE_IDS: [u32; 2] = [6, 3];
 ///
 /// ```
 /// use hwtrace_coresight::Topology;
-/// use hwtrace_event::Sysfs;
+/// use hwtrace_coresight::event::Sysfs;
 ///
 /// match Topology::discover(&Sysfs::new()) {
 ///     Ok(topology) => topology.sinks().for_each(|sink| println!("{sink}")),

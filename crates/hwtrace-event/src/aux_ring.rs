@@ -85,7 +85,7 @@ impl AuxBytes<'_> {
         self.slices
     }
 
-    /// How many there are. After an overflow that is an odd number.
+    /// How many there are. A ring that overflowed holds one less than its size.
     pub fn len(&self) -> usize {
         self.slices[0].len() + self.slices[1].len()
     }

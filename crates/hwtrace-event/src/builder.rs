@@ -3,8 +3,8 @@ use hwtrace_abi::{Attr, AttrFlags, PmuType, ReadFormat, SampleType};
 /// Builds an [`Attr`], keeping each field in step with the flag that gives it its meaning.
 ///
 /// ```
-/// use hwtrace_abi::{AttrFlags, SampleType};
 /// use hwtrace_event::AttrBuilder;
+/// use hwtrace_event::abi::{AttrFlags, SampleType};
 ///
 /// let attr = AttrBuilder::cycles().user_only().frequency(99).sample(SampleType::IP).build();
 /// assert!(attr.flags.contains(AttrFlags::FREQ | AttrFlags::EXCLUDE_KERNEL));

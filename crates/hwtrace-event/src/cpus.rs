@@ -13,6 +13,7 @@ pub struct CpuList(Vec<Cpu>);
 
 impl CpuList {
     /// The CPUs that are in both lists.
+    #[must_use]
     pub fn intersection(&self, other: &Self) -> Self {
         Self(self.iter().copied().filter(|cpu| other.binary_search(cpu).is_ok()).collect())
     }
@@ -23,6 +24,15 @@ impl Deref for CpuList {
 
     fn deref(&self) -> &[Cpu] {
         &self.0
+    }
+}
+
+impl<'a> IntoIterator for &'a CpuList {
+    type Item = &'a Cpu;
+    type IntoIter = std::slice::Iter<'a, Cpu>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
     }
 }
 

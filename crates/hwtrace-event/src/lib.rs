@@ -1,20 +1,23 @@
 //! Open Linux perf events, and read their counters, clock, records and hardware trace.
 //!
-//! ```no_run
-//! use hwtrace_abi::{Body, Record, SampleType};
+//! ```
+//! use hwtrace_event::abi::{Body, Record, SampleType};
 //! use hwtrace_event::{AttrBuilder, Event, Target};
+//! # use hwtrace_testkit::live::{Need, or_skip};
 //!
 //! let attr = AttrBuilder::cpu_clock().user_only().frequency(1000).sample(SampleType::IP).build();
+//! # if or_skip(Need::Events, Event::open(&attr, Target::ThisThread)).is_none() { return Ok(()); }
 //! let event = Event::open(&attr, Target::ThisThread)?;
 //! let mut ring = event.map_data(64 << 10)?;
 //!
-//! // ... some work ...
+//! let work: u64 = (0..5_000_000).map(std::hint::black_box).sum();
 //!
 //! for raw in ring.read()?.records() {
 //!     if let Body::Sample(sample) = Record::parse(&raw, event.attr())?.body {
 //!         println!("{sample:x?}");
 //!     }
 //! }
+//! # assert!(event.read()?.value() > 0);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -28,7 +31,8 @@
 //! | read hardware trace, as bytes | [`AuxRing`], [`SnapshotRing`] |
 //! | learn what the kernel will refuse, and why | [`Limits`], [`Error`] |
 //!
-//! The crate knows no trace format. It is empty on systems other than Linux.
+//! Attrs and records are those of [`abi`]. The crate knows no trace format, and is empty on systems
+//! other than Linux.
 
 #![cfg(target_os = "linux")]
 
@@ -58,6 +62,9 @@ mod term;
 #[cfg(test)]
 mod tests;
 mod thread_counter;
+
+pub use hwtrace_abi::{self as abi, Cpu, Tid};
+pub use hwtrace_time::{Conversion, Counter, Time};
 
 pub use arch::raw_counter;
 pub use aux_ring::{AuxBytes, AuxRing};

@@ -1,19 +1,28 @@
 //! Records a command, a process or a whole machine to a `perf.data`, with no perf installed.
 //!
-//! ```no_run
+//! ```
 //! use std::{io::Cursor, process::Command};
 //! use hwtrace_record::Recorder;
+//! # if !hwtrace_testkit::live::is_promised(hwtrace_testkit::live::Need::Events)
+//! #     && Recorder::new().events("cpu-clock:u").command(Command::new("true")).open().is_err()
+//! # {
+//! #     return Ok(());
+//! # }
 //!
-//! let ready = Recorder::new().events("arm_spe/min_latency=40/u").command(Command::new("./app")).open()?;
+//! // Or hardware trace, such as "arm_spe/min_latency=40/u".
+//! let ready = Recorder::new().events("cpu-clock:u").command(Command::new("uname")).open()?;
 //! let session = ready.start_file(Cursor::new(Vec::new()))?;
-//! let (recording, summary) = session.run()?;
-//! println!("{summary}, in {} bytes", recording.into_inner().len());
+//! let (memory, summary) = session.run()?;
+//! println!("{summary}, in {} bytes", memory.get_ref().len());
+//! # assert!(memory.get_ref().starts_with(b"PERFILE2") || cfg!(target_endian = "big"));
+//! assert!(summary.status.is_some_and(|status| status.success()));
 //! # Ok::<(), hwtrace_record::Error>(())
 //! ```
 //!
 //! A [`Recorder`] says what to record. Opening it gives a [`Ready`], by which time the kernel has
 //! accepted everything. Starting that gives a [`Session`], which copies the kernel's rings to any
-//! `Write`. The crate decodes nothing, and is empty on systems other than Linux.
+//! `Write`. The crate decodes nothing: `hwtrace::Recording::from_bytes` reads what it wrote. It is
+//! empty on systems other than Linux.
 
 #![cfg(target_os = "linux")]
 

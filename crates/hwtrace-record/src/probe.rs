@@ -8,7 +8,7 @@ use hwtrace_event::{Access, AttrBuilder, Event, Limit, Limits, Pmu, Spec, Sysfs,
 use crate::trace::Trace;
 
 /// Whether something can be used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Status {
     /// It works, or for a limit, leaves room.

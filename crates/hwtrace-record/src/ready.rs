@@ -23,6 +23,7 @@ const FEWEST_PAGES: usize = 4;
 ///
 /// If it is dropped, the command never runs.
 #[derive(Debug)]
+#[must_use = "nothing is recorded until it is started"]
 pub struct Ready {
     plan: Plan,
     channels: Vec<Channel>,

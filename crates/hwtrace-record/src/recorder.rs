@@ -9,7 +9,7 @@ use crate::stacks::Stacks;
 use crate::{CallGraph, Error, Ready};
 
 /// How often to sample.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Rate {
     /// Once in this many events or, for SPE, operations.
@@ -58,6 +58,9 @@ impl Recorder {
     }
 
     /// Runs a command, and records it from its exec with all that it starts.
+    ///
+    /// Nothing reads a stream that is [`piped`](std::process::Stdio::piped). To have the command's
+    /// output, give it the writing end of an [`io::pipe`](std::io::pipe), and read on another thread.
     pub fn command(self, command: Command) -> Self {
         Self { command: Some(command), ..self }
     }

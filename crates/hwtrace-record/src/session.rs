@@ -20,6 +20,7 @@ const ROUND_AT_END: Duration = Duration::from_millis(2);
 ///
 /// If it is dropped, or writing fails, what was written stays readable and the command gets SIGTERM.
 #[derive(Debug)]
+#[must_use = "dropping it ends the recording"]
 pub struct Session<W> {
     writer: Writer<W>,
     channels: Vec<Channel>,
@@ -27,6 +28,12 @@ pub struct Session<W> {
     build_ids: BuildIds,
     summary: Summary,
 }
+
+// A program that records itself steps the session on another thread.
+const _: () = {
+    const fn is_send<T: Send>() {}
+    is_send::<Session<std::fs::File>>();
+};
 
 /// What a recording holds, and what it lost.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -12,7 +12,7 @@ const DEFAULT_STACK: u32 = 8192;
 const MAX_STACK: u32 = 65528;
 
 /// How a sample's call stack is found. It parses as perf's `fp`, `dwarf` and `dwarf,BYTES`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CallGraph {
     /// The kernel follows frame pointers. That is cheap, but all code must keep them.

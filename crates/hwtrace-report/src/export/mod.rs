@@ -61,16 +61,23 @@ pub enum ExportError {
     NotBuilt(ExportFormat),
     /// The output, or a temporary file, could not be written.
     #[error("cannot write the output: {0}")]
-    Write(#[from] io::Error),
+    Write(io::Error),
     /// The file or folder could not be made.
     #[error("cannot write {}: {cause}", path.display())]
+    #[non_exhaustive]
     Save {
         /// The name that it was to have.
         path: PathBuf,
         /// What went wrong.
-        #[source]
         cause: io::Error,
     },
+}
+
+// Each message holds its cause, so none has a `source` that would be printed again.
+impl From<io::Error> for ExportError {
+    fn from(cause: io::Error) -> Self {
+        Self::Write(cause)
+    }
 }
 
 type Outcome = Result<Remarks, ExportError>;
