@@ -94,5 +94,7 @@ fn the_two_lowest_floors_do_without_std() {
         let root = read(&name, "src/lib.rs");
         let is_no_std = |line: &str| line.starts_with("#![") && line.contains("no_std");
         assert!(root.lines().any(is_no_std), "{name}");
+        // By this category, `cargo xtask builds` knows to build it where there is no std.
+        assert!(read(&name, "Cargo.toml").contains("\"no-std\""), "{name}");
     }
 }
