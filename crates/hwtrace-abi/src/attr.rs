@@ -76,6 +76,11 @@ impl Attr {
     }
 
     /// Reads an attr of any size, and leaves the reader after it. An unknown tail is skipped.
+    ///
+    /// # Errors
+    ///
+    /// If its size is below [`MIN_SIZE`](Self::MIN_SIZE) and not 0, or the bytes end before it
+    /// does.
     pub fn parse(reader: &mut Reader<'_>) -> Result<Self, Error> {
         let mut head = *reader;
         head.u32("type")?;

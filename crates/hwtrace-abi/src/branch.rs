@@ -19,6 +19,10 @@ pub struct BranchStack<'a> {
 
 impl<'a> BranchStack<'a> {
     /// Reads a branch stack laid out as `format` says.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes end before it does.
     pub fn parse(r: &mut Reader<'a>, format: BranchSampleType) -> Result<Self, Error> {
         let count = r.u64("branch stack")?;
         let indexed = format.contains(BranchSampleType::HW_INDEX);
@@ -69,7 +73,7 @@ impl PartialEq for BranchStack<'_> {
 impl Eq for BranchStack<'_> {}
 
 /// One entry of a [`BranchStack`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Branch {
     from: u64,
     to: u64,

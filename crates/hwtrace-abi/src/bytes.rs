@@ -53,7 +53,10 @@ fn mirror_each(word: u64, fields: &[(u32, u32)]) -> u64 {
 
 /// A cursor that reads numbers from borrowed bytes.
 ///
-/// Each read names its field, and a failed one gives that name in [`Error::Cut`].
+/// # Errors
+///
+/// Each read names its field. If too few bytes are left, it takes none, and gives that name in
+/// [`Error::Cut`].
 #[derive(Clone, Copy, Debug)]
 pub struct Reader<'a> {
     bytes: &'a [u8],
@@ -153,7 +156,7 @@ impl<'a> Encoder<'a> {
         self
     }
 
-    /// Appends bytes, and then zeros until `length` have been written.
+    /// Appends exactly `length` bytes: as many of these as fit, and then zeros.
     pub fn padded(&mut self, bytes: &[u8], length: usize) -> &mut Self {
         let end = self.out.len() + length;
         self.bytes(bytes).out.resize(end, 0);

@@ -1,12 +1,13 @@
 /// Defines a newtype over a number from a format, with a constant for each known value.
 ///
-/// A value that a newer producer wrote survives, and prints as a number.
+/// A value that a newer producer wrote survives, and prints as a number. It is exported for
+/// `hwtrace-data` alone, and is no part of the interface.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! constants {
     ($(#[$doc:meta])* $type:ident($int:ty) { $($name:ident = $value:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $type(pub $int);
 
         impl $type {
@@ -113,6 +114,7 @@ impl RecordType {
 
 constants! {
     /// The PMU of an event: a fixed `PERF_TYPE_*`, or a number that the kernel gave out at boot.
+    #[derive(Default)]
     PmuType(u32) {
         HARDWARE = 0,
         SOFTWARE = 1,
@@ -125,6 +127,7 @@ constants! {
 
 constants! {
     /// The privilege level that a record belongs to.
+    #[derive(Default)]
     CpuMode(u8) {
         UNKNOWN = 0,
         KERNEL = 1,

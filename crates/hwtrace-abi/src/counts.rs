@@ -8,7 +8,7 @@ pub struct Counts<'a> {
 }
 
 /// One counter's value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Count {
     /// The events counted.
@@ -30,6 +30,10 @@ fn count_of(format: ReadFormat, fields: ReadFormat) -> usize {
 // the value's extras, or each member's value and extras.
 impl<'a> Counts<'a> {
     /// Reads values laid out as `format` says.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes end before the values do.
     pub fn parse(reader: &mut Reader<'a>, format: ReadFormat) -> Result<Self, Error> {
         let extras = count_of(format, EXTRAS) as u64;
         let tail = match format.contains(ReadFormat::GROUP) {

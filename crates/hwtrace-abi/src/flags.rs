@@ -1,246 +1,233 @@
-use bitflags::bitflags;
-
 use crate::CpuMode;
+use crate::flag_set::flag_sets;
 
-bitflags! {
+flag_sets! {
     /// The fields that an event's samples hold.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub struct SampleType: u64 {
+    SampleType(u64) {
         /// The instruction pointer.
-        const IP = 1 << 0;
+        IP = 0,
         /// The process and thread.
-        const TID = 1 << 1;
+        TID = 1,
         /// The time.
-        const TIME = 1 << 2;
+        TIME = 2,
         /// The data address.
-        const ADDR = 1 << 3;
+        ADDR = 3,
         /// Counter values.
-        const READ = 1 << 4;
+        READ = 4,
         /// The call chain that the kernel walked.
-        const CALLCHAIN = 1 << 5;
+        CALLCHAIN = 5,
         /// The event's id.
-        const ID = 1 << 6;
+        ID = 6,
         /// The CPU.
-        const CPU = 1 << 7;
+        CPU = 7,
         /// The events since the last sample.
-        const PERIOD = 1 << 8;
+        PERIOD = 8,
         /// The id of the event itself, even if it was inherited.
-        const STREAM_ID = 1 << 9;
+        STREAM_ID = 9,
         /// A tracepoint's or a PMU's own bytes.
-        const RAW = 1 << 10;
+        RAW = 10,
         /// The last branches taken.
-        const BRANCH_STACK = 1 << 11;
+        BRANCH_STACK = 11,
         /// The registers of user space.
-        const REGS_USER = 1 << 12;
+        REGS_USER = 12,
         /// A copy of the user stack.
-        const STACK_USER = 1 << 13;
+        STACK_USER = 13,
         /// A cost, such as a latency.
-        const WEIGHT = 1 << 14;
+        WEIGHT = 14,
         /// Where in the memory hierarchy the data was found.
-        const DATA_SRC = 1 << 15;
+        DATA_SRC = 15,
         /// The event's id, in a fixed place.
-        const IDENTIFIER = 1 << 16;
+        IDENTIFIER = 16,
         /// Why a transaction aborted.
-        const TRANSACTION = 1 << 17;
+        TRANSACTION = 17,
         /// The registers at the interrupt.
-        const REGS_INTR = 1 << 18;
+        REGS_INTR = 18,
         /// The physical data address.
-        const PHYS_ADDR = 1 << 19;
+        PHYS_ADDR = 19,
         /// A snapshot of hardware trace.
-        const AUX = 1 << 20;
+        AUX = 20,
         /// The control group's id.
-        const CGROUP = 1 << 21;
+        CGROUP = 21,
         /// The size of the data's page.
-        const DATA_PAGE_SIZE = 1 << 22;
+        DATA_PAGE_SIZE = 22,
         /// The size of the instruction's page.
-        const CODE_PAGE_SIZE = 1 << 23;
+        CODE_PAGE_SIZE = 23,
         /// Three costs, in the place of `WEIGHT`.
-        const WEIGHT_STRUCT = 1 << 24;
-        const _ = !0;
+        WEIGHT_STRUCT = 24,
     }
 
     /// What comes with a counter's value.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub struct ReadFormat: u64 {
+    ReadFormat(u64) {
         /// How long the event was enabled.
-        const TOTAL_TIME_ENABLED = 1 << 0;
+        TOTAL_TIME_ENABLED = 0,
         /// How long it was on the PMU.
-        const TOTAL_TIME_RUNNING = 1 << 1;
+        TOTAL_TIME_RUNNING = 1,
         /// The event's id.
-        const ID = 1 << 2;
+        ID = 2,
         /// The values of all events in the group.
-        const GROUP = 1 << 3;
+        GROUP = 3,
         /// The number of lost samples.
-        const LOST = 1 << 4;
-        const _ = !0;
+        LOST = 4,
     }
 
     /// The switches of an [`Attr`](crate::Attr).
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub struct AttrFlags: u64 {
+    AttrFlags(u64) {
         /// Start switched off.
-        const DISABLED = 1 << 0;
+        DISABLED = 0,
         /// Follow child tasks.
-        const INHERIT = 1 << 1;
+        INHERIT = 1,
         /// Always be on the PMU.
-        const PINNED = 1 << 2;
+        PINNED = 2,
         /// Be the only group on the PMU.
-        const EXCLUSIVE = 1 << 3;
+        EXCLUSIVE = 3,
         /// Leave out user space.
-        const EXCLUDE_USER = 1 << 4;
+        EXCLUDE_USER = 4,
         /// Leave out the kernel.
-        const EXCLUDE_KERNEL = 1 << 5;
+        EXCLUDE_KERNEL = 5,
         /// Leave out the hypervisor.
-        const EXCLUDE_HV = 1 << 6;
+        EXCLUDE_HV = 6,
         /// Leave out the idle task.
-        const EXCLUDE_IDLE = 1 << 7;
+        EXCLUDE_IDLE = 7,
         /// Record executable mappings.
-        const MMAP = 1 << 8;
+        MMAP = 8,
         /// Record thread names.
-        const COMM = 1 << 9;
+        COMM = 9,
         /// The period is a frequency.
-        const FREQ = 1 << 10;
+        FREQ = 10,
         /// Keep counts for each task.
-        const INHERIT_STAT = 1 << 11;
+        INHERIT_STAT = 11,
         /// Switch on at the next exec.
-        const ENABLE_ON_EXEC = 1 << 12;
+        ENABLE_ON_EXEC = 12,
         /// Record forks and exits.
-        const TASK = 1 << 13;
+        TASK = 13,
         /// The wake-up threshold is in bytes.
-        const WATERMARK = 1 << 14;
+        WATERMARK = 14,
         /// Record other mappings too.
-        const MMAP_DATA = 1 << 17;
+        MMAP_DATA = 17,
         /// End every record with its [`Origin`](crate::Origin).
-        const SAMPLE_ID_ALL = 1 << 18;
+        SAMPLE_ID_ALL = 18,
         /// Leave out the host.
-        const EXCLUDE_HOST = 1 << 19;
+        EXCLUDE_HOST = 19,
         /// Leave out guests.
-        const EXCLUDE_GUEST = 1 << 20;
+        EXCLUDE_GUEST = 20,
         /// Leave the kernel out of call chains.
-        const EXCLUDE_CALLCHAIN_KERNEL = 1 << 21;
+        EXCLUDE_CALLCHAIN_KERNEL = 21,
         /// Leave user space out of call chains.
-        const EXCLUDE_CALLCHAIN_USER = 1 << 22;
+        EXCLUDE_CALLCHAIN_USER = 22,
         /// Record mappings with their file's identity.
-        const MMAP2 = 1 << 23;
+        MMAP2 = 23,
         /// Mark the names that an exec set.
-        const COMM_EXEC = 1 << 24;
+        COMM_EXEC = 24,
         /// Take times from the attr's clock, not the scheduler's.
-        const USE_CLOCKID = 1 << 25;
+        USE_CLOCKID = 25,
         /// Record context switches.
-        const CONTEXT_SWITCH = 1 << 26;
+        CONTEXT_SWITCH = 26,
         /// Fill the ring from its end.
-        const WRITE_BACKWARD = 1 << 27;
+        WRITE_BACKWARD = 27,
         /// Record namespaces.
-        const NAMESPACES = 1 << 28;
+        NAMESPACES = 28,
         /// Record kernel symbols that come and go.
-        const KSYMBOL = 1 << 29;
+        KSYMBOL = 29,
         /// Record BPF programs.
-        const BPF_EVENT = 1 << 30;
+        BPF_EVENT = 30,
         /// Write to the group leader's AUX area.
-        const AUX_OUTPUT = 1 << 31;
+        AUX_OUTPUT = 31,
         /// Record control groups.
-        const CGROUP = 1 << 32;
+        CGROUP = 32,
         /// Record changes to kernel code.
-        const TEXT_POKE = 1 << 33;
+        TEXT_POKE = 33,
         /// Identify mapped files by build id.
-        const BUILD_ID = 1 << 34;
+        BUILD_ID = 34,
         /// Follow child threads only.
-        const INHERIT_THREAD = 1 << 35;
+        INHERIT_THREAD = 35,
         /// Leave the task at its next exec.
-        const REMOVE_ON_EXEC = 1 << 36;
+        REMOVE_ON_EXEC = 36,
         /// Send SIGTRAP at each event.
-        const SIGTRAP = 1 << 37;
+        SIGTRAP = 37,
         /// Walk user call chains on the return to user space.
-        const DEFER_CALLCHAIN = 1 << 38;
+        DEFER_CALLCHAIN = 38,
         /// Record those deferred call chains.
-        const DEFER_OUTPUT = 1 << 39;
-        const _ = !0;
+        DEFER_OUTPUT = 39,
     }
 
     /// Which branches a branch stack holds, and what is kept of each.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub struct BranchSampleType: u64 {
+    BranchSampleType(u64) {
         /// Branches to user space.
-        const USER = 1 << 0;
+        USER = 0,
         /// Branches to the kernel.
-        const KERNEL = 1 << 1;
+        KERNEL = 1,
         /// Branches to the hypervisor.
-        const HV = 1 << 2;
+        HV = 2,
         /// Branches of any type.
-        const ANY = 1 << 3;
+        ANY = 3,
         /// Calls.
-        const ANY_CALL = 1 << 4;
+        ANY_CALL = 4,
         /// Returns.
-        const ANY_RETURN = 1 << 5;
+        ANY_RETURN = 5,
         /// Indirect calls.
-        const IND_CALL = 1 << 6;
+        IND_CALL = 6,
         /// Transaction aborts.
-        const ABORT_TX = 1 << 7;
+        ABORT_TX = 7,
         /// Branches inside transactions.
-        const IN_TX = 1 << 8;
+        IN_TX = 8,
         /// Branches outside transactions.
-        const NO_TX = 1 << 9;
+        NO_TX = 9,
         /// Conditional branches.
-        const COND = 1 << 10;
+        COND = 10,
         /// The calls that have not returned.
-        const CALL_STACK = 1 << 11;
+        CALL_STACK = 11,
         /// Indirect jumps.
-        const IND_JUMP = 1 << 12;
+        IND_JUMP = 12,
         /// Direct calls.
-        const CALL = 1 << 13;
+        CALL = 13,
         /// Keep no prediction flags.
-        const NO_FLAGS = 1 << 14;
+        NO_FLAGS = 14,
         /// Keep no cycle counts.
-        const NO_CYCLES = 1 << 15;
+        NO_CYCLES = 15,
         /// Keep each branch's type.
-        const TYPE_SAVE = 1 << 16;
+        TYPE_SAVE = 16,
         /// Keep the hardware's index of the newest entry.
-        const HW_INDEX = 1 << 17;
+        HW_INDEX = 17,
         /// Keep each branch's privilege level.
-        const PRIV_SAVE = 1 << 18;
+        PRIV_SAVE = 18,
         /// Keep event counts for each branch.
-        const COUNTERS = 1 << 19;
-        const _ = !0;
+        COUNTERS = 19,
     }
 
     /// The `misc` field of a record's header. What a bit means depends on the record's type.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub struct Misc: u16 {
+    Misc(u16) {
         /// MMAP: the tool gave up reading the process's mappings.
-        const PROC_MAP_PARSE_TIMEOUT = 1 << 12;
+        PROC_MAP_PARSE_TIMEOUT = 12,
         /// MMAP: the mapping is not executable.
-        const MMAP_DATA = 1 << 13;
+        MMAP_DATA = 13,
         /// COMM: an exec set the name.
-        const COMM_EXEC = 1 << 13;
+        COMM_EXEC = 13,
         /// FORK: the tool made the record up, for a task that already ran.
-        const FORK_EXEC = 1 << 13;
+        FORK_EXEC = 13,
         /// SWITCH: the task leaves the CPU.
-        const SWITCH_OUT = 1 << 13;
+        SWITCH_OUT = 13,
         /// SAMPLE: the instruction pointer has no skid.
-        const EXACT_IP = 1 << 14;
+        EXACT_IP = 14,
         /// SWITCH: the task could have run on.
-        const SWITCH_OUT_PREEMPT = 1 << 14;
+        SWITCH_OUT_PREEMPT = 14,
         /// MMAP2: the file is identified by its build id.
-        const MMAP_BUILD_ID = 1 << 14;
+        MMAP_BUILD_ID = 14,
         /// BUILD_ID: the id's length is given.
-        const BUILD_ID_SIZE = 1 << 15;
+        BUILD_ID_SIZE = 15,
         /// LOST_SAMPLES: the tool's BPF filter dropped the samples on purpose.
-        const LOST_SAMPLES_BPF = 1 << 15;
-        const _ = !0;
+        LOST_SAMPLES_BPF = 15,
     }
 
     /// What befell a stretch of hardware trace. Bits 8 to 15 belong to the PMU.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub struct AuxFlags: u64 {
+    AuxFlags(u64) {
         /// Trace was lost after this stretch.
-        const TRUNCATED = 1 << 0;
+        TRUNCATED = 0,
         /// The ring overwrites itself, as in snapshot mode.
-        const OVERWRITE = 1 << 1;
+        OVERWRITE = 1,
         /// The stretch has holes, or its last record is damaged.
-        const PARTIAL = 1 << 2;
+        PARTIAL = 2,
         /// Samples were dropped as others were in flight. The bytes are sound.
-        const COLLISION = 1 << 3;
-        const _ = !0;
+        COLLISION = 3,
     }
 }
 

@@ -29,6 +29,7 @@ mod bytes;
 mod constants;
 mod counts;
 mod error;
+mod flag_set;
 mod flags;
 mod ids;
 mod mmap;

@@ -3,7 +3,7 @@ use crate::{Encoder, Error, Misc, Pid, Reader, Tid};
 const BUILD_ID_ROOM: usize = 20;
 
 /// An MMAP or MMAP2 record: a process mapped something. The kernel reports no unmapping.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Mmap<'a> {
     /// The process, or [`Pid::NONE`] for the kernel and its modules.
     pub pid: Pid,
@@ -22,7 +22,7 @@ pub struct Mmap<'a> {
 }
 
 /// What an MMAP2 record has and an MMAP record lacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MmapDetails<'a> {
     /// Which file was mapped.
     pub file: FileIdentity<'a>,
@@ -33,7 +33,7 @@ pub struct MmapDetails<'a> {
 }
 
 /// What tells a mapped file from another of the same path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FileIdentity<'a> {
     /// Its place in a file system.

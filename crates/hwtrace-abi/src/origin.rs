@@ -31,7 +31,7 @@ pub(crate) const SAMPLE_HEAD: [SampleType; 8] = [
 ///
 /// A sample opens with these fields. Other records end with them, if the event has
 /// [`AttrFlags::SAMPLE_ID_ALL`]. A field that is absent, or that holds -1, is `None`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Origin {
     /// The process that was running.
@@ -50,6 +50,10 @@ pub struct Origin {
 
 impl Origin {
     /// Reads a record's origin, and nothing else of it.
+    ///
+    /// # Errors
+    ///
+    /// If the record is too short for the fields that `attr` asks for.
     #[inline]
     pub fn parse(record: &RawRecord<'_>, attr: &Attr) -> Result<Self, Error> {
         if record.kind() != RecordType::SAMPLE {

@@ -21,6 +21,11 @@ impl<'a> RawRecord<'a> {
     }
 
     /// Finds the record at the start of `bytes`. The next one follows after [`size`](Self::size).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Cut`] if the bytes end before the record does, and [`Error::Invalid`] if its size
+    /// is less than its header's.
     #[inline]
     pub fn parse(bytes: &'a [u8], endian: Endian) -> Result<Self, Error> {
         let mut reader = Reader::new(bytes, endian);
@@ -36,6 +41,10 @@ impl<'a> RawRecord<'a> {
     }
 
     /// Appends the record to `out`.
+    ///
+    /// # Errors
+    ///
+    /// If the header cannot hold its size. Nothing is appended then.
     pub fn encode(&self, out: &mut Vec<u8>) -> Result<(), Error> {
         let (misc, size) = match u32::try_from(self.size()) {
             Ok(size) if has_long_size(self.kind) => ((size >> 16) as u16, size as u16),

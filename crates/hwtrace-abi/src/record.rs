@@ -26,6 +26,11 @@ impl<'a> Record<'a> {
     }
 
     /// Reads a record that was written by an event with this attr.
+    ///
+    /// # Errors
+    ///
+    /// If the record is too short for its fields. A sample needs only its origin: see
+    /// [`Sample::damage`].
     pub fn parse(raw: &RawRecord<'a>, attr: &Attr) -> Result<Self, Error> {
         let (origin, body) = if raw.kind() == RecordType::SAMPLE {
             let (origin, sample) = Sample::parse(raw, attr)?;
@@ -38,6 +43,11 @@ impl<'a> Record<'a> {
     }
 
     /// Appends the record to `out`, as an event with this attr would write it.
+    ///
+    /// # Errors
+    ///
+    /// If it is too long, or its counts or registers are not those that `attr` asks for. Nothing is
+    /// appended then.
     pub fn encode(&self, attr: &Attr, endian: Endian, out: &mut Vec<u8>) -> Result<(), Error> {
         let (mut bytes, mut misc, kind) = (Vec::new(), self.misc, self.body.kind());
         self.body.encode(&self.origin, attr, &mut Encoder::new(&mut bytes, endian))?;

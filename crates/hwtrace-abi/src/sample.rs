@@ -70,8 +70,20 @@ pub struct UserStack<'a> {
     pub valid: u64,
 }
 
+impl<'a> UserStack<'a> {
+    /// The bytes that the kernel filled, which are the ones to unwind. The rest are stale.
+    #[inline]
+    pub fn valid_bytes(&self) -> &'a [u8] {
+        &self.bytes[..self.valid.min(self.bytes.len() as u64) as usize]
+    }
+}
+
 impl<'a> Sample<'a> {
     /// Reads a SAMPLE record. Damage after its origin is no error: see [`damage`](Self::damage).
+    ///
+    /// # Errors
+    ///
+    /// If the record ends within its origin or its addresses.
     #[inline]
     pub fn parse(record: &RawRecord<'a>, attr: &Attr) -> Result<(Origin, Self), Error> {
         let (mut origin, mut sample) = (Origin::default(), Self::default());
@@ -193,6 +205,11 @@ fn encode_sized(bytes: Option<&[u8]>, out: &mut Encoder<'_>) {
 }
 
 impl<'a> Registers<'a> {
+    /// The registers of a task of this width.
+    pub fn new(abi: RegisterAbi, values: Words<'a>) -> Self {
+        Self { abi, values }
+    }
+
     fn parse(r: &mut Reader<'a>, mask: u64) -> Result<Option<Self>, Error> {
         match RegisterAbi(r.u64("register abi")?) {
             RegisterAbi::NONE => Ok(None),

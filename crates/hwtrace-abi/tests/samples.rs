@@ -76,6 +76,7 @@ fn all_fields_at_once() {
         assert_eq!((user.abi, list(user.values)), (RegisterAbi::BITS_64, vec![15, 16]));
         assert_eq!((interrupt.abi, list(interrupt.values)), (RegisterAbi::BITS_32, vec![20]));
         assert_eq!(s.user_stack, Some(UserStack { bytes: b"thestack", valid: 3 }));
+        assert_eq!(s.user_stack.unwrap().valid_bytes(), b"the");
         assert_eq!([s.weight, s.data_source, s.transaction], [17, 18, 19].map(Some));
         assert_eq!(
             [s.phys_addr, s.cgroup, s.data_page_size, s.code_page_size],
