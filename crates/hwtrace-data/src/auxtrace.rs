@@ -21,7 +21,8 @@ hwtrace_abi::constants! {
 pub struct AuxInfo {
     /// The hardware.
     pub kind: AuxKind,
-    /// Its parameters. [`SpeInfo`](crate::SpeInfo) reads those of SPE.
+    /// Its parameters, which [`SpeInfo`](crate::SpeInfo), [`PtInfo`](crate::PtInfo) or
+    /// [`CoreSightInfo`](crate::CoreSightInfo) reads.
     pub words: Vec<u64>,
 }
 

@@ -18,6 +18,10 @@ pub struct BareTrace<'data> {
 
 impl BareTrace<'static> {
     /// Opens a file or a named pipe.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read, or a pipe cannot be copied to a temporary file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let open = || match File::open(&path)? {
             file if file.metadata()?.is_file() => Ok(Bytes::map(&file)?),
@@ -28,6 +32,10 @@ impl BareTrace<'static> {
     }
 
     /// Reads a stream to its end, by way of an unlinked temporary file.
+    ///
+    /// # Errors
+    ///
+    /// If reading fails, or that file cannot be written.
     pub fn from_reader(input: impl Read) -> Result<Self, Error> {
         Ok(Self { bytes: Bytes::spool(input)?, path: None })
     }
@@ -40,6 +48,10 @@ impl<'data> BareTrace<'data> {
     }
 
     /// A recording that has this trace as its one chunk, and no events or records.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes are none, or are a whole recording.
     pub fn into_perf_data(self, kind: AuxKind) -> Result<PerfData<'data>, Error> {
         let refusal = match crate::layout::byte_order(&self.bytes) {
             Ok(_) => Some(ErrorKind::NotBareTrace),

@@ -3,7 +3,7 @@ use hwtrace_abi::{CpuMode, Encoder, Error, Misc, Pid, RawRecord};
 const ID_ROOM: usize = 20;
 
 /// The build id that a binary had when it was recorded.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct BuildIdEntry {
     /// The binary's path, or a name such as `[kernel.kallsyms]`.

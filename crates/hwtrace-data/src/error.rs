@@ -56,6 +56,7 @@ impl Error {
     }
 
     /// Names the file, unless the error already names one.
+    #[must_use]
     pub fn in_file(mut self, path: impl AsRef<Path>) -> Self {
         self.path.get_or_insert_with(|| path.as_ref().to_owned());
         self

@@ -71,7 +71,7 @@ impl Event {
 }
 
 /// An entry of the ID_INDEX record: what one event id was opened for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Descriptor {
     /// The id.

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// How a recording is laid out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Form {
     /// One file with a header that locates its sections.
@@ -43,6 +43,11 @@ impl PerfData<'static> {
     ///
     /// Files are mapped into memory. If another program shortens one while it is open, reading it
     /// ends this process with SIGBUS.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read, is no recording, has a damaged header or no events, or needs a
+    /// temporary file that cannot be written. Other damage gives [`warnings`](Self::warnings).
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let open = || match fs::metadata(path)? {
@@ -55,6 +60,10 @@ impl PerfData<'static> {
     }
 
     /// Reads a stream to its end, by way of an unlinked temporary file.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open).
     pub fn from_reader(mut input: impl Read) -> Result<Self, Error> {
         // A stream of something else may never end, so look before copying.
         let mut head = Vec::new();
@@ -64,6 +73,10 @@ impl PerfData<'static> {
     }
 
     /// Takes over a recording that is in memory.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open).
     pub fn from_vec(bytes: Vec<u8>) -> Result<Self, Error> {
         load(Bytes::Owned(bytes), Vec::new())
     }
@@ -96,6 +109,10 @@ fn map(path: &Path) -> Result<Bytes<'static>, Error> {
 
 impl<'data> PerfData<'data> {
     /// Borrows a recording that is in memory.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](PerfData::open).
     pub fn from_bytes(bytes: &'data [u8]) -> Result<Self, Error> {
         load(Bytes::Borrowed(bytes), Vec::new())
     }
@@ -162,12 +179,20 @@ impl<'data> PerfData<'data> {
     }
 
     /// The attr that gives a record's layout. It is the record's own if the events' layouts differ.
+    ///
+    /// # Errors
+    ///
+    /// If there are no events, or their layouts differ and the record has the id of none.
     #[inline]
     pub fn layout(&self, record: &RawRecord<'_>) -> Result<&Attr, hwtrace_abi::Error> {
         self.index.events.attr_of(record)
     }
 
     /// Reads a record's fields.
+    ///
+    /// # Errors
+    ///
+    /// If its [`layout`](Self::layout) is not known, or it is too short for that.
     pub fn parse<'a>(&self, record: &RawRecord<'a>) -> Result<Record<'a>, hwtrace_abi::Error> {
         Record::parse(record, self.layout(record)?)
     }

@@ -16,9 +16,9 @@
 //! let bytes = writer.finish()?;
 //!
 //! let data = PerfData::from_bytes(&bytes)?;
-//! for entry in data.entries().filter(|entry| entry.raw().kind().is_kernel()) {
-//!     assert_eq!(data.parse(entry.raw())?.body, comm);
-//! }
+//! let entry = data.entries().find(|entry| entry.raw().kind().is_kernel()).unwrap();
+//! assert_eq!(data.parse(entry.raw())?.body, comm);
+//! assert!(data.warnings().is_empty());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

@@ -79,6 +79,7 @@ pub struct Group {
 
 /// One moment on both the recording's clock and the calendar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct WallClock {
     /// The `CLOCK_*` of the recording.
     pub clockid: i32,
@@ -86,6 +87,13 @@ pub struct WallClock {
     pub unix_nanos: u64,
     /// The same moment on the recording's clock.
     pub time: Time,
+}
+
+impl WallClock {
+    /// Says that the clock `clockid` read `time` this long after 1970.
+    pub fn new(clockid: i32, unix_nanos: u64, time: Time) -> Self {
+        Self { clockid, unix_nanos, time }
+    }
 }
 
 impl Metadata {

@@ -63,6 +63,10 @@ impl PtInfo {
     }
 
     /// Reads the words of an AUXTRACE_INFO record.
+    ///
+    /// # Errors
+    ///
+    /// If they are fewer than the oldest layout has, or end within the address filter.
     pub fn parse(words: &[u64]) -> Result<Self, Error> {
         if words.len() < FEWEST_WORDS {
             return Err(Error::Invalid { field: "PT header length", value: words.len() as u64 });

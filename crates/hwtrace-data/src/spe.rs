@@ -52,6 +52,10 @@ impl SpeInfo {
     }
 
     /// Reads the words of an AUXTRACE_INFO record.
+    ///
+    /// # Errors
+    ///
+    /// If they fit none of the layouts.
     pub fn parse(words: &[u64]) -> Result<Self, Error> {
         // The length tells the layouts apart. The first word does not: it may be any PMU's type.
         match *words {

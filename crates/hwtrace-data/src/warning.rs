@@ -2,7 +2,6 @@ use std::mem::{Discriminant, discriminant};
 
 use hwtrace_abi::RecordType;
 use hwtrace_time::InvalidConversion;
-
 use rustc_hash::FxHashMap;
 
 use crate::{Feature, Position, limits};

@@ -86,6 +86,12 @@ impl Header {
 ///
 /// It makes one or two writes for each record, so give it a buffered `W`. What was written stays
 /// readable by [`PerfData`](crate::PerfData) if [`finish`](Self::finish) is never reached.
+///
+/// # Errors
+///
+/// Each method passes on the errors of `W`, after which the recording may end within a record. One
+/// that cannot encode its record writes none of it, and gives an error that wraps a
+/// [`hwtrace_abi::Error`].
 #[derive(Debug)]
 pub struct Writer<W> {
     out: W,
@@ -159,6 +165,10 @@ impl<W: Write> Writer<W> {
     }
 
     /// Writes a record in the layout of the event that has this index.
+    ///
+    /// # Errors
+    ///
+    /// As for [any method](Self#errors), or if there is no such event.
     pub fn record(&mut self, event: usize, record: &Record<'_>) -> io::Result<()> {
         let no_event = || io::Error::new(io::ErrorKind::InvalidInput, format!("no event {event}"));
         let attr = &self.header.events.get(event).ok_or_else(no_event)?.attr;

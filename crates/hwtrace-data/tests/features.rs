@@ -64,10 +64,7 @@ fn every_section_that_has_a_field() {
             );
             assert_eq!((&*group.name, group.leader, group.members), ("pair", 0, 2));
             assert_eq!(m.sample_times, Some((Time(5), Time(9))));
-            assert_eq!(
-                m.wall_clock,
-                Some(WallClock { clockid: 4, unix_nanos: 1000, time: Time(7) })
-            );
+            assert_eq!(m.wall_clock, Some(WallClock::new(4, 1000, Time(7))));
             assert_eq!(
                 m.build_ids,
                 [

@@ -12,6 +12,10 @@ pub struct Mask(pub u64);
 
 impl Mask {
     /// Parses names separated by commas, such as `pc,ra,sp`, and [validates](Self::validate) them.
+    ///
+    /// # Errors
+    ///
+    /// If `arch` has no register of some name, or the mask is not valid.
     pub fn parse(arch: Arch, list: &str) -> Result<Self, InvalidMask> {
         let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
         let registers = names.map(|name| {
@@ -22,6 +26,10 @@ impl Mask {
     }
 
     /// Refuses what the kernel would refuse for any event.
+    ///
+    /// # Errors
+    ///
+    /// If it is empty, or has a bit outside the [accepted mask](Arch::accepted_mask).
     pub fn validate(self, arch: Arch) -> Result<Self, InvalidMask> {
         match self.0 & !arch.accepted_mask().0 {
             0 if self.0 == 0 => Err(InvalidMask::Empty),
@@ -44,6 +52,12 @@ impl Mask {
     /// Prints a list such as `pc,ra,sp`. A bit that makes up no register prints as `bit40`.
     pub fn display(self, arch: Arch) -> impl fmt::Display {
         List(self, arch)
+    }
+}
+
+impl fmt::LowerHex for Mask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 
@@ -94,6 +108,7 @@ pub enum InvalidMask {
     /// It selects nothing.
     Empty,
     /// The kernel refuses some of its bits.
+    #[non_exhaustive]
     Reserved {
         /// The kernel's architecture.
         arch: Arch,
@@ -101,6 +116,7 @@ pub enum InvalidMask {
         bits: Mask,
     },
     /// A list has a name that no register has.
+    #[non_exhaustive]
     UnknownName {
         /// The kernel's architecture.
         arch: Arch,
@@ -114,12 +130,7 @@ impl fmt::Display for InvalidMask {
         match self {
             Self::Empty => f.write_str("no register is selected"),
             Self::Reserved { arch, bits } => {
-                write!(
-                    f,
-                    "{arch} kernels do not sample {} (mask {:#x})",
-                    bits.display(*arch),
-                    bits.0
-                )
+                write!(f, "{arch} kernels do not sample {} (mask {bits:#x})", bits.display(*arch))
             }
             Self::UnknownName { arch, name } => {
                 write!(f, "{arch} has no register `{name}`; the known ones are:")?;

@@ -53,7 +53,9 @@ impl Registers {
 
     /// The value of a register, or the low 64 bits of a [wider](Self::get_wide) one.
     ///
-    /// Kernels leave signs or stale bits above a 32-bit value. They are cleared.
+    /// Kernels leave signs or stale bits above a 32-bit value. They are cleared. The register is
+    /// taken by its index, so it must be one of the [kernel's](Self::arch) or the
+    /// [task's](Self::task_arch).
     #[inline]
     pub fn get(&self, register: Register) -> Option<u64> {
         let word = self.word(register.index())?;

@@ -21,6 +21,10 @@ impl Conversion {
     /// A conversion from `time_shift`, `time_mult` and `time_zero`, for a counter that never wraps.
     ///
     /// The parameters are as wide as files store them, so that damage is refused and not cut off.
+    ///
+    /// # Errors
+    ///
+    /// If `shift` is above 32, or `mult` is 0 or does not fit in 32 bits.
     pub fn new(shift: u64, mult: u64, zero: u64) -> Result<Self, InvalidConversion> {
         if shift > MAX_SHIFT {
             return Err(InvalidConversion::Shift(shift));
@@ -35,6 +39,10 @@ impl Conversion {
     ///
     /// Call this only where the kernel sets `cap_user_time_short`. Readings are then taken to lie
     /// less than one wrap *after* `cycles`, so read the parameters before the counter.
+    ///
+    /// # Errors
+    ///
+    /// If `mask` is not a run of ones from bit 0.
     pub fn with_short_counter(self, cycles: Counter, mask: u64) -> Result<Self, InvalidConversion> {
         if mask == 0 || mask & mask.wrapping_add(1) != 0 {
             return Err(InvalidConversion::Mask(mask));

@@ -117,6 +117,10 @@ impl CoreSightInfo {
     }
 
     /// Reads the words of an AUXTRACE_INFO record.
+    ///
+    /// # Errors
+    ///
+    /// If they end early, or version 0 has a tracer of an unknown kind.
     pub fn parse(words: &[u64]) -> Result<Self, Error> {
         let (&[version, pmu_and_count, snapshot], mut rest) =
             words.split_first_chunk().ok_or(Error::Cut("CoreSight header"))?;

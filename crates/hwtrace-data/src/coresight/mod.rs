@@ -14,7 +14,7 @@ use self::stretches::Marks;
 use crate::{AuxKind, PerfData};
 
 /// The id under which a CPU's trace lies in its sink's frames.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct TraceSource {
     /// The id, from 0x01 to 0x6f.

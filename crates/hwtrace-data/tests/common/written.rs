@@ -42,7 +42,7 @@ pub(crate) fn header(endian: Endian) -> Header {
     m.pmus = vec![(PmuType::SOFTWARE, "software".into()), (PmuType(8), "arm_spe_0".into())];
     m.command_line = vec!["hwtrace".into(), "record".into()];
     m.sample_times = Some((Time(2_000_000), Time(2_000_000)));
-    m.wall_clock = Some(WallClock { clockid: 1, unix_nanos: 1 << 60, time: Time(5) });
+    m.wall_clock = Some(WallClock::new(1, 1 << 60, Time(5)));
     m.build_ids = vec![BuildIdEntry::new("/opt/demo", [0xab; 20], CpuMode::USER)];
     m.properties = vec![("key".into(), "value".into())];
     let mut node = NumaNode::default();
