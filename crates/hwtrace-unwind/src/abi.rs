@@ -5,8 +5,9 @@ use hwtrace_regs::{Arch, Register};
 /// A register by its DWARF number, if that is below 32, or else one of the two below.
 pub(crate) type Column = u8;
 
-/// PowerPC's link register, whose DWARF number is 65.
-const FAR_LINK: Column = 32;
+/// The one register with a higher number that tables need: PowerPC's link register, or the length
+/// of arm64's scalable vectors, by which some frames are sized.
+const FAR: Column = 32;
 /// The canonical frame address, which is no register but is counted from as one.
 pub(crate) const CFA: Column = 33;
 pub(crate) const COLUMNS: usize = 34;
@@ -38,9 +39,10 @@ impl Abi {
     pub(crate) fn new(arch: Arch) -> Self {
         let near =
             |register: Register| Column::try_from(register.dwarf()?).ok().filter(|&it| it < 32);
-        let link = arch.return_address().map(|link| near(link).unwrap_or(FAR_LINK));
+        let link = arch.return_address().map(|link| near(link).unwrap_or(FAR));
         let sampled = core::array::from_fn(|column| match column as Column {
-            FAR_LINK => arch.return_address().filter(|_| link == Some(FAR_LINK)),
+            FAR if link == Some(FAR) => arch.return_address(),
+            FAR => arch.register_named("vg"),
             column => arch.register_by_dwarf(column.into()),
         });
         let fp = match arch {
@@ -53,9 +55,8 @@ impl Abi {
     }
 
     pub(crate) fn column(&self, gimli::Register(number): gimli::Register) -> Option<Column> {
-        let is_far_link =
-            || self.sampled[usize::from(FAR_LINK)].and_then(Register::dwarf) == Some(number);
-        if number < 32 { Some(number as Column) } else { is_far_link().then_some(FAR_LINK) }
+        let is_far = || self.sampled[usize::from(FAR)].and_then(Register::dwarf) == Some(number);
+        if number < 32 { Some(number as Column) } else { is_far().then_some(FAR) }
     }
 
     /// The size of a word on the stack.

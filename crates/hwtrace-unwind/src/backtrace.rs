@@ -84,7 +84,7 @@ impl fmt::Display for End {
 }
 
 /// The calls that were in progress at a sample.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Backtrace<'u> {
     pub(crate) frames: &'u [Frame],
     pub(crate) end: End,

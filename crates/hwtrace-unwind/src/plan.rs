@@ -79,11 +79,20 @@ fn described(
     if indexed.is_ok() && !site.is_interrupted {
         return indexed;
     }
-    let starts_up = |entry: u64| site.inside().wrapping_sub(entry & !1) < START_UP_BYTES;
     code::rule(module, site, abi).map_or(indexed, Ok).map_err(|end| match end {
-        _ if module.entry.is_some_and(starts_up) => End::Root,
+        _ if starts_up(module, site, abi, scratch) => End::Root,
         End::NoTables => excuse,
         end => end,
+    })
+}
+
+/// Whether a site that no table describes is in a program's start-up code. If a table describes
+/// that code, then it has told how far the code goes.
+fn starts_up(module: &Module<'_>, site: Site, abi: &Abi, scratch: &mut Scratch) -> bool {
+    module.entry.map(|entry| entry & !1).is_some_and(|entry| {
+        let mut rules = module.frame_tables.iter().map(|table| table.rule(entry, abi, scratch));
+        site.inside().wrapping_sub(entry) < START_UP_BYTES
+            && rules.all(|rule| matches!(rule, Err(End::NoTables | End::BadTables)))
     })
 }
 

@@ -6,7 +6,7 @@ use gimli::{
 };
 use hwtrace_regs::Arch;
 
-use super::index::{Header, Index};
+use super::index::{Header, Index, entries};
 use crate::{
     ByteOrder, End,
     abi::{Abi, CFA},
@@ -54,13 +54,20 @@ impl<'data> FrameTable<'data> {
     ) -> Self {
         let index = match header.filter(|header| header.indexes(section.address)) {
             Some(header) => Index::Header(header),
-            None => Index::build(&open!(EhFrame, section, arch, order), &bases(&section)),
+            None => {
+                // An empty entry ends it, and other data may follow.
+                let offsets = entries(section.bytes(), order)
+                    .map_while(|(offset, length)| (length != 0).then_some(offset));
+                Index::build(&open!(EhFrame, section, arch, order), &bases(&section), offsets)
+            }
         };
         Self { section, is_eh_frame: true, order, index }
     }
 
     pub(crate) fn debug_frame(section: Section<'data>, arch: Arch, order: ByteOrder) -> Self {
-        let index = Index::build(&open!(DebugFrame, section, arch, order), &bases(&section));
+        let offsets = entries(section.bytes(), order).map(|(offset, _)| offset);
+        let index =
+            Index::build(&open!(DebugFrame, section, arch, order), &bases(&section), offsets);
         Self { section, is_eh_frame: false, order, index }
     }
 

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use gimli::{BaseAddresses, CieOrFde, EhFrameHdr, Reader, UnwindSection, constants};
+use gimli::{BaseAddresses, EhFrameHdr, EndianSlice, Reader, UnwindSection, constants};
 use hwtrace_regs::Arch;
 
 use crate::{ByteOrder, memory::Section};
@@ -60,23 +60,22 @@ pub(super) enum Index<'data> {
 }
 
 impl Index<'_> {
-    /// Indexes all that can be read of a section.
-    pub(super) fn build<R, S>(section: &S, bases: &BaseAddresses) -> Self
+    /// Indexes the descriptions that can be read, among the entries at these offsets.
+    pub(super) fn build<R, S>(
+        section: &S,
+        bases: &BaseAddresses,
+        offsets: impl Iterator<Item = usize>,
+    ) -> Self
     where
         R: Reader<Offset = usize>,
         S: UnwindSection<R>,
     {
-        let (mut entries, mut functions) = (section.entries(bases), Vec::new());
-        while let Ok(Some(entry)) = entries.next() {
-            if let CieOrFde::Fde(partial) = entry
-                && let Ok(fde) = partial.parse(S::cie_from_offset)
-                // Linkers leave the descriptions of discarded functions at 0.
-                && fde.initial_address() != 0
-                && fde.len() != 0
-            {
-                functions.push((fde.initial_address(), fde.offset()));
-            }
-        }
+        let mut functions: Vec<_> = offsets
+            .filter_map(|at| section.fde_from_offset(bases, at.into(), S::cie_from_offset).ok())
+            // Linkers leave the descriptions of discarded functions at 0.
+            .filter(|fde| fde.initial_address() != 0 && fde.len() != 0)
+            .map(|fde| (fde.initial_address(), fde.offset()))
+            .collect();
         functions.sort_unstable();
         Self::Built(functions)
     }
@@ -88,4 +87,16 @@ impl Index<'_> {
             Self::Built(all) => Some(all[..all.partition_point(|it| it.0 <= address)].last()?.1),
         }
     }
+}
+
+/// The offset and length of each entry of a section. gimli's own walk ends at the first that it
+/// cannot parse, such as one with a newer augmentation.
+pub(super) fn entries(section: &[u8], order: ByteOrder) -> impl Iterator<Item = (usize, usize)> {
+    let mut rest = EndianSlice::new(section, order.for_gimli());
+    core::iter::from_fn(move || {
+        let offset = section.len() - rest.len();
+        let (length, _) = rest.read_initial_length().ok()?;
+        rest.skip(length).ok()?;
+        Some((offset, length))
+    })
 }

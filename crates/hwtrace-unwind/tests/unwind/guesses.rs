@@ -51,3 +51,13 @@ fn start_up_code_is_the_root_without_a_table() {
     let sample = X86_64.sample(CALLER - 4).returning(32, SUBJECT + 33);
     assert_eq!(sample.callers(&module), (vec![SUBJECT + 33], End::Root));
 }
+
+#[test]
+fn what_follows_described_start_up_code_is_no_root() {
+    // C's start-up files put helpers that have no tables right after `_start`.
+    let start = [(0, hwtrace_testkit::elf::CfiOp::Undefined(X86_64.ra))];
+    let cfi = X86_64.callers().function(SUBJECT..SUBJECT + 34, start);
+    let module = X86_64.builder().debug_frame(cfi.debug_frame()).entry(SUBJECT).build();
+    let sample = X86_64.sample(SUBJECT + 48).register(6, SP).word(8, CALLER).caller_at(16);
+    assert_eq!(sample.callers(&module), whole());
+}

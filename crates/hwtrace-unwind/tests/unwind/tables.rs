@@ -40,6 +40,16 @@ fn every_form_of_table_serves_on_every_architecture() {
 }
 
 #[test]
+fn an_entry_that_cannot_be_read_hides_no_later_one() {
+    // A CIE with the augmentation "zRB", as code that signs with arm64's second key has.
+    let odd = b"\x10\0\0\0\0\0\0\0\x01zRB\0\x04\x78\x1e\x01\x1b\0\0";
+    let cfi = AARCH64.callers().function(SUBJECT..SUBJECT + 0x100, AARCH64.frame(31, 48));
+    let frames = [&odd[..], &cfi.eh_frame(0x8000 + odd.len() as u64)].concat();
+    let module = AARCH64.builder().eh_frame(0x8000, frames).build();
+    assert_eq!(plain(AARCH64).1.callers(&module), whole());
+}
+
+#[test]
 fn a_leaf_or_a_prologue_returns_to_where_the_call_left_it() {
     for target in ALL {
         let sample = match target.arch.return_address() {
@@ -98,6 +108,18 @@ fn expressions_read_registers_and_the_stack() {
     let sample =
         X86.sample(SUBJECT).register(5, SP + 20).word(16, SP + 64).word(56, CALLER).caller_at(64);
     assert_eq!(sample.callers(&X86.described(ops)), whole());
+}
+
+#[test]
+fn a_frame_of_scalable_vectors_counts_from_their_sampled_length() {
+    // sp + 16 + 8 * vg
+    let cfa = CfaExpression(vec![0x8f, 16, 0x92, 46, 0, 0x38, 0x1e, 0x22]);
+    let module = AARCH64.described([(0, cfa), (0, Offset(30, -8))]);
+    let sample = AARCH64.sample(CALLER - 4).returning(32, SUBJECT + 8);
+    let sample = sample.returning(80, CALLER).caller_at(80);
+    assert_eq!(sample.callers(&module), (vec![SUBJECT + 8], End::MissingRegister));
+    let callers = sample.register(46, 4).callers(&module);
+    assert_eq!(callers, (vec![SUBJECT + 8, CALLER, ROOT], End::Root));
 }
 
 #[test]
@@ -208,4 +230,12 @@ fn spaces_with_other_ids_share_nothing() {
             depth
         );
     }
+}
+
+#[test]
+fn an_unwinder_and_its_modules_may_cross_threads() {
+    let ((module, sample), mut unwinder) = (plain(X86_64), Unwinder::new(ByteOrder::Little));
+    let space = process(&module);
+    let unwind = || unwinder.unwind(&sample.registers(), &sample.stack, &space).end();
+    assert_eq!(std::thread::scope(|scope| scope.spawn(unwind).join().unwrap()), End::Root);
 }
