@@ -39,6 +39,7 @@ enum Source {
 /// let symbol = binary.symbol(LinkAddress(0x7f00_1010)).unwrap();
 /// assert_eq!(symbol.name(), "LazyCompile:*parse app.js:3");
 /// ```
+#[must_use]
 pub struct Binary {
     source: Source,
     placement: Placement,
@@ -54,11 +55,19 @@ pub struct Binary {
 /// Making a binary.
 impl Binary {
     /// An ELF program, library or module. For a vmlinux, go on to [`for_kernel`](Self::for_kernel).
+    ///
+    /// # Errors
+    ///
+    /// If it is no ELF file, or its headers are damaged.
     pub fn from_elf(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self, Error> {
         Ok(Self::from_elf_set(ElfSet::new(Elf::parse(Bytes::new(bytes))?)))
     }
 
     /// The text of `/proc/kallsyms` or `System.map`, with its modules and BPF programs.
+    ///
+    /// # Errors
+    ///
+    /// If it lists no symbols, or the kernel has hidden their addresses.
     pub fn from_kallsyms(text: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self, Error> {
         Ok(Self::from_parsed_kallsyms(Arc::new(Kallsyms::parse(Bytes::new(text))?)))
     }
@@ -87,7 +96,11 @@ impl Binary {
         Self::new(Source::List(Bytes::new(names), entries), Placement::Bias(0))
     }
 
-    /// Adds an ELF binary's separate debug file. Fails if that has another build id.
+    /// Adds an ELF binary's separate debug file.
+    ///
+    /// # Errors
+    ///
+    /// If either is no ELF file, or the debug file lacks the binary's build id.
     pub fn with_debug_file(
         self,
         bytes: impl AsRef<[u8]> + Send + Sync + 'static,
@@ -131,6 +144,11 @@ impl Binary {
     ///
     /// A kallsyms that has to move is from another boot. It then answers for the kernel alone,
     /// because modules and BPF programs move on their own.
+    ///
+    /// # Errors
+    ///
+    /// If it is an ELF file with another build id or no symbols, or the anchor is missing from it
+    /// or lies where this kernel cannot have had it.
     pub fn for_kernel(mut self, kernel: &KernelIdentity<'_>) -> Result<Self, Error> {
         let slide = self.slide(kernel).map_err(|cause| match &self.path {
             Some(path) => Error::from(cause).in_file(path),

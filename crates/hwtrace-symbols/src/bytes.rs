@@ -1,4 +1,7 @@
-use std::{ops::Deref, sync::Arc};
+use std::{
+    ops::{Deref, Range},
+    sync::Arc,
+};
 
 /// Shared contents, whether mapped, read or lent by the caller.
 #[derive(Clone)]
@@ -15,5 +18,20 @@ impl Deref for Bytes {
 
     fn deref(&self) -> &[u8] {
         (*self.0).as_ref()
+    }
+}
+
+/// A part of a file, or what it unpacks to.
+pub(crate) enum SectionBytes {
+    Shared(Bytes, Range<usize>),
+    Owned(Vec<u8>),
+}
+
+impl AsRef<[u8]> for SectionBytes {
+    fn as_ref(&self) -> &[u8] {
+        match self {
+            Self::Shared(file, range) => file.get(range.clone()).unwrap_or_default(),
+            Self::Owned(bytes) => bytes,
+        }
     }
 }

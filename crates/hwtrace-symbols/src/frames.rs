@@ -1,13 +1,10 @@
 //! Source lines and inlined calls, from DWARF.
 
-use std::{
-    ops::Range,
-    sync::{Mutex, PoisonError},
-};
+use std::sync::{Mutex, PoisonError};
 
 use gimli::{DwarfSections, EndianSlice, RunTimeEndian};
 
-use crate::{LinkAddress, bytes::Bytes, demangle::demangle};
+use crate::{LinkAddress, bytes::SectionBytes, demangle::demangle};
 
 /// addr2line recurses for each level of inlining, so deeper nests could overflow the stack.
 const MAX_INLINING_DEPTH: usize = 400;
@@ -65,20 +62,6 @@ impl Frame {
     /// Whether the function was inlined into that of the next frame.
     pub fn is_inlined(&self) -> bool {
         self.inlined
-    }
-}
-
-pub(crate) enum SectionBytes {
-    Shared(Bytes, Range<usize>),
-    Owned(Vec<u8>),
-}
-
-impl AsRef<[u8]> for SectionBytes {
-    fn as_ref(&self) -> &[u8] {
-        match self {
-            Self::Shared(file, range) => file.get(range.clone()).unwrap_or_default(),
-            Self::Owned(bytes) => bytes,
-        }
     }
 }
 

@@ -22,6 +22,7 @@ pub enum Target<'a> {
 
 /// What to find, and what is known that can tell the right file from a wrong one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[must_use]
 pub struct Request<'a> {
     target: Target<'a>,
     build_id: Option<BuildId>,
@@ -142,6 +143,7 @@ pub(crate) fn module_name(path: &[u8]) -> Vec<u8> {
 
 /// Which kernel ran, and where in memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[must_use]
 pub struct KernelIdentity<'a> {
     build_id: Option<BuildId>,
     release: Option<&'a str>,

@@ -8,10 +8,11 @@ pub(crate) struct Line<'a> {
     end: usize,
 }
 
+/// Lines end in CR or LF, so an empty one lies within each CRLF.
 pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
     const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
     let mut start = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
-    memchr::memchr_iter(b'\n', text).chain([text.len()]).map(move |newline| {
+    memchr::memchr2_iter(b'\n', b'\r', text).chain([text.len()]).map(move |newline| {
         let rest = text[start..newline].trim_ascii_end();
         let line = Line { rest, end: start + rest.len() };
         start = newline + 1;
@@ -42,6 +43,9 @@ impl<'a> Line<'a> {
 
 /// Parses a hexadecimal number, with or without `0x`.
 pub(crate) fn hex_number(word: &[u8]) -> Option<u64> {
-    let digits = word.strip_prefix(b"0x").unwrap_or(word);
-    u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    let ([b'0', b'x' | b'X', digits @ ..] | digits) = word;
+    let add_digit = |number: u64, &digit: &u8| {
+        Some(number.checked_mul(16)? | u64::from(char::from(digit).to_digit(16)?))
+    };
+    digits.iter().try_fold(0, add_digit).filter(|_| !digits.is_empty())
 }

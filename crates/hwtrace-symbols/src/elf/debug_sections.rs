@@ -7,7 +7,7 @@ use object::{
 };
 
 use super::{Elf, sections::Places};
-use crate::frames::{SectionBytes, Sections};
+use crate::{bytes::SectionBytes, frames::Sections};
 
 /// The most that deflate can achieve. A header that claims more is not believed.
 const MAX_COMPRESSION_RATIO: u64 = 1032;

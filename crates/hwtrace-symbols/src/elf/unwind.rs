@@ -9,7 +9,7 @@ use object::{
 };
 
 use super::{Elf, ElfSet, debug_sections};
-use crate::frames::SectionBytes;
+use crate::bytes::SectionBytes;
 
 impl ElfSet {
     pub(crate) fn unwind_module(&self) -> Option<Module<'static>> {

@@ -1,6 +1,6 @@
 //! Opens files, and is the only place that maps memory.
 
-#![allow(unsafe_code)]
+#![allow(unsafe_code, reason = "mapping a file cannot be done without it")]
 
 use std::{
     fs::{self, File},

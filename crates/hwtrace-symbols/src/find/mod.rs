@@ -21,7 +21,17 @@ use crate::{Binary, BuildId, Error, Request, Target, elf::Elf};
 /// A source of binaries. [`Finder`] is the standard one.
 pub trait Find: Send + Sync {
     /// The binary that the request describes. Callers keep it, so there is no need to cache it.
+    ///
+    /// # Errors
+    ///
+    /// If no usable file is found. Make one with [`Error::new`].
     fn find(&self, request: &Request<'_>) -> Result<Binary, Error>;
+}
+
+impl<T: Find + ?Sized> Find for &T {
+    fn find(&self, request: &Request<'_>) -> Result<Binary, Error> {
+        (**self).find(request)
+    }
 }
 
 impl<T: Find + ?Sized> Find for Box<T> {
@@ -47,8 +57,8 @@ impl<T: Find + ?Sized> Find for Arc<T> {
 /// |---|---|
 /// | a program or library | `ROOT/PATH`, `CACHE/elf`, `CACHE/debug`, `DEBUG` |
 /// | a vDSO | `CACHE/vdso`, `ROOT/[vdso]` in a symfs, this process's own, `DEBUG` |
-/// | the kernel | the given [vmlinux](Self::vmlinux), the given [kallsyms](Self::kallsyms), `ROOT/vmlinux` and the distributions' places for it, `CACHE/elf`, `CACHE/debug`, `DEBUG`, `/proc/kallsyms`, `CACHE/kallsyms` |
-/// | a module | the given kallsyms, `ROOT/PATH` (for `[name]`, from `modules.dep`), `ROOT/usr/lib/debug/PATH`, `CACHE/elf`, `CACHE/debug`, `DEBUG`, `/proc/kallsyms`, the kernel's `CACHE/kallsyms` |
+/// | the kernel | the given [vmlinux](Self::vmlinux), the given [kallsyms](Self::kallsyms), the [kcore_dir](Self::kcore_dir), `ROOT/vmlinux` and the distributions' places for it, `CACHE/elf`, `CACHE/debug`, `DEBUG`, `/proc/kallsyms`, `CACHE/kallsyms` |
+/// | a module | the kcore_dir, the given kallsyms, `ROOT/PATH` (for `[name]`, from `modules.dep`), `ROOT/usr/lib/debug/PATH`, `CACHE/elf`, `CACHE/debug`, `DEBUG`, `/proc/kallsyms`, the kernel's `CACHE/kallsyms` |
 /// | generated code | `ROOT/tmp/perf-PID.map` |
 /// | a stripped file's debug file | `DEBUG`, `CACHE/debug`, `CACHE/elf`; its `.gnu_debuglink` beside it, in `.debug` there, and below `ROOT/usr/lib/debug`; `ROOT/usr/lib/debug/PATH.debug`, `ROOT/usr/lib/debug/PATH` |
 ///
@@ -62,6 +72,7 @@ impl<T: Find + ?Sized> Find for Arc<T> {
 /// Only regular files are opened. ELF files are mapped into memory, and must not be rewritten in
 /// place while a [`Binary`] lives.
 #[derive(Debug, Default)]
+#[must_use]
 pub struct Finder {
     host: Host,
     symfs: Option<PathBuf>,
@@ -115,6 +126,10 @@ impl Finder {
     }
 
     /// Opens one ELF file by its path on this host, and finds its debug file.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read, or is not a regular ELF file. A missing debug file is no error.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Binary, Error> {
         self.open_elf(path.as_ref(), None, None)
     }

@@ -60,7 +60,8 @@ impl Finder {
         let file = paths::under(self.root(), format!("tmp/perf-{pid}.map"));
         let mut search = Search::default();
         if self.symfs.is_none() && !request.is_recorded_here() {
-            let advice = "it belongs to another machine, so supply a symfs directory that holds it";
+            let advice =
+                "it may belong to another machine, so supply a symfs directory that holds it";
             return search.finish(file, None, advice);
         }
         search.try_each([&file], |file| match files::read(file) {

@@ -1,4 +1,8 @@
-use std::{fmt, ptr};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    ptr,
+};
 
 use super::Table;
 use crate::LinkAddress;
@@ -50,6 +54,12 @@ impl PartialEq for Symbol<'_> {
 }
 
 impl Eq for Symbol<'_> {}
+
+impl Hash for Symbol<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (ptr::from_ref(self.table), self.index).hash(state);
+    }
+}
 
 impl fmt::Display for Symbol<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

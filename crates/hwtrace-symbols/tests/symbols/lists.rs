@@ -1,5 +1,7 @@
 //! JIT maps, callers' own lists, and build ids.
 
+use std::collections::HashSet;
+
 use hwtrace_symbols::{Binary, BuildId, FileOffset, LinkAddress, Mapping};
 use proptest::prelude::*;
 
@@ -15,6 +17,31 @@ fn reads_a_jit_map() {
     assert_eq!(resolve(&binary, mapping, 0x1050), Some(("old code", 0x50)));
     assert_eq!(resolve(&binary, mapping, 0x2000), None);
     assert_eq!(resolve(&binary, mapping, 0x3007), Some(("last", 7)));
+}
+
+#[test]
+fn lines_may_end_in_any_way() {
+    for ending in ["\n", "\r\n", "\r", "\r\r\n"] {
+        let map = Binary::from_perf_map(["1000 10 one", "0X10A0 10 and two", ""].join(ending));
+        let list = ["1000 T one", "10a0 t two\t[xfs]", "10b0 t three\t[xfs]"].join(ending);
+        let list = Binary::from_kallsyms(list).unwrap();
+        assert_eq!([0x1008, 0x10a8].map(|at| name_at(&map, at)), [Some("one"), Some("and two")]);
+        assert_eq!([0x1008, 0x10a8].map(|at| name_at(&list, at)), [Some("one"), Some("two")]);
+        assert!(list.module(b"xfs").is_some());
+    }
+}
+
+#[test]
+fn a_line_whose_number_is_no_number_is_skipped() {
+    let text = "1000 10 sound\n10000000000001000 10 long\n+1000 10 signed\n0x 2000 empty\n";
+    assert_eq!(name_at(&Binary::from_perf_map(text), 0x1000), Some("sound"));
+}
+
+#[test]
+fn symbols_are_keys_by_identity_and_not_by_name() {
+    let binary = Binary::from_perf_map("10 8 twin\n20 8 twin\n");
+    let found = [0x10, 0x14, 0x20].map(|address| binary.symbol(LinkAddress(address)).unwrap());
+    assert_eq!(HashSet::from(found).len(), 2);
 }
 
 #[test]
