@@ -7,7 +7,7 @@ use hwtrace_abi::Endian;
 use crate::entries::{Part, Source};
 use crate::index::Index;
 use crate::storage::Bytes;
-use crate::{AuxChunk, AuxInfo, AuxKind, Error, ErrorKind, Form, PerfData, Position};
+use crate::{AuxChunk, AuxInfo, AuxKind, Error, ErrorKind, Form, PerfData, Position, layout};
 
 /// The bytes of one hardware trace buffer, with no recording around them.
 #[derive(Debug)]
@@ -51,12 +51,15 @@ impl<'data> BareTrace<'data> {
     ///
     /// # Errors
     ///
-    /// If the bytes are none, or are a whole recording.
+    /// If the bytes are none, or are a whole recording, text, or a file of another known kind.
     pub fn into_perf_data(self, kind: AuxKind) -> Result<PerfData<'data>, Error> {
-        let refusal = match crate::layout::byte_order(&self.bytes) {
-            Ok(_) => Some(ErrorKind::NotBareTrace),
+        let refusal = match layout::byte_order(&self.bytes) {
+            Ok(_) => Some(ErrorKind::NotBareTrace("it is a whole perf.data")),
             Err(ErrorKind::Empty) => Some(ErrorKind::Empty),
-            Err(_) => None,
+            Err(_) if is_all_text(&self.bytes) => {
+                Some(ErrorKind::NotBareTrace("it is text; give the buffer's own bytes"))
+            }
+            Err(_) => layout::impostor(&self.bytes).map(ErrorKind::NotBareTrace),
         };
         if let Some(kind) = refusal {
             return Err(self.path.iter().fold(kind.into(), Error::in_file));
@@ -76,4 +79,10 @@ impl<'data> BareTrace<'data> {
             kcore_dir: None,
         })
     }
+}
+
+/// A few bytes of trace may look like text by chance, and so may the start of a ring that wrapped.
+fn is_all_text(bytes: &[u8]) -> bool {
+    const PART: usize = 32;
+    bytes.len() >= PART && bytes.chunks_exact(PART).all(layout::is_text)
 }

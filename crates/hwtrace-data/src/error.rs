@@ -27,9 +27,9 @@ pub enum ErrorKind {
     /// It is a directory, but not one that `perf record` made.
     #[error("not a perf.data: it is a directory with no file named `data` in it")]
     NotPerfDirectory,
-    /// It was to be bare trace, but is a whole recording.
-    #[error("it is a whole perf.data, not bare trace")]
-    NotBareTrace,
+    /// It was to be bare trace, but is a file of another kind. The text says what it looks like.
+    #[error("not bare trace: {0}")]
+    NotBareTrace(&'static str),
     /// A part that nothing can be read without is damaged.
     #[error("the header at byte {offset} is damaged: {cause}")]
     #[non_exhaustive]

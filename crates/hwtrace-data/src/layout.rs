@@ -18,7 +18,7 @@ const HEADER_SIZE_WITHOUT_FEATURES: usize = 72;
 const IMPOSTORS: [(&[u8], &str); 9] = [
     (b"PERFFILE", "it is in the format of perf 3.2 and older, which is not supported"),
     (b"ELIFFREP", "it is in the format of perf 3.2 and older, which is not supported"),
-    (b"\x1f\x8b", "it is compressed with gzip; unpack it, or pipe it in through `zcat`"),
+    (b"\x1f\x8b\x08", "it is compressed with gzip; unpack it, or pipe it in through `zcat`"),
     (b"\xfd7zXZ\0", "it is compressed with xz; unpack it, or pipe it in through `xzcat`"),
     (b"\x28\xb5\x2f\xfd", "it is compressed with zstd; unpack it, or pipe it in through `zstdcat`"),
     (b"BZh", "it is compressed with bzip2; unpack it, or pipe it in through `bzcat`"),
@@ -27,8 +27,12 @@ const IMPOSTORS: [(&[u8], &str); 9] = [
     (b"SIMPLEPERF", "it is the output of `simpleperf report-sample`; give the recording itself"),
 ];
 
+pub(crate) fn impostor(head: &[u8]) -> Option<&'static str> {
+    IMPOSTORS.iter().find(|(magic, _)| head.starts_with(magic)).map(|&(_, what)| what)
+}
+
 /// Text may have colours, and a few letters in any encoding.
-fn is_text(head: &[u8]) -> bool {
+pub(crate) fn is_text(head: &[u8]) -> bool {
     const ESCAPE: u8 = 0x1b;
     let head = &head[..head.len().min(64)];
     let is_typed = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
@@ -46,7 +50,7 @@ pub(crate) fn byte_order(head: &[u8]) -> Result<Endian, ErrorKind> {
         Err(ErrorKind::Empty)
     } else if MAGIC.to_le_bytes().starts_with(head) || MAGIC.to_be_bytes().starts_with(head) {
         Err(ErrorKind::Header { offset: 0, cause: Error::Cut("magic") })
-    } else if let Some((_, what)) = IMPOSTORS.iter().find(|(magic, _)| head.starts_with(magic)) {
+    } else if let Some(what) = impostor(head) {
         Err(ErrorKind::NotPerfData(what))
     } else if is_text(head) {
         Err(ErrorKind::NotPerfData("it is text; give the file that `perf record` wrote"))

@@ -160,7 +160,16 @@ fn bare_trace_is_one_chunk() {
 }
 
 #[test]
-fn bare_trace_is_neither_empty_nor_a_recording() {
+fn bare_trace_is_neither_empty_nor_another_kind_of_file() {
     assert!(matches!(bare(&[]).unwrap_err().kind(), ErrorKind::Empty));
-    assert!(matches!(bare(&pipe(Endian::Big, &[])).unwrap_err().kind(), ErrorKind::NotBareTrace));
+    let cause = |bytes: &[u8]| bare(bytes).unwrap_err().kind().to_string();
+    assert_eq!(cause(&pipe(Endian::Big, &[])), "not bare trace: it is a whole perf.data");
+    assert!(cause(b"\x1f\x8b\x08\0\0\0\0\0").contains("gzip"));
+    assert!(cause(b".  00000000:  b0 40 10 40 00 00 00 00 80     PC 0x401040").contains("text"));
+}
+
+#[test]
+fn bare_trace_may_start_like_text() {
+    // Intel PT's TIP packets from a loop, and then a PSB
+    assert!(bare(&[b"-@A".repeat(40), [0x02, 0x82].repeat(8)].concat()).is_ok());
 }
