@@ -17,7 +17,13 @@ pub(crate) struct Workspace {
 
 pub(crate) struct Package {
     pub(crate) name: String,
+    pub(crate) version: String,
     pub(crate) folder: PathBuf,
+    pub(crate) is_published: bool,
+    /// Whether it tells the registry that it needs no std.
+    pub(crate) is_no_std: bool,
+    /// Its features, other than `default`.
+    pub(crate) features: Vec<String>,
     /// The names of its integration tests.
     pub(crate) tests: Vec<String>,
 }
@@ -34,6 +40,10 @@ impl Workspace {
         shell.change_dir(&root);
         Ok(Self { shell, root, target, packages })
     }
+
+    pub(crate) fn published(&self) -> impl Iterator<Item = &Package> {
+        self.packages.iter().filter(|package| package.is_published)
+    }
 }
 
 impl Package {
@@ -41,12 +51,23 @@ impl Package {
     fn from_json(package: &Value) -> Result<Self> {
         let targets = package["targets"].as_array().context("cargo listed no targets")?;
         let tests = targets.iter().filter(|target| target["kind"][0] == "test");
+        let categories = package["categories"].as_array().context("cargo listed no categories")?;
+        let features = package["features"].as_object().context("cargo listed no features")?;
         Ok(Self {
             name: text(package, "/name")?.into(),
+            version: text(package, "/version")?.into(),
             folder: package_folder(package)?.into(),
+            is_published: package["publish"].is_null(),
+            is_no_std: categories.iter().any(|category| category == "no-std"),
+            features: features.keys().filter(|name| *name != "default").cloned().collect(),
             tests: tests.map(|test| Ok(text(test, "/name")?.into())).collect::<Result<_>>()?,
         })
     }
+}
+
+/// The arguments that make cargo work on these packages.
+pub(crate) fn select<'a>(packages: impl IntoIterator<Item = &'a Package>) -> Vec<&'a str> {
+    packages.into_iter().flat_map(|package| ["-p", &package.name]).collect()
 }
 
 /// The folder of the package that one of cargo's JSON objects is about.

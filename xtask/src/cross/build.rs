@@ -9,8 +9,8 @@ use serde_json::Value;
 use xshell::cmd;
 
 use super::Run;
-use super::needs::Std;
-use crate::workspace::{Package, package_folder, text};
+use crate::sysroot::Std;
+use crate::workspace::{Package, package_folder, select, text};
 
 /// Folders whose packages only ever run on the host.
 const HOST_ONLY: [&str; 2] = ["xtask", "benches"];
@@ -78,7 +78,7 @@ fn cargo(run: &Run<'_>, std: Std, tests: Tests) -> Result<Command> {
         "cargo build --bins --examples --profile cross --target {target}
          --target-dir {folder} --message-format json-render-diagnostics"
     )
-    .args(packages.iter().flat_map(|package| ["--package", &package.name]))
+    .args(select(packages.iter().copied()))
     .env(linker, run.platform.gcc())
     // Static programs need no libraries in the guest. This variable outranks all other flags.
     .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static");
@@ -90,10 +90,7 @@ fn cargo(run: &Run<'_>, std: Std, tests: Tests) -> Result<Command> {
                 .args(names.filter(|name| name.starts_with(LIVE)).flat_map(|name| ["--test", name]))
         }
     };
-    if std == Std::FromSource {
-        cargo = cargo.arg("-Zbuild-std").env("RUSTC_BOOTSTRAP", "1");
-    }
-    Ok(cargo.into())
+    Ok(std.supply(cargo, "std").into())
 }
 
 fn packages<'a>(run: &Run<'a>) -> Result<Vec<&'a Package>> {

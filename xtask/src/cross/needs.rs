@@ -3,18 +3,12 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use xshell::{Cmd, Shell, cmd};
 
 use super::apt::KEYRING;
 use super::arch::{Guest, Platform};
-
-/// Where the target's standard library comes from.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Std {
-    Installed,
-    FromSource,
-}
+use crate::sysroot::Std;
 
 pub(super) fn check(shell: &Shell, platform: &Platform, guest: Option<&Guest>) -> Result<Std> {
     ensure!(
@@ -27,17 +21,12 @@ pub(super) fn check(shell: &Shell, platform: &Platform, guest: Option<&Guest>) -
         write!(cures, "\n    apt-get install --no-install-recommends {}", packages.join(" "))?;
     }
 
-    let target = platform.rust;
-    let rustlib = Path::new(&cmd!(shell, "rustc --print sysroot").read()?).join("lib/rustlib");
-    let std =
-        if rustlib.join(target).join("lib").is_dir() { Std::Installed } else { Std::FromSource };
-    if std == Std::FromSource && !rustlib.join("src/rust/library/Cargo.lock").exists() {
-        write!(cures, "\n    rustup target add {target}")?;
-        write!(cures, "\n    # or, to build std: rustup component add rust-src")?;
-        write!(cures, "\n    # or link this rustc's rust-src as {}/src", rustlib.display())?;
+    match Std::find(shell, platform.rust)? {
+        Some(std) if cures.is_empty() => return Ok(std),
+        Some(_) => {}
+        None => cures += &Std::cure(platform.rust),
     }
-    ensure!(cures.is_empty(), "install what is missing first:{cures}");
-    Ok(std)
+    bail!("install what is missing first:{cures}")
 }
 
 fn missing_packages(shell: &Shell, platform: &Platform, guest: Option<&Guest>) -> Vec<String> {

@@ -1,0 +1,86 @@
+//! Packages the published crates, and uses them as a stranger would.
+//!
+//! Cargo's own check of packages builds most crates twice and runs none. This unpacks them outside
+//! the checkout, builds them once, and runs the command and each README's program.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::workspace::{Package, Workspace, select};
+
+const LICENCES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
+/// A name for the program in each README that has one.
+const READMES: [(&str, &str); 2] =
+    [("root-readme", "README.md"), ("crate-readme", "crates/hwtrace/README.md")];
+const RECORDING: &str = "examples/data/server";
+/// The id of a thread, and a function, in that recording.
+const THREAD: &str = "4100";
+const FUNCTION: &str = "parse_number";
+
+pub(crate) fn check(workspace: &Workspace) -> Result<()> {
+    let packages = select(workspace.published());
+    cmd!(workspace.shell, "cargo package --locked --quiet --allow-dirty --no-verify {packages...}")
+        .run()?;
+
+    let (shell, folder) = (Shell::new()?, tempfile::tempdir()?);
+    shell.change_dir(folder.path());
+    let mut patches = String::new();
+    for package in workspace.published() {
+        unpack(workspace, &shell, package).with_context(|| format!("package {}", package.name))?;
+        writeln!(patches, "{0} = {{ path = '{0}' }}", package.name)?;
+    }
+    write_project(workspace, &shell, &patches)?;
+    // The same versions and folder let cargo keep what it has built of the outside crates.
+    shell.copy_file(workspace.root.join("Cargo.lock"), "Cargo.lock")?;
+    shell.set_var("CARGO_TARGET_DIR", &workspace.target);
+    cmd!(shell, "cargo build --quiet --workspace").run()?;
+
+    let (programs, recording) = (workspace.target.join("debug"), workspace.root.join(RECORDING));
+    shell.copy_file(recording.join("spe.data"), "perf.data")?;
+    let report = cmd!(shell, "{programs}/hwtrace report --symfs {recording}/symfs").read()?;
+    ensure!(report.contains(FUNCTION), "the command's report lacks {FUNCTION}:\n{report}");
+    for (name, _) in READMES {
+        let rows = cmd!(shell, "{programs}/{name}").read()?;
+        ensure!(rows.contains(THREAD), "{name} printed no row of the thread {THREAD}");
+    }
+    Ok(())
+}
+
+/// Unpacks a package into a folder of its name, and checks the files that cargo does not.
+fn unpack(workspace: &Workspace, shell: &Shell, package: &Package) -> Result<()> {
+    let Package { name, version, .. } = package;
+    let archive = workspace.target.join(format!("package/{name}-{version}.crate"));
+    shell.create_dir(name)?;
+    // Every file in an archive has the same old time, by which cargo would see no change.
+    cmd!(shell, "tar -x -m -f {archive} -C {name} --strip-components 1").quiet().run()?;
+    let read = |file| shell.read_file(Path::new(name).join(file));
+    ensure!(read("README.md")?.starts_with(&format!("# {name}\n")), "the README is another's");
+    for licence in LICENCES {
+        let text = shell.read_file(workspace.root.join(licence))?;
+        ensure!(read(licence)? == text, "{licence} is not the workspace's");
+    }
+    Ok(())
+}
+
+/// Writes a project that depends on `hwtrace`, with a program for the Rust in each README.
+fn write_project(workspace: &Workspace, shell: &Shell, patches: &str) -> Result<()> {
+    let manifest = format!(
+        "package = {{ name = 'stranger', edition = '2024' }}
+        dependencies = {{ hwtrace = '*' }}
+        workspace = {{ members = ['hwtrace*'] }}
+        [patch.crates-io]
+        {patches}"
+    );
+    shell.write_file("Cargo.toml", manifest)?;
+    for (name, path) in READMES {
+        let readme = shell.read_file(workspace.root.join(path))?;
+        let code = readme.split_once("```rust\n").and_then(|(_, rest)| rest.split_once("```"));
+        let (code, _) = code.with_context(|| format!("{path} shows no Rust"))?;
+        let main = format!("fn main() -> Result<(), Box<dyn std::error::Error>> {{{code}Ok(())}}");
+        shell.write_file(format!("src/bin/{name}.rs"), main)?;
+    }
+    Ok(())
+}
