@@ -7,17 +7,15 @@ use hashbrown::HashMap;
 use rustc_hash::FxBuildHasher;
 
 use super::block::{Block, End};
+use super::indirect::Indirect;
 use super::{Code, Edge, Step};
 use crate::{ErrorKind, ExecMode};
-
-/// How many indirect steps can be found with one load.
-const RECENT: usize = 1 << 14;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct BlockId(u32);
 
 impl BlockId {
-    const NONE: Self = Self(u32::MAX);
+    pub(super) const NONE: Self = Self(u32::MAX);
 }
 
 /// Decoded blocks and the edges between them, so that each is decoded once.
@@ -26,18 +24,15 @@ impl BlockId {
 /// by about 150 bytes for each edge, until it is [cleared](Self::clear).
 #[derive(Clone, Debug)]
 pub struct Cache {
-    /// The step after each one, by the next outcome. Both are the same where none is used.
+    /// By the next outcome, the step after each one. Both are the same where none is used.
     ///
-    /// Each step of a walk waits for the one before, so these are kept close together.
-    pub(super) successors: Vec<[Step; 2]>,
+    /// Each step of a walk waits for the one before, so nothing else lies among these.
+    pub(super) successors: [Vec<Step>; 2],
     pub(super) arrivals: Vec<Arrival>,
     edges: Vec<Edge>,
     blocks: Vec<Known>,
     block_ids: HashMap<(u64, u64, ExecMode), BlockId, FxBuildHasher>,
-    /// The edges out of blocks that end in an indirect branch, by target.
-    indirect: HashMap<(BlockId, u64), Step, FxBuildHasher>,
-    /// Some of those, each in the one place that it may have. It is empty until there are any.
-    recent: Vec<(BlockId, u64, Step)>,
+    pub(super) indirect: Indirect,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,13 +63,12 @@ impl Cache {
     pub fn new() -> Self {
         let (blocks, block_ids, indirect) = Default::default();
         Self {
-            successors: vec![[Step::NONE; 2]],
+            successors: [vec![Step::NONE], vec![Step::NONE]],
             arrivals: vec![Arrival { return_address: 0, block: BlockId::NONE, instructions: 0 }],
             edges: vec![Edge::trace_start(0)],
             blocks,
             block_ids,
             indirect,
-            recent: Vec::new(),
         }
     }
 
@@ -106,9 +100,8 @@ impl Cache {
 
     /// Forgets everything. A decoder can go on, but the steps that it gave mean nothing any more.
     pub fn clear(&mut self) {
-        self.successors.truncate(1);
+        self.successors.iter_mut().for_each(|steps| steps.truncate(1));
         self.arrivals.truncate(1);
-        self.recent.clear();
         self.edges.truncate(1);
         self.blocks.clear();
         self.block_ids.clear();
@@ -152,22 +145,6 @@ impl Cache {
         Ok(id)
     }
 
-    /// The step from a block to a target, if it has been taken lately.
-    #[inline(always)]
-    pub(super) fn recent_step(&self, from: BlockId, target: u64) -> Option<Step> {
-        let &(block, address, step) = self.recent.get(recent_place(from, target))?;
-        (block == from && address == target).then_some(step)
-    }
-
-    /// The same, if it has ever been taken.
-    #[inline(never)]
-    pub(super) fn indirect_step(&mut self, from: BlockId, target: u64) -> Option<Step> {
-        let step = *self.indirect.get(&(from, target))?;
-        self.recent.resize(RECENT, (BlockId::NONE, 0, Step::NONE));
-        self.recent[recent_place(from, target)] = (from, target, step);
-        Some(step)
-    }
-
     /// The step for an edge out of a block, unless that edge must be an event of its own.
     ///
     /// `arrival` is the step that led to the block. A fast walk will get from one to the other.
@@ -179,9 +156,9 @@ impl Cache {
     ) -> Option<Step> {
         let (known, target) = (self.blocks[from.0 as usize], edge.target?);
         if known.block.end.is_indirect() {
-            return self.indirect_step(from, target).or_else(|| {
+            return self.indirect.get(from, target).or_else(|| {
                 let step = self.add(code, &known, edge)?;
-                self.indirect.insert((from, target), step);
+                self.indirect.insert(from, target, step);
                 Some(step)
             });
         }
@@ -197,7 +174,8 @@ impl Cache {
             exits[taken] = step;
         }
         if arrival != Step::NONE {
-            self.successors[arrival.index()] = *exits;
+            let [not_taken, taken] = &mut self.successors;
+            [not_taken[arrival.index()], taken[arrival.index()]] = *exits;
         }
         Some(step)
     }
@@ -211,16 +189,9 @@ impl Cache {
         let id = is_ordinary.then(|| self.find_block(code, target, from.mode))?.ok()?;
         let Known { block, exits, .. } = &self.blocks[id.0 as usize];
         let instructions = block.extent.instructions.into();
-        self.successors.push(*exits);
+        self.successors.iter_mut().zip(*exits).for_each(|(steps, exit)| steps.push(exit));
         self.arrivals.push(Arrival { return_address: block.next(), block: id, instructions });
         self.edges.push(edge);
         Some(Step::new(self.edges.len() - 1, block))
     }
-}
-
-#[inline(always)]
-fn recent_place(from: BlockId, target: u64) -> usize {
-    const GOLDEN_RATIO: u32 = 0x9e37_79b9;
-    (from.0 ^ (target as u32).wrapping_mul(GOLDEN_RATIO) >> (u32::BITS - RECENT.ilog2())) as usize
-        % RECENT
 }

@@ -1,4 +1,5 @@
 use core::fmt;
+use core::hint::select_unpredictable;
 use core::ops::Range;
 
 use crate::BranchKind;
@@ -61,11 +62,11 @@ impl Edge {
     /// The run's last instruction, or the one that an interrupt came before. A trace start has none.
     #[inline]
     pub fn ip(&self) -> Option<u64> {
-        match self.kind {
-            Some(BranchKind::TraceStart) => None,
-            Some(kind) if kind.is_asynchronous() => Some(self.block().end),
-            _ => Some(self.start.wrapping_add(self.extent.last.into())),
-        }
+        // A match would branch on whether there is a kind, which is as good as random.
+        let is_asynchronous = self.kind.unwrap_or(BranchKind::Jump).is_asynchronous();
+        let offset = select_unpredictable(is_asynchronous, self.extent.length, self.extent.last);
+        (self.kind != Some(BranchKind::TraceStart))
+            .then_some(self.start.wrapping_add(offset.into()))
     }
 
     /// Where control went. The core does not tell that of code which it may not trace.

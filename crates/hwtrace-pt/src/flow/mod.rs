@@ -14,6 +14,7 @@ mod decoder;
 mod edge;
 mod edges;
 mod event;
+mod indirect;
 mod plan;
 mod reader;
 mod returns;

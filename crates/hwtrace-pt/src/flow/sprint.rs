@@ -2,6 +2,8 @@
 //!
 //! It only ever does what the decoder's own walk would do, and leaves all else to that.
 
+use core::hint::select_unpredictable;
+
 use super::steps::CAPACITY;
 use super::{Cache, Decoder, Step};
 use crate::Ip;
@@ -45,17 +47,18 @@ impl Pending {
         self.count -= u32::from(is_used);
     }
 
-    /// Takes in the short TNT packets and the padding at the front of `input`.
+    /// Those of the short TNT packets and the padding at the front of `input`, as many as fit.
     #[inline(always)]
-    fn gather(&mut self, input: &mut &[u8]) {
+    fn gather(input: &mut &[u8]) -> Self {
+        let (mut bits, mut count) = (0u64, 0);
         while let [header, rest @ ..] = *input
-            && header & 1 == 0
-            && *header != 2
-            && self.count < u64::BITS - SHORT_TNT
+            && let Some((more, more_bits)) = SHORT_TNTS[usize::from(*header)]
+            && count < u64::BITS - SHORT_TNT
         {
-            self.append((header >> 1).into(), short_tnt_count(*header));
+            (bits, count) = (bits << more | u64::from(more_bits), count + u32::from(more));
             *input = rest;
         }
+        Self { bits: bits << 1 << (63 - count), count }
     }
 
     /// Only those of the oldest packet, and the bytes up to its end, of the bytes last gathered.
@@ -74,9 +77,21 @@ impl Pending {
 
 /// Padding counts as a packet of no outcomes.
 #[inline(always)]
-fn short_tnt_count(header: u8) -> u32 {
+const fn short_tnt_count(header: u8) -> u32 {
     (header >> 1 | 1).ilog2()
 }
+
+/// For each header of a short TNT packet or of padding, how many outcomes it holds, and those.
+static SHORT_TNTS: [Option<(u8, u8)>; 256] = {
+    let (mut table, mut header) = ([None; 256], 4);
+    table[0] = Some((0, 0));
+    while header < table.len() {
+        let count = short_tnt_count(header as u8);
+        table[header] = Some((count as u8, (header >> 1 ^ 1 << count) as u8));
+        header += 2;
+    }
+    table
+};
 
 /// The form and payload of the TIP at the front of `input`, if it has an address.
 #[inline(always)]
@@ -99,62 +114,73 @@ impl Decoder {
         let mut left = input.len();
         // The last packet's size places an error. With no outcomes in hand, another is read first.
         let mut last_size = 1;
-        'walk: while length < CAPACITY {
+        let (arrivals, indirect) = (&cache.arrivals[..], &mut cache.indirect);
+        let [not_taken, taken] = cache.successors.each_ref().map(|it| &it[..arrivals.len()]);
+        let room = &mut self.steps.room;
+        'packets: loop {
             if outcomes.is_empty() {
-                outcomes.gather(&mut rest);
+                outcomes = Pending::gather(&mut rest);
                 left = rest.len();
-                // With no packet in hand, an interrupt may come before even a direct jump.
-                if outcomes.is_empty() && peek_tip(rest).is_none() {
+            }
+            // With no packet in hand, an interrupt may come before even a direct jump.
+            let least = u32::from(peek_tip(rest).is_none());
+            if outcomes.count < least {
+                break;
+            }
+            loop {
+                while !step.is_indirect() {
+                    let arrival = &arrivals[step.index()];
+                    let next = select_unpredictable(outcomes.bits >> 63 == 1, taken, not_taken)
+                        [step.index()];
+                    if outcomes.count < u32::from(step.uses_outcome()) | least {
+                        if least == 1 { continue 'packets } else { break 'packets }
+                    }
+                    if next == Step::NONE || length >= CAPACITY {
+                        break 'packets;
+                    }
+                    outcomes.drop_if(step.uses_outcome());
+                    returns.push_if(step.pushes_return(), arrival.return_address);
+                    instructions += u64::from(arrival.instructions);
+                    (step, room[length]) = (next, next);
+                    length += 1;
+                }
+                if length >= CAPACITY {
+                    break 'packets;
+                }
+                if !(step.uses_outcome() & compresses) || outcomes.is_empty() {
                     break;
                 }
-            }
-            let arrivals = &cache.arrivals[..];
-            let successors = &cache.successors[..arrivals.len()];
-            while !step.is_indirect() {
                 let arrival = &arrivals[step.index()];
-                let next = successors[step.index()][(outcomes.bits >> 63) as usize];
-                if u32::from(step.uses_outcome()) > outcomes.count || next == Step::NONE {
-                    break 'walk;
-                }
-                outcomes.drop_if(step.uses_outcome());
-                returns.push_if(step.pushes_return(), arrival.return_address);
+                let Some(target) = returns.top().filter(|_| outcomes.bits >> 63 == 1) else {
+                    break 'packets;
+                };
+                let Some(next) = indirect.get(arrival.block, target) else { break 'packets };
+                outcomes.drop_if(true);
+                returns.pop_if(true);
                 instructions += u64::from(arrival.instructions);
-                (step, self.steps.room[length % CAPACITY]) = (next, next);
+                (step, room[length]) = (next, next);
                 length += 1;
-                if outcomes.is_empty() || length == CAPACITY {
-                    continue 'walk;
-                }
             }
 
-            let (arrival, is_return) = (arrivals[step.index()], step.uses_outcome());
-            let is_compressed = is_return && compresses && !outcomes.is_empty();
-            let (target, size) = if is_compressed {
-                let Some(target) = returns.top().filter(|_| outcomes.bits >> 63 == 1) else {
+            let Some((form, payload)) = peek_tip(rest) else {
+                if outcomes.is_empty() { continue } else { break }
+            };
+            if !outcomes.is_empty() {
+                // A TIP is deferred past one packet at most.
+                let (oldest, _) = outcomes.oldest_packet(&input[..input.len() - left]);
+                if oldest.count < outcomes.count {
                     break;
-                };
-                (target, 0)
-            } else {
-                let Some((form, payload)) = peek_tip(rest) else { break };
-                if !outcomes.is_empty() {
-                    // A TIP is deferred past one packet at most.
-                    let (oldest, _) = outcomes.oldest_packet(&input[..input.len() - left]);
-                    if oldest.count < outcomes.count {
-                        break;
-                    }
-                    last_size = 1 + Ip::length(form);
                 }
-                (Ip::expand_parts(form, payload, last_ip), 1 + Ip::length(form))
-            };
-            let recent = cache.recent_step(arrival.block, target);
-            let Some(next) = recent.or_else(|| cache.indirect_step(arrival.block, target)) else {
-                break;
-            };
-            outcomes.drop_if(is_compressed);
-            (last_ip, rest) = (if is_compressed { last_ip } else { target }, &rest[size..]);
-            returns.pop_if(is_return);
+                last_size = 1 + Ip::length(form);
+            }
+            let (arrival, target) =
+                (&arrivals[step.index()], Ip::expand_parts(form, payload, last_ip));
+            let Some(next) = indirect.get(arrival.block, target) else { break };
+            (last_ip, rest) = (target, &rest[1 + Ip::length(form)..]);
+            returns.pop_if(step.uses_outcome());
             returns.push_if(step.pushes_return(), arrival.return_address);
             instructions += u64::from(arrival.instructions);
-            (step, self.steps.room[length % CAPACITY]) = (next, next);
+            (step, room[length % CAPACITY]) = (next, next);
             length += 1;
         }
         if rest.len() == left {

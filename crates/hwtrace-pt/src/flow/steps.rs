@@ -1,8 +1,8 @@
 use super::{Cache, Step};
 
-pub(super) const CAPACITY: usize = 256;
+pub(super) const CAPACITY: usize = 1024;
 /// A loop too long to repeat within one walk counts as endless after some 100,000 steps.
-const MAX_FREE_WALKS: u32 = 400;
+const MAX_FREE_WALKS: u32 = 100;
 
 /// The steps of one walk.
 #[derive(Clone, Debug)]
