@@ -148,9 +148,10 @@ impl Buffer {
     pub(crate) fn hex(&mut self, value: u64, width: usize) -> &mut Self {
         let excess = (value.leading_zeros() as usize / 4).min(16 - width);
         let value = value << (4 * excess);
-        let digits =
-            u128::from(hex_digits(value >> 32)) << 64 | u128::from(hex_digits(value & 0xffff_ffff));
-        self.prefix(&digits.to_be_bytes(), 16 - excess)
+        let (start, high, low) = (self.length, value >> 32, value & 0xffff_ffff);
+        self.bytes(&hex_digits(high).to_be_bytes()).bytes(&hex_digits(low).to_be_bytes());
+        self.length = start + 16 - excess;
+        self
     }
 }
 

@@ -1,67 +1,103 @@
 use std::hash::{BuildHasher, Hash};
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 
-const MAX_RECENT: usize = 1 << 13;
+const VACANT: u32 = u32::MAX;
+/// The index has at least this many slots for each entry, so that a search seldom passes one.
+const SPARSENESS: usize = 3;
 
-/// A hash map with a small table of recent keys in front.
+/// A hash map whose entries lie in the order in which they came.
 ///
-/// A few addresses make up most of a profile. A large map scatters them over more pages than the
-/// processor can keep track of, and the small table gathers them again.
+/// A few addresses make up most of a profile, and those come early. An ordinary map scatters them
+/// over more pages than the processor can keep track of. Here only a small index is scattered.
 pub(crate) struct Cache<K, V> {
-    /// Its length is a power of two. A key has only one place in it.
-    recent: Vec<Option<(K, V)>>,
-    all: FxHashMap<K, V>,
+    /// Places among the entries. Its length is a power of two.
+    index: Vec<u32>,
+    entries: Vec<Entry<K, V>>,
 }
 
-impl<K: Copy + Hash + Eq, V: Copy> Cache<K, V> {
+/// A key shares its cache line with the start of its value.
+#[repr(C)]
+struct Entry<K, V>(K, V);
+
+impl<K: Copy + Hash + Eq, V> Cache<K, V> {
     pub(crate) fn new() -> Self {
-        Self { recent: vec![None], all: FxHashMap::default() }
+        Self { index: vec![VACANT], entries: Vec::new() }
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.all.len()
+        self.entries.len()
     }
 
     pub(crate) fn clear(&mut self) {
-        self.recent.fill(None);
-        self.all.clear();
+        self.index.fill(VACANT);
+        self.entries.clear();
     }
 
-    /// The value, if the key is in the small table.
-    #[inline(always)]
-    pub(crate) fn recent(&self, key: K) -> Option<V> {
-        let (recent, value) = self.recent[self.place(key)]?;
-        std::hint::select_unpredictable(recent == key, Some(value), None)
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = (K, V)> {
+        self.index.fill(VACANT);
+        self.entries.drain(..).map(|Entry(key, value)| (key, value))
     }
 
+    /// A key's place among the entries.
     #[inline(always)]
-    pub(crate) fn get(&mut self, key: K) -> Option<V> {
-        let place = self.place(key);
-        match self.recent[place] {
-            Some((recent, value)) if recent == key => Some(value),
-            _ => self.fetch(key, place),
+    pub(crate) fn find(&self, key: K) -> Option<u32> {
+        let mut slot = FxBuildHasher.hash_one(key) as usize;
+        loop {
+            let place = self.index[slot & (self.index.len() - 1)];
+            if self.entries.get(place as usize)?.0 == key {
+                return Some(place);
+            }
+            slot = slot.wrapping_add(1);
         }
     }
 
     #[inline(always)]
-    fn place(&self, key: K) -> usize {
-        FxBuildHasher.hash_one(key) as usize & (self.recent.len() - 1)
+    pub(crate) fn holds(&self, place: u32, key: K) -> bool {
+        self.entries.get(place as usize).is_some_and(|entry| entry.0 == key)
     }
 
-    #[inline(never)]
-    fn fetch(&mut self, key: K, place: usize) -> Option<V> {
-        let value = *self.all.get(&key)?;
-        self.recent[place] = Some((key, value));
-        Some(value)
+    #[inline(always)]
+    pub(crate) fn or_default(&mut self, key: K) -> &mut V
+    where
+        V: Default,
+    {
+        let place = self.find(key).unwrap_or_else(|| self.insert(key, V::default()));
+        &mut self.entries[place as usize].1
     }
 
-    pub(crate) fn insert(&mut self, key: K, value: V) {
-        self.all.insert(key, value);
-        // Few keys collide in a table that is mostly empty.
-        let size = (self.all.len() * 16).next_power_of_two().min(MAX_RECENT);
-        if size > self.recent.len() {
-            self.recent = vec![None; size];
+    #[inline(always)]
+    pub(crate) fn at(&self, place: u32) -> &V {
+        &self.entries[place as usize].1
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, key: K) -> Option<V>
+    where
+        V: Copy,
+    {
+        self.find(key).map(|place| *self.at(place))
+    }
+
+    /// Adds a key that it does not have, and gives its place.
+    #[cold]
+    pub(crate) fn insert(&mut self, key: K, value: V) -> u32 {
+        let place = self.entries.len() as u32;
+        self.entries.push(Entry(key, value));
+        let mut first_unlisted = place;
+        if self.index.len() < SPARSENESS * self.len() {
+            (self.index, first_unlisted) = (vec![VACANT; 4 * self.index.len()], 0);
         }
+        (first_unlisted..=place).for_each(|place| self.list(place));
+        place
+    }
+
+    fn list(&mut self, place: u32) {
+        let mask = self.index.len() - 1;
+        let mut slot = FxBuildHasher.hash_one(self.entries[place as usize].0) as usize & mask;
+        while self.index[slot] != VACANT {
+            slot = (slot + 1) & mask;
+        }
+        self.index[slot] = place;
     }
 }

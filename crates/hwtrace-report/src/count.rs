@@ -2,7 +2,8 @@
 
 use std::hash::Hash;
 use std::ops::AddAssign;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{iter, mem, thread};
 
 use hwtrace::{Query, Row};
 use rustc_hash::FxHashMap;
@@ -10,8 +11,9 @@ use rustc_hash::FxHashMap;
 use crate::GapTally;
 use crate::cache::Cache;
 
-/// How many keys all threads together may remember the names of.
+/// How many keys all counters together may hold, and how many more may wait for their names.
 const KEY_BUDGET: usize = 1 << 18;
+const KEYS_PER_TURN: usize = 1024;
 const PENDING_ROWS: usize = 256;
 
 /// The totals of each name, in no order, and the gaps among the rows.
@@ -24,7 +26,7 @@ pub(crate) fn count<K, C, N, T>(
 ) -> (Vec<(N, T)>, GapTally)
 where
     K: Copy + Hash + Eq + Send,
-    C: Copy + Send,
+    C: Send,
     N: Hash + Eq + Send,
     T: Default + AddAssign<C> + AddAssign + Send,
 {
@@ -82,60 +84,101 @@ pub(crate) fn merge_counts<K: Hash + Eq, T: Default + AddAssign>(
     larger
 }
 
-/// Totals by name, which all threads share. So memory does not grow with their number.
-pub(crate) struct Tally<N, T, F> {
+/// Totals by key and then by name, which all threads share. So memory does not grow with their number.
+pub(crate) struct Tally<K, N, T, F> {
     name: F,
-    most_keys: usize,
-    totals: Mutex<FxHashMap<N, T>>,
+    threads: usize,
+    unnamed: Mutex<Cache<K, T>>,
+    named: Mutex<FxHashMap<N, T>>,
 }
 
-impl<N: Hash + Eq, T: Default + AddAssign, F> Tally<N, T, F> {
+impl<K, N, T, F> Tally<K, N, T, F>
+where
+    K: Copy + Hash + Eq + Send,
+    N: Hash + Eq + Send,
+    T: Default + AddAssign + Send,
+    F: Fn(K) -> N + Sync,
+{
     pub(crate) fn new(query: &Query<'_>, name: F) -> Self {
-        Self { name, most_keys: KEY_BUDGET / query.thread_count(), totals: Mutex::default() }
+        let (unnamed, named) = (Mutex::new(Cache::new()), Mutex::default());
+        Self { name, threads: query.thread_count(), unnamed, named }
     }
 
-    pub(crate) fn counter<K, C>(&self) -> Counter<'_, K, C, N, T, F>
+    pub(crate) fn counter<C>(&self) -> Counter<'_, K, C, T>
     where
-        K: Copy + Hash + Eq,
-        C: Copy,
         T: AddAssign<C>,
-        F: Fn(K) -> N,
     {
-        let (pending, slots, totals) = Default::default();
-        Counter { tally: self, pending, known: Cache::new(), slots, totals }
+        let (pending, most_keys) = (Vec::new(), KEY_BUDGET / self.threads);
+        Counter { tally: self, pending, totals: Cache::new(), most_keys }
     }
 
+    /// Names the keys that are left, on all threads.
     pub(crate) fn finish(self) -> Vec<(N, T)> {
-        self.totals.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().collect()
+        let mut keys = Vec::from_iter(lock(&self.unnamed).drain());
+        let wanted = self.threads.min(keys.len() / KEYS_PER_TURN);
+        let turns = Mutex::new(keys.chunks_mut(KEYS_PER_TURN));
+        let work = || {
+            for keys in iter::from_fn(|| lock(&turns).next()) {
+                self.name_all(keys.iter_mut().map(|(key, total)| (*key, mem::take(total))));
+            }
+        };
+        thread::scope(|scope| {
+            // If the system refuses more threads, those that we have do the work.
+            _ = (1..wanted)
+                .try_for_each(|_| thread::Builder::new().spawn_scoped(scope, work).map(drop));
+            work();
+        });
+        lock(&self.named).drain().collect()
     }
+
+    fn name_all(&self, keys: impl Iterator<Item = (K, T)>) {
+        let names = Vec::from_iter(keys.map(|(key, total)| ((self.name)(key), total)));
+        let mut named = lock(&self.named);
+        names.into_iter().for_each(|(name, total)| *named.entry(name).or_default() += total);
+    }
+}
+
+/// A [`Tally`], as its counters see it.
+trait Collector<K, T>: Sync {
+    /// Takes all the totals.
+    fn collect(&self, totals: &mut Cache<K, T>);
+}
+
+impl<K, N, T, F> Collector<K, T> for Tally<K, N, T, F>
+where
+    K: Copy + Hash + Eq + Send,
+    N: Hash + Eq + Send,
+    T: Default + AddAssign + Send,
+    F: Fn(K) -> N + Sync,
+{
+    fn collect(&self, totals: &mut Cache<K, T>) {
+        let mut unnamed = lock(&self.unnamed);
+        if unnamed.len() == 0 {
+            mem::swap(&mut *unnamed, totals);
+        }
+        totals.drain().for_each(|(key, total)| *unnamed.or_default(key) += total);
+        if unnamed.len() >= KEY_BUDGET {
+            mem::swap(&mut *unnamed, totals);
+            drop(unnamed);
+            self.name_all(mem::replace(totals, Cache::new()).drain());
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// One thread's count, which joins the [`Tally`] when it is full and when it is dropped.
-pub(crate) struct Counter<'t, K, C, N, T, F>
-where
-    K: Copy + Hash + Eq,
-    C: Copy,
-    N: Hash + Eq,
-    T: Default + AddAssign<C> + AddAssign,
-    F: Fn(K) -> N,
-{
-    tally: &'t Tally<N, T, F>,
+pub(crate) struct Counter<'t, K: Copy + Hash + Eq, C, T: Default + AddAssign<C>> {
+    tally: &'t dyn Collector<K, T>,
     /// Rows wait here, since lookups in a tight loop overlap their cache misses.
     pending: Vec<(K, C)>,
-    /// The place in `totals` of each key, and of each name.
-    known: Cache<K, u32>,
-    slots: FxHashMap<N, u32>,
-    totals: Vec<T>,
+    totals: Cache<K, T>,
+    most_keys: usize,
 }
 
-impl<K, C, N, T, F> Counter<'_, K, C, N, T, F>
-where
-    K: Copy + Hash + Eq,
-    C: Copy,
-    N: Hash + Eq,
-    T: Default + AddAssign<C> + AddAssign,
-    F: Fn(K) -> N,
-{
+impl<K: Copy + Hash + Eq, C, T: Default + AddAssign<C>> Counter<'_, K, C, T> {
     #[inline(always)]
     pub(crate) fn add(&mut self, key: K, cost: C) {
         self.pending.push((key, cost));
@@ -146,56 +189,18 @@ where
 
     #[inline(never)]
     fn settle(&mut self) {
-        if self.known.len() >= self.tally.most_keys {
-            self.hand_in();
+        if self.totals.len() >= self.most_keys {
+            self.tally.collect(&mut self.totals);
         }
-        // Three tight loops with no branch to mispredict, so that their cache misses overlap.
-        let (mut slots, mut strangers, mut count) = ([0; PENDING_ROWS], [0; PENDING_ROWS], 0);
-        for (index, (&(key, _), slot)) in self.pending.iter().zip(&mut slots).enumerate() {
-            let recent = self.known.recent(key);
-            (*slot, strangers[count % PENDING_ROWS]) = (recent.unwrap_or(0), index);
-            count += usize::from(recent.is_none());
+        for (key, cost) in self.pending.drain(..) {
+            *self.totals.or_default(key) += cost;
         }
-        for &index in &strangers[..count] {
-            let key = self.pending[index].0;
-            slots[index] = self.known.get(key).unwrap_or_else(|| self.admit(key));
-        }
-        for (&(_, cost), slot) in self.pending.iter().zip(slots) {
-            self.totals[slot as usize] += cost;
-        }
-        self.pending.clear();
-    }
-
-    #[inline(never)]
-    fn admit(&mut self, key: K) -> u32 {
-        let slot = *self.slots.entry((self.tally.name)(key)).or_insert_with(|| {
-            self.totals.push(T::default());
-            self.totals.len() as u32 - 1
-        });
-        self.known.insert(key, slot);
-        slot
-    }
-
-    fn hand_in(&mut self) {
-        let mut shared = self.tally.totals.lock().unwrap_or_else(PoisonError::into_inner);
-        for (name, slot) in self.slots.drain() {
-            *shared.entry(name).or_default() += std::mem::take(&mut self.totals[slot as usize]);
-        }
-        self.totals.clear();
-        self.known.clear();
     }
 }
 
-impl<K, C, N, T, F> Drop for Counter<'_, K, C, N, T, F>
-where
-    K: Copy + Hash + Eq,
-    C: Copy,
-    N: Hash + Eq,
-    T: Default + AddAssign<C> + AddAssign,
-    F: Fn(K) -> N,
-{
+impl<K: Copy + Hash + Eq, C, T: Default + AddAssign<C>> Drop for Counter<'_, K, C, T> {
     fn drop(&mut self) {
         self.settle();
-        self.hand_in();
+        self.tally.collect(&mut self.totals);
     }
 }

@@ -11,6 +11,8 @@ use crate::{Address, BranchRow, Gap, Query, Row, fold};
 
 /// The most edges that are counted apart from the cache, before they are handed in.
 const MAX_RARE_EDGES: usize = 1 << 14;
+/// Handing in after so many steps keeps every count within 32 bits.
+const MAX_STEPS: usize = 1 << 31;
 
 /// A straight run of instructions, the way that control left it, and how often that happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,14 +118,16 @@ enum Found<'a> {
 struct Counter<'q> {
     query: &'q Query<'q>,
     code: CodeCache,
-    by_step: Vec<u64>,
+    /// Narrow counts leave more of the processor's cache to the walk.
+    by_step: Vec<u32>,
+    counted: usize,
     rare: FxHashMap<Key, u64>,
 }
 
 impl<'q> Counter<'q> {
     fn new(query: &'q Query<'q>) -> Self {
         let code = CodeCache::new(query.thread_count());
-        Self { query, code, by_step: Vec::new(), rare: FxHashMap::default() }
+        Self { query, code, by_step: Vec::new(), counted: 0, rare: FxHashMap::default() }
     }
 
     fn count(&mut self, mut follower: Follower<'_>, sink: &mut dyn FnMut(Found<'_>)) {
@@ -134,6 +138,7 @@ impl<'q> Counter<'q> {
                 _ if !self.keeps_context(&follower) => {}
                 Item::Walk(_) => {
                     self.by_step.resize(self.code.cache.steps().len() + 1, 0);
+                    self.counted += follower.steps().len();
                     let counts = &mut self.by_step[..];
                     follower.steps().iter().for_each(|step| counts[step.index()] += 1);
                 }
@@ -142,7 +147,7 @@ impl<'q> Counter<'q> {
                 }
                 Item::PtWrite(_) | Item::Gap(_) => {}
             }
-            if self.code.is_full() || self.rare.len() > MAX_RARE_EDGES {
+            if self.code.is_full() || self.rare.len() > MAX_RARE_EDGES || self.counted > MAX_STEPS {
                 self.hand_in(sink);
                 self.code.cache.clear();
             }
@@ -160,11 +165,15 @@ impl<'q> Counter<'q> {
     }
 
     fn hand_in(&mut self, sink: &mut dyn FnMut(Found<'_>)) {
+        self.counted = 0;
         let (cache, query) = (&self.code.cache, self.query);
         let walked = cache.steps().zip(self.by_step.drain(..).skip(1)).map(|(step, count)| {
             let edge = *cache.edge(step);
             let address = |value| Address::in_space(cache.space(step), value);
-            (Key { edge, ip: edge.ip().map(address), target: edge.target().map(address) }, count)
+            (
+                Key { edge, ip: edge.ip().map(address), target: edge.target().map(address) },
+                count.into(),
+            )
         });
         for (key, count) in walked.chain(self.rare.drain()).filter(|&(_, count)| count > 0) {
             if query.matcher().is_none_or(|it| it.matches_file(key.ip, query.recording())) {

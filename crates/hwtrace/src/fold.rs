@@ -6,7 +6,7 @@ use std::{iter, panic, thread};
 
 use crate::row::Source;
 use crate::samples::{Run, RunRows};
-use crate::trace::pt::{CodeCache, Piece, PtRows};
+use crate::trace::pt::{CodeCache, Piece, PtRows, Told};
 use crate::trace::{Slice, SpeRows};
 use crate::{Query, Row, TraceBuffer};
 
@@ -93,9 +93,24 @@ struct ToTheEnd<'a, 'r>(PtRows<'r>, &'a mut CodeCache);
 impl Source for ToTheEnd<'_, '_> {
     #[inline(always)]
     fn feed<B>(&mut self, mut sink: impl FnMut(&Row) -> ControlFlow<B>) -> ControlFlow<B> {
-        while self.0.advance(self.1, &mut sink)? {}
+        while let Some(told) = self.0.next(self.1) {
+            match told {
+                Told::Row(row) => tell(row, &mut sink)?,
+                Told::Walk(walk) => {
+                    for hop in self.0.hops() {
+                        sink(&Row::Branch(walk.branch(hop)))?;
+                    }
+                }
+            }
+        }
         ControlFlow::Continue(())
     }
+}
+
+/// The rarer rows share one copy of the sink's code.
+#[inline(never)]
+fn tell<B>(row: Row, sink: &mut impl FnMut(&Row) -> ControlFlow<B>) -> ControlFlow<B> {
+    sink(&row)
 }
 
 #[inline(never)]

@@ -25,6 +25,7 @@
 //! The crates below this one are re-exported as [`abi`], [`data`], [`pt`], [`regs`], [`spe`] and [`symbols`], for
 //! when rows are not enough.
 
+mod batch;
 mod binaries;
 mod branch;
 mod edges;
@@ -56,6 +57,7 @@ pub use hwtrace_symbols::{self as symbols, Finder, Symbol};
 pub use hwtrace_time::{Conversion, Counter, Time};
 pub use hwtrace_unwind as unwind;
 
+pub use batch::{Batch, Branches, Run};
 pub use binaries::Location;
 pub use branch::{BranchRow, PtWriteRow};
 pub use edges::EdgeCount;

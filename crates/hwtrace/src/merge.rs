@@ -1,15 +1,15 @@
 //! Merges the buffers, the samples and the gaps by time.
 
-use std::convert::Infallible;
 use std::iter::FusedIterator;
 use std::ops::ControlFlow;
 
+use crate::batch::Walk;
 use crate::row::Source;
 use crate::samples::SortedSamples;
 use crate::tournament::Tournament;
 use crate::trace::SpeRows;
-use crate::trace::pt::{CodeCache, PtRows};
-use crate::{Gap, Query, Row};
+use crate::trace::pt::{CodeCache, PtRows, Told};
+use crate::{Batch, Gap, Query, Row};
 
 /// How many rows all lanes together may hold decoded. It keeps them in the processor's cache.
 const ROW_BUDGET: usize = 2048;
@@ -28,7 +28,8 @@ pub struct Rows<'r> {
 #[derive(Debug)]
 enum Input<'r> {
     Spe(Box<SpeRows<'r>>),
-    Pt(Box<PtRows<'r>>),
+    /// With a walk, its hops are the lane's next rows.
+    Pt(Box<PtRows<'r>>, Option<Walk>),
     Samples(SortedSamples<'r>),
     Gaps(std::vec::IntoIter<Gap>),
 }
@@ -58,7 +59,7 @@ impl<'r> Rows<'r> {
             Input::Spe(Box::new(SpeRows::new(recording, buffer, query.spe_slices(buffer))))
         });
         let samples = Input::Samples(SortedSamples::new(data, &recording.side_band));
-        let pt = query.pt_buffers().map(|it| Input::Pt(Box::new(PtRows::new(recording, it))));
+        let pt = query.pt_buffers().map(|it| Input::Pt(Box::new(PtRows::new(recording, it)), None));
         let inputs = trace.chain(pt).chain([samples, Input::Gaps(query.loose_gaps().into_iter())]);
         let limit = (ROW_BUDGET / recording.buffers().len().max(1)).clamp(1, MAX_LOOKAHEAD);
         let mut lanes: Vec<_> = inputs
@@ -75,25 +76,31 @@ impl<'r> Rows<'r> {
         Self { query, lanes, order, code }
     }
 
-    /// Appends up to `limit` rows to `rows`. It copies less than [`next`](Iterator::next) does.
-    pub fn fill(&mut self, rows: &mut Vec<Row>, limit: usize) {
-        let end = rows.len().saturating_add(limit);
-        while let Some(index) = self.order.winner().filter(|_| rows.len() < end) {
-            let lane = &mut self.lanes[index];
-            let (keys, ready) = (&lane.ahead.keys[lane.next..], &lane.ahead.rows[lane.next..]);
-            // Rows with one key go on winning, and PT has them by the hundred.
-            let run = match keys {
-                [key, next, ..] if key == next => {
-                    keys.partition_point(|it| it == key).min(end - rows.len())
+    /// Puts the next rows in place of the batch's, and says how many. That is `limit` until the end.
+    ///
+    /// It copies much less than [`next`](Iterator::next) does.
+    pub fn fill(&mut self, batch: &mut Batch, limit: usize) -> usize {
+        batch.clear();
+        let mut room = limit;
+        while let Some(index) = self.order.winner().filter(|_| room > 0) {
+            let lane = &self.lanes[index];
+            let taken = match (lane.ahead.rows.get(lane.next), &lane.input) {
+                (Some(row), _) => {
+                    batch.rows.push(*row);
+                    1
                 }
-                _ => 1,
+                // All hops have one key, so they go on winning.
+                (None, Input::Pt(rows, Some(walk))) => {
+                    let hops = &rows.hops()[lane.next..];
+                    batch.push_walk(*walk, &hops[..hops.len().min(room)]);
+                    hops.len().min(room)
+                }
+                (None, _) => break,
             };
-            match ready[..run] {
-                [row] => rows.push(row),
-                ref run => rows.extend_from_slice(run),
-            }
-            self.pass(index, run);
+            room -= taken;
+            self.pass(index, taken);
         }
+        limit - room
     }
 
     #[inline(always)]
@@ -110,7 +117,11 @@ impl Iterator for Rows<'_> {
     #[inline]
     fn next(&mut self) -> Option<Row> {
         let index = self.order.winner()?;
-        let row = self.lanes[index].ahead.rows[self.lanes[index].next];
+        let lane = &self.lanes[index];
+        let row = match &lane.input {
+            Input::Pt(rows, Some(walk)) => Row::Branch(walk.branch(&rows.hops()[lane.next])),
+            _ => lane.ahead.rows[lane.next],
+        };
         self.pass(index, 1);
         Some(row)
     }
@@ -120,43 +131,41 @@ impl FusedIterator for Rows<'_> {}
 
 impl Lane<'_> {
     /// The key of the next row.
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self, query: &Query<'_>, code: &mut CodeCache) -> Option<u64> {
-        if self.next == self.ahead.rows.len() {
-            self.refill(query, code);
+        match (self.ahead.keys.get(self.next), &self.input) {
+            (Some(&key), _) => Some(key),
+            (_, Input::Pt(rows, Some(_))) if self.next < rows.hops().len() => Some(self.ahead.key),
+            _ => self.refill(query, code),
         }
-        self.ahead.keys.get(self.next).copied()
     }
 
     #[inline(never)]
-    fn refill(&mut self, query: &Query<'_>, code: &mut CodeCache) {
+    fn refill(&mut self, query: &Query<'_>, code: &mut CodeCache) -> Option<u64> {
         query.note_time(self.ahead.key);
         self.ahead.rows.clear();
         self.ahead.keys.clear();
         self.next = 0;
         let ahead = &mut self.ahead;
-        _ = match &mut self.input {
-            Input::Spe(rows) => rows.feed(
-                #[inline(always)]
-                |row| ahead.accept(row, 0, query),
-            ),
-            // Another lane may clear the cache, so a walk is made into rows all at once.
-            Input::Pt(rows) => loop {
-                let more = rows.advance(
-                    code,
+        match &mut self.input {
+            Input::Spe(rows) => {
+                _ = rows.feed(
                     #[inline(always)]
-                    |row| {
-                        _ = ahead.accept(row, 0, query);
-                        ControlFlow::<Infallible>::Continue(())
-                    },
-                );
-                if more == ControlFlow::Continue(false) || ahead.rows.len() >= ahead.limit {
-                    break ControlFlow::Break(());
+                    |row| ahead.accept(row, 0, query),
+                )
+            }
+            Input::Pt(rows, walk) => {
+                *walk = ahead.accept_flow(rows, query, code);
+                if walk.is_some() {
+                    return Some(ahead.key);
                 }
-            },
-            Input::Samples(rows) => rows.feed(|row| ahead.accept(row, 0, query)),
-            Input::Gaps(gaps) => gaps.map(Row::Gap).feed(|row| ahead.accept(row, u64::MAX, query)),
-        };
+            }
+            Input::Samples(rows) => _ = rows.feed(|row| ahead.accept(row, 0, query)),
+            Input::Gaps(gaps) => {
+                _ = gaps.map(Row::Gap).feed(|row| ahead.accept(row, u64::MAX, query))
+            }
+        }
+        ahead.keys.first().copied()
     }
 }
 
@@ -175,6 +184,31 @@ impl Lookahead {
         } else {
             ControlFlow::Break(())
         }
+    }
+
+    /// Takes in one row, or else gives one walk.
+    fn accept_flow(
+        &mut self,
+        rows: &mut PtRows<'_>,
+        query: &Query<'_>,
+        code: &mut CodeCache,
+    ) -> Option<Walk> {
+        while self.rows.is_empty() {
+            match rows.next(code)? {
+                Told::Row(row) => _ = self.accept(&row, 0, query),
+                Told::Walk(walk) => {
+                    let row = |hop: &_| Row::Branch(walk.branch(hop));
+                    self.key = key_of(&row(&rows.hops()[0])).unwrap_or(0).max(self.key);
+                    if query.is_filtered() {
+                        rows.retain_hops(|hop| query.keeps(&row(hop)));
+                    }
+                    if !rows.hops().is_empty() {
+                        return Some(walk);
+                    }
+                }
+            }
+        }
+        None
     }
 }
 

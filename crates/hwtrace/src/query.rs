@@ -1,5 +1,6 @@
 use std::convert::Infallible;
 use std::num::NonZeroUsize;
+use std::sync::OnceLock;
 use std::thread;
 
 use hwtrace_data::AuxKind;
@@ -41,6 +42,7 @@ pub struct Query<'r> {
     recording: &'r Recording<'r>,
     matcher: Option<Matcher>,
     threads: Option<NonZeroUsize>,
+    cores: OnceLock<usize>,
     progress: Option<&'r Progress>,
     batch_bytes: usize,
 }
@@ -51,6 +53,7 @@ impl<'r> Query<'r> {
             recording,
             matcher: None,
             threads: None,
+            cores: OnceLock::new(),
             progress: None,
             batch_bytes: DEFAULT_BATCH_BYTES,
         }
@@ -78,9 +81,10 @@ impl<'r> Query<'r> {
 
     /// How many threads it may work on.
     pub fn thread_count(&self) -> usize {
+        // Asking reads several files.
         let cores =
             || thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_THREADS);
-        self.threads.map_or_else(cores, usize::from)
+        self.threads.map_or_else(|| *self.cores.get_or_init(cores), usize::from)
     }
 
     /// The recording.

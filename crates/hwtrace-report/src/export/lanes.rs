@@ -1,12 +1,12 @@
 //! Sorts Intel PT's rows, which come merged by time, back into each thread's flow of control.
 
 use hwtrace::data::AuxKind;
-use hwtrace::{Cpu, Gap, GapReason, Pid, Query, Recording, Row, Thread, Tid};
+use hwtrace::{Batch, Cpu, Gap, GapReason, Pid, Query, Recording, Row, Run, Thread, Tid};
 use rustc_hash::FxHashMap;
 
 use crate::GapTally;
 
-const BATCH_ROWS: usize = 256;
+const BATCH_ROWS: usize = 1024;
 
 pub(super) fn is_flow(recording: &Recording<'_>) -> bool {
     recording.trace_kind() == Some(AuxKind::INTEL_PT)
@@ -17,18 +17,19 @@ pub(super) fn each_row<E>(
     query: &Query<'_>,
     mut step: impl FnMut(&Row) -> Result<(), E>,
 ) -> Result<GapTally, E> {
-    let (mut rows, mut batch, mut gaps) = (query.rows(), Vec::new(), GapTally::default());
-    loop {
-        batch.clear();
-        rows.fill(&mut batch, BATCH_ROWS);
-        for row in &batch {
-            row.as_gap().inspect(|gap| gaps.add(gap.reason(), 1));
-            step(row)?;
-        }
-        if batch.len() < BATCH_ROWS {
-            return Ok(gaps);
+    let (mut rows, mut batch, mut gaps) = (query.rows(), Batch::new(), GapTally::default());
+    while rows.fill(&mut batch, BATCH_ROWS) > 0 {
+        for run in batch.runs() {
+            match run {
+                Run::Branches(mut branches) => branches.try_for_each(|it| step(&Row::Branch(it))),
+                Run::Rows(rows) => rows.iter().try_for_each(|row| {
+                    row.as_gap().inspect(|gap| gaps.add(gap.reason(), 1));
+                    step(row)
+                }),
+            }?;
         }
     }
+    Ok(gaps)
 }
 
 /// A thread under all its names. Each CPU has its own idle thread, and its own unknown one.

@@ -8,9 +8,9 @@ use hwtrace::spe::Operation;
 use hwtrace::{Address, BranchRow, Gap, PtWriteRow, Row, SampleRow, SpeRow, StackFrame, Stacks};
 
 use super::calls::Call;
-use super::memo::{Latest, Memo};
+use super::memo::{Memo, Refrain};
 use super::syntax::{Json, Syntax};
-use super::{Formatter, Leap, Nature, Opening, Style, Who, event_names};
+use super::{Formatter, Leap, Nature, Style, Who, event_names};
 use crate::buffer::Buffer;
 
 /// CSV's columns: those of every row, then each kind's own. New ones go at the end.
@@ -44,7 +44,7 @@ const PT: &[&str] = &["type", "stops", "instructions", "payload"];
 pub(super) struct Keyed<'r, S> {
     style: Style<'r>,
     threads: Memo<Who, 64>,
-    opening: Latest<Opening, 128>,
+    opening: Refrain<128>,
     leaps: Memo<Leap, 192>,
     instructions: Memo<Option<Address>, 128>,
     targets: Memo<Option<Address>, 96>,
@@ -62,7 +62,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         Self {
             style,
             threads: Memo::new(bytes / 8),
-            opening: Latest::new(),
+            opening: Refrain::default(),
             leaps: Memo::new(bytes),
             instructions: Memo::new(bytes),
             targets: Memo::new(bytes / 2),
@@ -79,8 +79,8 @@ impl<'r, S: Syntax> Keyed<'r, S> {
     fn common(&mut self, kind: &str, row: &Row, addr: Option<Address>, out: &mut Buffer) {
         let style = self.style;
         Self::open(&mut self.threads, style, kind, row, out);
-        self.instructions.write(row.ip(), out, |out| {
-            Self::place(style, row.ip().map(Address::value), row.ip(), out)
+        self.instructions.write_next(row.ip(), out, |ip, out| {
+            Self::place(style, ip.map(Address::value), ip, out)
         });
         S::address(out, "addr", addr.map(Address::value));
     }
@@ -96,7 +96,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         out.str(S::OPEN).str(S::QUOTE).str(kind).str(S::QUOTE);
         S::number(out, "time", row.time().map(|time| time.0));
         S::number(out, "cpu", row.cpu().map(|cpu| cpu.0));
-        threads.write(Who::of(row), out, |out| {
+        threads.write(Who::of(row), out, |_, out| {
             S::number(out, "pid", row.pid().map(|pid| pid.0));
             S::number(out, "tid", row.tid().map(|tid| tid.0));
             S::name(out, "comm", style.recording.thread_name(row.thread()));
@@ -114,28 +114,6 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         S::number(out, "line", frame.as_ref().and_then(|frame| frame.line()));
     }
 
-    /// As in perf, an end that lies outside the trace is 0.
-    #[inline(always)]
-    fn branch(&mut self, whole: &Row, row: &BranchRow, out: &mut Buffer) {
-        let (style, threads) = (self.style, &mut self.threads);
-        self.opening
-            .write(Opening::of(whole), out, |out| Self::open(threads, style, "branch", whole, out));
-        self.leaps.write(Leap::of(row), out, |out| {
-            let or_zero = |address: Option<Address>| Some(address.map_or(0, Address::value));
-            Self::place(style, or_zero(row.ip()), row.ip(), out);
-            S::skip(out, 1 + SPE.len());
-            S::address(out, "target", or_zero(row.target()));
-            S::name(out, "target_symbol", style.recording.symbol(row.target()).map(|it| it.name()));
-            S::skip(out, 3);
-        });
-        S::number(out, "counter", row.counter().filter(|_| row.time().is_none()).map(|it| it.0));
-        S::skip(out, SAMPLE.len() + GAP.len());
-        S::word(out, "type", Some(row.kind().name()));
-        S::field(out, "stops", row.stops().then_some("true"), |out, word| _ = out.str(word));
-        S::number(out, "instructions", Some(row.instructions()));
-        S::skip(out, 1);
-    }
-
     fn pt_write(row: &PtWriteRow, out: &mut Buffer) {
         S::skip(out, SPE.len() + TARGET.len() - 1);
         S::number(out, "counter", row.counter().filter(|_| row.time().is_none()).map(|it| it.0));
@@ -147,7 +125,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
     fn spe(&mut self, row: &SpeRow, out: &mut Buffer) {
         let (record, recording) = (row.record(), self.style.recording);
         let (el, operation) = (record.pc().map(|pc| pc.el()), record.operation());
-        self.natures.write(Nature::of(row), out, |out| {
+        self.natures.write(Nature::of(row), out, |_, out| {
             S::number(out, "el", el);
             S::word(out, "op", row.op().map(|op| op.name()));
             S::words(out, "details", operation.map(Operation::details));
@@ -165,7 +143,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         S::address(out, "phys_addr", record.physical_address().map(|address| address.address()));
         match row.target() {
             None => S::skip(out, 2),
-            target => self.targets.write(target, out, |out| {
+            target => self.targets.write_next(target, out, |target, out| {
                 S::address(out, "target", target.map(Address::value));
                 S::name(out, "target_symbol", recording.symbol(target).map(|symbol| symbol.name()));
             }),
@@ -180,7 +158,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
     fn sample(&mut self, row: &SampleRow, out: &mut Buffer) {
         let (recording, names) = (self.style.recording, self.style.recording.event_names());
         S::skip(out, SPE.len() + TARGET.len());
-        self.events.write(row.event(), out, |out| {
+        self.events.write(row.event(), out, |_, out| {
             S::name(out, "event", row.event().map(|event| names[event].as_str()));
         });
         S::number(out, "period", row.period());
@@ -192,7 +170,8 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         let (style, stack) = (self.style, self.stacks.of(row));
         S::nested(out, "stack", stack, |out, stack| {
             list(out, ["[", "]"], stack.frames(), |out, &frame| {
-                self.frames.write(frame, out, |out| style.each_call(frame, |it| call(&it, out)));
+                self.frames
+                    .write(frame, out, |frame, out| style.each_call(frame, |it| call(&it, out)));
             });
         });
         S::word(out, "stack_end", stack.map(|stack| stack.end().name()));
@@ -204,7 +183,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         list(out, ["[", "]"], branches.iter(), |out, branch| {
             for (value, is_target) in [(branch.ip(), false), (branch.target(), true)] {
                 let address = row.address(CpuMode::UNKNOWN, value);
-                self.branch_ends.write((address, is_target), out, |out| {
+                self.branch_ends.write((address, is_target), out, |_, out| {
                     let (opening, key) = if is_target {
                         (r#","target":"0x"#, "target_symbol")
                     } else {
@@ -268,11 +247,35 @@ fn call(call: &Call<'_>, out: &mut Buffer) {
 impl<S: Syntax> Formatter for Keyed<'_, S> {
     fn expect(&mut self, rows: &[Row]) {
         if let [Row::Spe(_), ..] = rows {
-            self.instructions.warm(rows, |row| Some(row.as_spe()?.ip()));
-            self.targets.warm(rows, |row| row.as_spe()?.target().map(Some));
-        } else if let [Row::Branch(_), ..] = rows {
-            self.leaps.warm(rows, |row| row.as_branch().map(Leap::of));
+            self.instructions.expect(rows, |row| Some(row.as_spe()?.ip()));
+            self.targets.expect(rows, |row| row.as_spe()?.target().map(Some));
         }
+    }
+
+    fn open_run(&mut self, first: &Row) {
+        self.opening.set(|out| Self::open(&mut self.threads, self.style, "branch", first, out));
+    }
+
+    /// As in perf, an end that lies outside the trace is 0.
+    #[inline(always)]
+    fn branch(&mut self, row: BranchRow, out: &mut Buffer) {
+        let style = &self.style;
+        self.opening.write(out);
+        self.leaps.write(Leap::of(&row), out, |Leap { ip, target, .. }, out| {
+            let or_zero = |address: Option<Address>| Some(address.map_or(0, Address::value));
+            Self::place(*style, or_zero(ip), ip, out);
+            S::skip(out, 1 + SPE.len());
+            S::address(out, "target", or_zero(target));
+            S::name(out, "target_symbol", style.recording.symbol(target).map(|it| it.name()));
+            S::skip(out, 3);
+        });
+        S::number(out, "counter", row.counter().filter(|_| row.time().is_none()).map(|it| it.0));
+        S::skip(out, SAMPLE.len() + GAP.len());
+        S::word(out, "type", Some(row.kind().name()));
+        S::field(out, "stops", row.stops().then_some("true"), |out, word| _ = out.str(word));
+        S::number(out, "instructions", Some(row.instructions()));
+        S::skip(out, 1);
+        out.str(S::CLOSE);
     }
 
     fn row(&mut self, row: &Row, out: &mut Buffer) {
@@ -281,7 +284,10 @@ impl<S: Syntax> Formatter for Keyed<'_, S> {
                 self.common("spe", row, op.data_address(), out);
                 self.spe(op, out);
             }
-            Row::Branch(branch) => self.branch(row, branch, out),
+            Row::Branch(branch) => {
+                self.open_run(row);
+                return self.branch(*branch, out);
+            }
             Row::PtWrite(write) => {
                 self.common("ptwrite", row, None, out);
                 Self::pt_write(write, out);

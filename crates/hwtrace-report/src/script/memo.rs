@@ -7,91 +7,128 @@ use super::GROUP_ROWS;
 use crate::buffer::Buffer;
 use crate::cache::Cache;
 
-/// What an entry costs apart from its text, near enough.
-const ENTRY_OVERHEAD: usize = 48;
-
 /// The text that was made for each key, so that it is made once. When full, it starts afresh.
 ///
-/// A text of up to `BLOCK` bytes is copied as one block of that size, which needs no call.
+/// A text of up to `BLOCK` bytes lies beside its key, and is copied as one block, which needs no call.
 pub(super) struct Memo<K, const BLOCK: usize> {
-    spans: Cache<K, (u32, u32)>,
-    /// The texts, and then a block of padding.
-    text: Buffer,
+    texts: Cache<K, Text<BLOCK>>,
+    longer: Buffer,
     limit: usize,
+    /// The likely places of the next keys, and how many of those have been used.
+    expected: ([u32; GROUP_ROWS], usize),
+}
+
+#[repr(C)]
+struct Text<const BLOCK: usize> {
+    length: u32,
+    /// Where it starts among the longer texts, if it is one.
+    start: u32,
+    block: [u8; BLOCK],
 }
 
 impl<K: Copy + Hash + Eq, const BLOCK: usize> Memo<K, BLOCK> {
     pub(super) fn new(limit: usize) -> Self {
-        Self { spans: Cache::new(), text: Buffer::default(), limit }
+        Self {
+            texts: Cache::new(),
+            longer: Buffer::default(),
+            limit,
+            expected: ([0; GROUP_ROWS], 0),
+        }
     }
 
     #[inline(always)]
-    pub(super) fn write(&mut self, key: K, out: &mut Buffer, make: impl FnOnce(&mut Buffer)) {
-        let (start, length) = match self.spans.get(key) {
-            Some(span) => span,
-            None => self.insert(key, make),
-        };
-        let text = &self.text[start as usize..];
-        match text.first_chunk::<BLOCK>() {
-            Some(block) if length as usize <= BLOCK => out.block(block, length as usize),
-            _ => out.bytes(&text[..length as usize]),
-        };
+    pub(super) fn write(&mut self, key: K, out: &mut Buffer, make: impl FnOnce(K, &mut Buffer)) {
+        let place = self.texts.find(key).unwrap_or_else(|| self.insert(key, make));
+        self.copy(place, out);
     }
 
-    /// Draws some keys' texts into the processor's cache. In tight loops the misses overlap, where
-    /// `write` would wait for each in turn.
+    /// Finds the keys of the next rows. In this tight loop their cache misses overlap.
     #[inline(always)]
-    pub(super) fn warm(&mut self, rows: &[Row], key: impl Fn(&Row) -> Option<K>) {
-        let (mut starts, mut count) = ([0; GROUP_ROWS], 0);
+    pub(super) fn expect(&mut self, rows: &[Row], key: impl Fn(&Row) -> Option<K>) {
+        if self.texts.len() == 0 {
+            return;
+        }
+        let mut count = 0;
         for key in rows.iter().filter_map(key) {
-            starts[count % GROUP_ROWS] = self.spans.get(key).map_or(0, |(start, _)| start as usize);
+            self.expected.0[count % GROUP_ROWS] = self.texts.find(key).unwrap_or(0);
             count += 1;
         }
-        let byte = |index: usize| self.text.get(index).copied().unwrap_or(0);
-        let ends = starts.iter().take(count).map(|&start| byte(start) ^ byte(start + BLOCK - 1));
-        black_box(ends.fold(0, |all, ends| all ^ ends));
+        self.expected.1 = 0;
+        let ends =
+            self.expected.0[..count].iter().map(|&place| self.texts.at(place).block[BLOCK - 1]);
+        black_box(ends.fold(0, |all, end| all ^ end));
+    }
+
+    /// As `write`, and faster if the keys come as expected.
+    #[inline(always)]
+    pub(super) fn write_next(
+        &mut self,
+        key: K,
+        out: &mut Buffer,
+        make: impl FnOnce(K, &mut Buffer),
+    ) {
+        let (places, used) = &mut self.expected;
+        let mut place = places[*used % GROUP_ROWS];
+        *used += 1;
+        if !self.texts.holds(place, key) {
+            place = self.find_or_insert(key, make);
+        }
+        self.copy(place, out);
+    }
+
+    #[inline(always)]
+    fn copy(&self, place: u32, out: &mut Buffer) {
+        let text = self.texts.at(place);
+        match text.length as usize {
+            length if length <= BLOCK => out.block(&text.block, length),
+            length => out.bytes(&self.longer[text.start as usize..][..length]),
+        };
     }
 
     #[cold]
-    fn insert(&mut self, key: K, make: impl FnOnce(&mut Buffer)) -> (u32, u32) {
-        if self.text.len() + self.spans.len() * ENTRY_OVERHEAD > self.limit {
-            self.spans.clear();
-            self.text.truncate(0);
+    fn find_or_insert(&mut self, key: K, make: impl FnOnce(K, &mut Buffer)) -> u32 {
+        self.texts.find(key).unwrap_or_else(|| self.insert(key, make))
+    }
+
+    #[cold]
+    fn insert(&mut self, key: K, make: impl FnOnce(K, &mut Buffer)) -> u32 {
+        if self.longer.len() + self.texts.len() * size_of::<(K, Text<BLOCK>)>() > self.limit {
+            self.texts.clear();
+            self.longer.truncate(0);
         }
-        let start = self.text.len().saturating_sub(BLOCK);
-        self.text.truncate(start);
-        make(&mut self.text);
-        let span = (start as u32, (self.text.len() - start) as u32);
-        self.text.bytes(&[0; BLOCK]);
-        self.spans.insert(key, span);
-        span
+        let (start, mut block) = (self.longer.len(), [0; BLOCK]);
+        make(key, &mut self.longer);
+        let length = self.longer.len() - start;
+        if let Some(room) = block.get_mut(..length) {
+            room.copy_from_slice(&self.longer[start..]);
+            self.longer.truncate(start);
+        }
+        self.texts.insert(key, Text { length: length as u32, start: start as u32, block })
     }
 }
 
-/// The text that was made last, for rows that come in runs.
-pub(super) struct Latest<K, const BLOCK: usize> {
-    key: Option<K>,
-    block: [u8; BLOCK],
+/// A text that many rows in a run repeat.
+#[derive(Default)]
+pub(super) struct Refrain<const BLOCK: usize> {
+    /// The text, and then a block of padding.
+    padded: Buffer,
     length: usize,
 }
 
-impl<K: Eq, const BLOCK: usize> Latest<K, BLOCK> {
-    pub(super) fn new() -> Self {
-        Self { key: None, block: [0; BLOCK], length: 0 }
+impl<const BLOCK: usize> Refrain<BLOCK> {
+    #[inline(always)]
+    pub(super) fn set(&mut self, make: impl FnOnce(&mut Buffer)) {
+        self.padded.truncate(0);
+        make(&mut self.padded);
+        self.length = self.padded.len();
+        self.padded.bytes(&[0; BLOCK]);
     }
 
     #[inline(always)]
-    pub(super) fn write(&mut self, key: K, out: &mut Buffer, make: impl FnOnce(&mut Buffer)) {
-        if self.key.as_ref() == Some(&key) {
-            out.prefix(&self.block, self.length);
-            return;
-        }
-        let start = out.len();
-        make(out);
-        self.length = out.len() - start;
-        self.key = self.block.get_mut(..self.length).map(|room| {
-            room.copy_from_slice(&out[start..]);
-            key
-        });
+    pub(super) fn write(&self, out: &mut Buffer) {
+        match self.padded.first_chunk::<BLOCK>() {
+            Some(block) if self.length <= BLOCK => out.block(block, self.length),
+            _ => out.bytes(&self.padded[..self.length]),
+        };
     }
 }

@@ -11,7 +11,7 @@ use std::hash::{Hash, Hasher};
 use std::io::{self, Write};
 
 use hwtrace::pt::BranchKind;
-use hwtrace::{Address, BranchRow, Cpu, Pid, Query, Recording, Row, Thread, Time};
+use hwtrace::{Address, BranchRow, Pid, Query, Recording, Row, Thread};
 
 use crate::buffer::Buffer;
 use crate::{Format, GapTally};
@@ -159,19 +159,11 @@ impl Hash for Leap {
     }
 }
 
-/// All that decides the opening of a row. Hundreds of branches in a run share one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Opening(Option<Time>, Option<Cpu>, Who);
-
-impl Opening {
-    #[inline(always)]
-    fn of(row: &Row) -> Self {
-        Self(row.time(), row.cpu(), Who::of(row))
-    }
-}
-
 trait Formatter {
     /// Gets ready for the next rows, which are at most [`GROUP_ROWS`].
     fn expect(&mut self, rows: &[Row]);
+    /// Gets ready for branches that have the time, CPU and thread of this one.
+    fn open_run(&mut self, first: &Row);
+    fn branch(&mut self, row: BranchRow, out: &mut Buffer);
     fn row(&mut self, row: &Row, out: &mut Buffer);
 }

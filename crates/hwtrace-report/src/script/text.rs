@@ -8,8 +8,8 @@ use hwtrace::{
 };
 
 use super::calls::Call;
-use super::memo::{Latest, Memo};
-use super::{Formatter, Leap, Nature, Opening, Style, Who, event_names};
+use super::memo::{Memo, Refrain};
+use super::{Formatter, Leap, Nature, Style, Who, event_names};
 use crate::Printable;
 use crate::buffer::Buffer;
 use crate::escape::printable;
@@ -22,7 +22,7 @@ type Threads = Memo<(Who, Cpu, bool), 48>;
 pub(super) struct Text<'r> {
     style: Style<'r>,
     threads: Threads,
-    opening: Latest<Opening, 64>,
+    opening: Refrain<64>,
     leaps: Memo<Leap, 192>,
     instructions: Memo<Address, 96>,
     targets: Memo<Address, 64>,
@@ -38,7 +38,7 @@ impl<'r> Text<'r> {
         Self {
             style,
             threads: Memo::new(bytes / 4),
-            opening: Latest::new(),
+            opening: Refrain::default(),
             leaps: Memo::new(bytes),
             instructions: Memo::new(bytes),
             targets: Memo::new(bytes / 2),
@@ -51,28 +51,8 @@ impl<'r> Text<'r> {
 
     #[inline(always)]
     fn instruction(&mut self, ip: Option<Address>, out: &mut Buffer) {
-        let (style, Some(ip)) = (self.style, ip) else { return };
-        self.instructions.write(ip, out, |out| instruction(style, ip, out));
-    }
-
-    #[inline(always)]
-    fn branch(&mut self, whole: &Row, row: &BranchRow, out: &mut Buffer) {
-        let (style, threads) = (self.style, &mut self.threads);
-        self.opening.write(Opening::of(whole), out, |out| {
-            opening(threads, style.recording, whole, true, out)
-        });
-        self.leaps.write(Leap::of(row), out, |out| {
-            let end = |address, out: &mut Buffer| match address {
-                Some(address) => instruction(style, address, out),
-                None => _ = out.format(format_args!("{:>17} {UNKNOWN} ({UNKNOWN})", 0)),
-            };
-            end(row.ip(), out.format(format_args!("{:13}", row.kind())));
-            end(row.target(), out.str(" =>"));
-            out.str(if row.stops() { " trace-stop" } else { "" });
-        });
-        if let Some(counter) = row.counter().filter(|_| row.time().is_none()) {
-            out.str(" counter=").decimal(counter.0);
-        }
+        let (style, Some(ip)) = (&self.style, ip) else { return };
+        self.instructions.write_next(ip, out, |ip, out| instruction(*style, ip, out));
     }
 
     /// Tools that read perf's text skip a line that starts so.
@@ -105,7 +85,7 @@ impl<'r> Text<'r> {
             (None, None) => {}
         }
         if let Some(target) = row.target() {
-            self.targets.write(target, out, |out| {
+            self.targets.write_next(target, out, |target, out| {
                 out.str(" target=0x").hex(target.value(), 1);
                 place(recording.locate(target), [" <", ">"], out);
             });
@@ -114,7 +94,7 @@ impl<'r> Text<'r> {
             .counter()
             .filter(|_| row.time().is_none())
             .map(|counter| out.str(" counter=").decimal(counter.0));
-        self.natures.write(Nature::of(row), out, |out| {
+        self.natures.write(Nature::of(row), out, |_, out| {
             let details = record.operation().into_iter().flat_map(Operation::details).collect();
             let events = event_names(row).into_iter().flatten().collect();
             for (key, names) in [(" details=", details), (" events=", events)] as [(_, Vec<_>); 2] {
@@ -131,7 +111,7 @@ impl<'r> Text<'r> {
                 .decimal(period)
                 .str(" ");
         }
-        self.events.write(row.event(), out, |out| {
+        self.events.write(row.event(), out, |_, out| {
             out.format(format_args!(
                 "{}: ",
                 Printable(row.event().map_or(UNKNOWN, |event| &names[event]))
@@ -141,7 +121,8 @@ impl<'r> Text<'r> {
         if let Some(stack) = self.stacks.of(row) {
             out.str("\n");
             for &frame in stack.frames() {
-                self.frames.write(frame, out, |out| style.each_call(frame, |it| call(&it, out)));
+                self.frames
+                    .write(frame, out, |frame, out| style.each_call(frame, |it| call(&it, out)));
             }
             return;
         }
@@ -182,7 +163,7 @@ fn opening(
     aligned: bool,
     out: &mut Buffer,
 ) {
-    threads.write((Who::of(row), row.cpu().unwrap_or(Cpu::NONE), aligned), out, |out| {
+    threads.write((Who::of(row), row.cpu().unwrap_or(Cpu::NONE), aligned), out, |_, out| {
         let id = |id: Option<u32>| id.map_or_else(|| "?".to_owned(), |id| id.to_string());
         let (pid, tid) = (id(row.pid().map(|pid| pid.0)), id(row.tid().map(|tid| tid.0)));
         let name = Printable(recording.thread_name(row.thread()).unwrap_or(UNKNOWN));
@@ -230,11 +211,32 @@ fn place(location: Option<Location<'_>>, [open, close]: [&str; 2], out: &mut Buf
 impl Formatter for Text<'_> {
     fn expect(&mut self, rows: &[Row]) {
         if let [Row::Spe(_), ..] = rows {
-            self.instructions.warm(rows, |row| row.as_spe()?.ip());
-            self.targets.warm(rows, |row| row.as_spe()?.target());
-        } else if let [Row::Branch(_), ..] = rows {
-            self.leaps.warm(rows, |row| row.as_branch().map(Leap::of));
+            self.instructions.expect(rows, |row| row.as_spe()?.ip());
+            self.targets.expect(rows, |row| row.as_spe()?.target());
         }
+    }
+
+    fn open_run(&mut self, first: &Row) {
+        self.opening.set(|out| opening(&mut self.threads, self.style.recording, first, true, out));
+    }
+
+    #[inline(always)]
+    fn branch(&mut self, row: BranchRow, out: &mut Buffer) {
+        let style = &self.style;
+        self.opening.write(out);
+        self.leaps.write(Leap::of(&row), out, |leap, out| {
+            let end = |address, out: &mut Buffer| match address {
+                Some(address) => instruction(*style, address, out),
+                None => _ = out.format(format_args!("{:>17} {UNKNOWN} ({UNKNOWN})", 0)),
+            };
+            end(leap.ip, out.format(format_args!("{:13}", leap.kind)));
+            end(leap.target, out.str(" =>"));
+            out.str(if leap.stops { " trace-stop" } else { "" });
+        });
+        if let Some(counter) = row.counter().filter(|_| row.time().is_none()) {
+            out.str(" counter=").decimal(counter.0);
+        }
+        out.str("\n");
     }
 
     fn row(&mut self, row: &Row, out: &mut Buffer) {
@@ -244,7 +246,10 @@ impl Formatter for Text<'_> {
                 self.spe(op, out);
             }
             Row::Sample(sample) => self.sample(row, sample, out),
-            Row::Branch(branch) => self.branch(row, branch, out),
+            Row::Branch(branch) => {
+                self.open_run(row);
+                return self.branch(*branch, out);
+            }
             Row::PtWrite(write) => {
                 opening(&mut self.threads, self.style.recording, row, true, out);
                 self.instruction(write.ip(), out.str("ptwrite      "));

@@ -60,7 +60,7 @@ impl AddAssign for Totals {
 
 pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
     let recording = query.recording();
-    let tally = Tally::<_, Totals, _>::new(query, |ip| Site::new(recording, ip));
+    let tally = Tally::<_, _, Totals, _>::new(query, |ip| Site::new(recording, ip));
     let gaps = visit(
         query,
         || tally.counter(),

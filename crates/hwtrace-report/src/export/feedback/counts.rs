@@ -89,7 +89,7 @@ impl Counts {
             Seen::RunTo(end, bytes) => Seen::RunTo(spot(end), bytes),
             Seen::Sampled(ip) => Seen::Sampled(spot(ip)),
         });
-        let sampled = |counter: &mut Counter<'_, _, _, _, _, _>, row: &Row| match row {
+        let sampled = |counter: &mut Counter<'_, _, _, _>, row: &Row| match row {
             Row::Spe(op) => _ = operation(op, |seen, missed| counter.add(seen, missed)),
             Row::Sample(row) => sample(recording, row, |seen, missed| counter.add(seen, missed)),
             _ => {}

@@ -12,7 +12,7 @@ use hwtrace_pt::{Config, Errata};
 use hwtrace_regs::Width;
 
 pub(crate) use follower::{Follower, Item};
-pub(crate) use rows::PtRows;
+pub(crate) use rows::{PtRows, Told};
 pub(crate) use seams::Piece;
 
 use crate::Timeline;
