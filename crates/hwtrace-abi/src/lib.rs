@@ -29,7 +29,6 @@ mod bytes;
 mod constants;
 mod counts;
 mod error;
-mod flag_set;
 mod flags;
 mod ids;
 mod mmap;

@@ -54,6 +54,7 @@ pub struct Sample<'a> {
 
 /// Sampled registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Registers<'a> {
     /// The width of the task.
     pub abi: RegisterAbi,

@@ -26,8 +26,8 @@ fn record_types() {
 fn flag_sets() {
     macro_rules! check {
         ($type:ty, $prefix:literal; $($name:ident)*) => {$(
-            let expected = format!("{}({})", stringify!($type), &stringify!($name)[$prefix.len()..]);
-            assert_eq!(format!("{:?}", <$type>::from_bits_retain($name.into())), expected);
+            let ours = <$type>::from_name(&stringify!($name)[$prefix.len()..]);
+            assert_eq!(ours.map(|flag| flag.bits()), Some($name.into()), stringify!($name));
         )*};
     }
     check!(SampleType, "PERF_SAMPLE_"; PERF_SAMPLE_IP PERF_SAMPLE_TID PERF_SAMPLE_TIME
@@ -57,9 +57,8 @@ fn attr_flags() {
         ($($setter:ident)*) => {$(
             let mut attr = perf_event_attr::default();
             attr.$setter(1);
-            let ours = AttrFlags::from_bits_retain(attr._bitfield_1.get(0, 64));
-            let name = stringify!($setter)["set_".len()..].to_uppercase();
-            assert_eq!(format!("{ours:?}"), format!("AttrFlags({name})"));
+            let ours = AttrFlags::from_name(&stringify!($setter)["set_".len()..].to_uppercase());
+            assert_eq!(ours.map(|flag| flag.bits()), Some(attr._bitfield_1.get(0, 64)));
         )*};
     }
     check!(set_disabled set_inherit set_pinned set_exclusive set_exclude_user set_exclude_kernel

@@ -71,8 +71,7 @@ pub fn dwarf_stacks() -> Recorded {
             let words = |values| Words::new(bytes(values), Endian::Little);
             sample.callchain = Some(words(&[-128i64 as u64, 0xffff_8000_8000_1000]));
             let registers = [SP, 0, SP, ip];
-            sample.user_registers =
-                Some(Registers { abi: RegisterAbi::BITS_64, values: words(&registers) });
+            sample.user_registers = Some(Registers::new(RegisterAbi::BITS_64, words(&registers)));
             sample.user_stack = Some(UserStack { bytes: bytes(&[0, caller, 0, 0]), valid: 32 });
         });
     }

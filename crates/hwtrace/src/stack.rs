@@ -187,7 +187,7 @@ impl<'r> Stacks<'r> {
         )?;
         let registers =
             recording.unpack(packed, attr.sample_regs_user).ok_or(StackEnd::UnknownArch)?;
-        let bytes = sample.user_stack.map_or(&[][..], |stack| &stack.bytes[..stack.valid as usize]);
+        let bytes = sample.user_stack.map_or(&[][..], |stack| stack.valid_bytes());
         warm(bytes);
         let unwinder = self.unwinder.get_or_insert_with(|| {
             Unwinder::new(if recording.data().endian() == Endian::Big {

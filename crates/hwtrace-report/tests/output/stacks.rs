@@ -136,7 +136,7 @@ fn registers_are_named_by_the_recordings_architecture() {
     let configure = |attr: &mut Attr| {
         (attr.sample_type, attr.sample_regs_user) = (SampleType::REGS_USER, 1 | 1 << 30 | 1 << 46)
     };
-    let registers = Registers { abi: RegisterAbi::BITS_64, values: words(&[0, MAIN, 4]) };
+    let registers = Registers::new(RegisterAbi::BITS_64, words(&[0, MAIN, 4]));
     let recording =
         sampled(PARSE, configure, |sample| sample.user_registers = Some(registers), |_| {});
     let row = row(&recording, Script::new(Format::Jsonl));
@@ -159,10 +159,8 @@ fn a_copied_stack_is_unwound_below_the_kernels_chain() {
     let bytes = copy.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>().leak();
     let fill = |sample: &mut Sample<'_>| {
         sample.callchain = Some(words(&[KERNEL, READ]));
-        sample.user_registers = Some(Registers {
-            abi: RegisterAbi::BITS_64,
-            values: words(&[sp, MAIN + 8, sp, PARSE + 4]),
-        });
+        sample.user_registers =
+            Some(Registers::new(RegisterAbi::BITS_64, words(&[sp, MAIN + 8, sp, PARSE + 4])));
         sample.user_stack = Some(UserStack { bytes, valid: 32 });
     };
     assert_eq!(

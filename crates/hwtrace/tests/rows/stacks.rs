@@ -47,7 +47,7 @@ fn sample(story: &mut Story, time: u64, chain: &[u64], valid: u64) {
     story.at(time).sample_with("cycles", SERVER, LEAF, |sample| {
         sample.callchain = Some(words(chain));
         let values = words(&[0, MAIN + 8, 0xffff_f000_0000, LEAF]);
-        sample.user_registers = Some(Registers { abi: RegisterAbi::BITS_64, values });
+        sample.user_registers = Some(Registers::new(RegisterAbi::BITS_64, values));
         sample.user_stack = Some(UserStack { bytes: &[0; 8], valid });
     });
 }
