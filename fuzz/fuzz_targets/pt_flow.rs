@@ -15,7 +15,7 @@ fn decode<'t>(
 ) -> Option<Vec<Event>> {
     let (mut decoder, mut found) = (Decoder::new(config), Vec::new());
     for mut piece in pieces {
-        while let Some(event) = decoder.next(&mut piece, cache, image) {
+        while let Some(event) = decoder.decode(&mut piece, cache, image) {
             match event {
                 Event::Walk => {
                     found.extend(decoder.steps().iter().map(|&it| Event::Edge(*cache.edge(it))));

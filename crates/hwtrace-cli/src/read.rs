@@ -96,7 +96,7 @@ fn write(command: &Read, query: &Query<'_>, out: Output<'_>) -> Result<Option<Re
             if filters.filter() != Filter::new() {
                 say("warning: filters have no effect on `info`");
             }
-            hwtrace_report::info(query.recording(), *format, out).map(Remarks::from)
+            hwtrace_report::info(query.recording(), *format, out)
         }
         Read::Dump { .. } => {
             let (cpus, tids) = (filters.cpus(), &filters.tid);
@@ -107,18 +107,11 @@ fn write(command: &Read, query: &Query<'_>, out: Output<'_>) -> Result<Option<Re
                 (cpus.is_empty() || buffer.cpu().is_some_and(|cpu| cpus.contains(&cpu)))
                     && (tids.is_empty() || buffer.tid().is_some_and(|tid| tids.contains(&tid)))
             };
-            match query.recording().buffers() {
-                [] => say("warning: the recording has no hardware trace, and so no packets"),
-                buffers if buffers.iter().any(wanted) => {}
-                _ => say("warning: no trace buffer is of these CPUs or threads; `info` lists them"),
-            }
-            hwtrace_report::dump(query.recording(), wanted, *format, out).map(Remarks::from)
+            hwtrace_report::dump(query.recording(), wanted, *format, out)
         }
-        Read::Script { lines, no_inline, .. } => Script::new(*format)
-            .lines(lines)
-            .inlined(!no_inline)
-            .write(query, out)
-            .map(Remarks::from),
+        Read::Script { lines, no_inline, .. } => {
+            Script::new(*format).lines(lines).inlined(!no_inline).write(query, out)
+        }
         Read::Report { by: None, top: None, .. } if *format == Format::Text => {
             let summary = Summary::new().arguments(own_arguments());
             terminal_width().into_iter().fold(summary, Summary::width).write(query, out)

@@ -1,7 +1,7 @@
 use core::fmt;
 
 /// A place where control flow was lost. Decoding goes on where the trace next gives an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Error {
     pub(crate) kind: ErrorKind,
     pub(crate) offset: u64,

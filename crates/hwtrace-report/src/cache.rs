@@ -101,3 +101,28 @@ impl<K: Copy + Hash + Eq, V> Cache<K, V> {
         self.index[slot] = place;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::Cache;
+
+    proptest! {
+        #[test]
+        fn it_counts_as_a_map_does(rounds: [Vec<u8>; 3], shift in 0..56u32) {
+            let mut cache = Cache::<u64, u32>::new();
+            for keys in rounds {
+                let mut model = BTreeMap::new();
+                for key in keys.into_iter().map(|key| u64::from(key) << shift) {
+                    prop_assert_eq!(cache.get(key), model.get(&key).copied());
+                    *cache.or_default(key) += 1;
+                    *model.entry(key).or_default() += 1;
+                }
+                prop_assert_eq!(BTreeMap::from_iter(cache.drain()), model);
+            }
+        }
+    }
+}

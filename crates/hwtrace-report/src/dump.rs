@@ -5,7 +5,7 @@ use hwtrace::data::{AuxChunk, AuxKind};
 use hwtrace::{Recording, TraceBuffer, pt, spe};
 
 use crate::buffer::Buffer;
-use crate::{Format, GapTally};
+use crate::{Format, Remarks};
 
 /// perf leaves room for this many of a packet's bytes.
 const BYTE_COLUMNS: usize = 16;
@@ -13,14 +13,14 @@ const FLUSH_AT: usize = 64 << 10;
 
 /// Writes every packet of the buffers that `wanted` picks, chunk by chunk in file order.
 ///
-/// As text, each packet's line is as `perf report -D` prints it. The tally has the gaps that
+/// As text, each packet's line is as `perf report -D` prints it. The remarks have the gaps that
 /// decoding those buffers meets or, for Intel PT, those that the side band shows.
 pub fn dump(
     recording: &Recording<'_>,
     wanted: impl Fn(&TraceBuffer) -> bool,
     format: Format,
     mut out: impl Write,
-) -> io::Result<GapTally> {
+) -> io::Result<Remarks> {
     let is_pt = recording.trace_kind() == Some(AuxKind::INTEL_PT);
     let is_known = is_pt || recording.trace_kind() == Some(AuxKind::ARM_SPE);
     let buffers = recording.buffers().iter().filter(|buffer| is_known && wanted(buffer));
@@ -68,7 +68,14 @@ pub fn dump(
         true => Box::new(recording.known_gaps()),
         false => Box::new(recording.rows().filter_map(|row| row.as_gap().copied())),
     };
-    Ok(gaps.filter(|gap| gap.cpu().is_none_or(|cpu| !left_out.contains(&cpu))).collect())
+    let gaps = gaps.filter(|gap| gap.cpu().is_none_or(|cpu| !left_out.contains(&cpu))).collect();
+    let note = match recording.buffers() {
+        [] => Some("the recording has no hardware trace, and so no packets"),
+        _ if !is_known => Some("only the packets of Arm SPE and Intel PT can be shown"),
+        buffers if buffers.iter().any(wanted) => None,
+        _ => Some("no trace buffer is of these CPUs or threads; `hwtrace info` lists them"),
+    };
+    Ok(Remarks { gaps, notes: note.into_iter().map(str::to_owned).collect() })
 }
 
 fn heading(chunk: &AuxChunk, size: usize, is_pt: bool, out: &mut Buffer) {

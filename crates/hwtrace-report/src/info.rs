@@ -10,7 +10,7 @@ use hwtrace::{FileKind, Recording, Time};
 use crate::buffer::Buffer;
 use crate::coresight::{Stream, split};
 use crate::table::TextColumn;
-use crate::{Cell, Format, GapTally, Table};
+use crate::{Cell, Format, GapTally, Remarks, Table};
 
 /// The most threads that text lists.
 const TEXT_THREADS: usize = 20;
@@ -25,12 +25,8 @@ struct Section {
 
 /// Describes the machine, events, clock, trace, threads, losses and the binaries that cannot be used.
 ///
-/// It decodes no trace, so the tally has only the gaps that the side band shows.
-pub fn info(
-    recording: &Recording<'_>,
-    format: Format,
-    mut out: impl Write,
-) -> io::Result<GapTally> {
+/// It decodes no trace, so its remarks have only the gaps that the side band shows.
+pub fn info(recording: &Recording<'_>, format: Format, mut out: impl Write) -> io::Result<Remarks> {
     let mut sections = vec![
         list("recording", "Recording", file(recording)),
         list("machine", "Machine", machine(recording)),
@@ -59,7 +55,7 @@ pub fn info(
         }
     }
     out.write_all(&text)?;
-    out.flush().map(|()| recording.known_gaps().collect())
+    out.flush().map(|()| recording.known_gaps().collect::<GapTally>().into())
 }
 
 impl Section {

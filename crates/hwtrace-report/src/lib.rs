@@ -5,14 +5,13 @@
 //!
 //! ```
 //! use hwtrace::Recording;
-//! use hwtrace_report::{Format, View, report};
+//! use hwtrace_report::{Format, Report, View};
 //! # let bytes = hwtrace_testkit::demo().bytes();
 //!
 //! let recording = Recording::from_bytes(&bytes)?;
-//! let (mut table, gaps) = report(&recording.query(), View::Thread);
-//! table.truncate(10);
-//! table.write(Format::Text, std::io::stdout())?;
-//! assert!(gaps.is_empty());
+//! let threads = Report::new(View::Thread).top(10);
+//! let remarks = threads.write(&recording.query(), Format::Text, std::io::stdout())?;
+//! assert!(remarks.gaps.is_empty());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -46,4 +45,4 @@ pub use info::info;
 pub use registers::registers;
 pub use script::Script;
 pub use table::{Cell, Table};
-pub use views::{Remarks, Report, Summary, report};
+pub use views::{Remarks, Report, Summary};

@@ -31,6 +31,7 @@ impl CodeAddress {
     }
 
     /// Sets the security state.
+    #[must_use]
     pub const fn with_non_secure(self, non_secure: bool) -> Self {
         Self(with_flag(self.0, NON_SECURE, non_secure))
     }
@@ -88,6 +89,7 @@ impl DataAddress {
     }
 
     /// Sets the tag.
+    #[must_use]
     pub const fn with_tag(self, tag: u8) -> Self {
         Self(self.0 & ADDRESS_MASK | (tag as u64) << TOP_BYTE)
     }
@@ -131,16 +133,19 @@ impl PhysicalAddress {
     }
 
     /// Sets the address space.
+    #[must_use]
     pub const fn with_non_secure(self, non_secure: bool) -> Self {
         Self(with_flag(self.0, NON_SECURE, non_secure))
     }
 
     /// Sets whether the access was tag-checked.
+    #[must_use]
     pub const fn with_checked(self, checked: bool) -> Self {
         Self(with_flag(self.0, CHECKED, checked))
     }
 
     /// Sets the tag, of which the low four bits count.
+    #[must_use]
     pub const fn with_tag(self, tag: u8) -> Self {
         Self(self.0 & !PHYSICAL_TAG | (tag as u64) << TOP_BYTE & PHYSICAL_TAG)
     }

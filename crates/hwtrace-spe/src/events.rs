@@ -105,8 +105,8 @@ impl Events {
     }
 
     /// As [`names`](Self::names), followed by the core's own: `late-prefetch` on Neoverse N1.
-    pub fn names_for(self, midr: Midr) -> impl Iterator<Item = &'static str> + Clone {
-        self.known(Some(midr)).map(|event| event.name)
+    pub fn names_for(self, midr: Option<Midr>) -> impl Iterator<Item = &'static str> + Clone {
+        self.known(midr).map(|event| event.name)
     }
 
     pub(crate) fn known(self, midr: Option<Midr>) -> impl Iterator<Item = &'static Event> + Clone {

@@ -106,9 +106,9 @@ impl Operation {
         self.payload & mask == value
     }
 
-    /// The names of the details that it [`has`](Self::has), in the order of [`Detail::ALL`].
-    pub fn details(self) -> impl Iterator<Item = &'static str> + Clone {
-        Detail::ALL.iter().filter(move |&&detail| self.has(detail)).map(|detail| detail.name())
+    /// The details that it [`has`](Self::has), in the order of [`Detail::ALL`].
+    pub fn details(self) -> impl Iterator<Item = Detail> + Clone {
+        Detail::ALL.iter().copied().filter(move |&detail| self.has(detail))
     }
 
     /// The effective vector length of an SVE operation, in bits.
@@ -134,8 +134,9 @@ impl Operation {
     }
 }
 
-/// The four broad kinds of operation. It prints and parses as its [`name`](Self::name).
+/// The broad kinds of operation. It prints and parses as its [`name`](Self::name).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum OperationKind {
     /// A read of memory.
     Load,
@@ -210,6 +211,12 @@ macro_rules! details {
             }
         }
     };
+}
+
+impl fmt::Display for Detail {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
 }
 
 details! {

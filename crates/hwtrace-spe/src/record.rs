@@ -143,71 +143,85 @@ impl Record {
     }
 
     /// Sets [`pc`](Self::pc).
+    #[must_use]
     pub fn with_pc(self, address: CodeAddress) -> Self {
         self.with(Field::Pc, address.bits())
     }
 
     /// Sets [`target`](Self::target).
+    #[must_use]
     pub fn with_target(self, address: CodeAddress) -> Self {
         self.with(Field::Target, address.bits())
     }
 
     /// Sets [`previous_target`](Self::previous_target).
+    #[must_use]
     pub fn with_previous_target(self, address: CodeAddress) -> Self {
         self.with(Field::PreviousTarget, address.bits())
     }
 
     /// Sets [`data_address`](Self::data_address).
+    #[must_use]
     pub fn with_data_address(self, address: DataAddress) -> Self {
         self.with(Field::DataAddress, address.bits())
     }
 
     /// Sets [`physical_address`](Self::physical_address).
+    #[must_use]
     pub fn with_physical_address(self, address: PhysicalAddress) -> Self {
         self.with(Field::PhysicalAddress, address.bits())
     }
 
     /// Sets [`operation`](Self::operation).
+    #[must_use]
     pub fn with_operation(self, operation: Operation) -> Self {
         self.with(Field::Operation, operation.bits())
     }
 
     /// Sets [`events`](Self::events).
+    #[must_use]
     pub fn with_events(self, events: Events) -> Self {
         self.with(Field::Events, events.bits())
     }
 
     /// Sets [`total_latency`](Self::total_latency).
+    #[must_use]
     pub fn with_total_latency(self, cycles: u16) -> Self {
         self.with(Field::TotalLatency, cycles.into())
     }
 
     /// Sets [`issue_latency`](Self::issue_latency).
+    #[must_use]
     pub fn with_issue_latency(self, cycles: u16) -> Self {
         self.with(Field::IssueLatency, cycles.into())
     }
 
     /// Sets [`translation_latency`](Self::translation_latency).
+    #[must_use]
     pub fn with_translation_latency(self, cycles: u16) -> Self {
         self.with(Field::TranslationLatency, cycles.into())
     }
 
     /// Sets [`data_source`](Self::data_source).
+    #[must_use]
     pub fn with_data_source(self, source: DataSource) -> Self {
         self.with(Field::DataSource, source.0)
     }
 
     /// Sets [`context_el1`](Self::context_el1).
+    #[must_use]
     pub fn with_context_el1(self, id: u32) -> Self {
         self.with(Field::ContextEl1, id.into())
     }
 
     /// Sets [`context_el2`](Self::context_el2).
+    #[must_use]
     pub fn with_context_el2(self, id: u32) -> Self {
         self.with(Field::ContextEl2, id.into())
     }
 
     /// Sets [`counter`](Self::counter).
+    #[must_use]
     pub fn with_counter(self, counter: Counter) -> Self {
         self.with(Field::Counter, counter.0)
     }

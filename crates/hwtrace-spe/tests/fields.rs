@@ -52,7 +52,7 @@ fn operations_name_their_details() {
         (raw(1, 0xbc), "load", "sve predicated gather-scatter"),
     ] {
         assert_eq!(kind.parse(), Ok(operation.kind()));
-        assert_eq!(operation.details().collect::<Vec<_>>().join(" "), details);
+        assert_eq!(operation.details().map(|it| it.name()).collect::<Vec<_>>().join(" "), details);
     }
     assert_eq!((raw(1, 0xbc).vector_length(), raw(1, 0xbc).tile_size()), (Some(256), None));
     assert_eq!((raw(0, 0x8c).vector_length(), raw(0, 0x8c).tile_size()), (None, Some(256)));
@@ -71,7 +71,7 @@ fn every_event_has_a_name_that_finds_it() {
 
     let events = Events::from_bits_retain(1 << 48 | 0x10c2);
     assert!(events.names().eq(["retired", "not-taken", "mispredicted"]));
-    assert_eq!(events.names_for(Midr::NEOVERSE_N1).last(), Some("late-prefetch"));
+    assert_eq!(events.names_for(Some(Midr::NEOVERSE_N1)).last(), Some("late-prefetch"));
 }
 
 fn sources(midr: Midr) -> String {

@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 
 use hwtrace_data::{EmbeddedSymbols, PerfData};
 use hwtrace_symbols::{
-    Binary, Error, FileOffset, Find, Finder, Frame, Host, KernelIdentity, LinkAddress, Request,
-    Symbol,
+    Binary, Error, ErrorKind, FileOffset, Find, Finder, Frame, Host, KernelIdentity, LinkAddress,
+    Request, Symbol,
 };
 use rustc_hash::FxHashMap;
 
@@ -39,6 +39,11 @@ impl<'r> Location<'r> {
     /// The distance from the symbol's start.
     pub fn offset(&self) -> Option<u64> {
         Some(self.link_address()?.0.wrapping_sub(self.symbol?.address().0))
+    }
+
+    /// The source line: the first of the [`frames`](Self::frames).
+    pub fn source(&self) -> Option<Frame> {
+        self.frames().into_iter().next()
     }
 
     /// The source line and the inlined calls that lead to it, innermost first.
@@ -184,7 +189,7 @@ impl Binaries {
             .kernel_identity(kernel)
             .recorded_here(recorded_here)
             .kcore_dir(data.kcore_dir());
-        let found = self.finder.find(&request);
+        let found = self.finder.find(&request).and_then(|binary| of_right_build(binary, file));
         // A file that only has the right path is less to be trusted than the recording itself.
         if found.is_ok() && file.build_id().is_some() {
             return found;
@@ -216,6 +221,17 @@ impl Binaries {
             });
             Some(tables.get(file.path())?.binary(file.kind()))
         })
+    }
+}
+
+/// A caller's own way to find binaries may not have checked.
+fn of_right_build(binary: Binary, file: &MappedFile) -> Result<Binary, Error> {
+    match file.build_id().zip(binary.build_id()) {
+        Some((needed, found)) if !needed.matches(&found) => Err(Error::new(
+            ErrorKind::WrongBuildId,
+            format!("{}: has build id {found}, but {needed} is needed", file.name()),
+        )),
+        _ => Ok(binary),
     }
 }
 

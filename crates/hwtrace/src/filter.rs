@@ -4,7 +4,7 @@ use hwtrace_abi::{Cpu, Pid, Tid};
 use hwtrace_spe::{Events, OperationKind};
 use hwtrace_time::Time;
 
-use crate::{Address, Recording, Row};
+use crate::{Address, Recording, Row, TraceBuffer};
 
 /// Which rows to keep.
 ///
@@ -104,6 +104,7 @@ impl Filter {
             .filter(|wanted| !timeline.files().iter().any(|file| is_dso(file.name(), wanted)));
         let events = self.events.iter().filter(|wanted| {
             Events::named(wanted).is_none()
+                && !is_a_cores_own(wanted, recording)
                 && !recording.event_names().iter().any(|name| is_event(name, wanted))
         });
         let comms = comms.map(|name| Unmatched::Comm(name));
@@ -129,6 +130,13 @@ pub enum Unmatched<'f> {
     Event(&'f str),
 }
 
+/// Whether it names an SPE event that only some kinds of core have, and one of them was traced.
+fn is_a_cores_own(name: &str, recording: &Recording<'_>) -> bool {
+    let own = Events::from_bits_retain(!Events::all().bits());
+    let has = |buffer: &TraceBuffer| own.names_for(buffer.midr()).any(|it| it == name);
+    recording.buffers().iter().any(has)
+}
+
 fn is_dso(path: &str, wanted: &str) -> bool {
     path == wanted || path.rsplit('/').next() == Some(wanted)
 }
@@ -146,6 +154,7 @@ pub(crate) struct Matcher {
     dsos: Vec<bool>,
     events: Vec<bool>,
     spe_events: Events,
+    own_events: Vec<String>,
 }
 
 impl Matcher {
@@ -168,6 +177,12 @@ impl Matcher {
                 .map(|name| any(&filter.events, name, is_event))
                 .collect(),
             spe_events: filter.events.iter().filter_map(|name| Events::named(name)).collect(),
+            own_events: filter
+                .events
+                .iter()
+                .filter(|name| is_a_cores_own(name, recording))
+                .cloned()
+                .collect(),
             filter,
         })
     }
@@ -219,8 +234,14 @@ impl Matcher {
                 || marked(&self.comms, row.thread().map(|thread| thread.name.0 as usize)))
             && (filter.events.is_empty()
                 || marked(&self.events, recording.event_of(row))
-                || spe_events.is_some_and(|events| events.intersects(self.spe_events)))
+                || spe_events.is_some_and(|events| events.intersects(self.spe_events))
+                || self.own_events.iter().any(|name| has_event(row, name)))
     }
+}
+
+fn has_event(row: &Row, name: &str) -> bool {
+    let names = row.as_spe().and_then(|op| Some(op.events()?.names_for(op.midr())));
+    names.is_some_and(|mut names| names.any(|it| it == name))
 }
 
 fn marked(marks: &[bool], index: Option<usize>) -> bool {

@@ -117,6 +117,7 @@ reasons! {
     Mismatch = "mismatch", "the trace does not fit the code";
     UnknownReturn = "unknown-return", "a return's call was lost in an earlier gap";
     EndlessLoop = "endless-loop", "the code jumps in a circle though the trace goes on";
+    NoPsb = "no-psb", "the trace has no PSB packet for decoding to start at";
 }
 
 impl fmt::Display for GapReason {

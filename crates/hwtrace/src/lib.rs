@@ -22,8 +22,8 @@
 //! A [`Row`] holds numbers, and the recording gives their names. Whatever was lost or damaged is a
 //! [`Gap`] among the rows, and whatever is unknown is `None`.
 //!
-//! The crates below this one are re-exported as [`abi`], [`data`], [`pt`], [`regs`], [`spe`] and [`symbols`], for
-//! when rows are not enough.
+//! The crates below this one are re-exported as [`abi`], [`data`], [`etm`], [`pt`], [`regs`], [`spe`],
+//! [`symbols`] and [`unwind`], for when rows are not enough.
 
 mod batch;
 mod binaries;

@@ -70,6 +70,7 @@ impl<'r> Query<'r> {
     }
 
     /// Gives a fold's threads at least this much trace at a time. It changes no row.
+    #[doc(hidden)]
     pub fn batch_bytes(self, bytes: usize) -> Self {
         Self { batch_bytes: bytes, ..self }
     }

@@ -155,6 +155,10 @@ impl<'data> Recording<'data> {
     }
 
     /// The binary behind one of the timeline's files, which is sought on the first call.
+    ///
+    /// # Panics
+    ///
+    /// It may, if the file is another recording's.
     pub fn binary(&self, file: &MappedFile) -> Result<&Binary, &hwtrace_symbols::Error> {
         self.binaries.get(&self.data, self.timeline(), file)
     }

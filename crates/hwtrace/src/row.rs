@@ -120,6 +120,12 @@ impl Row {
         if let Self::Branch(row) = self { Some(row) } else { None }
     }
 
+    /// The value from PTWRITE, if it is one.
+    #[inline]
+    pub fn as_pt_write(&self) -> Option<&PtWriteRow> {
+        if let Self::PtWrite(row) = self { Some(row) } else { None }
+    }
+
     /// The sample, if it is one.
     #[inline]
     pub fn as_sample(&self) -> Option<&SampleRow> {
@@ -172,6 +178,12 @@ impl SpeRow {
     #[inline]
     pub fn target(&self) -> Option<Address> {
         self.record.target().map(|target| self.code_address(target))
+    }
+
+    /// Where the last taken branch before it went.
+    #[inline]
+    pub fn previous_target(&self) -> Option<Address> {
+        self.record.previous_target().map(|target| self.code_address(target))
     }
 
     /// The address that a load or store used, without its tag.

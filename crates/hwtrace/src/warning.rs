@@ -13,7 +13,7 @@ pub enum Warning {
     Binary(hwtrace_symbols::Error),
     /// The hardware trace is of a kind that gives no rows.
     #[error(
-        "{} trace is not decoded, so only ordinary samples are shown{}",
+        "{} trace is not decoded, so only ordinary samples give rows{}",
         hardware_name(*.0),
         other_decoders(*.0)
     )]

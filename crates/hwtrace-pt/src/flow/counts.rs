@@ -8,7 +8,8 @@ use crate::{Config, Error};
 
 /// How often each edge was taken: a fuzzer's coverage.
 ///
-/// It keeps the decoded code from one trace to the next.
+/// It keeps the decoded code from one trace to the next, so make a new one when the code changes.
+/// Resetting and listing the counts take time for every edge that any trace has had.
 ///
 /// ```
 /// use hwtrace_pt::Config;
@@ -49,7 +50,7 @@ impl EdgeCounts {
         mut on_error: impl FnMut(Error),
     ) {
         let mut decoder = Decoder::new(config);
-        while let Some(event) = decoder.next(&mut trace, &mut self.cache, code) {
+        while let Some(event) = decoder.decode(&mut trace, &mut self.cache, code) {
             match event {
                 Event::Walk => {
                     self.by_step.resize(self.cache.steps().len() + 1, 0);

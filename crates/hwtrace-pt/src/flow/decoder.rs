@@ -26,7 +26,7 @@ use crate::{BranchKind, Config, Error, ErrorKind, ExecMode};
 ///
 /// let (mut decoder, mut cache, mut instructions) = (Decoder::new(Config::new()), Cache::new(), 0);
 /// for mut piece in trace.chunks(100) {
-///     while let Some(event) = decoder.next(&mut piece, &mut cache, &image) {
+///     while let Some(event) = decoder.decode(&mut piece, &mut cache, &image) {
 ///         instructions += match event {
 ///             Event::Walk => decoder.steps().iter().map(|&s| cache.edge(s).instructions()).sum(),
 ///             Event::Edge(edge) => edge.instructions(),
@@ -70,7 +70,7 @@ enum State {
     Walking,
 }
 
-/// Breaks with what `next` returns.
+/// Breaks with what `decode` returns.
 type Progress = ControlFlow<Option<Event>>;
 
 impl Decoder {
@@ -96,7 +96,7 @@ impl Decoder {
     }
 
     /// Takes bytes from the front of `input` up to the next event. `None` asks for more of them.
-    pub fn next(
+    pub fn decode(
         &mut self,
         input: &mut &[u8],
         cache: &mut Cache,

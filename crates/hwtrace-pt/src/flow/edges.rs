@@ -41,7 +41,7 @@ impl<C: Code + ?Sized> Iterator for Edges<'_, C> {
                 return Some(Ok(*self.cache.edge(step)));
             }
             self.given = 0;
-            match self.decoder.next(&mut self.trace, &mut self.cache, self.code)? {
+            match self.decoder.decode(&mut self.trace, &mut self.cache, self.code)? {
                 Event::Edge(edge) => return Some(Ok(edge)),
                 Event::Error(error) => return Some(Err(error)),
                 _ => {}

@@ -204,7 +204,7 @@ fn a_guest_is_entered_and_left_and_does_not_set_the_clock() {
     let (mut decoder, mut cache, mut input) =
         (Decoder::new(Config::new()), Cache::new(), &trace[..]);
     let mut guests = Vec::new();
-    while decoder.next(&mut input, &mut cache, &image).is_some() {
+    while decoder.decode(&mut input, &mut cache, &image).is_some() {
         assert_eq!(decoder.counter().unwrap().0, 50);
         guests.push(decoder.is_guest());
     }
@@ -218,7 +218,7 @@ fn direct_branches_keep_the_time_before_the_packet_that_ends_them() {
     let (mut decoder, mut cache, mut input) =
         (Decoder::new(Config::new()), Cache::new(), &trace[..]);
     let mut times = Vec::new();
-    while decoder.next(&mut input, &mut cache, Image::new().add(BASE, &code)).is_some() {
+    while decoder.decode(&mut input, &mut cache, Image::new().add(BASE, &code)).is_some() {
         times.push((
             decoder.steps().len(),
             decoder.counter().unwrap().0,
@@ -255,7 +255,7 @@ fn code_is_decoded_once_for_each_space() {
         let (trace, mut ends) = (encode(&[Psb, PsbEnd, TipPge(at(0)), STOP]), Vec::new());
         let mut input = &trace[..];
         code.generation.set(generation);
-        while let Some(event) = decoder.next(&mut input, &mut cache, &code) {
+        while let Some(event) = decoder.decode(&mut input, &mut cache, &code) {
             if let Event::Edge(edge) = event {
                 ends.extend(edge.ip().map(|ip| ip - BASE));
             }

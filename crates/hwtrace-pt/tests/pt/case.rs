@@ -45,7 +45,7 @@ pub(crate) enum Found {
 pub(crate) fn decode(config: Config, trace: &[u8], size: usize, code: &impl Code) -> Vec<Found> {
     let (mut decoder, mut cache, mut found) = (Decoder::new(config), Cache::new(), Vec::new());
     for mut piece in trace.chunks(size) {
-        while let Some(event) = decoder.next(&mut piece, &mut cache, code) {
+        while let Some(event) = decoder.decode(&mut piece, &mut cache, code) {
             match event {
                 Event::Walk => {
                     found.extend(decoder.steps().iter().map(|&it| Found::Edge(*cache.edge(it))))

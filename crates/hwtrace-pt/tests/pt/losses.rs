@@ -123,7 +123,7 @@ fn after_a_loss_only_a_whole_address_will_do() {
         ]);
         for mut input in [&before[..], &rest[..]] {
             while let Some(event) =
-                decoder.next(&mut input, &mut cache, Image::new().add(BASE, &code))
+                decoder.decode(&mut input, &mut cache, Image::new().add(BASE, &code))
             {
                 match event {
                     Event::Edge(edge) if edge.ip().is_none() => starts.extend(edge.target()),

@@ -9,12 +9,13 @@ use rustc_hash::FxHashMap;
 use super::call_tree::{CallTree, Node};
 use super::calls::{CallStack, Observer};
 use super::labels::{Label, Labels, UNKNOWN};
-use super::lanes::{Lanes, each_row, is_flow};
+use super::lanes::{Lanes, each_row};
 use super::{Export, Outcome, Sink};
 use crate::Remarks;
 use crate::cache::Cache;
 use crate::count::{fold, merge_counts};
 use crate::escape::printable;
+use crate::views::is_flow;
 
 /// Of a deeper stack, only the innermost frame is added to these. The text grows as the depth squared.
 const MAX_TRACED_DEPTH: usize = 512;

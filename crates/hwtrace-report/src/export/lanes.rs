@@ -1,16 +1,11 @@
 //! Sorts Intel PT's rows, which come merged by time, back into each thread's flow of control.
 
-use hwtrace::data::AuxKind;
-use hwtrace::{Batch, Cpu, Gap, GapReason, Pid, Query, Recording, Row, Run, Thread, Tid};
+use hwtrace::{Batch, Cpu, Gap, GapReason, Pid, Query, Row, Run, Thread, Tid};
 use rustc_hash::FxHashMap;
 
 use crate::GapTally;
 
 const BATCH_ROWS: usize = 1024;
-
-pub(super) fn is_flow(recording: &Recording<'_>) -> bool {
-    recording.trace_kind() == Some(AuxKind::INTEL_PT)
-}
 
 /// Passes every row in order, and gives the gaps among them or the first failure.
 pub(super) fn each_row<E>(

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use hwtrace::abi::{BranchStack, CpuMode};
 use hwtrace::regs::Registers;
-use hwtrace::spe::Operation;
+use hwtrace::spe::{Detail, Operation};
 use hwtrace::{Address, BranchRow, Gap, PtWriteRow, Row, SampleRow, SpeRow, StackFrame, Stacks};
 
 use super::calls::Call;
@@ -128,7 +128,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         self.natures.write(Nature::of(row), out, |_, out| {
             S::number(out, "el", el);
             S::word(out, "op", row.op().map(|op| op.name()));
-            S::words(out, "details", operation.map(Operation::details));
+            S::words(out, "details", operation.map(|it| it.details().map(Detail::name)));
             S::number(out, "vector_length", operation.and_then(Operation::vector_length));
             S::number(out, "tile_size", operation.and_then(Operation::tile_size));
             S::words(out, "events", event_names(row));

@@ -132,3 +132,23 @@ impl<const BLOCK: usize> Refrain<BLOCK> {
         };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::{Buffer, Memo};
+
+    proptest! {
+        #[test]
+        fn texts_of_any_length_outlive_a_full_memo(keys: Vec<u8>, limit in 0..2000usize) {
+            let text = |key: u8| key.to_string().repeat(usize::from(key % 16));
+            let (mut memo, mut out) = (Memo::<u8, 16>::new(limit), Buffer::default());
+            for &key in keys.iter().chain(&keys) {
+                memo.write_next(key, &mut out, |key, out| _ = out.str(&text(key)));
+            }
+            let expected = String::from_iter(keys.iter().map(|&key| text(key))).repeat(2);
+            prop_assert_eq!(&*out, expected.as_bytes());
+        }
+    }
+}

@@ -14,7 +14,7 @@ use hwtrace::pt::BranchKind;
 use hwtrace::{Address, BranchRow, Pid, Query, Recording, Row, Thread};
 
 use crate::buffer::Buffer;
-use crate::{Format, GapTally};
+use crate::{Format, Remarks};
 use keyed::Keyed;
 use syntax::{Csv, Json};
 use text::Text;
@@ -59,8 +59,8 @@ impl Script {
         Self { inlined, ..self }
     }
 
-    /// Writes the rows in large blocks, so `out` needs no buffer. Returns the gaps among them.
-    pub fn write(&self, query: &Query<'_>, mut out: impl Write + Send) -> io::Result<GapTally> {
+    /// Writes the rows in large blocks, so `out` needs no buffer.
+    pub fn write(&self, query: &Query<'_>, mut out: impl Write + Send) -> io::Result<Remarks> {
         let style = Style {
             recording: query.recording(),
             lines: self.lines,
@@ -93,13 +93,13 @@ impl Style<'_> {
         &self,
         location: Option<hwtrace::Location<'_>>,
     ) -> Option<hwtrace::symbols::Frame> {
-        location.filter(|_| self.lines)?.frames().into_iter().next()
+        location.filter(|_| self.lines)?.source()
     }
 }
 
 /// The names of an SPE row's events, some of which depend on the core.
 fn event_names(row: &hwtrace::SpeRow) -> Option<impl Iterator<Item = &'static str>> {
-    Some(row.events()?.names_for(row.midr().unwrap_or(hwtrace::spe::Midr(0))))
+    Some(row.events()?.names_for(row.midr()))
 }
 
 /// All that decides a row's `pid`, `tid` and `comm`.

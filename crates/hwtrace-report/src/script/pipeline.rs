@@ -9,8 +9,8 @@ use std::thread;
 use hwtrace::{Batch, Branches, Query, Row, Rows, Run};
 
 use super::{Formatter, GROUP_ROWS};
-use crate::GapTally;
 use crate::buffer::Buffer;
+use crate::{GapTally, Remarks};
 
 /// How much text all threads together may hold while they wait for their turns.
 const TEXT_BUDGET: usize = 64 << 20;
@@ -51,7 +51,7 @@ pub(super) fn run<F: Formatter>(
     query: &Query<'_>,
     formatter: impl Fn() -> F + Sync,
     out: impl Write + Send,
-) -> io::Result<GapTally> {
+) -> io::Result<Remarks> {
     let threads = query.thread_count().min(TEXT_BUDGET / HELD_BYTES.0);
     let pipeline = Pipeline {
         input: Mutex::new((query.rows(), 0)),
@@ -69,7 +69,7 @@ pub(super) fn run<F: Formatter>(
         work();
     });
     let mut output = pipeline.output.into_inner().unwrap_or_else(PoisonError::into_inner);
-    output.outcome.and_then(|gaps| output.out.flush().map(|()| gaps))
+    output.outcome.and_then(|gaps| output.out.flush().map(|()| gaps.into()))
 }
 
 impl<W: Write> Pipeline<'_, W> {

@@ -2,7 +2,7 @@
 
 use hwtrace::abi::BranchStack;
 use hwtrace::regs::Registers;
-use hwtrace::spe::{Operation, OperationKind};
+use hwtrace::spe::{Detail, Operation, OperationKind};
 use hwtrace::{
     Address, BranchRow, Cpu, Gap, Location, Recording, Row, SampleRow, SpeRow, StackFrame, Stacks,
 };
@@ -95,7 +95,8 @@ impl<'r> Text<'r> {
             .filter(|_| row.time().is_none())
             .map(|counter| out.str(" counter=").decimal(counter.0));
         self.natures.write(Nature::of(row), out, |_, out| {
-            let details = record.operation().into_iter().flat_map(Operation::details).collect();
+            let details = record.operation().into_iter().flat_map(Operation::details);
+            let details = details.map(Detail::name).collect();
             let events = event_names(row).into_iter().flatten().collect();
             for (key, names) in [(" details=", details), (" events=", events)] as [(_, Vec<_>); 2] {
                 out.str(if names.is_empty() { "" } else { key }).str(&names.join(","));

@@ -2,7 +2,7 @@ use crate::Printable;
 use crate::buffer::Buffer;
 
 /// One value of a [`Table`](crate::Table).
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Cell {
     /// Nothing is known.

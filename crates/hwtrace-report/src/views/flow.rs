@@ -6,10 +6,10 @@ use std::ops::AddAssign;
 
 use hwtrace::data::AuxKind;
 use hwtrace::pt::BranchKind;
-use hwtrace::{Address, EdgeCount, Query, Recording, Thread};
+use hwtrace::{Address, EdgeCount, Query, Recording};
 use rustc_hash::FxHashMap;
 
-use super::Ranking;
+use super::{Ranking, function, thread};
 use crate::table::{Fields, TextColumn};
 use crate::{Cell, GapTally};
 
@@ -29,18 +29,14 @@ impl AddAssign for Work {
     }
 }
 
-fn is_pt(recording: &Recording<'_>) -> bool {
+pub(crate) fn is_flow(recording: &Recording<'_>) -> bool {
     recording.trace_kind() == Some(AuxKind::INTEL_PT)
 }
 
 /// Functions by the instructions that ran in them, with the calls that were made to them.
 pub(super) fn functions<'r>(query: &Query<'r>) -> Option<Ranking<'r>> {
-    let recording = Some(query.recording()).filter(|recording| is_pt(recording))?;
-    let name = |address: Option<Address>| {
-        let location = recording.locate(address);
-        let symbol = location.and_then(|location| location.symbol());
-        (location.map(|location| location.file().name()), symbol.map(|symbol| symbol.name()))
-    };
+    let recording = Some(query.recording()).filter(|recording| is_flow(recording))?;
+    let name = |address| function::name(recording, address);
     let counts = count_edges(query, |totals: &mut FxHashMap<_, Work>, edge| {
         if edge.instructions() > 0 {
             totals.entry(name(edge.ip())).or_default().instructions += edge.instructions();
@@ -49,12 +45,12 @@ pub(super) fn functions<'r>(query: &Query<'r>) -> Option<Ranking<'r>> {
             totals.entry(name(edge.target())).or_default().calls += edge.count();
         }
     });
-    rank(recording, counts, ["dso", "symbol"], |(dso, symbol)| [dso.into(), symbol.into()])
+    rank(recording, counts, function::KEYS, function::cells)
 }
 
 /// Threads by the instructions that they ran, with the calls that they made.
 pub(super) fn threads<'r>(query: &Query<'r>) -> Option<Ranking<'r>> {
-    let recording = Some(query.recording()).filter(|recording| is_pt(recording))?;
+    let recording = Some(query.recording()).filter(|recording| is_flow(recording))?;
     let counts = crate::count::count(
         query,
         #[inline(always)]
@@ -64,11 +60,9 @@ pub(super) fn threads<'r>(query: &Query<'r>) -> Option<Ranking<'r>> {
                 (branch.instructions().into(), branch.kind().is_call().into());
             Some(((branch.pid(), branch.thread()), Work { instructions, calls }))
         },
-        |(pid, thread)| (pid, thread.map(Thread::tid), recording.thread_name(thread)),
+        |who| thread::name(recording, who),
     );
-    rank(recording, counts, ["pid", "tid", "comm"], |(pid, tid, comm)| {
-        [pid.map(|pid| pid.0).into(), tid.map(|tid| tid.0).into(), comm.into()]
-    })
+    rank(recording, counts, thread::KEYS, thread::cells)
 }
 
 /// Gives `None` if the trace shows nothing and there are samples to rank in its place.
@@ -147,7 +141,7 @@ pub(super) fn edges<'r>(query: &Query<'r>) -> Ranking<'r> {
             TextColumn::Phrase("to", |row| end(row, ["target", "target_symbol", "target_offset"])),
             TextColumn::Key("dso").spare(),
         ])
-        .with_note((!is_pt(recording)).then_some(note))
+        .with_note((!is_flow(recording)).then_some(note))
 }
 
 fn end(row: Fields<'_>, [address, symbol, offset]: [&str; 3]) -> Option<String> {

@@ -20,19 +20,14 @@ use std::io::{self, Write};
 use hwtrace::Query;
 
 use crate::{Format, GapTally, Table, View};
+pub(crate) use flow::is_flow;
 use ranking::Ranking;
 pub(crate) use site::file_name;
 pub use summary::Summary;
 
-/// Ranks a query's rows, and tells what gaps lay among them.
-///
-/// Each event's rows are counted apart. Rows that tie are ordered by name. For only the first rows,
-/// or to write a long table without holding it, use [`Report`].
-pub fn report(query: &Query<'_>, view: View) -> (Table, GapTally) {
-    Report::new(view).table(query)
-}
-
 /// One view of a recording. The result does not depend on the number of threads.
+///
+/// Each event's rows are counted apart. Rows that tie are ordered by name.
 ///
 /// ```
 /// use hwtrace_report::{Format, Report, View};

@@ -36,7 +36,7 @@ impl Site {
     pub(super) fn cells(self, recording: &Recording<'_>) -> [Cell; 7] {
         let location = recording.locate(self.ip);
         let link_address = location.and_then(|location| location.link_address());
-        let frame = location.and_then(|location| location.frames().into_iter().next());
+        let frame = location.and_then(|location| location.source());
         [
             location.map(|location| location.file().name()).into(),
             location.and_then(|location| Some(location.symbol()?.name())).into(),

@@ -1,15 +1,27 @@
 //! Threads under each of their names, by their SPE records and samples.
 
-use hwtrace::{Query, Thread};
+use hwtrace::{Pid, Query, Recording, Thread, Tid};
 
 use super::{Ranking, profile};
+use crate::Cell;
+
+pub(super) const KEYS: [&str; 3] = ["pid", "tid", "comm"];
+
+type Name<'r> = (Option<Pid>, Option<Tid>, Option<&'r str>);
 
 pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
     let recording = query.recording();
-    let name =
-        |(pid, thread)| (pid, Option::map(thread, Thread::tid), recording.thread_name(thread));
-    let counts = profile::count(query, |row| (row.pid(), row.thread()), name);
-    profile::rank(recording, counts, ["pid", "tid", "comm"], |(pid, tid, comm)| {
-        [pid.map(|pid| pid.0).into(), tid.map(|tid| tid.0).into(), comm.into()]
-    })
+    let counts = profile::count(query, |row| (row.pid(), row.thread()), |it| name(recording, it));
+    profile::rank(recording, counts, KEYS, cells)
+}
+
+pub(super) fn name<'r>(
+    recording: &'r Recording<'r>,
+    (pid, thread): (Option<Pid>, Option<Thread>),
+) -> Name<'r> {
+    (pid, thread.map(Thread::tid), recording.thread_name(thread))
+}
+
+pub(super) fn cells((pid, tid, comm): Name<'_>) -> [Cell; 3] {
+    [pid.map(|pid| pid.0).into(), tid.map(|tid| tid.0).into(), comm.into()]
 }

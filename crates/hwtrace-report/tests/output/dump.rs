@@ -10,7 +10,9 @@ use serde_json::json;
 use crate::support::*;
 
 fn tally(story: Story) -> GapTally {
-    hwtrace_report::dump(&open(story.finish()), |_| true, Format::Text, std::io::sink()).unwrap()
+    hwtrace_report::dump(&open(story.finish()), |_| true, Format::Text, std::io::sink())
+        .unwrap()
+        .gaps
 }
 
 #[test]

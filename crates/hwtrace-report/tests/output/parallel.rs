@@ -43,15 +43,28 @@ fn a_report_is_the_same_on_one_thread_and_on_eight() {
 }
 
 #[test]
+fn more_addresses_than_are_held_at_once_are_all_counted() {
+    let mut story = Story::default();
+    story.switch_in(SERVER).at(1);
+    (0..300_000).for_each(|index| _ = story.spe(op::other(0x1000 + 4 * index)));
+    let recording = open(story.finish());
+    for threads in [1, 8] {
+        let rows = report(&on_threads(&recording, threads), View::Function, Format::Jsonl);
+        assert!(json_lines(&rows).iter().map(|row| &row["samples"]).eq([300_000].iter()));
+    }
+}
+
+#[test]
 fn very_long_lines_stay_whole_and_in_order() {
-    let name = "long".repeat(500);
+    let name = "long".repeat(10_000);
     let app = Program::new("/bin/app", 0, &[&name]);
     let mut story = Story::default();
     story.map(SERVER, &app).switch_in(SERVER);
-    (1..=9000).for_each(|time| _ = story.at(time).spe(op::other(app.address(&name))));
+    (1..=400).for_each(|time| _ = story.at(time).spe(op::other(app.address(&name))));
     let recording = open(story.finish());
-    let text = script(&on_threads(&recording, 8), Format::Text);
-    assert_eq!(text.lines().count(), 9000);
+    // With so many threads, a first batch is more than one may hold.
+    let text = script(&on_threads(&recording, 64), Format::Text);
+    assert_eq!(text.lines().count(), 400);
     for (time, line) in (1..).zip(text.lines()) {
         assert!(line.contains(&format!("0.{time:09}:")) && line.len() > name.len(), "{line}");
     }

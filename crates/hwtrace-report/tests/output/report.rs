@@ -87,7 +87,7 @@ fn events_are_counted_apart_and_unknown_code_is_counted_too() {
             "100.00% 1 - faults /lib/gone.so -",
         ]
     );
-    let gaps = hwtrace_report::report(&recording.query(), View::Function).1;
+    let gaps = hwtrace_report::Report::new(View::Function).table(&recording.query()).1;
     assert!(gaps.iter().eq([(GapReason::Truncated, 1), (GapReason::LostRecords, 1)]));
 }
 
@@ -107,7 +107,8 @@ fn ties_go_by_name_and_a_shortened_table_keeps_its_shares() {
     for function in ["zip", "hot", "add", "hot"] {
         story.spe(op::other(app.address(function)));
     }
-    let (mut table, _) = hwtrace_report::report(&open(story.finish()).query(), View::Function);
+    let (mut table, _) =
+        hwtrace_report::Report::new(View::Function).table(&open(story.finish()).query());
     assert_eq!(table.get(2, "symbol"), Some(&Cell::from("zip")));
     table.truncate(2);
     assert_eq!(

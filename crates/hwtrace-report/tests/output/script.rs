@@ -135,7 +135,7 @@ fn source_lines_are_added_on_request() {
 #[test]
 fn the_gaps_are_tallied() {
     let recording = open(one_of_each(Setup::default()).0);
-    let gaps = Script::new(Format::Text).write(&recording.query(), std::io::sink()).unwrap();
+    let gaps = Script::new(Format::Text).write(&recording.query(), std::io::sink()).unwrap().gaps;
     assert!(gaps.iter().eq([(GapReason::Truncated, 1), (GapReason::LostRecords, 1)]));
     assert_eq!(gaps.to_string(), "2 gaps: 1 truncated, 1 lost-records");
 }

@@ -78,7 +78,7 @@ pub(crate) fn script(query: &Query<'_>, format: Format) -> String {
 }
 
 pub(crate) fn report(query: &Query<'_>, view: View, format: Format) -> String {
-    written(|out| hwtrace_report::report(query, view).0.write(format, out))
+    written(|out| hwtrace_report::Report::new(view).table(query).0.write(format, out))
 }
 
 pub(crate) fn exported(export: Export, query: &Query<'_>) -> Vec<u8> {

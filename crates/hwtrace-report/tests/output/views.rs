@@ -275,7 +275,7 @@ fn with_no_spe_the_summary_is_the_functions_and_views_say_what_to_record() {
     let recording = open(story.finish());
     assert_eq!(summary(&recording), report(&recording.query(), View::Function, Format::Text));
     for view in VIEWS {
-        let (table, _) = hwtrace_report::report(&recording.query(), view);
+        let (table, _) = hwtrace_report::Report::new(view).table(&recording.query());
         assert!(table.notes()[0].contains("-e arm_spe//"), "{view}");
     }
 }
@@ -285,7 +285,7 @@ fn a_view_that_a_filter_emptied_blames_no_option() {
     let recording = open(Simulation::default().run().0);
     let query = recording.query().filter(Filter::new().ops([OperationKind::Load]));
     assert_eq!(
-        hwtrace_report::report(&query, View::Branch).0.notes(),
+        hwtrace_report::Report::new(View::Branch).table(&query).0.notes(),
         ["there is no branch among the rows"]
     );
 }

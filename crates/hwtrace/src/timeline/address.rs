@@ -63,8 +63,8 @@ impl Setting {
 /// A virtual address, together with the state of the address space that gives it its meaning.
 ///
 /// Equal addresses always resolve alike, so they make good keys: look up each one's symbol once.
-/// An address has meaning only for the recording that it came from.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// An address has meaning only for the recording that it came from. They sort by value.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 // With the value first, a copy in two parts does not split it, which would stall its next load.
 #[repr(C, packed(4))]
 pub struct Address {

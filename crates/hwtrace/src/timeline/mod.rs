@@ -115,6 +115,11 @@ impl Timeline {
         &self.files
     }
 
+    /// The file that has this id.
+    pub fn file(&self, id: FileId) -> Option<&MappedFile> {
+        self.files().get(id.index())
+    }
+
     /// Adds a file that no record maps.
     pub(crate) fn add_file(&mut self, path: &[u8]) -> FileId {
         let file = MappedFile::new(self.files.len(), path, FileKind::User, None, true);
@@ -184,7 +189,7 @@ impl Timeline {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NameId(pub(crate) u32);
 
 impl NameId {
@@ -192,7 +197,7 @@ impl NameId {
 }
 
 /// A thread under one of its names. [`Timeline::thread_name`] gives the name.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Thread {
     pid: Pid,
     tid: Tid,

@@ -1,7 +1,7 @@
 //! Each filter, alone and with others.
 
 use hwtrace::abi::{AuxFlags, SampleType};
-use hwtrace::spe::{Events, OperationKind};
+use hwtrace::spe::{Events, Midr, OperationKind};
 use hwtrace::{Cpu, Filter, Pid, Tid, Time, Unmatched};
 use hwtrace_testkit::{Program, Setup, Story, op};
 
@@ -69,6 +69,19 @@ fn by_a_recorded_event_or_an_spe_event() {
     check(&recording, Filter::new().events(["l1d-refill"]), "10 20");
     check(&recording, Filter::new().events(["cycles", "llc-miss", "mispredicted"]), "10 30 sample");
     check(&recording, Filter::new().events(["cycle"]), "");
+}
+
+#[test]
+fn by_an_event_that_only_some_cores_have() {
+    let cores = vec![Midr::NEOVERSE_N1, Midr::NEOVERSE_V1];
+    let mut story = Story::new(Setup { cores, ..Setup::default() });
+    for (time, cpu, bits) in [(10, 0, 1 << 12), (20, 1, 1 << 12), (30, 0, 0)] {
+        let load = op::load(BIAS, 8).with_events(Events::from_bits_retain(bits));
+        story.at(time.into()).on(cpu).spe(load.with_total_latency(time));
+    }
+    let (recording, filter) = (open(story.finish()), Filter::new().events(["late-prefetch"]));
+    assert_eq!(filter.unmatched(&recording), []);
+    check(&recording, filter, "10");
 }
 
 #[test]

@@ -5,7 +5,9 @@ use std::num::NonZeroUsize;
 
 use hwtrace::data::PtSwitches;
 use hwtrace::pt::BranchKind;
-use hwtrace::{Address, BranchRow, Cpu, Filter, Query, Recording, Row, Tid, Time};
+use hwtrace::{
+    Address, Batch, BranchRow, Cpu, Filter, GapReason, Query, Recording, Row, Run, Tid, Time,
+};
 use hwtrace_testkit::pt::{Branch, Options, Program, Scope, Simulation};
 use hwtrace_testkit::{Setup, Story};
 
@@ -188,5 +190,42 @@ fn skipping_to_a_window_of_time_loses_none_of_its_rows() {
         let query = split_everywhere(&recording).filter(Filter::new().time(window.clone()));
         let expected = sorted(all.into_iter().filter(|row| window.contains(&row.time().unwrap())));
         assert!(sorted(query.rows()) == expected && sorted(folded(&query)) == expected);
+    }
+}
+
+#[test]
+fn batches_of_any_size_hold_the_rows_in_order() {
+    for (simulation, limit) in simulations().zip([1, 7, 1000, usize::MAX].into_iter().cycle()) {
+        let recording = open(simulation.run().recorded);
+        for filter in [Filter::new(), Filter::new().dsos(["[kernel.kallsyms]"])] {
+            let is_kept =
+                |row: &Row| filter == Filter::new() || row.ip().is_some_and(Address::is_kernel);
+            let expected = Vec::from_iter(recording.rows().filter(is_kept));
+            let mut rows = recording.query().filter(filter).rows();
+            // A batch may begin in the middle of a run.
+            let (mut all, mut batch) = (Vec::from_iter(rows.by_ref().take(3)), Batch::new());
+            while let count @ 1.. = rows.fill(&mut batch, limit) {
+                assert_eq!(count, limit.min(expected.len() - all.len()));
+                batch.runs().for_each(|run| match run {
+                    Run::Rows(rows) => all.extend(rows),
+                    Run::Branches(branches) => all.extend(branches.map(Row::Branch)),
+                });
+            }
+            assert!(all == expected, "{simulation:?}");
+        }
+    }
+}
+
+#[test]
+fn trace_with_no_psb_is_a_gap_unless_it_is_all_padding() {
+    for (byte, expected) in [(0x1a, &[GapReason::NoPsb][..]), (0, &[])] {
+        let mut story = Story::new(Setup::pt(Options::default(), PtSwitches::NONE));
+        story.following(SERVER).trace(&[byte; 64]);
+        let recording = open(story.finish());
+        assert_eq!(
+            Vec::from_iter(recording.rows().map(|it| it.as_gap().unwrap().reason())),
+            expected
+        );
+        assert_eq!(folded(&split_everywhere(&recording)).len(), expected.len());
     }
 }

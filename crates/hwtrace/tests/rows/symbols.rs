@@ -165,6 +165,20 @@ fn a_custom_finder_is_asked_once_for_each_binary_and_only_when_it_is_needed() {
 }
 
 #[test]
+fn a_custom_finder_is_not_believed_about_another_build() {
+    struct Careless;
+    impl Find for Careless {
+        fn find(&self, _: &Request<'_>) -> Result<Binary, Error> {
+            Binary::from_elf(program("ask").elf().bytes().to_vec())
+        }
+    }
+    let bytes = two_records_in_serve().bytes();
+    let recording = Recording::from_bytes(&bytes).unwrap().with_finder(Careless);
+    assert_eq!(functions(&recording), ["?", "?"]);
+    assert_eq!(binary_errors(&recording), [ErrorKind::WrongBuildId]);
+}
+
+#[test]
 fn a_binary_that_the_caller_places_explains_unmapped_addresses() {
     let mut story = Story::default();
     run(story.at(100), [BIAS + 0x1008, 0x1008]);

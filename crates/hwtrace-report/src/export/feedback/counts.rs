@@ -9,7 +9,8 @@ use hwtrace::{Address, FileId, Query, Recording, Row, SampleRow, SpeRow};
 
 use super::flow::Flow;
 use crate::count::{Counter, Tally, visit};
-use crate::export::lanes::{Lanes, each_row, is_flow};
+use crate::export::lanes::{Lanes, each_row};
+use crate::views::is_flow;
 use crate::{GapTally, branches};
 
 /// Code that seems to run straight for longer than this has lost a branch.

@@ -1,6 +1,6 @@
 //! The table's columns, which are named as the keys of `script` are. New ones go at the end.
 
-use hwtrace::spe::{Midr, Operation, Record};
+use hwtrace::spe::{Operation, Record};
 use hwtrace::{Address, Counter, Row, SpeRow};
 
 use super::batch::{Batch, Entry, target};
@@ -85,15 +85,16 @@ pub(super) const COLUMNS: &[(&str, Values)] = &[
     ("op", Text(|_, it| Some(operation(it)?.kind().name()))),
     (
         "details",
-        List(|_, it, items| operation(it).map(|op| op.details().for_each(|it| items.push(it)))),
+        List(|_, it, items| {
+            operation(it).map(|op| op.details().for_each(|it| items.push(it.name())))
+        }),
     ),
     ("vector_length", Number(|_, it| Some(operation(it)?.vector_length()?.into()))),
     ("tile_size", Number(|_, it| Some(operation(it)?.tile_size()?.into()))),
     (
         "events",
         List(|_, it, items| {
-            let midr = spe(it)?.midr().unwrap_or(Midr(0));
-            spe(it)?.events()?.names_for(midr).for_each(|name| items.push(name));
+            spe(it)?.events()?.names_for(spe(it)?.midr()).for_each(|name| items.push(name));
             Some(())
         }),
     ),

@@ -9,9 +9,10 @@ use prost::Message;
 
 use super::calls::{CallStack, Observer};
 use super::labels::{Label, Labels};
-use super::lanes::{Lanes, each_row, is_flow};
+use super::lanes::{Lanes, each_row};
 use super::{Export, ExportError, Outcome, Sink};
 use crate::Remarks;
+use crate::views::is_flow;
 use schema::*;
 
 /// A recording has no times if so many rows have none.

@@ -36,6 +36,8 @@ pub(crate) struct Follower<'r> {
     seams: Seams,
     /// Whether the last event was a PSB that said where the core was. A start from there is no switch.
     is_at_psb: bool,
+    /// The first slice with more than padding, until the decoder has found anything.
+    unsynced: Option<&'r Slice>,
     /// When and where the last item happened.
     pub(crate) context: Context,
 }
@@ -55,6 +57,9 @@ impl<'r> Follower<'r> {
             whereabouts,
             seams: Seams::of(&piece),
             is_at_psb: false,
+            unsynced: piece.slices.iter().find(|slice| {
+                slice.bytes(recording.data(), piece.buffer).iter().any(|&byte| byte != 0)
+            }),
         };
         follower.begin_slice();
         follower.input = &follower.input[piece.skipped..];
@@ -78,9 +83,10 @@ impl<'r> Follower<'r> {
             if self.seams.is_done() {
                 return None;
             }
-            let item = match self.decoder.next(&mut self.input, cache, &self.view) {
+            let item = match self.decoder.decode(&mut self.input, cache, &self.view) {
                 Some(event) => self.interpret(event, cache),
                 None if self.slice.is_some() => self.end_slice(),
+                None if self.later.is_empty() => Some(self.lack_of_psb()?),
                 None => self.begin_slice().map(|()| None)?,
             };
             if let Some(item) = item {
@@ -115,6 +121,13 @@ impl<'r> Follower<'r> {
         Some(Item::Gap(Gap { time, setting: self.view.setting, ..**gap }))
     }
 
+    fn lack_of_psb(&mut self) -> Option<Item> {
+        let slice = self.unsynced.take()?;
+        let chunk = self.buffer.chunks[slice.chunk].position().and_then(|it| it.file_offset());
+        let file_offset = chunk.map(|chunk| chunk + slice.range.start as u64);
+        Some(Item::Gap(Gap { cpu: self.buffer.cpu, ..Gap::new(GapReason::NoPsb, file_offset) }))
+    }
+
     #[inline]
     fn interpret(&mut self, event: Event, cache: &Cache) -> Option<Item> {
         let (before, is_psb) = (self.view, matches!(event, Event::Sync { ip: Some(_), .. }));
@@ -139,11 +152,13 @@ impl<'r> Follower<'r> {
                 self.whereabouts.sync(&self.decoder, in_kernel);
                 self.settle();
                 self.seams.reach_psb(offset);
+                self.unsynced = None;
                 return None;
             }
             Event::Error(error) => {
                 self.whereabouts.estimate(&self.decoder, "gap");
                 self.settle();
+                self.unsynced = None;
                 Item::Gap(self.gap(error, &before))
             }
             _ => return None,

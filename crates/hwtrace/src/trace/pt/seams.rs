@@ -51,7 +51,7 @@ impl<'r> Piece<'r> {
                 from = skipped + 1;
                 slice.give_reference(recording, self.buffer, &mut decoder);
                 let mut status = &trace[skipped..trace.len().min(skipped + LONGEST_STATUS)];
-                let event = decoder.next(&mut status, &mut Cache::new(), &Image::new());
+                let event = decoder.decode(&mut status, &mut Cache::new(), &Image::new());
                 if let Some(Event::Sync { offset: 0, ip: Some(ip), .. }) = event
                     && !decoder.is_guest()
                     && whereabouts.settles(&decoder, ip >= self.pt.kernel_start)
