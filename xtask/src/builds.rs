@@ -14,7 +14,7 @@ use crate::workspace::{Package, Workspace, select};
 /// It has no std at all, so a dependency cannot bring that in unseen.
 const BARE: &str = "thumbv7em-none-eabihf";
 /// It is not even Unix.
-const FOREIGN: &str = "x86_64-pc-windows-gnu";
+const FOREIGN: &str = "x86_64-pc-windows-msvc";
 /// The crates that promise to be light, and how many outside crates each may bring.
 const LIGHT: [(&str, usize); 2] = [("hwtrace-time", 3), ("hwtrace-spe", 3)];
 
