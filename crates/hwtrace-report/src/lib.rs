@@ -26,6 +26,7 @@ mod cache;
 mod choice;
 mod coresight;
 mod count;
+mod digits;
 mod dump;
 mod escape;
 mod export;

@@ -105,7 +105,7 @@ impl Decoder {
             return None;
         }
         // Padding before a record depends on the one before, and would multiply the layouts.
-        while input.len() >= WINDOW_LEN && input[0] == 0 {
+        while input.len() >= size_of::<u128>() && input[0] == 0 {
             self.consume(input, leading_zeros(input));
         }
         let (record, len) = self.layouts.read(input.first_chunk()?)?;

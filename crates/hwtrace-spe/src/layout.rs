@@ -11,16 +11,14 @@ use crate::{Packet, Record};
 
 /// The longest record, with its padding, that can have a layout.
 pub(crate) const MAX_LEN: usize = 80;
-/// Offsets are taken modulo this, which changes none but proves that they lie in the window.
-const OFFSET_LIMIT: usize = MAX_LEN.next_power_of_two();
 
-/// The bytes of a record and some beyond, so that every field can be loaded as a word.
+/// The bytes of a record and some beyond, so that a word loads from any `u8` offset with no check.
 pub(crate) type Window = [u8; WINDOW_LEN];
-pub(crate) const WINDOW_LEN: usize = OFFSET_LIMIT + 8;
+pub(crate) const WINDOW_LEN: usize = 256 + 8;
 
 #[inline(always)]
 pub(crate) fn word_at(window: &Window, offset: u8) -> u64 {
-    let bytes = &window[usize::from(offset) % OFFSET_LIMIT..];
+    let bytes = &window[usize::from(offset)..];
     bytes.first_chunk().map_or(0, |word| u64::from_le_bytes(*word))
 }
 

@@ -69,7 +69,9 @@ impl<'r> Rows<'r> {
                 next: 0,
             })
             .collect();
-        let (mut order, mut code) = (Tournament::new(lanes.len()), CodeCache::new(1));
+        let mut code = CodeCache::new(1);
+        lanes.retain_mut(|lane| lane.peek(&query, &mut code).is_some());
+        let mut order = Tournament::new(lanes.len());
         for (index, lane) in lanes.iter_mut().enumerate() {
             order.set(index, lane.peek(&query, &mut code));
         }
@@ -86,7 +88,8 @@ impl<'r> Rows<'r> {
             let lane = &self.lanes[index];
             let taken = match (lane.ahead.rows.get(lane.next), &lane.input) {
                 (Some(row), _) => {
-                    batch.rows.push(*row);
+                    // `push` would copy it twice.
+                    batch.rows.extend_from_slice(std::slice::from_ref(row));
                     1
                 }
                 // All hops have one key, so they go on winning.

@@ -2,37 +2,42 @@
 
 use std::hint::select_unpredictable;
 
-/// A key above the index of its player, so that ties go to the lower index.
-type Entry = u128;
-const RETIRED: Entry = Entry::MAX;
+/// Keys are held below this, which leaves room to add one.
+const RETIRED: u64 = u64::MAX - 1;
 
 #[derive(Debug)]
 pub(crate) struct Tournament {
-    /// The players are the upper half, and entry `n` is the lesser of `2n` and `2n + 1`.
-    entries: Vec<Entry>,
+    /// Keys and their players. The players' own are the upper half, and entry `n` is the lesser of
+    /// `2n` and `2n + 1`.
+    entries: Vec<(u64, usize)>,
 }
 
 impl Tournament {
     /// A tournament in which no player has a key yet.
     pub(crate) fn new(players: usize) -> Self {
-        Self { entries: vec![RETIRED; 2 * players.next_power_of_two()] }
+        Self { entries: vec![(RETIRED, 0); 2 * players.next_power_of_two()] }
     }
 
-    #[inline]
-    pub(crate) fn set(&mut self, player: usize, key: Option<u64>) {
-        let mut best = key.map_or(RETIRED, |key| Entry::from(key) << 64 | player as Entry);
-        let mut index = self.entries.len() / 2 + player;
+    #[inline(always)]
+    pub(crate) fn set(&mut self, mut player: usize, key: Option<u64>) {
+        let mut key = key.map_or(RETIRED, |key| key.min(RETIRED - 1));
+        let entries = &mut self.entries[..];
+        let mut index = entries.len() / 2 + player;
         while index > 1 {
-            self.entries[index] = best;
-            let rival = self.entries[index ^ 1];
-            best = select_unpredictable(rival < best, rival, best);
+            entries[index] = (key, player);
+            let (rival_key, rival) = entries[index ^ 1];
+            // Ties go to the left, where the lower players are.
+            let is_beaten = rival_key < key + (index % 2) as u64;
+            key = select_unpredictable(is_beaten, rival_key, key);
+            player = select_unpredictable(is_beaten, rival, player);
             index /= 2;
         }
-        self.entries[1] = best;
+        entries[1] = (key, player);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn winner(&self) -> Option<usize> {
-        Some(self.entries[1]).filter(|&best| best != RETIRED).map(|best| best as u64 as usize)
+        let (key, player) = self.entries[1];
+        (key != RETIRED).then_some(player)
     }
 }

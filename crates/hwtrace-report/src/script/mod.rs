@@ -116,20 +116,22 @@ impl Who {
     }
 }
 
-/// An SPE row's exception level, operation, events and core, packed so as to hash quickly.
+/// An SPE row's exception level, operation, events, data source and core, packed so as to hash quickly.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Nature(u64, u64);
+struct Nature(u64, u64, u64);
 
 impl Nature {
     #[inline(always)]
     fn of(row: &hwtrace::SpeRow) -> Self {
-        let (record, events) = (row.record(), row.events());
+        let (record, events, source) = (row.record(), row.events(), row.record().data_source());
         let (class, payload) =
             record.operation().map_or((u8::MAX, 0), |op| (op.class(), op.payload()));
         let el = record.pc().map_or(u8::MAX, |pc| pc.el());
-        let small = u32::from_le_bytes([class, payload, el, events.is_some().into()]);
+        let known = u8::from(events.is_some()) | u8::from(source.is_some()) << 1;
+        let small = u32::from_le_bytes([class, payload, el, known]);
         Self(
             events.map_or(0, |events| events.bits()),
+            source.map_or(0, |source| source.0),
             row.midr().map_or(0, |midr| midr.0) << 32 | u64::from(small),
         )
     }

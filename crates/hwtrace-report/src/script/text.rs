@@ -26,7 +26,7 @@ pub(super) struct Text<'r> {
     leaps: Memo<Leap, 192>,
     instructions: Memo<Address, 96>,
     targets: Memo<Address, 64>,
-    natures: Memo<Nature, 96>,
+    natures: Memo<Nature, 128>,
     events: Memo<Option<usize>, 32>,
     stacks: Stacks<'r>,
     frames: Memo<StackFrame, 128>,
@@ -74,16 +74,16 @@ impl<'r> Text<'r> {
             _ => b"?     ",
         });
         self.instruction(row.ip(), out);
-        record.total_latency().map(|cycles| out.str(" latency=").decimal(cycles.into()));
-        record.issue_latency().map(|cycles| out.str(" issue=").decimal(cycles.into()));
-        record.translation_latency().map(|cycles| out.str(" translation=").decimal(cycles.into()));
-        record.data_address().map(|address| out.str(" addr=0x").hex(address.address(), 1));
-        record.physical_address().map(|address| out.str(" phys=0x").hex(address.address(), 1));
-        match (row.source(), record.data_source()) {
-            (Some(source), _) => _ = out.str(" source=").str(source.name()),
-            (None, Some(raw)) => _ = out.str(" raw-source=").decimal(raw.0),
-            (None, None) => {}
-        }
+        out.phrase(
+            #[inline(always)]
+            |out| {
+                record.total_latency().map(|it| out.word(" latency=").decimal(it.into()));
+                record.issue_latency().map(|it| out.word(" issue=").decimal(it.into()));
+                record.translation_latency().map(|it| out.word(" translation=").decimal(it.into()));
+                record.data_address().map(|it| out.word(" addr=0x").hex(it.address(), 1));
+                record.physical_address().map(|it| out.word(" phys=0x").hex(it.address(), 1));
+            },
+        );
         if let Some(target) = row.target() {
             self.targets.write_next(target, out, |target, out| {
                 out.str(" target=0x").hex(target.value(), 1);
@@ -95,6 +95,11 @@ impl<'r> Text<'r> {
             .filter(|_| row.time().is_none())
             .map(|counter| out.str(" counter=").decimal(counter.0));
         self.natures.write(Nature::of(row), out, |_, out| {
+            match (row.source(), record.data_source()) {
+                (Some(source), _) => _ = out.str(" source=").str(source.name()),
+                (None, Some(raw)) => _ = out.str(" raw-source=").decimal(raw.0),
+                (None, None) => {}
+            }
             let details = record.operation().into_iter().flat_map(Operation::details);
             let details = details.map(Detail::name).collect();
             let events = event_names(row).into_iter().flatten().collect();
@@ -173,8 +178,11 @@ fn opening(
         row.cpu().map(|Cpu(cpu)| out.format(format_args!("[{cpu:03}] ")));
     });
     if let Some(time) = row.time() {
-        out.decimal(time.0 / NANOS_PER_SECOND).str(".");
-        out.zero_padded(time.0 % NANOS_PER_SECOND, 9).str(": ");
+        let (seconds, nanos) = (time.0 / NANOS_PER_SECOND, (time.0 % NANOS_PER_SECOND) as u32);
+        out.phrase(
+            #[inline(always)]
+            |out| _ = out.decimal(seconds).word(".").nine_digits(nanos).word(": "),
+        );
     }
 }
 
