@@ -1,6 +1,6 @@
 //! A recording at a glance, from its side band alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use hwtrace::abi::{AttrFlags, AuxFlags, Endian};
@@ -274,11 +274,14 @@ fn losses(recording: &Recording<'_>) -> Table {
 }
 
 fn missing_binaries(recording: &Recording<'_>) -> Table {
-    let files = recording.timeline().files().iter();
-    let code =
-        files.filter(|file| file.is_executable() && !matches!(file.kind(), FileKind::Anonymous(_)));
+    let code = recording.timeline().files().iter().filter(|file| file.is_executable());
+    let mut mapless = BTreeSet::new();
     let rows = code.filter_map(|file| {
         let (error, id) = (recording.binary(file).err()?, file.build_id());
+        // One map describes all the code that a process generates.
+        if matches!(file.kind(), FileKind::Anonymous(pid) if !mapless.insert(pid)) {
+            return None;
+        }
         Some(vec![file.name().into(), id.map(|id| id.to_string()).into(), error.to_string().into()])
     });
     Table::new(&["dso", "build_id", "cause"], rows.collect())

@@ -3,7 +3,7 @@
 use hwtrace::abi::Endian;
 use hwtrace::{Conversion, Counter};
 use hwtrace_report::Format;
-use hwtrace_testkit::{Clock, Container, Setup, Story};
+use hwtrace_testkit::{Clock, Container, Setup, Story, Task};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -43,6 +43,16 @@ fn it_describes_the_machine_events_clock_threads_trace_losses_and_binaries() {
         json!([["truncated", 1, null], ["lost-records", 1, 3]]),
     );
     check("missing-binary", &["dso"], json!([["/lib/gone.so"]]));
+}
+
+#[test]
+fn a_process_with_generated_code_and_no_map_of_it_is_listed_once() {
+    let (mut story, client) = (Story::default(), Task::process(20));
+    story.map_range(SERVER, "//anon", 0x7000..0x8000).map_range(client, "//anon", 0x7000..0x8000);
+    story.map_range(client, "/memfd:code", 0x9000..0xa000);
+    let recording = open(story.finish().with_file("/tmp/perf-10.map", "7000 40 fib\n"));
+    assert_eq!(section(&recording, "missing-binary", &["dso"]), json!([["//anon"]]));
+    assert!(info(&recording, Format::Text).contains("perf-20.map"));
 }
 
 #[test]
