@@ -64,7 +64,7 @@ impl Query<'_> {
     /// Folds Intel PT trace as counts of edges, which is several times as fast as folding its rows.
     ///
     /// It works as [`fold`](Self::fold) does. An edge may come more than once, each time with a part
-    /// of its count. The gaps go to `gap`, and other rows are left out.
+    /// of its count. The gaps go to `gap`. Other rows are left out, and other trace is not decoded.
     ///
     /// ```
     /// # let on_disk = hwtrace_testkit::pt::demo().write();

@@ -10,6 +10,7 @@ use hwtrace::{Address, EdgeCount, Query, Recording};
 use rustc_hash::FxHashMap;
 
 use super::{Ranking, function, thread};
+use crate::count::{count, merge_counts, visit};
 use crate::table::{Fields, TextColumn};
 use crate::{Cell, GapTally};
 
@@ -51,7 +52,7 @@ pub(super) fn functions<'r>(query: &Query<'r>) -> Option<Ranking<'r>> {
 /// Threads by the instructions that they ran, with the calls that they made.
 pub(super) fn threads<'r>(query: &Query<'r>) -> Option<Ranking<'r>> {
     let recording = Some(query.recording()).filter(|recording| is_flow(recording))?;
-    let counts = crate::count::count(
+    let counts = count(
         query,
         #[inline(always)]
         |row| {
@@ -155,14 +156,17 @@ fn count_edges<N: Hash + Eq + Send, T: Default + AddAssign + Send>(
     query: &Query<'_>,
     add: impl Fn(&mut FxHashMap<N, T>, &EdgeCount) + Sync,
 ) -> Counts<N, T> {
+    // No edges, but `fold_edges` would miss the gaps that lie in other kinds of trace.
+    if !is_flow(query.recording()) {
+        return (Vec::new(), visit(query, || (), |(), _| {}));
+    }
     let (totals, gaps) = query.fold_edges(
         <(FxHashMap<N, T>, GapTally)>::default,
         |(totals, _), edge| add(totals, edge),
         |(_, gaps), gap| gaps.add(gap.reason(), 1),
-        |(mut totals, mut gaps), (more, more_gaps)| {
-            more.into_iter().for_each(|(name, total)| *totals.entry(name).or_default() += total);
+        |(totals, mut gaps), (more, more_gaps)| {
             gaps.merge(&more_gaps);
-            (totals, gaps)
+            (merge_counts(totals, more), gaps)
         },
     );
     (totals.into_iter().collect(), gaps)

@@ -87,8 +87,16 @@ fn events_are_counted_apart_and_unknown_code_is_counted_too() {
             "100.00% 1 - faults /lib/gone.so -",
         ]
     );
-    let gaps = hwtrace_report::Report::new(View::Function).table(&recording.query()).1;
-    assert!(gaps.iter().eq([(GapReason::Truncated, 1), (GapReason::LostRecords, 1)]));
+}
+
+#[test]
+fn every_view_tells_of_the_gaps_even_if_it_has_no_rows() {
+    let recording = open(one_of_each(Setup::default()).0);
+    for view in View::NAMES.iter().map(|name| name.parse::<View>().unwrap()) {
+        let gaps = hwtrace_report::Report::new(view).table(&recording.query()).1;
+        let expected = [(GapReason::Truncated, 1), (GapReason::LostRecords, 1)];
+        assert_eq!(Vec::from_iter(gaps.iter()), expected, "{view}");
+    }
 }
 
 #[test]
