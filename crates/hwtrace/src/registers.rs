@@ -1,10 +1,10 @@
-//! The registers that a sample holds.
+//! The registers that a sample holds, and the architecture that names them.
 
 use hwtrace_abi::RegisterAbi;
 use hwtrace_data::Event;
 use hwtrace_regs::{Arch, Mask, Registers, Width};
 
-use crate::{FileKind, Recording, SampleRow, Stacks, side_band};
+use crate::{FileKind, Recording, SampleRow, side_band};
 
 /// Each that is missing costs a search and a warning.
 const BINARIES_ASKED: usize = 64;
@@ -29,17 +29,6 @@ impl Recording<'_> {
     ) -> Option<Registers> {
         let width = if packed.abi == RegisterAbi::BITS_32 { Width::Bits32 } else { Width::Bits64 };
         Some(Registers::new(self.arch()?, Mask(mask), width, packed.values.iter()))
-    }
-
-    /// Whether a sample's event recorded call stacks.
-    pub fn has_stack(&self, row: &SampleRow) -> bool {
-        let known = row.event().and_then(|event| Some(&self.data().events().get(event)?.attr));
-        known.or_else(|| Some(self.parse_sample(row)?.1)).is_some_and(crate::stack::records_stacks)
-    }
-
-    /// A finder of samples' call stacks. Make one for each thread, and keep it: it learns as it goes.
-    pub fn stacks(&self) -> Stacks<'_> {
-        Stacks::new(self)
     }
 
     /// The recorded kernel's architecture. If the recording names none, its binaries are asked.

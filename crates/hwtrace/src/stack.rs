@@ -96,7 +96,21 @@ impl<'s> Stack<'s> {
     }
 }
 
-pub(crate) fn records_stacks(attr: &Attr) -> bool {
+impl Recording<'_> {
+    /// Whether a sample's event recorded call stacks.
+    pub fn has_stack(&self, row: &SampleRow) -> bool {
+        let known = row.event().and_then(|event| Some(&self.data().events().get(event)?.attr));
+        known.or_else(|| Some(self.parse_sample(row)?.1)).is_some_and(records_stacks)
+    }
+
+    /// A finder of samples' call stacks. Make one for each thread, and keep it: it learns as it goes.
+    pub fn stacks(&self) -> Stacks<'_> {
+        let (frames, code_spaces) = Default::default();
+        Stacks { recording: self, frames, unwinder: None, code_spaces }
+    }
+}
+
+fn records_stacks(attr: &Attr) -> bool {
     attr.sample_type.intersects(SampleType::CALLCHAIN | SampleType::STACK_USER)
         || attr.sample_type.contains(SampleType::BRANCH_STACK)
             && attr.branch_sample_type.contains(BranchSampleType::CALL_STACK)
@@ -133,10 +147,6 @@ pub struct Stacks<'r> {
 }
 
 impl<'r> Stacks<'r> {
-    pub(crate) fn new(recording: &'r Recording<'r>) -> Self {
-        Self { recording, frames: Vec::new(), unwinder: None, code_spaces: CodeSpaces::default() }
-    }
-
     /// A sample's stack, if its event recorded one.
     pub fn of(&mut self, row: &SampleRow) -> Option<Stack<'_>> {
         let (sample, attr) =
