@@ -229,11 +229,17 @@ impl Decoder {
         cache: &mut Cache,
         code: &(impl Code + ?Sized),
     ) -> Progress {
-        if self.arrival != Step::NONE && self.cue.is_none() && self.latched == self.reader.stamp {
+        // The fast walk knows nothing of packets that have yet to take effect.
+        let is_settled = self.latched == self.reader.stamp && self.context == self.reader.context;
+        if self.arrival != Step::NONE && self.cue.is_none() && is_settled {
             self.sprint(input, cache);
         }
         if self.steps.is_full() {
             if self.steps.cut_endless_loop(cache) {
+                // The error lies at the TIP ahead, which a fast walk has only peeked at.
+                if self.cue.is_none() && self.outcomes.is_empty() {
+                    _ = self.read(input);
+                }
                 let ip = self.steps().last().and_then(|&step| cache.edge(step).target);
                 self.leave_loop(ip);
             }

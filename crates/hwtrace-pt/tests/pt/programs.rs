@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use hwtrace_pt::flow::{EdgeCounts, Edges, Event};
-use hwtrace_pt::{BranchKind, Packet, Packets};
+use hwtrace_pt::{BranchKind, ExecMode, Packet, Packets};
 use hwtrace_testkit::pt::{Op, Options, Program};
 use proptest::prelude::*;
 
-use crate::case::{Found, agree_with_libipt, decode};
+use crate::case::*;
+use crate::tnt;
 
 fn options() -> impl Strategy<Value = Options> {
     let sizes = (prop::sample::select(&[1, 6, 6, 47][..]), 40..600usize);
@@ -45,6 +46,22 @@ fn libipt_agrees_on_every_instruction() {
     }
 }
 
+/// Packets that may or may not fit the code in [`tangle`].
+fn any_packet() -> impl Strategy<Value = Packet> {
+    let mode = |mode| Packet::ModeExec { mode, interrupts: false };
+    let rare = [Packet::Pad, Packet::Tip(at(12)), mode(ExecMode::Bits32), mode(ExecMode::Bits64)];
+    prop_oneof![
+        "[TN]{1,3}".prop_map(|outcomes| tnt(&outcomes)),
+        prop::sample::select(&[0, 4, 9, 10]).prop_map(|offset| Packet::Tip(at(offset))),
+        prop::sample::select(rare.to_vec()),
+    ]
+}
+
+/// Each kind of near branch, an endless loop, and a NOP that is two instructions in 32-bit code.
+fn tangle(packets: &[Packet]) -> Case {
+    case(&[&[0x48, NOP], &jnz(-4), &call(1), &[RET], &JMP_RAX, &jmp(-2)], packets)
+}
+
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(48))]
 
@@ -75,6 +92,15 @@ proptest! {
         prop_assert_eq!(writes, run.executed().iter().filter(|it| it.op == Op::PtWrite).count());
         // Small pieces keep the decoder off its fast path.
         prop_assert_eq!(decode(options.config(), run.trace(), size, &run.image()), found);
+    }
+
+    #[test]
+    fn the_fast_walk_does_as_the_slow_one_on_any_packets(packets in prop::collection::vec(any_packet(), 200)) {
+        // The fast walk takes no TIP from single bytes.
+        let case = tangle(&packets);
+        let (fast, slow) = (case.found(usize::MAX), case.found(1));
+        prop_assert_eq!(fast.iter().zip(&slow).find(|(fast, slow)| fast != slow), None);
+        prop_assert_eq!(fast.len(), slow.len());
     }
 
     #[test]
