@@ -4,6 +4,9 @@
 
 use core::hint::select_unpredictable;
 
+use super::cache::Arrival;
+use super::indirect::Indirect;
+use super::returns::Returns;
 use super::steps::CAPACITY;
 use super::{Cache, Decoder, Step};
 use crate::Ip;
@@ -31,7 +34,13 @@ impl Pending {
     }
 
     pub(super) fn peek(self) -> Option<bool> {
-        (self.count > 0).then_some(self.bits >> 63 == 1)
+        (self.count > 0).then_some(self.is_taken())
+    }
+
+    /// Whether there is an oldest, and it says taken.
+    #[inline(always)]
+    fn is_taken(self) -> bool {
+        self.bits >> 63 == 1
     }
 
     /// Adds the low `count` bits, for which there must be room. Any above them are ignored.
@@ -101,88 +110,142 @@ fn peek_tip(input: &[u8]) -> Option<(u8, u64)> {
     (header & 0x1f == TIP && Ip::length(form) > 0).then_some((form, u64::from_le_bytes(payload)))
 }
 
+/// A decoder's place in the cache's graph, held apart so that it stays in registers.
+struct Runner<'a> {
+    arrivals: &'a [Arrival],
+    successors: [&'a [Step]; 2],
+    indirect: &'a mut Indirect,
+    returns: &'a mut Returns,
+    compresses_returns: bool,
+    outcomes: Pending,
+    step: Step,
+    room: &'a mut [Step; CAPACITY],
+    length: usize,
+    instructions: u64,
+}
+
+/// Why a [`Runner`] goes no further on the outcomes that it has.
+enum Wants {
+    Outcomes,
+    Target,
+    SlowWalk,
+}
+
+impl Runner<'_> {
+    /// Follows direct branches and compressed returns, while it has at least `least` outcomes.
+    #[inline(always)]
+    fn run(&mut self, least: u32) -> Wants {
+        loop {
+            while !self.step.is_indirect() {
+                let (step, [not_taken, taken]) = (self.step, self.successors);
+                let arrival = &self.arrivals[step.index()];
+                let next =
+                    select_unpredictable(self.outcomes.is_taken(), taken, not_taken)[step.index()];
+                if self.outcomes.count < u32::from(step.uses_outcome()) | least {
+                    return if least == 1 { Wants::Outcomes } else { Wants::SlowWalk };
+                }
+                if next == Step::NONE || self.length >= CAPACITY {
+                    return Wants::SlowWalk;
+                }
+                self.leave(arrival, next);
+                self.outcomes.drop_if(step.uses_outcome());
+                self.returns.push_if(step.pushes_return(), arrival.return_address);
+            }
+            if self.length >= CAPACITY {
+                return Wants::SlowWalk;
+            }
+            if !(self.step.uses_outcome() & self.compresses_returns) || self.outcomes.is_empty() {
+                return Wants::Target;
+            }
+            if self.take_compressed_return().is_none() {
+                return Wants::SlowWalk;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn take_compressed_return(&mut self) -> Option<()> {
+        let arrival = &self.arrivals[self.step.index()];
+        let target = self.returns.top().filter(|_| self.outcomes.is_taken())?;
+        let next = self.indirect.get(arrival.block, target)?;
+        self.outcomes.drop_if(true);
+        self.returns.pop_if(true);
+        self.leave(arrival, next);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn take_indirect(&mut self, target: u64) -> Option<()> {
+        let arrival = &self.arrivals[self.step.index()];
+        let next = self.indirect.get(arrival.block, target)?;
+        self.returns.pop_if(self.step.uses_outcome());
+        self.returns.push_if(self.step.pushes_return(), arrival.return_address);
+        self.leave(arrival, next);
+        Some(())
+    }
+
+    /// Goes out of a block by a step, for which there must be room.
+    #[inline(always)]
+    fn leave(&mut self, block: &Arrival, next: Step) {
+        self.instructions += u64::from(block.instructions);
+        (self.step, self.room[self.length % CAPACITY]) = (next, next);
+        self.length += 1;
+    }
+}
+
 impl Decoder {
     #[inline(never)]
     pub(super) fn sprint(&mut self, input: &mut &[u8], cache: &mut Cache) {
         let Some(mut last_ip) = self.reader.last_ip.filter(|_| self.reader.is_plain()) else {
             return;
         };
-        let (mut rest, mut outcomes, mut step) = (*input, self.outcomes, self.arrival);
-        let (mut length, mut instructions) = (self.steps.length, self.instructions);
-        let (returns, compresses) = (&mut self.returns, !self.config.spells_out_returns);
-        // How much of the input was left after the last gathering.
-        let mut left = input.len();
+        let mut runner = Runner {
+            arrivals: &cache.arrivals,
+            successors: cache.successors.each_ref().map(|it| &it[..cache.arrivals.len()]),
+            indirect: &mut cache.indirect,
+            returns: &mut self.returns,
+            compresses_returns: !self.config.spells_out_returns,
+            outcomes: self.outcomes,
+            step: self.arrival,
+            room: &mut self.steps.room,
+            length: self.steps.length,
+            instructions: self.instructions,
+        };
+        // The input that is left, and how much that was after the last gathering.
+        let (mut rest, mut left) = (*input, input.len());
         // The last packet's size places an error. With no outcomes in hand, another is read first.
         let mut last_size = 1;
-        let (arrivals, indirect) = (&cache.arrivals[..], &mut cache.indirect);
-        let [not_taken, taken] = cache.successors.each_ref().map(|it| &it[..arrivals.len()]);
-        let room = &mut self.steps.room;
-        'packets: loop {
-            if outcomes.is_empty() {
-                outcomes = Pending::gather(&mut rest);
+        loop {
+            if runner.outcomes.is_empty() {
+                runner.outcomes = Pending::gather(&mut rest);
                 left = rest.len();
             }
             // With no packet in hand, an interrupt may come before even a direct jump.
             let least = u32::from(peek_tip(rest).is_none());
-            if outcomes.count < least {
+            if runner.outcomes.count < least {
                 break;
             }
-            loop {
-                while !step.is_indirect() {
-                    let arrival = &arrivals[step.index()];
-                    let next = select_unpredictable(outcomes.bits >> 63 == 1, taken, not_taken)
-                        [step.index()];
-                    if outcomes.count < u32::from(step.uses_outcome()) | least {
-                        if least == 1 { continue 'packets } else { break 'packets }
-                    }
-                    if next == Step::NONE || length >= CAPACITY {
-                        break 'packets;
-                    }
-                    outcomes.drop_if(step.uses_outcome());
-                    returns.push_if(step.pushes_return(), arrival.return_address);
-                    instructions += u64::from(arrival.instructions);
-                    (step, room[length]) = (next, next);
-                    length += 1;
-                }
-                if length >= CAPACITY {
-                    break 'packets;
-                }
-                if !(step.uses_outcome() & compresses) || outcomes.is_empty() {
-                    break;
-                }
-                let arrival = &arrivals[step.index()];
-                let Some(target) = returns.top().filter(|_| outcomes.bits >> 63 == 1) else {
-                    break 'packets;
-                };
-                let Some(next) = indirect.get(arrival.block, target) else { break 'packets };
-                outcomes.drop_if(true);
-                returns.pop_if(true);
-                instructions += u64::from(arrival.instructions);
-                (step, room[length]) = (next, next);
-                length += 1;
+            match runner.run(least) {
+                Wants::Outcomes => continue,
+                Wants::Target => {}
+                Wants::SlowWalk => break,
             }
-
             let Some((form, payload)) = peek_tip(rest) else {
-                if outcomes.is_empty() { continue } else { break }
+                if runner.outcomes.is_empty() { continue } else { break }
             };
-            if !outcomes.is_empty() {
+            if !runner.outcomes.is_empty() {
                 // A TIP is deferred past one packet at most.
-                let (oldest, _) = outcomes.oldest_packet(&input[..input.len() - left]);
-                if oldest.count < outcomes.count {
+                let (oldest, _) = runner.outcomes.oldest_packet(&input[..input.len() - left]);
+                if oldest.count < runner.outcomes.count {
                     break;
                 }
                 last_size = 1 + Ip::length(form);
             }
-            let (arrival, target) =
-                (&arrivals[step.index()], Ip::expand_parts(form, payload, last_ip));
-            let Some(next) = indirect.get(arrival.block, target) else { break };
+            let target = Ip::expand_parts(form, payload, last_ip);
+            let Some(()) = runner.take_indirect(target) else { break };
             (last_ip, rest) = (target, &rest[1 + Ip::length(form)..]);
-            returns.pop_if(step.uses_outcome());
-            returns.push_if(step.pushes_return(), arrival.return_address);
-            instructions += u64::from(arrival.instructions);
-            (step, room[length % CAPACITY]) = (next, next);
-            length += 1;
         }
+        let Runner { mut outcomes, step, length, instructions, .. } = runner;
         if rest.len() == left {
             let (oldest, end) = outcomes.oldest_packet(&input[..input.len() - left]);
             (outcomes, rest, last_size) = (oldest, &input[end..], 1);
