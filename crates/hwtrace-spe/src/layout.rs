@@ -54,6 +54,10 @@ impl Layout {
             }
             let (packet, len) = Packet::parse(&record[start..], 0).ok()?;
             let (payload, end) = (start + header_len(record[start]), start + len);
+            // What came before an earlier terminator was dropped, and is no part of the record.
+            if matches!(packet, Packet::End | Packet::Timestamp(_)) && end < record.len() {
+                return None;
+            }
             layout.fixed[start..payload].copy_from_slice(&record[start..payload]);
             layout.fixed_mask[start..payload].fill(0xff);
             if let Some((field, _)) = packet.field() {

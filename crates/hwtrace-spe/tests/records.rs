@@ -142,3 +142,12 @@ fn errors_say_where() {
     assert_eq!(text(&[0, 0xff]), "bad SPE packet at offset 0x1");
     assert_eq!(text(&[0, 0x49]), "the SPE record at offset 0x1 has no end");
 }
+
+#[test]
+fn a_lone_timestamp_is_never_taken_for_the_next_records() {
+    let record = Record::default().with_pc(CodeAddress::new(0x1000, 0));
+    let mut bytes = vec![0x71, 9, 0, 0, 0, 0, 0, 0, 0];
+    record.encode(&mut bytes);
+    // Often enough for the decoder to try to learn their layout.
+    assert_eq!(Vec::from_iter(Records::new(&bytes.repeat(100))), [Ok(record); 100]);
+}
