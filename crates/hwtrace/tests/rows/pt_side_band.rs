@@ -285,3 +285,24 @@ fn a_psb_that_has_lost_its_time_is_no_place_to_split() {
     let tids = query.fold(Vec::new, |tids, row| tids.push(row.tid()), |a, b| [a, b].concat());
     assert_eq!(tids, [Some(SERVER.tid); 6]);
 }
+
+#[test]
+fn a_psb_that_the_next_packet_contradicts_is_no_place_to_split() {
+    let main = binary("main", 0x10_0000, &[&[0x75, 0xfe], &SYSCALL]);
+    let (top, end) = (at(&main, "main", 0), at(&main, "main", 2));
+    let mut story = Story::new(Setup::pt(Options::default(), PtSwitches::PER_TASK));
+    story.map(SERVER, &main).at(1000).switch_in(SERVER).trace(&psb(5000));
+    // The packet that stopped tracing is lost.
+    story.trace(&encode(&[
+        TipPge(top),
+        Psb,
+        Tsc(SKEW + 6000),
+        Fup(top),
+        PsbEnd,
+        TipPge(end),
+        STOP,
+    ]));
+    let recording = open(story.finish());
+    let folded = recording.query().batch_bytes(1).fold(|| 0, |sum, _| *sum += 1, |a, b| a + b);
+    assert_eq!([folded, recording.rows().count()], [4; 2]);
+}

@@ -55,9 +55,10 @@ impl<'r> Piece<'r> {
                 if let Some(Event::Sync { offset: 0, ip: Some(ip), .. }) = event
                     && !decoder.is_guest()
                     && whereabouts.settles(&decoder, ip >= self.pt.kernel_start)
+                    && let time = whereabouts.time(decoder.counter())
+                    && starts_at(ip, &mut decoder, status)
                 {
-                    let (offset, time) =
-                        (passed + skipped as u64, whereabouts.time(decoder.counter()));
+                    let offset = passed + skipped as u64;
                     let (length, slices) = (Some(offset - open.offset), &self.slices[index..]);
                     pieces.push(Self { length, times: [open.times[0], time], ..open });
                     open = Self { slices, skipped, offset, times: [time, None], ..self };
@@ -84,6 +85,14 @@ impl<'r> Piece<'r> {
         let length = last.length.map(|length| last.offset - self.offset + length);
         Self { length, times: [self.times[0], last.times[1]], ..self }
     }
+}
+
+/// Whether the flow after a PSB starts at the PSB's address.
+///
+/// A TIP.PGE elsewhere is a gap only if tracing was on before, which the next piece cannot know.
+fn starts_at(ip: u64, decoder: &mut Decoder, mut rest: &[u8]) -> bool {
+    let event = decoder.decode(&mut rest, &mut Cache::new(), &Image::new());
+    matches!(event, Some(Event::Edge(edge)) if edge.target() == Some(ip))
 }
 
 /// Which of the things that a piece's decoder finds are that piece's to tell.
