@@ -31,6 +31,12 @@ impl Search {
         Self { run: LONGEST_PAYLOAD }
     }
 
+    /// A search from a bad packet just after a PSB. If the pattern goes on, the PSB was its end.
+    #[cfg(any(feature = "flow", feature = "flow-no-std"))]
+    pub(crate) fn after_psb() -> Self {
+        Self { run: PSB.len() as u64 - 2 }
+    }
+
     /// How many bytes were taken, and how many of them (0 or 1) begin the packet after the PSB.
     pub(crate) fn feed(&mut self, bytes: &[u8]) -> Option<(usize, usize)> {
         for (index, &byte) in bytes.iter().enumerate() {

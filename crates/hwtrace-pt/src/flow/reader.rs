@@ -146,7 +146,15 @@ impl Reader {
             };
             match cue {
                 Some(Cue::Bad) => {
-                    let ((bytes, carried), mut search) = (self.carry, Search::after_damage());
+                    let mut search = match self.phase {
+                        Phase::Status { offset, .. }
+                            if offset + PSB.len() as u64 == self.packet_offset =>
+                        {
+                            Search::after_psb()
+                        }
+                        _ => Search::after_damage(),
+                    };
+                    let (bytes, carried) = self.carry;
                     search.feed(&bytes[..carried]);
                     self.lose(false);
                     self.phase = Phase::Seeking(search);

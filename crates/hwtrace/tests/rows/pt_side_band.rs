@@ -306,3 +306,20 @@ fn a_psb_that_the_next_packet_contradicts_is_no_place_to_split() {
     let folded = recording.query().batch_bytes(1).fold(|| 0, |sum, _| *sum += 1, |a, b| a + b);
     assert_eq!([folded, recording.rows().count()], [4; 2]);
 }
+
+#[test]
+fn a_psb_that_is_too_long_is_found_at_its_end_whether_split_or_not() {
+    let main = binary("main", 0x10_0000, &[&SYSCALL]);
+    let top = at(&main, "main", 0);
+    for extra_pairs in 1..20 {
+        let mut story = Story::new(Setup::pt(Options::default(), PtSwitches::PER_TASK));
+        story.map(SERVER, &main).at(1000).switch_in(SERVER).trace(&psb(5000));
+        story.trace(&encode(&[TipPge(top), STOP])).trace(&[2, 0x82].repeat(extra_pairs));
+        story.trace(&encode(&[Psb, Tsc(SKEW + 6000), Fup(top), PsbEnd, STOP]));
+        let recording = open(story.finish());
+        let rows = Vec::from_iter(recording.rows());
+        assert_eq!(rows.iter().filter_map(Row::as_branch).count(), 4, "{extra_pairs}");
+        let folded = recording.query().batch_bytes(1).fold(|| 0, |sum, _| *sum += 1, |a, b| a + b);
+        assert_eq!(folded, rows.len(), "{extra_pairs}");
+    }
+}
