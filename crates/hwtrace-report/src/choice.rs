@@ -54,7 +54,7 @@ choices! {
         Csv = "csv",
     }
 
-    /// What a [`report`](crate::report) ranks.
+    /// What a [`Report`](crate::Report) ranks.
     View {
         /// Functions, by their samples or, with Intel PT, their instructions.
         #[default]
