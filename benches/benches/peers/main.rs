@@ -21,7 +21,7 @@ struct Options {
     #[arg(long, value_name = "DIR")]
     symfs: Option<PathBuf>,
     /// Only the races whose input or work has this in its name
-    #[arg(long, value_name = "TEXT", default_value = "")]
+    #[arg(long, value_name = "TEXT", default_value = "", allow_hyphen_values = true)]
     only: String,
     /// How often each side runs. A peer that takes over 20 seconds runs once
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
