@@ -61,6 +61,9 @@ impl Event {
         };
         let generic = usize::try_from(config).ok().and_then(|config| generic.get(config).copied());
         self.name.as_deref().or(generic).map(Cow::Borrowed).unwrap_or_else(|| {
+            if let Some(tracepoint) = metadata.tracepoint(&self.attr) {
+                return format!("{}:{}", tracepoint.system(), tracepoint.name()).into();
+            }
             let fixed = pmu.name().map(str::to_lowercase);
             let listed =
                 metadata.pmus.iter().find(|listed| listed.0 == pmu).map(|pmu| pmu.1.clone());

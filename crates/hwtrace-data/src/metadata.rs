@@ -1,8 +1,8 @@
-use hwtrace_abi::{Encoder, Endian, Error, PmuType, RawRecord, Reader};
+use hwtrace_abi::{Attr, Encoder, Endian, Error, PmuType, RawRecord, Reader};
 use hwtrace_time::Time;
 
 use crate::feature::{check_length, read_list, read_string, write_string};
-use crate::{BuildIdEntry, Feature};
+use crate::{BuildIdEntry, Feature, Tracepoint, TracingData};
 
 /// What a recording's optional sections say about the machine and the run.
 ///
@@ -49,6 +49,8 @@ pub struct Metadata {
     pub build_ids: Vec<BuildIdEntry>,
     /// simpleperf's keys and values.
     pub properties: Vec<(String, String)>,
+    /// The formats of the tracepoints.
+    pub tracing_data: Option<TracingData>,
 }
 
 /// A NUMA node.
@@ -97,12 +99,19 @@ impl WallClock {
 }
 
 impl Metadata {
+    /// The format of an event's raw samples, if it is a tracepoint and the recording has that.
+    pub fn tracepoint(&self, event: &Attr) -> Option<&Tracepoint> {
+        let tracing = self.tracing_data.as_ref().filter(|_| event.pmu == PmuType::TRACEPOINT)?;
+        tracing.tracepoint(event.config)
+    }
+
     /// Takes in one section, if it is one that has a field here.
     pub(crate) fn read(&mut self, feature: Feature, mut reader: Reader<'_>) -> Result<(), Error> {
         let r = &mut reader;
         let text = |r: &mut Reader<'_>| Ok(Some(read_string(r)?).filter(|text| !text.is_empty()));
         let count = |r: &mut Reader<'_>| Ok(Some(r.u32("count")?).filter(|&count| count != 0));
         match feature {
+            Feature::TRACING_DATA => TracingData::read(r.rest(), &mut self.tracing_data)?,
             Feature::HOSTNAME => self.hostname = text(r)?,
             Feature::OSRELEASE => self.os_release = text(r)?,
             Feature::VERSION => self.tool_version = text(r)?,
@@ -184,6 +193,9 @@ impl Metadata {
     pub(crate) fn sections(&self, endian: Endian) -> Vec<(Feature, Vec<u8>)> {
         let mut s = Sections { endian, sections: Vec::new() };
         let text = |text: &String, out: &mut Encoder<'_>| write_string(text, out);
+        s.optional(Feature::TRACING_DATA, &self.tracing_data, |tracing, out| {
+            out.bytes(&tracing.encode());
+        });
         s.optional(Feature::HOSTNAME, &self.hostname, text);
         s.optional(Feature::OSRELEASE, &self.os_release, text);
         s.optional(Feature::VERSION, &self.tool_version, text);

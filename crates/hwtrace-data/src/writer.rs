@@ -60,6 +60,36 @@ impl Header {
         Ok(records)
     }
 
+    /// The sections as the records that stand for them in a pipe.
+    fn metadata_records(&self) -> io::Result<Vec<u8>> {
+        let mut records = Vec::new();
+        for (feature, mut bytes) in self.sections() {
+            bytes.resize(bytes.len().next_multiple_of(8), 0);
+            if feature == Feature::TRACING_DATA {
+                let size = u32::try_from(bytes.len()).map_err(io::Error::other)?;
+                let body = |out: &mut Encoder<'_>| _ = out.u32(size).u32(0);
+                records.extend(self.tool_record(RecordType::TRACING_DATA, body)?);
+                records.extend(bytes);
+            } else if feature <= LAST_PIPE_FEATURE && bytes.len() <= MAX_PIPE_SECTION {
+                let body = |out: &mut Encoder<'_>| _ = out.u64(feature.0).bytes(&bytes);
+                records.extend(self.tool_record(RecordType::FEATURE, body)?);
+            }
+        }
+        records.extend(self.build_id_records()?);
+        Ok(records)
+    }
+
+    fn tool_record(
+        &self,
+        kind: RecordType,
+        body: impl FnOnce(&mut Encoder<'_>),
+    ) -> io::Result<Vec<u8>> {
+        let (body, mut bytes) = (self.encode(body), Vec::new());
+        let record = RawRecord::new(kind, Misc::empty(), &body, self.endian);
+        record.encode(&mut bytes).map_err(io::Error::other)?;
+        Ok(bytes)
+    }
+
     /// All that comes before a file's records: the header proper, the attrs, and their ids.
     fn file_head(&self, data_size: u64, features: impl Iterator<Item = Feature>) -> Vec<u8> {
         let size = attr_size(&self.events);
@@ -135,15 +165,7 @@ impl<W: Write> Writer<W> {
                 out.words(event.ids.iter().map(|id| id.0));
             })?;
         }
-        let fits = |(feature, bytes): &(Feature, Vec<u8>)| {
-            *feature <= LAST_PIPE_FEATURE && bytes.len() <= MAX_PIPE_SECTION
-        };
-        for (feature, bytes) in header.sections().into_iter().filter(fits) {
-            writer.tool_record(RecordType::FEATURE, |out| {
-                out.u64(feature.0).padded(&bytes, bytes.len().next_multiple_of(8));
-            })?;
-        }
-        writer.records(&header.build_id_records()?)?;
+        writer.records(&header.metadata_records()?)?;
         Ok(writer)
     }
 
@@ -251,9 +273,6 @@ impl<W: Write> Writer<W> {
         kind: RecordType,
         body: impl FnOnce(&mut Encoder<'_>),
     ) -> io::Result<()> {
-        let (body, mut bytes) = (self.header.encode(body), Vec::new());
-        let record = RawRecord::new(kind, Misc::empty(), &body, self.header.endian);
-        record.encode(&mut bytes).map_err(io::Error::other)?;
-        self.records(&bytes)
+        self.records(&self.header.tool_record(kind, body)?)
     }
 }

@@ -55,12 +55,14 @@ fn the_old_header_has_no_feature_map_and_attrs_may_come_last() {
 #[test]
 fn a_pipe_carries_its_header_in_unaligned_records() {
     for e in BOTH {
+        let headers = bytes![e; b"header_page\0", 0u64, b"header_event\0", 0u64];
+        let tracing = bytes![e; b"\x17\x08Dtracing0.5\0\0\x08", 0u32, headers, [0u8; 19]];
         let data = sound(pipe(
             e,
             &bytes![e;
                 record(e, 80, &bytes![e; 3u64, string(e, "host")]),
                 record(e, 80, &bytes![e; 32u64]),
-                record(e, 66, &bytes![e; 8u32]), b"tracing!",
+                record(e, 66, &bytes![e; 80u32]), tracing,
                 record(e, 78, &bytes![e; [2u64, 77], b"renamed\0"]),
                 record(e, 67, &bytes![e; u32::MAX, [7u8; 20], [0u8; 4], b"/a\0\0"]),
                 record(e, 69, &bytes![e; [1, 77, 2, 3, u64::MAX], [0u64, 0]]),
@@ -69,7 +71,7 @@ fn a_pipe_carries_its_header_in_unaligned_records() {
         ));
         assert_eq!((data.form(), ips(&data)), (Form::Pipe, range(1..4)));
         assert_eq!(data.features().collect::<Vec<_>>(), [Feature::TRACING_DATA, Feature::HOSTNAME]);
-        assert_eq!(data.feature(Feature::TRACING_DATA).unwrap().rest(), b"tracing!");
+        assert_eq!(data.feature(Feature::TRACING_DATA).unwrap().rest(), tracing);
         assert_eq!(data.metadata().hostname.as_deref(), Some("host"));
         assert_eq!(data.metadata().build_ids[0].path, b"/a");
         assert_eq!(data.events()[0].name.as_deref(), Some("renamed"));
