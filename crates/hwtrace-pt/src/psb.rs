@@ -39,14 +39,20 @@ impl Search {
 
     /// How many bytes were taken, and how many of them (0 or 1) begin the packet after the PSB.
     pub(crate) fn feed(&mut self, bytes: &[u8]) -> Option<(usize, usize)> {
-        for (index, &byte) in bytes.iter().enumerate() {
+        let mut index = 0;
+        while let Some(&byte) = bytes.get(index) {
             if byte == PSB[self.run as usize % 2] {
                 self.run += 1;
             } else if let Some(excess) = self.excess() {
                 return Some((index, excess));
             } else {
                 self.run = (byte == PSB[0]).into();
+                if let skipped @ 1.. = psb_free_prefix(&bytes[index..]) {
+                    (index, self.run) = (index + skipped, 0);
+                    continue;
+                }
             }
+            index += 1;
         }
         None
     }
@@ -54,4 +60,13 @@ impl Search {
     fn excess(self) -> Option<usize> {
         (self.run >= PSB.len() as u64).then_some(self.run as usize % 2)
     }
+}
+
+/// A number of bytes at which no PSB starts. A PSB covers a whole word, wherever words begin.
+fn psb_free_prefix(bytes: &[u8]) -> usize {
+    const WORD: u64 = u128::from_le_bytes(PSB) as u64;
+    let is_pattern =
+        |word: &&[u8; 8]| [WORD, WORD.rotate_left(8)].contains(&u64::from_le_bytes(**word));
+    let others = bytes.as_chunks().0.iter().take_while(|word| !is_pattern(word)).count();
+    8 * others.saturating_sub(1)
 }

@@ -118,6 +118,7 @@ reasons! {
     UnknownReturn = "unknown-return", "a return's call was lost in an earlier gap";
     EndlessLoop = "endless-loop", "the code jumps in a circle though the trace goes on";
     NoPsb = "no-psb", "the trace has no PSB packet for decoding to start at";
+    Partial = "partial", "the trace up to here has holes";
 }
 
 impl fmt::Display for GapReason {

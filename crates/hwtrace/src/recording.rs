@@ -32,6 +32,7 @@ pub struct Recording<'data> {
     event_names: Vec<String>,
     trace_kind: Option<AuxKind>,
     spe_event: Option<usize>,
+    has_foreign_contexts: OnceLock<bool>,
     pub(crate) pt: Option<Pt>,
     pub(crate) arch: OnceLock<Option<Arch>>,
 }
@@ -70,6 +71,7 @@ impl<'data> Recording<'data> {
             trace_kind,
             pt: (trace_kind == Some(AuxKind::INTEL_PT)).then(|| Pt::of(&data, &side_band.timeline)),
             spe_event: trace::spe_event(&data),
+            has_foreign_contexts: OnceLock::new(),
             arch: OnceLock::new(),
             data,
             side_band,
@@ -210,11 +212,7 @@ impl<'data> Recording<'data> {
 
     /// The gaps that the side band shows. Decoding may find more.
     pub fn known_gaps(&self) -> impl Iterator<Item = Gap> {
-        self.side_band
-            .gaps
-            .iter()
-            .copied()
-            .chain(self.buffers.iter().flat_map(TraceBuffer::truncations))
+        self.side_band.gaps.iter().copied().chain(self.buffers.iter().flat_map(TraceBuffer::losses))
     }
 
     /// What to tell a user. Binaries are sought as rows are named, so ask after that.
@@ -240,6 +238,10 @@ impl<'data> Recording<'data> {
     pub(crate) fn decodes_trace(&self) -> bool {
         self.trace_kind == Some(AuxKind::ARM_SPE)
             || self.pt.as_ref().is_some_and(|pt| pt.has_outcomes)
+    }
+
+    pub(crate) fn has_foreign_contexts(&self) -> bool {
+        *self.has_foreign_contexts.get_or_init(|| trace::has_foreign_contexts(self))
     }
 
     fn has_own_clock(&self) -> bool {

@@ -10,6 +10,7 @@ use super::returns::Returns;
 use super::sprint::Pending;
 use super::steps::{Laps, Steps};
 use super::{Cache, Code, Edge, Event, Step};
+use crate::packet::Flaw;
 use crate::{BranchKind, Config, Error, ErrorKind, ExecMode};
 
 /// Follows one CPU's trace, which it takes in pieces of any size.
@@ -57,6 +58,8 @@ pub struct Decoder {
     pub(super) instructions: u64,
     /// The time of the last packet whose instruction the walk has reached.
     latched: Stamp,
+    /// The last answer of `next_timestamp`, and the position up to which it holds.
+    upcoming: (Option<Counter>, u64),
     queued: Option<Event>,
 }
 
@@ -91,6 +94,7 @@ impl Decoder {
             laps: Laps::default(),
             instructions: 0,
             latched: Stamp::default(),
+            upcoming: (None, 0),
             queued: None,
         }
     }
@@ -136,6 +140,43 @@ impl Decoder {
     /// The same, moved on by a [guess](crate::Reading::estimate) at the time spent since the packet.
     pub fn estimate(&self) -> Option<Counter> {
         Some(self.latched.reading?.estimate(self.instructions - self.latched.instructions))
+    }
+
+    /// The TSC at the next TSC or MTC packet, which the true time cannot have passed.
+    ///
+    /// `rest` is the trace that has yet to be decoded, up to any loss.
+    pub fn next_timestamp<'t>(
+        &mut self,
+        rest: impl IntoIterator<Item = &'t [u8]>,
+    ) -> Option<Counter> {
+        if self.reader.position >= self.upcoming.1 {
+            let (mut reader, mut rest) = (self.reader.clone(), rest.into_iter());
+            let mut found = Err(Flaw::Cut);
+            while found == Err(Flaw::Cut)
+                && let Some(mut input) = rest.next()
+            {
+                found = reader.next_timestamp(&mut input);
+            }
+            self.upcoming = (found.ok(), reader.position);
+        }
+        self.upcoming.0
+    }
+
+    /// The TSC at the next PSB that has one. `rest` is the trace that has yet to be decoded.
+    ///
+    /// Times from MTC and CYC packets are reckoned, and may pass it by a little.
+    pub fn next_psb_timestamp<'t>(
+        &self,
+        rest: impl IntoIterator<Item = &'t [u8]>,
+    ) -> Option<Counter> {
+        let mut reader = self.reader.clone();
+        reader.lose(false);
+        rest.into_iter().find_map(|mut input| reader.next_psb_timestamp(&mut input))
+    }
+
+    /// Whether it knows where control is. It does not while tracing is off, or after an error.
+    pub fn is_walking(&self) -> bool {
+        self.state == State::Walking
     }
 
     /// The width of the code that comes next.

@@ -1,5 +1,7 @@
 //! Turns packets into cues: what the walk must account for next. The rest is kept as state.
 
+use hwtrace_time::Counter;
+
 use crate::packet::{Flaw, MAX_LENGTH, Parser};
 use crate::psb::{PSB, Search};
 use crate::{Clock, Config, ExecMode, Ip, Outcomes, Packet, Payload, Reading, Transaction};
@@ -163,6 +165,38 @@ impl Reader {
                 Some(_) => {}
             }
             return cue;
+        }
+    }
+
+    /// Reads to the next TSC or MTC packet that tells the time, and gives that.
+    pub(super) fn next_timestamp(&mut self, input: &mut &[u8]) -> Result<Counter, Flaw> {
+        loop {
+            let packet = self.packet(input)?;
+            self.keep_time(&packet, 0);
+            self.interpret(packet);
+            // Only at its end does a PSB's status show whether its TSC is a guest's.
+            let in_status = matches!(self.phase, Phase::Status { .. });
+            if matches!(packet, Packet::Tsc(_) | Packet::Mtc(_) | Packet::PsbEnd)
+                && !(in_status || self.context.is_guest)
+                && let Some(reading) = self.stamp.reading
+            {
+                return Ok(reading.counter());
+            }
+        }
+    }
+
+    /// Passes over all but PSBs, up to one that has the host's TSC, and gives that.
+    pub(super) fn next_psb_timestamp(&mut self, input: &mut &[u8]) -> Option<Counter> {
+        loop {
+            if let Cue::Sync { .. } = self.next(input, 0)?
+                && !self.context.is_guest
+                && let Some(reading) = self.stamp.reading
+            {
+                return Some(reading.counter());
+            }
+            if !matches!(self.phase, Phase::Seeking(_)) {
+                self.lose(false);
+            }
         }
     }
 

@@ -96,9 +96,20 @@ impl Story {
 
     /// The recorder copies all of a ring of this size that overwrites itself.
     pub fn snapshot(&mut self, ring_size: usize) -> &mut Self {
-        let ring = self.ring();
-        let end = ring.stream.len();
-        let (start, size) = (end.saturating_sub(ring_size), (end - ring.reported) as u64);
+        let start = self.ring().stream.len().saturating_sub(ring_size);
+        self.snapshot_from(start, ring_size)
+    }
+
+    /// The recorder copies only what is new in such a ring, as perf does until it has wrapped.
+    pub fn snapshot_of_new(&mut self, ring_size: usize) -> &mut Self {
+        let start = self.ring().consumed;
+        self.snapshot_from(start, ring_size)
+    }
+
+    fn snapshot_from(&mut self, start: usize, ring_size: usize) -> &mut Self {
+        let (end, reported) = (self.ring().stream.len(), self.ring().reported);
+        // The intel_pt driver gives the ring's size, however much it wrote.
+        let size = if self.setup.pt.is_some() { ring_size } else { end - reported } as u64;
         // Both records give places in the ring, not in the stream.
         self.aux(Aux { offset: (end % ring_size) as u64, size, flags: AuxFlags::OVERWRITE });
         self.chunk(start % ring_size, start..end)

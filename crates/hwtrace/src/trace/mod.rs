@@ -1,5 +1,6 @@
 //! Hardware trace: the rings that it was written to, and the pieces in which it decodes.
 
+mod namespace;
 mod pieces;
 pub(crate) mod pt;
 mod snapshot;
@@ -14,6 +15,7 @@ use hwtrace_spe::Midr;
 use hwtrace_time::Time;
 use rustc_hash::FxHashMap;
 
+pub(crate) use namespace::has_foreign_contexts;
 pub(crate) use pieces::{Pieces, Slice, batches};
 pub(crate) use spe::{SpeRows, TS_ENABLE, spe_event};
 
@@ -45,8 +47,11 @@ impl Mark {
         Gap { time: self.time, cpu: self.cpu, ..Gap::new(reason, self.file_offset) }
     }
 
-    fn truncation(&self) -> Option<Gap> {
-        self.aux.flags.contains(AuxFlags::TRUNCATED).then(|| self.gap(GapReason::Truncated))
+    fn loss(&self) -> Option<Gap> {
+        if self.aux.flags.contains(AuxFlags::TRUNCATED) {
+            return Some(self.gap(GapReason::Truncated));
+        }
+        self.aux.flags.contains(AuxFlags::PARTIAL).then(|| self.gap(GapReason::Partial))
     }
 }
 
@@ -106,8 +111,8 @@ impl TraceBuffer {
         self.marks.iter().filter(|mark| mark.aux.flags.contains(flag)).count()
     }
 
-    pub(crate) fn truncations(&self) -> impl Iterator<Item = Gap> {
-        self.marks.iter().filter_map(Mark::truncation)
+    pub(crate) fn losses(&self) -> impl Iterator<Item = Gap> {
+        self.marks.iter().filter_map(Mark::loss)
     }
 
     /// Cutting may compare trace bytes, so it waits until rows are wanted.
@@ -162,7 +167,7 @@ pub(crate) fn buffers(
         match owners.get(&(mark.cpu, None)).or_else(|| owners.get(&(None, mark.tid))) {
             Some(&Some(owner)) => buffers[owner].marks.push(mark),
             owner => {
-                gaps.extend(mark.truncation());
+                gaps.extend(mark.loss());
                 let was_kept = mark.aux.size > 0 && !mark.aux.flags.contains(AuxFlags::OVERWRITE);
                 if owner.is_none() && was_kept && (mark.cpu.is_some() || buffers.is_empty()) {
                     bufferless.entry(mark.cpu).or_insert(mark.gap(GapReason::MissingTrace));

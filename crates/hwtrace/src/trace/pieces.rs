@@ -51,12 +51,13 @@ impl Pieces {
         let mut marks: Vec<&Mark> = buffer.marks.iter().collect();
         if is_snapshot {
             // Their offsets are places in the ring, which do not tell its laps apart.
-            pieces.gaps.extend(marks.drain(..).filter_map(Mark::truncation));
+            pieces.gaps.extend(marks.drain(..).filter_map(Mark::loss));
         }
         marks.sort_by_key(|mark| mark.end());
         let mut marks = &marks[..];
 
-        let (mut stream_end, mut written) = (None, Written { marks: &buffer.marks, bytes: 0 });
+        let (mut stream_end, mut written) =
+            (None, Written { marks: &buffer.marks, bytes: 0, last: None });
         for (index, chunk) in buffer.chunks.iter().enumerate() {
             let bytes = data.trace(chunk);
             let length = unpadded_length(
@@ -86,16 +87,16 @@ impl Pieces {
                 }
                 None => {}
                 Some(end) if is_snapshot || chunk.offset < end => {
-                    if let Some(overlap) =
-                        snapshot::overlap(data.trace(&buffer.chunks[index - 1]), bytes, is_pt)
+                    let previous = data.trace(&buffer.chunks[index - 1]);
+                    if is_snapshot
+                        && let Some(padding) = padding_before(chunk, previous, end)
+                        && !written.has_lapped(chunk, length as u64, is_pt)
                     {
-                        let previous =
-                            data.trace(&buffer.chunks[index - 1]).len() - overlap.padding;
-                        pieces.shorten_last(previous);
+                        pieces.shorten_last(previous.len() - padding);
+                    } else if let Some(overlap) = snapshot::overlap(previous, bytes, is_pt) {
+                        pieces.shorten_last(previous.len() - overlap.padding);
                         slice.range.start = overlap.repeated.min(length);
-                    } else if chunk.offset != end
-                        || written.before(chunk) > end.saturating_add(length as u64)
-                    {
+                    } else {
                         pieces.close(gap(GapReason::Overwritten));
                         slice.starts_blind = true;
                     }
@@ -110,7 +111,7 @@ impl Pieces {
             stream_end = Some(end);
         }
         pieces.close(End::Boundary);
-        pieces.gaps.extend(marks.iter().filter_map(|mark| mark.truncation()));
+        pieces.gaps.extend(marks.iter().filter_map(|mark| mark.loss()));
         let uncopied = marks.iter().find(|mark| mark.aux.size > 0);
         pieces.gaps.extend(uncopied.map(|mark| mark.gap(GapReason::MissingTrace)));
         pieces
@@ -120,7 +121,7 @@ impl Pieces {
     fn push(&mut self, mut rest: Slice, offset: u64, marks: &[&Mark]) {
         for mark in marks {
             let cut = (mark.end().saturating_sub(offset) as usize).max(rest.range.start);
-            let end = mark.truncation().map_or(End::Boundary, |gap| End::Loss(Box::new(gap)));
+            let end = mark.loss().map_or(End::Boundary, |gap| End::Loss(Box::new(gap)));
             self.slices.push(Slice { range: rest.range.start..cut, end, ..rest });
             rest.starts_blind &= cut == rest.range.start;
             rest.range.start = cut;
@@ -138,9 +139,15 @@ impl Pieces {
 
     /// Ends the current piece. A loss that is known already explains any other at the same place.
     fn close(&mut self, end: End) {
-        if let Some(last) = self.slices.last_mut().filter(|last| !matches!(last.end, End::Loss(_)))
-        {
-            last.end = end;
+        let Some(last) = self.slices.last_mut() else { return };
+        match (&last.end, end) {
+            // Holes in what came before do not explain a break after it.
+            (End::Loss(holes), End::Loss(gap)) if holes.reason == GapReason::Partial => {
+                self.gaps.push(**holes);
+                last.end = End::Loss(gap);
+            }
+            (End::Loss(_), _) => {}
+            (_, end) => last.end = end,
         }
     }
 }
@@ -160,19 +167,33 @@ pub(crate) fn batches(slices: &[Slice], bytes: usize) -> impl Iterator<Item = &[
 struct Written<'a> {
     marks: &'a [Mark],
     bytes: u64,
+    /// The size in the latest mark.
+    last: Option<u64>,
 }
 
 impl Written<'_> {
-    /// The bytes of the marks that come before a chunk in the file. Ask for chunks in file order.
-    fn before(&mut self, chunk: &AuxChunk) -> u64 {
+    /// Whether more was written than a chunk and those before it hold. Ask in file order.
+    fn has_lapped(&mut self, chunk: &AuxChunk, length: u64, is_pt: bool) -> bool {
         let limit = chunk.position().and_then(|position| position.file_offset());
         while let [mark, rest @ ..] = self.marks
             && mark.file_offset.is_some_and(|offset| Some(offset) < limit)
         {
             (self.marks, self.bytes) = (rest, self.bytes.saturating_add(mark.aux.size));
+            self.last = Some(mark.aux.size);
         }
-        self.bytes
+        if is_pt {
+            // The driver gives the ring's size in place of a count. A lapped ring is copied whole.
+            return self.last.is_some_and(|ring| length >= ring);
+        }
+        self.bytes > chunk.offset.saturating_add(length)
     }
+}
+
+/// If a chunk starts where the one before it ends but for padding, how much padding that has.
+fn padding_before(chunk: &AuxChunk, previous: &[u8], end: u64) -> Option<usize> {
+    let padding = end.checked_sub(chunk.offset).filter(|&bytes| bytes <= MAX_PADDING)? as usize;
+    let tail = &previous[previous.len().checked_sub(padding)?..];
+    tail.iter().all(|&byte| byte == 0).then_some(padding)
 }
 
 /// Padding can make a cut record look whole, so the next chunk or a mark must say where it starts.

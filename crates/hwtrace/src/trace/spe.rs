@@ -10,6 +10,7 @@ use hwtrace_time::{Conversion, Time};
 use rustc_hash::FxHashMap;
 
 use super::TraceBuffer;
+use super::namespace::context_of;
 use super::pieces::{End, Slice};
 use crate::row::{Context, Source};
 use crate::side_band::Axis;
@@ -85,6 +86,8 @@ pub(crate) struct SpeRows<'r> {
     /// The piece's latest time. Before it has one, the end of the recording stands in.
     moment: Time,
     midr: Option<NonZeroU32>,
+    /// Whether context packets hold the ids of another pid namespace than the side band's.
+    has_foreign_contexts: bool,
 }
 
 impl<'r> SpeRows<'r> {
@@ -107,6 +110,7 @@ impl<'r> SpeRows<'r> {
             cursor: Cursor::new(recording.timeline(), buffer.cpu),
             moment: Time::MAX,
             midr: buffer.midr.and_then(|midr| NonZeroU32::new(midr.0 as u32)),
+            has_foreign_contexts: recording.has_foreign_contexts(),
         }
     }
 
@@ -136,14 +140,16 @@ impl<'r> SpeRows<'r> {
             .map(|(conversion, counter)| conversion.time(counter));
         self.moment = time.filter(|_| self.axis == Axis::Time).unwrap_or(self.moment);
         // A kernel that writes EL2's context runs at EL2, so that EL1 and its context are a guest's.
-        let (context, el1) = match record.context_el2() {
-            Some(host @ 1..) => (Some(host), Domain::Foreign),
-            el2 => (record.context_el1().or(el2), Domain::Kernel),
-        };
-        let ids = match context {
-            Some(tid) => Some((Pid::NONE, Tid(tid))),
-            None if self.moment == Time::MAX => None,
-            None => self.cursor.occupant(self.moment),
+        let is_at_el2 = matches!(record.context_el2(), Some(1..));
+        let el1 = if is_at_el2 { Domain::Foreign } else { Domain::Kernel };
+        let ids = match context_of(&record) {
+            Some(tid) if !self.has_foreign_contexts || tid == Tid(0) => Some((Pid::NONE, tid)),
+            _ if self.moment == Time::MAX => None,
+            // To the side band, every task outside the recorder's namespace is 0.
+            Some(_) if matches!(self.cursor.occupant(self.moment), Some((_, Tid(0)))) => {
+                Some((Pid::NONE, Tid::NONE))
+            }
+            _ => self.cursor.occupant(self.moment),
         };
         let ids = ids.unwrap_or((Pid::NONE, self.buffer.tid.unwrap_or(Tid::NONE)));
         let context = Context::new(time, self.buffer.cpu, self.cursor.setting(ids, self.moment));

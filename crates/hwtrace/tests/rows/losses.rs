@@ -177,3 +177,15 @@ fn a_side_band_record_that_is_too_short_is_a_gap() {
     assert_eq!(outline(recording.rows()), "1 bad-record");
     assert_eq!(gaps(&recording), [(BadRecord, Some(offset))]);
 }
+
+#[test]
+fn a_partial_aux_record_is_a_gap_that_hides_no_other() {
+    let mut story = Story::default();
+    write_numbered(&mut story, [1]).drain(AuxFlags::PARTIAL);
+    write_numbered(&mut story, [2]).drain(AuxFlags::PARTIAL);
+    write_numbered(&mut story, [3]).skip();
+    write_numbered(&mut story, [4]);
+    let recording = open(story.finish());
+    assert_eq!(outline(recording.rows()), "1 partial 2 missing-trace partial 4");
+    assert_eq!(recording.known_gaps().count(), 2);
+}

@@ -70,6 +70,7 @@ fn check(simulation: &Simulation) -> u64 {
     };
     let errors = pairs.iter().flat_map(|(ours, truth)| {
         assert_eq!(ours.len(), truth.len(), "{simulation:?}");
+        assert!(ours.is_sorted_by_key(|&(time, _)| time), "{simulation:?}");
         ours.iter().zip(truth).map(|(ours, truth)| {
             assert_eq!(ours.1, truth.1, "at {} in {simulation:?}", truth.0);
             ours.0.0.abs_diff(truth.0.0)

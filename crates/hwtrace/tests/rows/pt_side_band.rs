@@ -323,3 +323,110 @@ fn a_psb_that_is_too_long_is_found_at_its_end_whether_split_or_not() {
         assert_eq!(folded, rows.len(), "{extra_pairs}");
     }
 }
+
+#[test]
+fn snapshots_that_follow_on_are_no_loss() {
+    let (whole, _) = copied(|story, trace| _ = story.trace(trace));
+    for step in [1000, 1003] {
+        let (rows, gaps) = copied(|story, trace| {
+            trace.chunks(step).for_each(|it| _ = story.trace(it).snapshot_of_new(1 << 20))
+        });
+        assert_eq!(gaps, []);
+        assert!(rows == whole, "{step}");
+    }
+}
+
+#[test]
+fn a_ring_that_was_lapped_is_a_loss_though_the_offsets_meet() {
+    let (_, gaps) = copied(|story, trace| {
+        story.trace(&trace[..600]).snapshot(1024).trace(&trace[600..600 + 2048]).snapshot(1024);
+    });
+    assert_eq!(gaps, [GapReason::Overwritten]);
+}
+
+#[test]
+fn a_partial_aux_record_is_a_gap_that_costs_no_branch() {
+    let (whole, _) = copied(|story, trace| _ = story.trace(trace));
+    let (rows, gaps) = copied(|story, trace| {
+        story.trace(&trace[..1001]).drain(AuxFlags::PARTIAL).trace(&trace[1001..]);
+    });
+    assert_eq!((rows.len(), &gaps[..]), (whole.len() + 1, &[GapReason::Partial][..]));
+}
+
+fn times(recording: &Recording<'_>) -> Vec<u64> {
+    recording.rows().map(|row| row.time().unwrap().0).collect()
+}
+
+#[test]
+fn an_estimate_is_held_to_the_next_timestamp() {
+    let main = binary("main", 0x10_0000, &[&[0x90; 999], &SYSCALL]);
+    let run = encode(&[TipPge(at(&main, "main", 0)), STOP]);
+    for timestamp in [encode(&[Tsc(SKEW + 5300)]), psb(5300)] {
+        let mut story = story(setup(Options::default()));
+        story.map(SERVER, &main).trace(&psb(5000)).trace(&run).trace(&run);
+        story.drain(SOUND).trace(&timestamp).trace(&run);
+        assert_eq!(times(&open(story.finish())), [5000, 5000, 5300, 5300, 5300, 5300]);
+    }
+}
+
+#[test]
+fn a_clock_that_runs_past_the_next_psb_is_held_to_it() {
+    let main = binary("main", 0x10_0000, &[&SYSCALL]);
+    let run = encode(&[TipPge(at(&main, "main", 0)), STOP]);
+    let mut story = story(setup(Options::default()));
+    story.map(SERVER, &main).trace(&psb(5000)).trace(&encode(&[Tsc(SKEW + 5400)])).trace(&run);
+    story.trace(&psb(5300)).trace(&run);
+    assert_eq!(times(&open(story.finish())), [5300; 4]);
+}
+
+/// A story of whole CPUs in which the server has mapped `main`.
+fn whole_cpus(main: &Program) -> Story {
+    let mut story = Story::new(Setup::pt(Options::default(), PtSwitches::CPU_WIDE));
+    story.map(SERVER, main);
+    story
+}
+
+#[test]
+fn a_start_just_after_a_wake_up_is_the_thread_that_can_have_run_it() {
+    let main = binary("main", 0x10_0000, &[&SYSCALL]);
+    let (mut story, kworker) = (whole_cpus(&main), Task::process(2));
+    story.at(6000).switch(Task::IDLE, kworker).at(7000).switch(kworker, SERVER);
+    story.at(8000).switch(SERVER, Task::IDLE);
+    story.trace(&psb(5000)).trace(&encode(&[TipPge(at(&main, "main", 0)), STOP])).trace(&psb(9000));
+    let recording = open(story.finish());
+    assert_eq!(outline(&recording), "trace-start syscall:main");
+    assert!(recording.rows().all(|row| row.tid() == Some(SERVER.tid)));
+    assert_eq!(times(&recording), [7000; 2]);
+}
+
+#[test]
+fn an_estimate_that_runs_into_the_idle_tasks_turn_is_held_to_its_own() {
+    let main = binary("main", 0x10_0000, &[&[0x90; 999], &SYSCALL]);
+    let run = encode(&[TipPge(at(&main, "main", 0)), STOP]);
+    let mut story = whole_cpus(&main);
+    story.at(4000).switch(Task::IDLE, SERVER).at(6000).switch(SERVER, Task::IDLE);
+    story.trace(&psb(5000)).trace(&run).trace(&run).trace(&psb(9000));
+    let recording = open(story.finish());
+    assert!(recording.rows().all(|row| row.tid() == Some(SERVER.tid)));
+    assert_eq!(times(&recording), [5000, 5000, 5999, 5999]);
+}
+
+#[test]
+fn user_code_is_never_the_idle_tasks() {
+    let main = binary("main", 0x10_0000, &[&SYSCALL]);
+    let mut story = whole_cpus(&main);
+    // The record of the switch back is lost.
+    story.at(4000).switch(SERVER, Task::IDLE);
+    story.trace(&psb(5000)).trace(&encode(&[TipPge(at(&main, "main", 0)), STOP]));
+    assert_eq!(Vec::from_iter(open(story.finish()).rows().map(|row| row.tid())), [None; 2]);
+}
+
+#[test]
+fn ptwrite_without_branch_trace_has_the_thread_of_its_time() {
+    let mut story = whole_cpus(&binary("main", 0x10_0000, &[&SYSCALL]));
+    story.at(6000).switch(SERVER, CLIENT).at(8000).switch(CLIENT, SERVER).trace(&psb(5000));
+    let write = PtWrite { payload: Payload::U32(7), has_ip: false };
+    story.trace(&encode(&[write, Tsc(SKEW + 7000), write, Tsc(SKEW + 9000), write]));
+    let tids = Vec::from_iter(open(story.finish()).rows().map(|row| row.tid().unwrap()));
+    assert_eq!(tids, [SERVER.tid, CLIENT.tid, SERVER.tid]);
+}

@@ -141,3 +141,14 @@ fn a_per_thread_buffer_names_its_thread_and_no_cpu() {
     assert_eq!(threads(&recording), ["10/11 worker", "20/20 client", "10/11 worker"]);
     assert_eq!(recording.rows().filter_map(|row| row.cpu()).collect::<Vec<Cpu>>(), []);
 }
+
+#[test]
+fn in_a_pid_namespace_threads_come_from_switches_though_a_hosts_id_is_one_of_ours() {
+    let mut story = Story::default();
+    story.name(SERVER, "server").name(CLIENT, "client");
+    // To the side band, a task outside the namespace is 0.
+    for (time, task, global) in [(100, SERVER, 20), (200, CLIENT, 30), (300, Task::IDLE, 40)] {
+        story.at(time).switch_in(task).at(time + 10).spe(work().with_context_el1(global));
+    }
+    assert_eq!(threads(&open(story.finish())), ["10/10 server", "20/20 client", "?/? ?"]);
+}

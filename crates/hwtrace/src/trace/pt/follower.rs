@@ -1,5 +1,7 @@
 //! Decodes a piece, with the code of the thread that runs as it is at each moment.
 
+use std::iter;
+
 use hwtrace_pt::flow::{Cache, Code, Decoder, Edge, Event, Step};
 use hwtrace_pt::{BranchKind, ErrorKind};
 use hwtrace_time::Counter;
@@ -115,9 +117,11 @@ impl<'r> Follower<'r> {
         let End::Loss(gap) = &self.slice.take()?.end else { return None };
         match gap.reason {
             GapReason::Truncated => self.decoder.skip_loss(),
+            // The holes lie somewhere before, and the bytes go on unbroken.
+            GapReason::Partial => {}
             _ => self.decoder.seek_psb(),
         }
-        let time = gap.time.or(self.whereabouts.time(self.counter()));
+        let time = gap.time.max(self.whereabouts.time(self.counter()));
         Some(Item::Gap(Gap { time, setting: self.view.setting, ..**gap }))
     }
 
@@ -142,21 +146,31 @@ impl<'r> Follower<'r> {
             }
             Event::Edge(edge) => self.cross(edge, &before, was_at_psb),
             Event::PtWrite { ip, payload, .. } => {
-                self.whereabouts.advance(&self.decoder, false);
+                if self.decoder.is_walking() {
+                    self.whereabouts.advance(&self.decoder, false);
+                } else if ip.is_some_and(|ip| before.domain(ip) != Domain::User) {
+                    self.whereabouts.advance(&self.decoder, false);
+                    self.whereabouts.start_in_kernel(&self.decoder);
+                } else {
+                    let next = self.next_timestamp();
+                    self.whereabouts.start_in_user_space(&self.decoder, next, ip);
+                }
                 self.settle();
-                let (context, ip) = (self.context, ip.map(|ip| before.address(ip)));
+                let (context, ip) = (self.context, ip.map(|ip| self.view.address(ip)));
                 Item::PtWrite(PtWriteRow { context, counter: self.counter(), ip, payload })
             }
             Event::Sync { offset, ip, .. } => {
-                let in_kernel = ip.is_some_and(|ip| self.view.domain(ip) != Domain::User);
-                self.whereabouts.sync(&self.decoder, in_kernel);
+                let (domain, rest) = (ip.map(|ip| self.view.domain(ip)), self.rest(self.later));
+                let next_psb = || self.decoder.next_psb_timestamp(rest);
+                self.whereabouts.sync(&self.decoder, domain, next_psb);
                 self.settle();
                 self.seams.reach_psb(offset);
                 self.unsynced = None;
                 return None;
             }
             Event::Error(error) => {
-                self.whereabouts.estimate(&self.decoder, "gap");
+                let next = self.next_timestamp();
+                self.whereabouts.estimate(&self.decoder, next, "gap");
                 self.settle();
                 self.unsynced = None;
                 Item::Gap(self.gap(error, &before))
@@ -168,22 +182,24 @@ impl<'r> Follower<'r> {
 
     /// Follows an edge that may lead to another thread, or to code that has only now been mapped.
     fn cross(&mut self, edge: Edge, before: &View<'_>, is_at_psb: bool) -> Item {
-        let (decoder, whereabouts) = (&self.decoder, &mut self.whereabouts);
         let from = edge.ip().map(|ip| before.domain(ip));
         let to = edge.target().map(|target| self.view.domain(target));
+        let enters_user_space = to == Some(Domain::User) && from != to;
+        let next = if enters_user_space { self.next_timestamp() } else { None };
+        let (decoder, whereabouts) = (&self.decoder, &mut self.whereabouts);
         match (from, to) {
+            (None, Some(Domain::User)) if is_at_psb => whereabouts.advance(decoder, false),
             (None, Some(Domain::User)) => {
-                whereabouts.estimate(decoder, "start in user space");
-                whereabouts.start(decoder, false);
+                whereabouts.start_in_user_space(decoder, next, edge.target());
             }
             (None, _) => {
                 whereabouts.advance(decoder, is_at_psb);
                 if !is_at_psb {
-                    whereabouts.start(decoder, true);
+                    whereabouts.start_in_kernel(decoder);
                 }
             }
             (Some(Domain::Kernel), Some(Domain::User)) => {
-                whereabouts.estimate(decoder, "return to user space");
+                whereabouts.estimate(decoder, next, "return to user space");
                 whereabouts.leave_kernel(decoder);
             }
             _ => whereabouts.advance(decoder, from == Some(Domain::Kernel)),
@@ -207,6 +223,24 @@ impl<'r> Follower<'r> {
             self.look_again();
         }
         Item::Edge(edge, edge.ip().map(|ip| before.address(ip)), target)
+    }
+
+    /// The trace that has yet to be decoded, as far as the end of these later slices.
+    fn rest<S: IntoIterator<Item = &'r Slice>>(
+        &self,
+        slices: S,
+    ) -> impl Iterator<Item = &'r [u8]> + use<'r, S> {
+        let (data, buffer) = (self.view.recording.data(), self.buffer);
+        iter::once(self.input).chain(slices.into_iter().map(move |slice| slice.bytes(data, buffer)))
+    }
+
+    fn next_timestamp(&mut self) -> Option<Counter> {
+        self.decoder.counter()?;
+        let before = self.slice.into_iter().chain(self.later);
+        let unbroken = self.later.iter().zip(before);
+        let unbroken = unbroken.take_while(|(_, before)| !matches!(before.end, End::Loss(_)));
+        let rest = self.rest(unbroken.map(|(slice, _)| slice));
+        self.decoder.next_timestamp(rest)
     }
 
     /// Fixes the context of the item in hand, and the code for the next.

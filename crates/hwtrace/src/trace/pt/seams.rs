@@ -13,8 +13,6 @@ use super::whereabouts::Whereabouts;
 use crate::trace::Slice;
 use crate::{Recording, TraceBuffer};
 
-/// An estimate allows each instruction two cycles, and no core runs more than eight in one.
-const MAX_OVERESTIMATE: u64 = 16;
 /// Cores write under 100 bytes from a PSB to its PSBEND.
 const LONGEST_STATUS: usize = 256;
 
@@ -28,7 +26,7 @@ pub(crate) struct Piece<'r> {
     /// How far its start is from the buffer's, and from the next piece's.
     offset: u64,
     length: Option<u64>,
-    /// The times of the PSBs at its two ends.
+    /// The earliest and the latest time that its rows can have, where that is known.
     times: [Option<Time>; 2],
 }
 
@@ -60,7 +58,7 @@ impl<'r> Piece<'r> {
                 {
                     let offset = passed + skipped as u64;
                     let (length, slices) = (Some(offset - open.offset), &self.slices[index..]);
-                    pieces.push(Self { length, times: [open.times[0], time], ..open });
+                    pieces.push(Self { length, ..open });
                     open = Self { slices, skipped, offset, times: [time, None], ..self };
                     from = earliest(&open).try_into().unwrap_or(usize::MAX);
                 }
@@ -68,16 +66,16 @@ impl<'r> Piece<'r> {
             passed += trace.len() as u64;
         }
         pieces.push(open);
+        // A piece runs on into the next, but no further.
+        for index in 2..pieces.len() {
+            pieces[index - 2].times[1] = pieces[index].times[0].max(pieces[index - 1].times[0]);
+        }
         pieces
     }
 
     /// The earliest and the latest time that its rows can have, where that is known.
     pub(crate) fn row_times(&self) -> [Option<Time>; 2] {
-        let [first, last] = self.times;
-        let latest = first.zip(last).map(|(first, last)| {
-            Time(last.0.saturating_add(last.0.abs_diff(first.0).saturating_mul(MAX_OVERESTIMATE)))
-        });
-        [first, latest]
+        self.times
     }
 
     /// One piece from the start of this one to the end of a later one.
