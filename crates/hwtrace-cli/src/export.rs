@@ -8,17 +8,19 @@ use clap::error::ErrorKind;
 use hwtrace::{Filter, Query};
 use hwtrace_report::{Export, ExportError, ExportFormat, Remarks};
 
-use crate::read_args::{ExportArgs, Shared};
+use crate::read_args::{ExportArgs, Shared, Symbols};
 use crate::{Failure, say, stdout};
 
 fn is_of_one_binary(format: ExportFormat) -> bool {
     matches!(format, ExportFormat::Bolt | ExportFormat::AutoFdo)
 }
 
-/// A recording that is a directory keeps its records in `data`.
-fn is_recording(output: &Path, recording: &Path) -> bool {
-    let main_file = if recording.is_dir() { &recording.join("data") } else { recording };
-    fs::canonicalize(output).is_ok_and(|it| fs::canonicalize(main_file).ok() == Some(it))
+/// The file among those that give symbols which the output would replace.
+fn replaced_input<'a>(output: &Path, symbols: &'a Symbols) -> Option<&'a Path> {
+    let output = fs::canonicalize(output).ok()?;
+    let given = [&symbols.vmlinux, &symbols.kallsyms].into_iter().filter_map(Option::as_deref);
+    let mut given = given.chain(symbols.elf.iter().map(|(path, _)| Path::new(path)));
+    given.find(|path| fs::canonicalize(path).is_ok_and(|path| path == output))
 }
 
 /// Refuses what cannot be meant, before anything is read. Gives the filter for the rows.
@@ -34,8 +36,8 @@ pub(crate) fn check(args: &ExportArgs, shared: &Shared) -> Result<Filter, Failur
         {
             return Err(format!("`{format}` is not text: name a file with -o").into());
         }
-    } else if is_recording(output, &shared.path()) {
-        return Err(format!("{} is the recording itself", output.display()).into());
+    } else if let Some(input) = replaced_input(output, &shared.symbols) {
+        return Err(format!("{} is one of the export's inputs", input.display()).into());
     }
     if format == ExportFormat::OpenCsd && filters.filter() != Filter::new() {
         say("warning: filters have no effect on `opencsd`");
@@ -62,8 +64,11 @@ pub(crate) fn run(
     let export = name.into_iter().fold(Export::new(args.to), Export::name).inlined(!args.no_inline);
     let export = export.min_duration(args.min_duration.unwrap_or_default());
     let export = shared.filters.dso.iter().fold(export, Export::binary);
-    match stdout::is_named_by(&args.output) {
-        true => export.write(query, out),
-        false => export.save(query, &args.output),
+    if !stdout::is_named_by(&args.output) {
+        export.save(query, &args.output)
+    } else if stdout::is_file() && query.recording().data().is_stored_at(stdout::PATH) {
+        Err(ExportError::IsRecording("standard output".into()))
+    } else {
+        export.write(query, out)
     }
 }

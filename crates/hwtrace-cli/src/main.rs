@@ -1,6 +1,7 @@
 //! The `hwtrace` command: arguments in, library calls, bytes out.
 
 mod export;
+mod input;
 #[cfg(target_os = "linux")]
 mod live;
 #[cfg(target_os = "linux")]

@@ -2,16 +2,15 @@
 
 use std::io;
 use std::num::NonZeroUsize;
-use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use hwtrace::data::{BareTrace, PerfData};
 use hwtrace::{Filter, Progress, Query, Recording, TraceBuffer, Warning};
 use hwtrace_report::{ExportError, ExportFormat, Format, Remarks, Report, Script, Summary};
 
 use crate::progress::{self, Output};
 use crate::read_args::{Read, Shared};
-use crate::{Failure, export, say, verbose, written};
+use crate::{Failure, export, input, say, verbose, written};
 
 const TEXT_ROWS: usize = 25;
 const MAX_WARNINGS: usize = 20;
@@ -25,14 +24,16 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
         Read::Export { export, .. } => export::check(export, shared)?,
         _ => shared.filters.filter(),
     };
-    let recording = open(shared)?;
+    let recording = Arc::new(open(shared)?);
     filter.unmatched(&recording).iter().for_each(|name| say(format_args!("warning: {name}")));
     let threads = if shared.verbose { Some(NonZeroUsize::MIN) } else { shared.threads };
     let progress = Progress::new();
     let query = recording.query().filter(filter).progress(&progress);
     let query = threads.into_iter().fold(query, Query::threads);
 
-    let outcome = progress::showing(&progress, !shared.verbose, |out| write(command, &query, out));
+    let outcome = input::unchanged(&recording, || {
+        progress::showing(&progress, !shared.verbose, |out| write(command, &query, out))
+    });
     let Some(Remarks { gaps, notes, .. }) = outcome? else {
         return Ok(ExitCode::SUCCESS);
     };
@@ -60,20 +61,8 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
 }
 
 fn open(shared: &Shared) -> Result<Recording<'static>, Failure> {
-    let (path, symbols) = (shared.path(), &shared.symbols);
-    let is_piped = path == Path::new("-");
-    let data = match shared.raw {
-        None if is_piped => PerfData::from_reader(io::stdin()),
-        None => PerfData::open(&path),
-        Some(kind) => {
-            let trace =
-                if is_piped { BareTrace::from_reader(io::stdin()) } else { BareTrace::open(&path) };
-            trace.and_then(|trace| trace.into_perf_data(kind.into()))
-        }
-    };
-    let data = data.map_err(|error| {
-        error.in_file(if is_piped { Path::new("standard input") } else { &path })
-    })?;
+    let (data, symbols) =
+        (input::open(&shared.path(), shared.raw.map(Into::into))?, &shared.symbols);
     for absent in [&symbols.symfs, &symbols.vmlinux, &symbols.kallsyms]
         .into_iter()
         .flatten()

@@ -3,6 +3,8 @@
 use std::fs::{self, Metadata};
 use std::path::Path;
 
+pub(crate) const PATH: &str = "/dev/stdout";
+
 /// Whether a path is `-`, or a link such as `/dev/stdout`, which a new file must not replace.
 pub(crate) fn is_named_by(path: &Path) -> bool {
     let target = fs::metadata(path).ok().filter(|_| path.is_symlink());

@@ -6,7 +6,7 @@ use std::path::Path;
 
 const FLOORS: [&[&str]; 6] = [
     &["hwtrace-time", "hwtrace-regs"],
-    &["hwtrace-abi", "hwtrace-spe", "hwtrace-pt", "hwtrace-etm", "hwtrace-unwind"],
+    &["hwtrace-abi", "hwtrace-spe", "hwtrace-pt", "hwtrace-etm", "hwtrace-unwind", FILES],
     &["hwtrace-data", "hwtrace-symbols", "hwtrace-event"],
     &["hwtrace-coresight", "hwtrace"],
     &["hwtrace-record", "hwtrace-report"],
@@ -14,6 +14,8 @@ const FLOORS: [&[&str]; 6] = [
 ];
 const LIVE_KERNEL: [&str; 3] = ["hwtrace-event", "hwtrace-coresight", "hwtrace-record"];
 const DECODERS: [&str; 4] = ["hwtrace", "hwtrace-spe", "hwtrace-pt", "hwtrace-etm"];
+/// The one crate of the lowest floors that deals with the system.
+const FILES: &str = "hwtrace-file";
 /// It has no floor, so nothing may use it but tests and benchmarks.
 const TESTKIT: &str = "hwtrace-testkit";
 
@@ -90,7 +92,9 @@ fn reading_and_recording_meet_only_in_the_command() {
 
 #[test]
 fn the_two_lowest_floors_do_without_std() {
-    for name in family().into_keys().filter(|name| name != TESTKIT && floor(name) <= 1) {
+    for name in
+        family().into_keys().filter(|name| name != TESTKIT && name != FILES && floor(name) <= 1)
+    {
         let root = read(&name, "src/lib.rs");
         let is_no_std = |line: &str| line.starts_with("#![") && line.contains("no_std");
         assert!(root.lines().any(is_no_std), "{name}");

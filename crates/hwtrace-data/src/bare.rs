@@ -1,11 +1,12 @@
 use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use hwtrace_abi::Endian;
 
 use crate::entries::{Part, Source};
 use crate::index::Index;
+use crate::origin::Origin;
 use crate::storage::Bytes;
 use crate::{AuxChunk, AuxInfo, AuxKind, Error, ErrorKind, Form, PerfData, Position, layout};
 
@@ -13,7 +14,7 @@ use crate::{AuxChunk, AuxInfo, AuxKind, Error, ErrorKind, Form, PerfData, Positi
 #[derive(Debug)]
 pub struct BareTrace<'data> {
     bytes: Bytes<'data>,
-    path: Option<PathBuf>,
+    origin: Origin,
 }
 
 impl BareTrace<'static> {
@@ -23,12 +24,19 @@ impl BareTrace<'static> {
     ///
     /// If it cannot be read, or a pipe cannot be copied to a temporary file.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let open = || match File::open(&path)? {
-            file if file.metadata()?.is_file() => Ok(Bytes::map(&file)?),
-            stream => Bytes::spool(stream),
-        };
-        let bytes = open().map_err(|error| error.in_file(&path))?;
-        Ok(Self { bytes, path: Some(path.as_ref().to_owned()) })
+        let file = File::open(&path).map_err(|error| Error::from(error).in_file(&path))?;
+        Self::from_file(file, path)
+    }
+
+    /// Reads a file or a pipe that is open, such as standard input. Errors call it by `name`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open).
+    pub fn from_file(file: File, name: impl AsRef<Path>) -> Result<Self, Error> {
+        let mut origin = Origin::at(name.as_ref());
+        let bytes = origin.read(file, Bytes::spool).map_err(|error| error.in_file(name))?;
+        Ok(Self { bytes, origin })
     }
 
     /// Reads a stream to its end, by way of an unlinked temporary file.
@@ -37,14 +45,14 @@ impl BareTrace<'static> {
     ///
     /// If reading fails, or that file cannot be written.
     pub fn from_reader(input: impl Read) -> Result<Self, Error> {
-        Ok(Self { bytes: Bytes::spool(input)?, path: None })
+        Ok(Self { bytes: Bytes::spool(input)?, origin: Origin::default() })
     }
 }
 
 impl<'data> BareTrace<'data> {
     /// Borrows trace that is in memory.
     pub fn from_bytes(bytes: &'data [u8]) -> Self {
-        Self { bytes: Bytes::Borrowed(bytes), path: None }
+        Self { bytes: Bytes::Borrowed(bytes), origin: Origin::default() }
     }
 
     /// A recording that has this trace as its one chunk, and no events or records.
@@ -62,7 +70,7 @@ impl<'data> BareTrace<'data> {
             Err(_) => layout::impostor(&self.bytes).map(ErrorKind::NotBareTrace),
         };
         if let Some(kind) = refusal {
-            return Err(self.path.iter().fold(kind.into(), Error::in_file));
+            return Err(self.origin.path.iter().fold(kind.into(), Error::in_file));
         }
         let start = Position { part: 0, offset: 0, source: Source::MainFile };
         let mut index = Index::default();
@@ -76,6 +84,7 @@ impl<'data> BareTrace<'data> {
             endian: Endian::Little,
             parts,
             index,
+            origin: self.origin,
             kcore_dir: None,
         })
     }

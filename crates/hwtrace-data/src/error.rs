@@ -1,7 +1,11 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-/// Why a recording cannot be read at all. It prints as one line that names the file and the cause.
+use hwtrace_file::Change;
+
+use crate::wrapper::Wrapper;
+
+/// Why a recording cannot be read, or no longer. It prints as one line that names the file and the cause.
 #[derive(Debug)]
 pub struct Error {
     path: Option<PathBuf>,
@@ -24,6 +28,27 @@ pub enum ErrorKind {
     /// It is a file of another kind. The text says what it looks like.
     #[error("not a perf.data: {0}")]
     NotPerfData(&'static str),
+    /// It is a compressed file of another kind.
+    #[error("not a perf.data: unpacked with {wrapper}, {what}")]
+    #[non_exhaustive]
+    WrapsOther {
+        /// How it is compressed.
+        wrapper: Wrapper,
+        /// What its contents look like.
+        what: &'static str,
+    },
+    /// It was compressed whole, and not even its header can be had.
+    #[error("cannot unpack it with {wrapper}: {cause}")]
+    #[non_exhaustive]
+    Wrapper {
+        /// How it is compressed.
+        wrapper: Wrapper,
+        /// The decoder's complaint, or the limit that was passed.
+        cause: String,
+    },
+    /// Another program changed it after it was opened, so what was read may be wrong.
+    #[error("{0}")]
+    Changed(Change),
     /// It is a directory, but not one that `perf record` made.
     #[error("not a perf.data: it is a directory with no file named `data` in it")]
     NotPerfDirectory,

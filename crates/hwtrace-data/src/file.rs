@@ -8,10 +8,11 @@ use hwtrace_time::Conversion;
 use crate::entries::{Part, Source};
 use crate::index::{Index, Span};
 use crate::load::load;
+use crate::origin::{KCORE_DIR, MAIN_FILE, Origin, thread_file_number};
 use crate::storage::Bytes;
 use crate::{
     AuxChunk, AuxInfo, Descriptor, EmbeddedSymbols, Entries, Error, ErrorKind, Event, Feature,
-    Metadata, Position, PtInfo, SpeInfo, Warning, embedded, layout,
+    Metadata, Position, PtInfo, SpeInfo, Warning, embedded, unwrap,
 };
 
 /// How a recording is laid out.
@@ -35,14 +36,15 @@ pub struct PerfData<'data> {
     pub(crate) endian: Endian,
     pub(crate) parts: Vec<Part<'data>>,
     pub(crate) index: Index,
+    pub(crate) origin: Origin,
     pub(crate) kcore_dir: Option<PathBuf>,
 }
 
 impl PerfData<'static> {
-    /// Opens a file, a directory or a named pipe.
+    /// Opens a file, a directory or a named pipe. A file may be wrapped in gzip, xz or zstd.
     ///
-    /// Files are mapped into memory. If another program shortens one while it is open, reading it
-    /// ends this process with SIGBUS.
+    /// Files are mapped into memory, and [`check`](Self::check) tells whether another program
+    /// has since changed one. The first map installs a [handler for SIGBUS](hwtrace_file#signals).
     ///
     /// # Errors
     ///
@@ -50,13 +52,21 @@ impl PerfData<'static> {
     /// temporary file that cannot be written. Other damage gives [`warnings`](Self::warnings).
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let open = || match fs::metadata(path)? {
-            metadata if metadata.is_dir() => Self::open_directory(path),
-            // The files of /proc and the like claim to be empty, and cannot be mapped.
-            metadata if metadata.is_file() && metadata.len() > 0 => load(map(path)?, Vec::new()),
-            _ => Self::from_reader(File::open(path)?),
-        };
-        open().map_err(|error| error.in_file(path))
+        if path.is_dir() {
+            return Self::open_directory(path).map_err(|error| error.in_file(path));
+        }
+        Self::from_file(File::open(path).map_err(|error| Error::from(error).in_file(path))?, path)
+    }
+
+    /// Reads a file or a pipe that is open, such as standard input. Errors call it by `name`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`open`](Self::open).
+    pub fn from_file(file: File, name: impl AsRef<Path>) -> Result<Self, Error> {
+        let mut origin = Origin::at(name.as_ref());
+        let data = origin.read(file, unwrap::spool).and_then(|it| load(it, Vec::new(), origin));
+        data.map_err(|error| error.in_file(name))
     }
 
     /// Reads a stream to its end, by way of an unlinked temporary file.
@@ -64,12 +74,8 @@ impl PerfData<'static> {
     /// # Errors
     ///
     /// As for [`open`](Self::open).
-    pub fn from_reader(mut input: impl Read) -> Result<Self, Error> {
-        // A stream of something else may never end, so look before copying.
-        let mut head = Vec::new();
-        input.by_ref().take(layout::PIPE_HEADER_SIZE as u64).read_to_end(&mut head)?;
-        layout::byte_order(&head)?;
-        load(Bytes::spool(head.chain(input))?, Vec::new())
+    pub fn from_reader(input: impl Read) -> Result<Self, Error> {
+        load(unwrap::spool(input)?, Vec::new(), Origin::default())
     }
 
     /// Takes over a recording that is in memory.
@@ -78,33 +84,29 @@ impl PerfData<'static> {
     ///
     /// As for [`open`](Self::open).
     pub fn from_vec(bytes: Vec<u8>) -> Result<Self, Error> {
-        load(Bytes::Owned(bytes), Vec::new())
+        load(Bytes::Owned(bytes), Vec::new(), Origin::default())
     }
 
     fn open_directory(directory: &Path) -> Result<Self, Error> {
-        let main = directory.join("data");
+        let main = directory.join(MAIN_FILE);
         if !main.is_file() {
             return Err(ErrorKind::NotPerfDirectory.into());
         }
+        let mut origin = Origin::at(directory);
+        origin.add(&fs::metadata(directory)?);
         let mut thread_files = Vec::new();
         for entry in fs::read_dir(directory)? {
             let path = entry?.path();
-            let name = path.file_name().and_then(|name| name.to_str());
-            let number = name.and_then(|name| name.strip_prefix("data.")?.parse::<u16>().ok());
-            if let Some(number) = number.filter(|_| path.is_file()) {
-                thread_files.push((number, map(&path)?));
+            if let Some(number) = thread_file_number(&path).filter(|_| path.is_file()) {
+                thread_files.push((number, origin.map(&path)?));
             }
         }
         thread_files.sort_by_key(|&(number, _)| number);
-        let data = load(map(&main)?, thread_files).map_err(|error| error.in_file(main))?;
-        let kcore_dir = Some(directory.join("kcore_dir")).filter(|path| path.is_dir());
+        let bytes = origin.map(&main)?;
+        let data = load(bytes, thread_files, origin).map_err(|error| error.in_file(main))?;
+        let kcore_dir = Some(directory.join(KCORE_DIR)).filter(|path| path.is_dir());
         Ok(Self { form: Form::Directory, kcore_dir, ..data })
     }
-}
-
-fn map(path: &Path) -> Result<Bytes<'static>, Error> {
-    let bytes = File::open(path).and_then(|file| Bytes::map(&file));
-    bytes.map_err(|error| Error::from(error).in_file(path))
 }
 
 impl<'data> PerfData<'data> {
@@ -114,7 +116,41 @@ impl<'data> PerfData<'data> {
     ///
     /// As for [`open`](PerfData::open).
     pub fn from_bytes(bytes: &'data [u8]) -> Result<Self, Error> {
-        load(Bytes::Borrowed(bytes), Vec::new())
+        load(Bytes::Borrowed(bytes), Vec::new(), Origin::default())
+    }
+
+    /// Whether the files still hold what they did when they were opened. Ask after reading.
+    ///
+    /// One that has only grown, moved or been deleted does. It takes some microseconds a file.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Changed`] if one was overwritten or shortened. What was read may then be wrong.
+    pub fn check(&self) -> Result<(), Error> {
+        for part in &self.parts {
+            let Err(kind) = part.bytes.check() else { continue };
+            let Some(path) = &self.origin.path else { return Err(kind.into()) };
+            return Err(Error::from(kind).in_file(match part.source {
+                Source::MainFile if path.is_dir() => path.join(MAIN_FILE),
+                Source::ThreadFile(number) => path.join(format!("{MAIN_FILE}.{number}")),
+                _ => path.clone(),
+            }));
+        }
+        Ok(())
+    }
+
+    /// Whether the permissions of its files let every user read it. A stream or bytes have none.
+    ///
+    /// What is made from a recording that is not public should be for its owner alone.
+    pub fn is_public(&self) -> bool {
+        self.origin.is_public()
+    }
+
+    /// Whether writing to this path would harm the recording, by whatever links it leads there.
+    ///
+    /// If the recording came as a stream or as bytes, that is so of any file which holds the same.
+    pub fn is_stored_at(&self, path: impl AsRef<Path>) -> bool {
+        self.parts.first().is_some_and(|main| self.origin.includes(path.as_ref(), &main.bytes))
     }
 
     /// How the recording is laid out.

@@ -6,15 +6,24 @@ use hwtrace_abi::{Endian, RawRecord, Reader, RecordType};
 const CONVINCING_RUN: usize = 3;
 /// An MMAP2 record with the longest path and trailer. Other side band is rarely longer.
 const LONGEST_MMAP: usize = 72 + 4096 + 48;
+/// perf's TRACING_DATA record, with the padding that newer versions add.
+const BARE_TRACING_DATA: usize = 16;
 
 /// The length of the bytes that follow a record without being counted in its size.
 #[inline]
 pub(crate) fn payload_length(record: &RawRecord<'_>) -> u64 {
     match record.kind() {
         RecordType::AUXTRACE => record.reader().u64("size").unwrap_or(0),
-        RecordType::TRACING_DATA => record.reader().u32("size").map_or(0, u64::from),
+        RecordType::TRACING_DATA if !holds_tracing_data(record) => {
+            record.reader().u32("size").map_or(0, u64::from)
+        }
         _ => 0,
     }
+}
+
+/// Whether a record has the text within it, as simpleperf's does. perf's is followed by the text.
+pub(crate) fn holds_tracing_data(record: &RawRecord<'_>) -> bool {
+    record.kind() == RecordType::SIMPLEPERF_TRACING_DATA || record.size() > BARE_TRACING_DATA
 }
 
 /// Whether a tool could have meant the length that the record gives for its payload.

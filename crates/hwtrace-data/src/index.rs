@@ -12,7 +12,7 @@ use crate::feature::{read_event_names, read_sized};
 use crate::warning::Warnings;
 use crate::{
     AuxChunk, AuxInfo, AuxKind, BuildIdEntry, CoreSightInfo, Descriptor, Entry, Event, Feature,
-    Metadata, Position, PtInfo, SpeInfo, Warning, embedded, limits, time_conv,
+    Metadata, Position, PtInfo, SpeInfo, Warning, embedded, framing, limits, time_conv,
 };
 
 /// The type of the EVENT_UPDATE record that names an event.
@@ -100,8 +100,12 @@ impl Index {
                     self.features.insert(feature, span_at(8, r.rest().len()));
                 }
             }
-            RecordType::TRACING_DATA => {
-                let span = span_at(r.rest().len(), entry.payload.len());
+            RecordType::TRACING_DATA | RecordType::SIMPLEPERF_TRACING_DATA => {
+                let span = if framing::holds_tracing_data(&entry.raw) {
+                    span_at(4, read_sized(&mut r)?.rest().len())
+                } else {
+                    span_at(r.rest().len(), entry.payload.len())
+                };
                 self.features.insert(Feature::TRACING_DATA, span);
             }
             RecordType::BUILD_ID => self.metadata.build_ids.push(BuildIdEntry::parse(&entry.raw)?),

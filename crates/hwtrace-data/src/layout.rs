@@ -13,6 +13,8 @@ pub(crate) const FILE_HEADER_SIZE: usize = 104;
 /// The size of an (offset, size) pair.
 pub(crate) const SECTION_SIZE: usize = 16;
 const HEADER_SIZE_WITHOUT_FEATURES: usize = 72;
+pub(crate) const TAR_HEADER_SIZE: usize = 512;
+const TAR_MAGIC_OFFSET: usize = 257;
 
 /// What the first bytes of some other files look like.
 const IMPOSTORS: [(&[u8], &str); 9] = [
@@ -28,6 +30,9 @@ const IMPOSTORS: [(&[u8], &str); 9] = [
 ];
 
 pub(crate) fn impostor(head: &[u8]) -> Option<&'static str> {
+    if head.get(TAR_MAGIC_OFFSET..).is_some_and(|rest| rest.starts_with(b"ustar")) {
+        return Some("it is a tar archive; extract the recording first");
+    }
     IMPOSTORS.iter().find(|(magic, _)| head.starts_with(magic)).map(|&(_, what)| what)
 }
 

@@ -1,8 +1,9 @@
 //! Reads and writes the `perf.data` files of perf, simpleperf and hiperf.
 //!
-//! [`PerfData`] opens the file, pipe, directory and zstd forms, from either byte order, and lends
-//! out their records without copying. It reads as much of a damaged file as it can, and lists the
-//! rest as [`Warning`]s. It finds hardware trace, but does not know what the bytes mean.
+//! [`PerfData`] opens the file, pipe, directory and zstd forms, from either byte order, also where
+//! a file is wrapped in gzip, xz or zstd. It lends out their records without copying, reads as much
+//! of a damaged file as it can, and lists the rest as [`Warning`]s.
+//! It finds hardware trace, but does not know what the bytes mean.
 //! [`Writer`] makes files that perf reads.
 //!
 //! ```
@@ -38,6 +39,7 @@ mod layout;
 mod limits;
 mod load;
 mod metadata;
+mod origin;
 mod packed;
 mod pt;
 mod scan;
@@ -45,7 +47,9 @@ mod spe;
 mod storage;
 mod time_conv;
 mod tracing;
+mod unwrap;
 mod warning;
+mod wrapper;
 mod writer;
 mod zstd;
 
@@ -59,9 +63,11 @@ pub use error::{Error, ErrorKind};
 pub use events::{Descriptor, Event};
 pub use feature::Feature;
 pub use file::{Form, PerfData};
+pub use hwtrace_file::Change;
 pub use metadata::{Group, Metadata, NumaNode, WallClock};
 pub use pt::{PtInfo, PtSwitches};
 pub use spe::{SpeCpu, SpeInfo};
 pub use tracing::{Field, FieldArray, FieldValue, Tracepoint, TracingData};
 pub use warning::Warning;
+pub use wrapper::Wrapper;
 pub use writer::{Header, Writer};

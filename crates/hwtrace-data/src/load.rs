@@ -7,18 +7,40 @@ use hwtrace_abi::Endian;
 use crate::entries::{Part, Source};
 use crate::index::Index;
 use crate::layout::{Ending, Layout};
+use crate::origin::Origin;
+use crate::packed::Room;
 use crate::scan::Scan;
 use crate::storage::Bytes;
+use crate::unwrap::{Unwrapped, unwrap};
 use crate::{Error, ErrorKind, Feature, Form, PerfData, Position, Warning, limits, packed};
 
 /// Reads a main file, and the `data.N` files that may lie beside it.
 pub(crate) fn load<'data>(
-    main: Bytes<'data>,
+    mut main: Bytes<'data>,
     thread_files: Vec<(u16, Bytes<'data>)>,
+    origin: Origin,
 ) -> Result<PerfData<'data>, Error> {
+    let unwrapped = unwrap(&mut main)?;
+    let blame = |kind| unwrapped.as_ref().and_then(Unwrapped::error).unwrap_or(kind);
     let mut index = Index::default();
-    let Layout { endian, events, records, ending, features } =
-        Layout::parse(&main, &mut index.warnings)?;
+    if let Some(warning) = unwrapped.as_ref().and_then(Unwrapped::warning) {
+        index.warnings.push(warning);
+    }
+    let Layout { endian, events, records, mut ending, features } =
+        Layout::parse(&main, &mut index.warnings)
+            .map_err(|kind| main.check().err().unwrap_or_else(|| blame(kind)))?;
+    let form = if ending == Ending::Open { Form::Pipe } else { Form::File };
+    // Nothing else would tell of a pipe that is cut between two records.
+    if form == Form::Pipe && unwrapped.as_ref().is_some_and(Unwrapped::is_cut) {
+        ending = Ending::Cut;
+    }
+    // Its recorder may still be running, and will then end by completing the header.
+    if let Bytes::Mapped(map) = &mut main
+        && form == Form::File
+        && (ending != Ending::Declared || records.is_empty())
+    {
+        map.release_header(records.start);
+    }
     events.into_iter().for_each(|event| index.events.push(event));
     let mut ranges = vec![(records, ending)];
     for (feature, range) in features {
@@ -34,18 +56,23 @@ pub(crate) fn load<'data>(
         index.warnings.push(Warning::NoThreadFiles);
     }
 
-    let mut loader = Loader { endian, index, parts: Vec::new(), room: limits::UNPACKED_BYTES };
+    let room = match &unwrapped {
+        Some(unwrapped) => Room { bytes: unwrapped.room, is_fixed: true },
+        None => Room { bytes: limits::UNPACKED_BYTES, is_fixed: false },
+    };
+    let mut loader = Loader { endian, index, parts: Vec::new(), room };
     loader.add(main, Source::MainFile, Layer::File, &ranges)?;
     for (number, bytes) in thread_files {
         loader.add_whole(bytes, Source::ThreadFile(number), Layer::File)?;
     }
     let Loader { mut index, parts, .. } = loader;
-    if index.events.events().is_empty() {
-        return Err(ErrorKind::NoEvents.into());
-    }
     index.finish(&parts, endian);
-    let form = if ending == Ending::Open { Form::Pipe } else { Form::File };
-    Ok(PerfData { form, endian, parts, index, kcore_dir: None })
+    let data = PerfData { form, endian, parts, index, origin, kcore_dir: None };
+    data.check()?;
+    if data.events().is_empty() {
+        return Err(blame(ErrorKind::NoEvents).into());
+    }
+    Ok(data)
 }
 
 /// A part can hold only deeper layers. Else a file could unpack to itself without end.
@@ -60,8 +87,7 @@ struct Loader<'data> {
     endian: Endian,
     index: Index,
     parts: Vec<Part<'data>>,
-    /// How many more bytes may be decompressed.
-    room: u64,
+    room: Room,
 }
 
 impl<'data> Loader<'data> {

@@ -6,8 +6,15 @@ use hwtrace_abi::{Endian, RawRecord, RecordType};
 
 use crate::entries::Part;
 use crate::storage::Bytes;
-use crate::zstd::Decompressor;
+use crate::zstd::{Decompressor, Fault};
 use crate::{Error, limits};
+
+/// How many more bytes may be decompressed.
+pub(crate) struct Room {
+    pub(crate) bytes: u64,
+    /// Compressed records add nothing where they came out of a wrapper, or ratios would multiply.
+    pub(crate) is_fixed: bool,
+}
 
 /// Decompresses a part that has `count` compressed records, and takes the result's size from
 /// `room`. Also says why, if the result ends early.
@@ -15,7 +22,7 @@ pub(crate) fn decompress(
     part: &Part<'_>,
     endian: Endian,
     count: usize,
-    room: &mut u64,
+    room: &mut Room,
 ) -> Result<(Bytes<'static>, Option<String>), Error> {
     let is_compressed = |raw: &RawRecord<'_>| {
         matches!(raw.kind(), RecordType::COMPRESSED | RecordType::COMPRESSED2)
@@ -25,11 +32,23 @@ pub(crate) fn decompress(
     let pieces = extent.into_iter().flatten().filter(is_compressed).map_while(compressed_bytes);
 
     let (found, size) = pieces.clone().fold((0, 0), |(n, size), piece| (n + 1, size + piece.len()));
-    *room = room.saturating_add((size as u64).saturating_mul(limits::RATIO));
-    let mut decompressor = Decompressor::new(io::BufReader::new(Joined::new(pieces)), room);
-    let bytes = Bytes::spool(&mut decompressor)?;
-    let broken = (found < count).then(|| "damage has broken their stream".to_owned());
-    Ok((bytes, decompressor.fault.or(broken)))
+    if !room.is_fixed {
+        room.bytes = room.bytes.saturating_add(limits::room_for(size));
+    }
+    let mut decompressor = Decompressor::new(io::BufReader::new(Joined::new(pieces)));
+    let bytes = Bytes::spool(decompressor.by_ref().take(room.bytes))?;
+    room.bytes -= bytes.len() as u64;
+    let has_more = decompressor.read(&mut [0])? > 0;
+    let cause = match decompressor.fault {
+        _ if has_more => {
+            format!("they pass the limit of {} times their packed size", limits::RATIO)
+        }
+        Some(Fault::Cut) => "their last block is cut off or damaged".to_owned(),
+        Some(Fault::Damaged(cause)) => format!("zstd: {cause}"),
+        None if found < count => "damage has broken their stream".to_owned(),
+        None => return Ok((bytes, None)),
+    };
+    Ok((bytes, Some(cause)))
 }
 
 fn compressed_bytes(record: RawRecord<'_>) -> Option<&[u8]> {

@@ -1,34 +1,25 @@
 //! Where a recording's bytes live. None of them are on the heap unless the caller put them there.
 
-#![allow(unsafe_code, reason = "mapping a file cannot be done without it")]
-
 use std::fmt;
-use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::ops::Deref;
 
-use memmap2::Mmap;
+use hwtrace_file::Map;
 
 use crate::{Error, ErrorKind};
 
 pub(crate) enum Bytes<'data> {
     Borrowed(&'data [u8]),
     Owned(Vec<u8>),
-    Mapped(Mmap),
+    Mapped(Map),
 }
 
 impl Bytes<'_> {
-    pub(crate) fn map(file: &File) -> io::Result<Self> {
-        // SAFETY: the map is read-only and every read of it is bounds-checked, so a writer that
-        // changes the file can make results wrong but not make us leave the map. One that shrinks
-        // the file causes SIGBUS, which `PerfData::open` documents.
-        unsafe { Mmap::map(file) }.map(Self::Mapped)
-    }
-
     /// Copies a stream to an unlinked temporary file, and maps that.
     pub(crate) fn spool(mut input: impl Read) -> Result<Self, Error> {
         // Packed records come in pieces that may be tiny.
-        let mut file = BufWriter::new(tempfile::tempfile().map_err(ErrorKind::Spool)?);
+        let file = tempfile::tempfile().map_err(ErrorKind::Spool)?;
+        let mut file = BufWriter::with_capacity(1 << 16, file);
         let mut buffer = vec![0; 1 << 18];
         loop {
             match input.read(&mut buffer) {
@@ -38,7 +29,16 @@ impl Bytes<'_> {
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(file.flush().and_then(|()| Self::map(file.get_ref())).map_err(ErrorKind::Spool)?)
+        let map = file.into_inner().map_err(io::Error::from).and_then(Map::new);
+        Ok(Self::Mapped(map.map_err(ErrorKind::Spool)?))
+    }
+
+    /// Whether they are still the bytes that they were.
+    pub(crate) fn check(&self) -> Result<(), ErrorKind> {
+        match self {
+            Self::Mapped(map) => map.check().map_err(ErrorKind::Changed),
+            Self::Borrowed(_) | Self::Owned(_) => Ok(()),
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use hwtrace_abi::RecordType;
 use hwtrace_time::InvalidConversion;
 use rustc_hash::FxHashMap;
 
+use crate::wrapper::Wrapper;
 use crate::{Feature, Position, limits};
 
 /// A part of a recording that could not be read, while the rest could.
@@ -64,6 +65,22 @@ pub enum Warning {
         /// The decoder's complaint, or the limit that was passed.
         cause: String,
     },
+    /// The recording was compressed whole, and the end of that is missing.
+    #[error("its {0} stream is cut off")]
+    CutWrapper(Wrapper),
+    /// The recording was compressed whole, and that is damaged or passes a limit.
+    #[error(
+        "{wrapper} gave the recording up to {position}, and it may be wrong or incomplete: {cause}"
+    )]
+    #[non_exhaustive]
+    BadWrapper {
+        /// How it was compressed.
+        wrapper: Wrapper,
+        /// How far it was unpacked.
+        position: Position,
+        /// The decoder's complaint, or the limit that was passed.
+        cause: String,
+    },
     /// Packed records hold more of the tool's own records than any recorder puts there.
     #[error("ignored the tool's records from {0} on, as they pass the limit of {mib} MiB", mib = limits::PACKED_TOOL_BYTES >> 20)]
     TooManyToolRecords(Position),
@@ -88,6 +105,7 @@ impl Warning {
             | Self::Cut(position)
             | Self::TooManyToolRecords(position)
             | Self::Damaged { position, .. }
+            | Self::BadWrapper { position, .. }
             | Self::Decompression { position, .. }
             | Self::BadRecord { kind: RecordType::AUXTRACE, position, .. } => Some(position),
             _ => None,

@@ -1,60 +1,105 @@
-//! The one zstd stream that a file's compressed records form. perf flushes it, but never ends it.
+//! A stream of zstd frames. perf flushes that of its compressed records, but never ends it.
 
 use std::io::{self, BufRead, Read};
 
+use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use crate::limits;
 
 /// An empty last block, with room for a checksum. It makes the decoder give up its window.
 const END_OF_FRAME: [u8; 7] = [1, 0, 0, 0, 0, 0, 0];
+const ONE_BLOCK: BlockDecodingStrategy = BlockDecodingStrategy::UptoBlocks(1);
 
-/// Reads as the decompressed bytes. Damage ends them early, and is kept in `fault`.
-pub(crate) struct Decompressor<'a, R> {
-    input: R,
-    decoder: FrameDecoder,
-    /// How many more bytes it may give.
-    room: &'a mut u64,
-    pub(crate) fault: Option<String>,
+/// Why compressed bytes did not give all that went into them.
+#[derive(Debug)]
+pub(crate) enum Fault {
+    Cut,
+    Damaged(String),
 }
 
-impl<'a, R: BufRead> Decompressor<'a, R> {
-    pub(crate) fn new(input: R, room: &'a mut u64) -> Self {
-        Self { input, decoder: FrameDecoder::new(), room, fault: None }
+/// Reads as the decompressed bytes. Damage ends them early, and is kept in `fault`.
+pub(crate) struct Decompressor<R> {
+    input: R,
+    decoder: FrameDecoder,
+    has_stopped: bool,
+    is_checksum_due: bool,
+    pub(crate) fault: Option<Fault>,
+    /// Whether the input ended within a frame.
+    pub(crate) is_unfinished: bool,
+}
+
+impl<R: BufRead> Decompressor<R> {
+    pub(crate) fn new(input: R) -> Self {
+        let mut decoder = FrameDecoder::new();
+        decoder.set_max_window_size(limits::WINDOW_BYTES.into());
+        let (has_stopped, is_checksum_due, fault, is_unfinished) = Default::default();
+        Self { input, decoder, has_stopped, is_checksum_due, fault, is_unfinished }
     }
 
     /// Decodes one more step. Returns whether there was one.
     fn advance(&mut self) -> io::Result<bool> {
-        const ONE_BLOCK: BlockDecodingStrategy = BlockDecodingStrategy::UptoBlocks(1);
-        let has_input = self.fault.is_none() && !self.input.fill_buf()?.is_empty();
-        let step = match (has_input, self.decoder.is_finished()) {
-            (false, true) => return Ok(false),
-            (false, false) => {
-                return Ok(self.decoder.decode_blocks(&END_OF_FRAME[..], ONE_BLOCK).is_ok());
+        let has_input = !self.has_stopped && !self.input.fill_buf()?.is_empty();
+        if self.decoder.is_finished() {
+            self.compare_checksums();
+            if has_input {
+                self.start_frame()?;
             }
-            (true, true) => self.decoder.reset(&mut self.input),
-            (true, false) => self.decoder.decode_blocks(&mut self.input, ONE_BLOCK).map(drop),
-        };
-        if let Err(error) = step {
-            self.fault = Some(match self.input.fill_buf()? {
-                [] => "their last block is cut off or damaged".to_owned(),
-                _ => format!("zstd: {error}").replace('\n', " "),
-            });
+            return Ok(has_input);
+        }
+        if !has_input {
+            (self.is_unfinished, self.is_checksum_due) = (true, false);
+            return Ok(self.decoder.decode_blocks(&END_OF_FRAME[..], ONE_BLOCK).is_ok());
+        }
+        if let Err(error) = self.decoder.decode_blocks(&mut self.input, ONE_BLOCK) {
+            self.stop(&error)?;
         }
         Ok(true)
     }
+
+    fn start_frame(&mut self) -> io::Result<()> {
+        match self.decoder.reset(&mut self.input) {
+            Ok(()) => self.is_checksum_due = true,
+            Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
+                length,
+                ..
+            })) => {
+                let mut frame = self.input.by_ref().take(length.into());
+                self.is_unfinished = io::copy(&mut frame, &mut io::sink())? < length.into();
+            }
+            Err(FrameDecoderError::WindowSizeTooBig { .. }) => {
+                self.has_stopped = true;
+                self.fault.get_or_insert(Fault::Damaged(limits::window_refusal()));
+            }
+            Err(error) => self.stop(&error)?,
+        }
+        Ok(())
+    }
+
+    /// A wrong one is no reason to stop, as the next frame stands alone.
+    fn compare_checksums(&mut self) {
+        let stated = self.decoder.get_checksum_from_data();
+        if std::mem::take(&mut self.is_checksum_due)
+            && stated.is_some()
+            && stated != self.decoder.get_calculated_checksum()
+        {
+            self.fault.get_or_insert(Fault::Damaged("a frame has the wrong checksum".into()));
+        }
+    }
+
+    fn stop(&mut self, error: &FrameDecoderError) -> io::Result<()> {
+        self.has_stopped = true;
+        self.fault.get_or_insert(match self.input.fill_buf()? {
+            [] => Fault::Cut,
+            _ => Fault::Damaged(error.to_string().replace('\n', " ")),
+        });
+        Ok(())
+    }
 }
 
-impl<R: BufRead> Read for Decompressor<'_, R> {
+impl<R: BufRead> Read for Decompressor<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.decoder.can_collect() == 0 && self.advance()? {}
-        let length = self.decoder.read(buffer)?;
-        let Some(room) = self.room.checked_sub(length as u64) else {
-            let ratio = limits::RATIO;
-            self.fault = Some(format!("they pass the limit of {ratio} times their packed size"));
-            return Ok(0);
-        };
-        *self.room = room;
-        Ok(length)
+        self.decoder.read(buffer)
     }
 }

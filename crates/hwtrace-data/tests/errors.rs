@@ -23,7 +23,7 @@ fn other_files() {
     assert_refused(b"", "it is empty");
     assert_refused(b"ls 42 [001] 12.5: cycles\n", "not a perf.data: it is text");
     assert_refused(b"\x7fELF\x02\x01\x01", "an ELF binary");
-    assert_refused(b"\x1f\x8b\x08", "gzip");
+    assert_refused(b"\x1f\x8b\x08", "cannot unpack it with gzip: it is cut off");
     assert_refused(b"PERFFILE\x68", "perf 3.2 and older");
     assert_refused(&[0; 200], "does not start with `PERFILE2`");
 }

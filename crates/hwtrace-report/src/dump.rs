@@ -5,7 +5,7 @@ use hwtrace::data::{AuxChunk, AuxKind};
 use hwtrace::{Recording, TraceBuffer, pt, spe};
 
 use crate::buffer::Buffer;
-use crate::{Format, Remarks};
+use crate::{Format, Remarks, checked};
 
 /// perf leaves room for this many of a packet's bytes.
 const BYTE_COLUMNS: usize = 16;
@@ -16,6 +16,15 @@ const FLUSH_AT: usize = 64 << 10;
 /// As text, each packet's line is as `perf report -D` prints it. The remarks have the gaps that
 /// decoding those buffers meets or, for Intel PT, those that the side band shows.
 pub fn dump(
+    recording: &Recording<'_>,
+    wanted: impl Fn(&TraceBuffer) -> bool,
+    format: Format,
+    out: impl Write,
+) -> io::Result<Remarks> {
+    checked::writing(recording, out, |out| write(recording, wanted, format, out))
+}
+
+fn write(
     recording: &Recording<'_>,
     wanted: impl Fn(&TraceBuffer) -> bool,
     format: Format,

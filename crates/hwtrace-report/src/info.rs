@@ -10,7 +10,7 @@ use hwtrace::{FileKind, Recording, Time};
 use crate::buffer::Buffer;
 use crate::coresight::{Stream, split};
 use crate::table::TextColumn;
-use crate::{Cell, Format, GapTally, Remarks, Table};
+use crate::{Cell, Format, GapTally, Remarks, Table, checked};
 
 /// The most threads that text lists.
 const TEXT_THREADS: usize = 20;
@@ -26,7 +26,11 @@ struct Section {
 /// Describes the machine, events, clock, trace, threads, losses and the binaries that cannot be used.
 ///
 /// It decodes no trace, so its remarks have only the gaps that the side band shows.
-pub fn info(recording: &Recording<'_>, format: Format, mut out: impl Write) -> io::Result<Remarks> {
+pub fn info(recording: &Recording<'_>, format: Format, out: impl Write) -> io::Result<Remarks> {
+    checked::writing(recording, out, |out| write(recording, format, out))
+}
+
+fn write(recording: &Recording<'_>, format: Format, mut out: impl Write) -> io::Result<Remarks> {
     let mut sections = vec![
         list("recording", "Recording", file(recording)),
         list("machine", "Machine", machine(recording)),

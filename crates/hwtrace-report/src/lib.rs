@@ -23,6 +23,7 @@
 mod branches;
 mod buffer;
 mod cache;
+mod checked;
 mod choice;
 mod coresight;
 mod count;

@@ -40,7 +40,8 @@ pub struct Recording<'data> {
 impl Recording<'static> {
     /// Opens a file, a directory or a named pipe. Binaries are sought on this host.
     ///
-    /// Files are mapped into memory, and must not be shortened while the recording lives.
+    /// A file may be wrapped in gzip, xz or zstd. Files are mapped into memory, as
+    /// [`PerfData::open`] describes, so [`check`](Self::check) once you have read the rows.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         PerfData::open(path).map(Self::new)
     }
@@ -213,6 +214,16 @@ impl<'data> Recording<'data> {
     /// The gaps that the side band shows. Decoding may find more.
     pub fn known_gaps(&self) -> impl Iterator<Item = Gap> {
         self.side_band.gaps.iter().copied().chain(self.buffers.iter().flat_map(TraceBuffer::losses))
+    }
+
+    /// Whether what was read can be trusted. Ask after reading.
+    ///
+    /// # Errors
+    ///
+    /// If another program has overwritten or shortened the recording since it was opened. Rows may
+    /// then be wrong or missing. It may grow, move or be deleted.
+    pub fn check(&self) -> Result<(), Error> {
+        self.data.check()
     }
 
     /// What to tell a user. Binaries are sought as rows are named, so ask after that.

@@ -1,6 +1,8 @@
 //! The command, as a shell sees it.
 
 mod export;
+#[cfg(target_os = "linux")]
+mod files;
 mod guide;
 mod input;
 mod mishaps;

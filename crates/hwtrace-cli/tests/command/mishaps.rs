@@ -31,9 +31,10 @@ fn first_row(disk: &OnDisk, options: &str) -> (Value, String) {
 fn a_packed_recording_or_perfs_text_is_named_for_what_it_is() {
     let disk = demo().write();
     for (contents, cause) in [
-        (&b"\x1f\x8b\x08\x08\0\0\0\0\0\x03perf.data\0"[..], "`zcat`"),
-        (b"\xfd7zXZ\0\0\x04\xe6\xd6\xb4\x46", "`xzcat`"),
-        (b"\x28\xb5\x2f\xfd\x64\x10\x20", "`zstdcat`"),
+        (&b"\x1f\x8b\x08\x08\0\0\0\0\0\x03perf.data\0"[..], "with gzip: it is cut off"),
+        (b"\xfd7zXZ\0\0\x04\xe6\xd6\xb4\x46", "with xz: it is cut off"),
+        (b"\x28\xb5\x2f\xfd\x64\x10\x20", "with zstd: it is cut off"),
+        (b"BZh91AY&SY", "`bzcat`"),
         (b"          server    42 [001]    12.500000:          1 l1d-access: ", "it is text"),
         ("     données    42 [001]    12.500000: ".as_bytes(), "it is text"),
         (b"caf\xe9 42 12.5: cycles:\r\n", "it is text"),

@@ -21,6 +21,8 @@ use std::time::Duration;
 
 use hwtrace::Query;
 
+use self::staging::{Folder, Readers};
+use crate::checked::{self, Checked};
 use crate::{ExportFormat, Remarks};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -59,6 +61,12 @@ pub enum ExportError {
     /// This crate was built without the feature of the format's name.
     #[error("`{0}` needs hwtrace-report's feature of that name")]
     NotBuilt(ExportFormat),
+    /// The output would have replaced the recording, or a part of it.
+    #[error("{} is the recording itself", .0.display())]
+    IsRecording(PathBuf),
+    /// A file was overwritten or shortened while it was being read.
+    #[error("{0}")]
+    Changed(hwtrace::Error),
     /// The output, or a temporary file, could not be written.
     #[error("cannot write the output: {0}")]
     Write(io::Error),
@@ -87,7 +95,7 @@ enum Writer {
     /// Writes one stream, which is buffered.
     File(fn(&Export, &Query<'_>, Sink<'_>) -> Outcome),
     /// Fills a folder, which exists and is empty.
-    Folder(fn(&Export, &Query<'_>, &Path) -> Outcome),
+    Folder(fn(&Export, &Query<'_>, &Folder) -> Outcome),
 }
 
 impl Export {
@@ -121,11 +129,23 @@ impl Export {
     /// Writes under a temporary name and then renames, so that a failure damages nothing.
     ///
     /// A file is replaced, but a folder only if it is empty. A device or a pipe is written in place.
+    /// The recording itself is never replaced.
+    ///
+    /// Unless [every user may read the recording](hwtrace::data::PerfData::is_public), only the
+    /// owner may read the result. If Ctrl-C or a like [signal](hwtrace_file#signals) ends the
+    /// process meanwhile, nothing is left behind.
     pub fn save(&self, query: &Query<'_>, path: impl AsRef<Path>) -> Result<Remarks, ExportError> {
-        let path = path.as_ref();
+        let (path, recording) = (path.as_ref(), query.recording());
+        if recording.data().is_stored_at(path) {
+            return Err(ExportError::IsRecording(path.into()));
+        }
+        let readers = if recording.data().is_public() { Readers::Any } else { Readers::Owner };
         let outcome = match self.writer() {
-            Writer::File(_) => staging::file(path, |file| self.write(query, file)),
-            Writer::Folder(fill) => staging::folder(path, |folder| fill(self, query, folder)),
+            Writer::File(_) => staging::file(path, readers, |file| self.write(query, file)),
+            Writer::Folder(fill) => staging::folder(path, readers, |folder| {
+                checked::reading(recording, || fill(self, query, folder))
+                    .map_err(ExportError::Changed)?
+            }),
         };
         outcome.map_err(|error| match error {
             ExportError::Write(cause) => ExportError::Save { path: path.into(), cause },
@@ -141,10 +161,14 @@ impl Export {
                 "`{format}` is a folder, and needs a name"
             )));
         };
-        let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
-        let remarks = write(self, query, &mut out)?;
-        out.flush()?;
-        Ok(remarks)
+        let recording = query.recording();
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, Checked::new(recording, out));
+        let write_all = || {
+            let remarks = write(self, query, &mut out)?;
+            out.flush()?;
+            Ok(remarks)
+        };
+        checked::reading(recording, write_all).map_err(ExportError::Changed)?
     }
 
     fn writer(&self) -> Writer {

@@ -1,14 +1,12 @@
 //! Opens files, and is the only place that maps memory.
 
-#![allow(unsafe_code, reason = "mapping a file cannot be done without it")]
-
 use std::{
     fs::{self, File},
     io::Read,
     path::Path,
 };
 
-use memmap2::Mmap;
+use hwtrace_file::Map;
 
 use crate::{bytes::Bytes, elf::Elf, error::Cause};
 
@@ -33,10 +31,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, Cause> {
 }
 
 pub(super) fn map_elf(path: &Path) -> Result<Elf, Cause> {
-    let file = open(path)?;
-    // SAFETY: The map is read-only, and sound while nobody rewrites the file in place. Linkers and
-    // package managers replace a binary with a new file. `Finder`'s docs state the condition.
-    let map = unsafe { Mmap::map(&file) }?;
+    let map = Map::new(open(path)?)?.closed(path);
     Elf::parse(Bytes::new(map))
 }
 

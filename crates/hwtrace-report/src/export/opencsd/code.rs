@@ -1,13 +1,14 @@
 //! The code that ran, without which OpenCSD lists packets but cannot follow the program.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::ops::Range;
-use std::path::Path;
-use std::{fs, io};
 
 use hwtrace::abi::{AttrFlags, Body, RecordType};
 use hwtrace::symbols::{self, Binary};
 use hwtrace::{FileKind, Mapping, Pid, Recording, Time};
+
+use crate::export::staging::Folder;
 
 /// Far more than a process has. A file of millions of mappings must not fill the disk.
 const MOST_MAPPINGS: usize = 2048;
@@ -25,7 +26,7 @@ pub(super) struct Dump {
 /// Copies the code of the process that has the most trace, as it was mapped at the end.
 pub(super) fn write(
     recording: &Recording<'_>,
-    folder: &Path,
+    folder: &Folder,
     notes: &mut Vec<String>,
 ) -> io::Result<Vec<Dump>> {
     let (bounds, traced) = survey(recording);
@@ -45,7 +46,7 @@ pub(super) fn write(
         let Ok(binary) = recording.binary(mapping.file()) else { continue };
         while let Some((address, bytes)) = next_segment(binary, mapping, &range) {
             let file = format!("code-{address:#x}.bin");
-            fs::write(folder.join(&file), bytes)?;
+            folder.append(&file, bytes)?;
             dumps.push(Dump { file, address, length: bytes.len() });
             range.start = address + bytes.len() as u64;
         }

@@ -1,18 +1,17 @@
 //! Appends to any number of files by turns, with bounded memory and one descriptor.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
+use std::io;
 
 use rustc_hash::FxHashMap;
 
 use super::Buffer;
+use crate::export::staging::Folder;
 
 const MOST_HELD: usize = 16 << 20;
 
 pub(super) struct Files<'a> {
-    folder: &'a Path,
+    folder: &'a Folder,
     /// Each file's size so far, and its bytes that are not written yet.
     files: FxHashMap<Buffer, (u64, Vec<u8>)>,
     held: usize,
@@ -20,7 +19,7 @@ pub(super) struct Files<'a> {
 }
 
 impl<'a> Files<'a> {
-    pub(super) fn new(folder: &'a Path) -> Self {
+    pub(super) fn new(folder: &'a Folder) -> Self {
         Self { folder, files: FxHashMap::default(), held: 0, outcome: Ok(()) }
     }
 
@@ -53,9 +52,7 @@ impl<'a> Files<'a> {
         for (buffer, (_, unwritten)) in &mut self.files {
             let bytes = std::mem::take(unwritten);
             if self.outcome.is_ok() && !bytes.is_empty() {
-                let path = self.folder.join(buffer.file_name());
-                let file = File::options().append(true).create(true).open(path);
-                self.outcome = file.and_then(|mut file| file.write_all(&bytes));
+                self.outcome = self.folder.append(&buffer.file_name(), &bytes);
             }
         }
     }

@@ -5,7 +5,6 @@ mod files;
 mod snapshot;
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use hwtrace::Query;
 use hwtrace::data::CoreSightTrace;
@@ -13,6 +12,7 @@ use hwtrace::etm::FRAME_BYTES;
 
 use self::files::Files;
 use self::snapshot::Snapshot;
+use super::staging::Folder;
 use super::{Export, ExportError, Outcome};
 use crate::coresight::{Stream, split, unbroken};
 use crate::{GapTally, Remarks};
@@ -44,7 +44,7 @@ impl Buffer {
     }
 }
 
-pub(super) fn write(_: &Export, query: &Query<'_>, folder: &Path) -> Outcome {
+pub(super) fn write(_: &Export, query: &Query<'_>, folder: &Folder) -> Outcome {
     let (recording, unsuitable) =
         (query.recording(), |why: &str| ExportError::Unsuitable(why.into()));
     let trace = recording.data().coresight_trace().ok_or_else(|| {

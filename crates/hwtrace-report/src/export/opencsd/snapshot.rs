@@ -1,8 +1,7 @@
 //! The `.ini` files, which tie each core to its tracer, its buffer and its code.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
-use std::{fs, io};
+use std::io;
 
 use hwtrace::Cpu;
 use hwtrace::data::{CoreSightTrace, Tracer, TracerKind};
@@ -10,6 +9,7 @@ use hwtrace::data::{CoreSightTrace, Tracer, TracerKind};
 use super::Buffer;
 use super::code::Dump;
 use crate::coresight::Stream;
+use crate::export::staging::Folder;
 
 /// They describe data trace, which no core that runs Linux has. OpenCSD warns if they are missing.
 const DATA_TRACE_REGISTERS: [&str; 5] = ["TRCIDR9", "TRCIDR10", "TRCIDR11", "TRCIDR12", "TRCIDR13"];
@@ -56,7 +56,7 @@ impl<'a> Snapshot<'a> {
         self.0.values().map(Source::buffer).collect()
     }
 
-    pub(super) fn write(&self, folder: &Path, code: &[Dump]) -> io::Result<()> {
+    pub(super) fn write(&self, folder: &Folder, code: &[Dump]) -> io::Result<()> {
         let mut devices = Vec::new();
         let mut described = BTreeSet::new();
         for (cpu, source) in &self.0 {
@@ -64,15 +64,15 @@ impl<'a> Snapshot<'a> {
             let code = if described.insert(source.buffer()) { code } else { &[] };
             for (name, ini) in [("cpu", source.core(code)), ("etm", source.tracer())] {
                 let file = format!("{name}{cpu}.ini");
-                fs::write(folder.join(&file), ini)?;
+                folder.append(&file, ini.as_bytes())?;
                 devices.push((format!("device{}", devices.len()), file));
             }
         }
         let snapshot = section("snapshot", [("version", "1.0")])
             + &section("device_list", devices)
             + &section("trace", [("metadata", "trace.ini")]);
-        fs::write(folder.join("snapshot.ini"), snapshot)?;
-        fs::write(folder.join("trace.ini"), self.trace())
+        folder.append("snapshot.ini", snapshot.as_bytes())?;
+        folder.append("trace.ini", self.trace().as_bytes())
     }
 
     fn trace(&self) -> String {

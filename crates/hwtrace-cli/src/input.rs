@@ -1,0 +1,60 @@
+//! Opens the recording, and speaks for it if it changes while it is read.
+
+use std::fs::File;
+use std::io;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+use std::sync::Arc;
+
+use hwtrace::Recording;
+use hwtrace::data::{AuxKind, BareTrace, Error, PerfData};
+
+use crate::Failure;
+
+const STDIN: &str = "standard input";
+
+/// Opens a path, or standard input for `-`. With a kind, it is bare trace.
+pub(crate) fn open(path: &Path, bare: Option<AuxKind>) -> Result<PerfData<'static>, Error> {
+    if path != Path::new("-") {
+        return match bare {
+            None => PerfData::open(path),
+            Some(kind) => BareTrace::open(path)?.into_perf_data(kind),
+        };
+    }
+    let file = stdin().map_err(|error| Error::from(error).in_file(STDIN))?;
+    match bare {
+        None => PerfData::from_file(file, STDIN),
+        Some(kind) => BareTrace::from_file(file, STDIN)?.into_perf_data(kind),
+    }
+}
+
+/// As a file, it can be mapped, and has an identity and permissions.
+#[cfg(unix)]
+fn stdin() -> io::Result<File> {
+    use std::os::fd::AsFd;
+
+    io::stdin().as_fd().try_clone_to_owned().map(File::from)
+}
+
+#[cfg(windows)]
+fn stdin() -> io::Result<File> {
+    use std::os::windows::io::AsHandle;
+
+    io::stdin().as_handle().try_clone_to_owned().map(File::from)
+}
+
+/// Runs `read`. If a file changed meanwhile, that is the outcome, whatever else it led to.
+pub(crate) fn unchanged<T>(
+    recording: &Arc<Recording<'static>>,
+    read: impl FnOnce() -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let (watched, report) = (Arc::downgrade(recording), panic::take_hook());
+    panic::set_hook(Box::new(move |info| {
+        if watched.upgrade().is_none_or(|recording| recording.check().is_ok()) {
+            report(info);
+        }
+    }));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(read));
+    recording.check()?;
+    outcome.unwrap_or_else(|cause| panic::resume_unwind(cause))
+}
