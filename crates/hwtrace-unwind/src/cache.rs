@@ -7,6 +7,7 @@ use hwtrace_regs::Arch;
 use crate::{
     AddressSpace, End,
     abi::Abi,
+    link::Link,
     plan::{self, Site},
     rule::Rule,
     shortcut::Shortcut,
@@ -15,6 +16,7 @@ use crate::{
 
 const SHORTCUTS: usize = 1 << 14;
 const RULES: usize = 1 << 10;
+const LINKS: usize = 1 << 12;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(Rust, packed(2))]
@@ -53,10 +55,11 @@ impl Key {
 #[repr(align(32))]
 struct ShortcutSlot(Key, Shortcut);
 
-/// Two tables of a fixed size, in which a new key takes the place of an old one.
+/// Tables of a fixed size, in which a new key takes the place of an old one.
 pub(crate) struct Cache {
     shortcuts: Box<[ShortcutSlot; SHORTCUTS]>,
     rules: Box<[(Key, Result<Rule, End>); RULES]>,
+    links: Box<[(Key, Link); LINKS]>,
     scratch: Scratch,
 }
 
@@ -69,6 +72,7 @@ impl Cache {
         Self {
             shortcuts: filled(ShortcutSlot(Key::EMPTY, Shortcut::NONE)),
             rules: filled((Key::EMPTY, Err(End::Unmapped))),
+            links: filled((Key::EMPTY, Link::default())),
             scratch: Scratch::new(),
         }
     }
@@ -94,6 +98,28 @@ impl Cache {
     fn learn_shortcut(&mut self, slot: usize, site: Site, space: &dyn AddressSpace, abi: &Abi) {
         let shortcut = Shortcut::new(self.rule(site, space, abi), site, abi);
         self.shortcuts[slot] = ShortcutSlot(Key::new(site, space.id(), abi), shortcut);
+    }
+
+    pub(crate) fn link(&mut self, pc: u64, space: &dyn AddressSpace, abi: &Abi) -> &Link {
+        let key = Key::new(Site { address: pc, is_interrupted: true }, space.id(), abi);
+        let slot = &mut self.links[key.slot(0xa076_1d64_78bd_642f, LINKS)];
+        if slot.0 != key {
+            *slot = (key, Link::at(pc, space, abi, &mut self.scratch));
+        }
+        &slot.1
+    }
+
+    /// The place in known code that a return address leads to, whatever signature it bears.
+    pub(crate) fn return_site(
+        &mut self,
+        pointer: u64,
+        masks: &[u64],
+        space: &dyn AddressSpace,
+        abi: &Abi,
+    ) -> Option<Site> {
+        let mut sites =
+            masks.iter().map(|mask| Site { address: pointer & mask, is_interrupted: false });
+        sites.find(|&site| self.rule(site, space, abi).err() != Some(End::Unmapped))
     }
 
     pub(crate) fn rule(

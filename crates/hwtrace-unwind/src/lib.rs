@@ -50,6 +50,7 @@ mod backtrace;
 mod cache;
 mod code;
 mod expression;
+mod link;
 mod memory;
 mod module;
 mod plan;
@@ -63,6 +64,7 @@ mod vdso;
 mod walk;
 
 pub use backtrace::{Backtrace, End, Frame};
+pub use link::ChainFix;
 pub use memory::ByteOrder;
 pub use module::{Module, ModuleBuilder};
 pub use space::{AddressSpace, Code, Mappings};

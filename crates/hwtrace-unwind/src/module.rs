@@ -1,12 +1,12 @@
 use alloc::vec::Vec;
-use core::fmt;
+use core::{fmt, ops::Range};
 
 use hwtrace_regs::Arch;
 
 use crate::{
     ByteOrder,
     memory::Section,
-    tables::{FrameTable, Header},
+    tables::{FrameTable, Header, exidx},
 };
 
 /// What unwinding needs of one program or library. Any number of threads and processes may share it.
@@ -18,6 +18,7 @@ pub struct Module<'data> {
     /// In the order in which to try them.
     pub(crate) frame_tables: Vec<FrameTable<'data>>,
     pub(crate) arm_exidx: Option<Section<'data>>,
+    /// In order of address, once built.
     segments: Vec<Section<'data>>,
 }
 
@@ -34,9 +35,23 @@ impl<'data> Module<'data> {
         self.arch
     }
 
+    /// How far a function that starts at this link address can reach, as far as the tables tell:
+    /// to the end of its own entry, or else to the start of the next.
+    pub fn function_limit(&self, address: u64) -> Option<u64> {
+        let own_end = self.function_at(address).map(|function| function.end);
+        let starts = self.frame_tables.iter().filter_map(|table| table.next_start(address));
+        own_end.or_else(|| starts.chain(exidx::next_start(self, address)).min())
+    }
+
+    /// The bounds of the function at a link address, if call frame information has them.
+    pub(crate) fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        self.frame_tables.iter().find_map(|table| table.function_at(address, self.arch))
+    }
+
     /// The loaded bytes from a link address to the end of their segment.
     pub(crate) fn bytes_at(&self, address: u64) -> Option<&[u8]> {
-        self.segments.iter().find_map(|segment| segment.bytes_at(address))
+        let after = self.segments.partition_point(|segment| segment.address <= address);
+        self.segments[..after].last()?.bytes_at(address)
     }
 }
 
@@ -101,6 +116,8 @@ impl<'data> ModuleBuilder<'data> {
     /// Indexes the tables that have no index of their own.
     pub fn build(self) -> Module<'data> {
         let Self { mut module, eh_frame, eh_frame_hdr, debug_frames } = self;
+        module.segments.retain(|segment| !segment.bytes().is_empty());
+        module.segments.sort_by_key(|segment| segment.address);
         let (arch, order) = (module.arch, module.order);
         let header = eh_frame_hdr.and_then(|section| Header::parse(section, arch, order));
         let eh_frame = eh_frame.or_else(|| {

@@ -111,6 +111,8 @@ fn follow<const IS_USUAL: bool>(walk: Walk<'_>) -> Option<End> {
                 let slot = stack.offset(base, step.return_address);
                 match stack.word(slot) {
                     Some(word) => word,
+                    // The link register may still have it.
+                    None if site.is_interrupted && abi.link.is_some() => return None,
                     None => return (slot >= stack.start).then_some(End::CopyEnded),
                 }
             }

@@ -4,7 +4,7 @@ use core::fmt;
 use hwtrace_regs::{Arch, Registers};
 
 use crate::{
-    AddressSpace, Backtrace, ByteOrder, Code, Frame,
+    AddressSpace, Backtrace, ByteOrder, ChainFix, Code, Frame,
     abi::Abi,
     cache::Cache,
     memory::Stack,
@@ -47,6 +47,38 @@ impl Unwinder {
         Backtrace { frames: &self.frames, end }
     }
 
+    /// Checks the start of a chain that Linux found by following a user task's frame pointers.
+    ///
+    /// `pc` and `second` are the chain's first two addresses. On Arm it passes over the caller of a
+    /// function that has no frame record, such as a leaf, and the sampled `link` register makes up
+    /// for that. On RISC-V it has that register second, even if it is stale. The function's tables
+    /// or instructions decide, so there is no fix without its binary.
+    pub fn check_chain(
+        &mut self,
+        arch: Arch,
+        pc: u64,
+        second: Option<u64>,
+        link: Option<u64>,
+        space: &dyn AddressSpace,
+    ) -> Option<ChainFix> {
+        if !matches!(arch, Arch::Aarch64 | Arch::Arm | Arch::Riscv32 | Arch::Riscv64) {
+            return None;
+        }
+        let abi = self.abi(arch);
+        let (abi, cache) = (&self.abis[abi], &mut self.cache);
+        let known = cache.link(abi.sampled_address(pc), space, abi).clone();
+        let masks = abi.address_masks(pc);
+        let link = link.filter(|_| known.is_unrecorded);
+        let caller = link.and_then(|link| cache.return_site(link, masks, space, abi));
+        known.fix(arch, second.map(|it| abi.sampled_address(it)), caller.map(|site| site.address))
+    }
+
+    #[inline]
+    fn abi(&mut self, arch: Arch) -> usize {
+        let known = self.abis.iter().position(|abi| abi.arch == arch);
+        known.unwrap_or_else(|| self.learn(arch))
+    }
+
     #[inline]
     fn start<'a>(
         &'a mut self,
@@ -56,8 +88,7 @@ impl Unwinder {
         space: &'a dyn AddressSpace,
     ) -> Walk<'a> {
         self.frames.clear();
-        let known = self.abis.iter().position(|abi| abi.arch == arch);
-        let abi = known.unwrap_or_else(|| self.learn(arch));
+        let abi = self.abi(arch);
         // Without a stack pointer no step is taken, so the start does not matter.
         let (width, sp) = (arch.width(), registers.sp().unwrap_or_default());
         let stack = Stack { start: width.truncate(sp), bytes, order: self.order, width };

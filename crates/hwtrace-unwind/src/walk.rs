@@ -8,7 +8,7 @@ use crate::{
     AddressSpace, Code, End, Frame,
     abi::{Abi, CFA, COLUMNS, Column},
     cache::Cache,
-    expression,
+    expression, link,
     memory::Stack,
     plan::Site,
     rule::{Kind, Rule, Value},
@@ -63,6 +63,7 @@ pub(crate) fn walk(Walk { registers, stack, space, abi, cache, frames }: Walk<'_
         frames.push(Frame { address: site.address, is_return_address, is_guess });
 
         let kind = rule.map(|rule| rule.kind);
+        let cfa = rule.map_or(Value::Unknown, |rule| rule.cfa);
         let stepped = rule.and_then(|rule| state.step(rule));
         let is_mapped = |site: &Site| cache.rule(*site, space, abi).err() != Some(End::Unmapped);
         let next = stepped.and_then(|pointer| {
@@ -74,6 +75,15 @@ pub(crate) fn walk(Walk { registers, stack, space, abi, cache, frames }: Walk<'_
         match (next, kind) {
             (Ok(next), _) => state.site = next,
             (Err(_), Ok(Kind::Guess(excuse))) => return excuse,
+            (Err(End::CopyEnded), Ok(Kind::Call)) if site.is_interrupted => {
+                let Some(caller) = state.caller_by_link(cfa, address_masks, space, cache) else {
+                    return End::CopyEnded;
+                };
+                let rule = cache.rule(caller, space, abi);
+                let is_return_address = !rule.is_ok_and(|it| it.kind == Kind::Signal);
+                frames.push(Frame { address: caller.address, is_return_address, is_guess: false });
+                return if rule.err() == Some(End::Root) { End::Root } else { End::CopyEnded };
+            }
             (Err(end), _) => return end,
         }
         (is_guess, was_in_missing_vdso) = (matches!(kind, Ok(Kind::Guess(_))), in_missing_vdso);
@@ -141,6 +151,28 @@ impl<'a> State<'a> {
         self.columns = caller;
         self.sp_may_be_higher = abi.arch == Arch::Aarch64 && matches!(rule.kind, Kind::Guess(_));
         Ok(return_address)
+    }
+
+    /// The caller of an interrupted function whose frame, which ends at `cfa`, was not copied.
+    fn caller_by_link(
+        &self,
+        cfa: Value,
+        masks: &[u64],
+        space: &dyn AddressSpace,
+        cache: &mut Cache,
+    ) -> Option<Site> {
+        let abi = self.abi;
+        let caller = cache.return_site(self.get(abi.link?).ok()?, masks, space, abi)?;
+        let known = cache.link(self.site.address, space, abi);
+        if known.is_live {
+            return Some(caller);
+        }
+        // An empty copy means a page that is yet to be touched, so the frame is not being undone,
+        // and has the size that it had at any call that the function has made.
+        let is_elsewhere = self.stack.bytes.is_empty()
+            && !known.function.contains(&caller.inside())
+            && link::is_another_frame(cfa, cache.rule(caller, space, abi));
+        is_elsewhere.then_some(caller)
     }
 
     fn rule_in_missing_vdso(&self, callee_is_there_too: bool) -> Option<Rule> {

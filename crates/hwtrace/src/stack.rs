@@ -3,11 +3,12 @@
 use std::fmt;
 
 use hwtrace_abi::{Attr, Body, BranchSampleType, CpuMode, Endian, Sample, SampleType, Words};
-use hwtrace_unwind::{ByteOrder, End, Unwinder};
+use hwtrace_regs::Arch;
+use hwtrace_unwind::{ByteOrder, ChainFix, End, Unwinder};
 
 use crate::timeline::CodeSpaces;
 use crate::user_space::UserSpace;
-use crate::{Address, Recording, SampleRow};
+use crate::{Address, Recording, SampleRow, side_band};
 
 /// A call chain's values from here up are no addresses, but say whose addresses follow.
 const FIRST_MARKER: u64 = -4095i64 as u64;
@@ -106,7 +107,8 @@ impl Recording<'_> {
     /// A finder of samples' call stacks. Make one for each thread, and keep it: it learns as it goes.
     pub fn stacks(&self) -> Stacks<'_> {
         let (frames, code_spaces) = Default::default();
-        Stacks { recording: self, frames, unwinder: None, code_spaces }
+        let declared_arch = side_band::declared_arch(self.data());
+        Stacks { recording: self, frames, unwinder: None, code_spaces, declared_arch }
     }
 }
 
@@ -114,6 +116,11 @@ fn records_stacks(attr: &Attr) -> bool {
     attr.sample_type.intersects(SampleType::CALLCHAIN | SampleType::STACK_USER)
         || attr.sample_type.contains(SampleType::BRANCH_STACK)
             && attr.branch_sample_type.contains(BranchSampleType::CALL_STACK)
+}
+
+fn new_unwinder(recording: &Recording<'_>) -> Unwinder {
+    let is_big = recording.data().endian() == Endian::Big;
+    Unwinder::new(if is_big { ByteOrder::Big } else { ByteOrder::Little })
 }
 
 /// Draws a copy of a stack into the processor's cache all at once. A walk would wait for each line
@@ -144,6 +151,7 @@ pub struct Stacks<'r> {
     /// Made when first needed, as its caches are large.
     unwinder: Option<Unwinder>,
     code_spaces: CodeSpaces,
+    declared_arch: Option<Arch>,
 }
 
 impl<'r> Stacks<'r> {
@@ -174,7 +182,10 @@ impl<'r> Stacks<'r> {
                 Err(_) if has_user_chain => StackEnd::CallChain,
                 Err(end) => end,
             },
-            None => StackEnd::CallChain,
+            None => {
+                self.mend_chain(row, &sample, attr, kernel_frames);
+                StackEnd::CallChain
+            }
         };
         self.push_ip_if_empty(row);
         Some(Stack { frames: &self.frames, end })
@@ -199,13 +210,7 @@ impl<'r> Stacks<'r> {
             recording.unpack(packed, attr.sample_regs_user).ok_or(StackEnd::UnknownArch)?;
         let bytes = sample.user_stack.map_or(&[][..], |stack| stack.valid_bytes());
         warm(bytes);
-        let unwinder = self.unwinder.get_or_insert_with(|| {
-            Unwinder::new(if recording.data().endian() == Endian::Big {
-                ByteOrder::Big
-            } else {
-                ByteOrder::Little
-            })
-        });
+        let unwinder = self.unwinder.get_or_insert_with(|| new_unwinder(recording));
         let any_address =
             self.code_spaces.settle(recording.timeline(), row.address(CpuMode::USER, 0));
         let backtrace = unwinder.unwind(&registers, bytes, &UserSpace { recording, any_address });
@@ -221,6 +226,43 @@ impl<'r> Stacks<'r> {
             is_return_address: frame.is_return_address(),
         }));
         Ok(backtrace.end())
+    }
+
+    /// Corrects what frame pointers say of the caller of the user frame at `first`.
+    fn mend_chain(&mut self, row: &SampleRow, sample: &Sample<'_>, attr: &Attr, first: usize) {
+        let (recording, Some(pc)) = (self.recording, self.frames.get(first).map(|it| it.ip)) else {
+            return;
+        };
+        let (arch, link) = match (self.declared_arch, sample.user_registers) {
+            (Some(arch @ (Arch::Riscv32 | Arch::Riscv64)), _) => (arch, None),
+            (None | Some(Arch::Aarch64 | Arch::Arm), Some(packed)) => {
+                let Some(registers) = recording.unpack(packed, attr.sample_regs_user) else {
+                    return;
+                };
+                // An arm64 kernel gives a 32-bit task's link register under either index.
+                let arches = [registers.task_arch(), registers.arch()];
+                let link = arches.iter().find_map(|arch| registers.get(arch.return_address()?));
+                (registers.task_arch(), link)
+            }
+            _ => return,
+        };
+        let user = row.address(CpuMode::USER, pc.value());
+        // A guest's frames have no binaries.
+        if pc != user {
+            return;
+        }
+        let any_address = self.code_spaces.settle(recording.timeline(), user);
+        let second = self.frames.get(first + 1).map(|frame| frame.ip.value());
+        let unwinder = self.unwinder.get_or_insert_with(|| new_unwinder(recording));
+        let space = UserSpace { recording, any_address };
+        match unwinder.check_chain(arch, pc.value(), second, link, &space) {
+            Some(ChainFix::InsertCaller(address)) => {
+                let caller = StackFrame { ip: pc.with_value(address), is_return_address: true };
+                self.frames.insert(first + 1, caller);
+            }
+            Some(ChainFix::RemoveSecond) => _ = self.frames.remove(first + 1),
+            _ => {}
+        }
     }
 
     fn push_ip_if_empty(&mut self, row: &SampleRow) {

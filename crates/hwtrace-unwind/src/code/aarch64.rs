@@ -1,11 +1,18 @@
 //! The A64 instructions that make and undo frames.
 
 use super::{Flow, Machine, bits, signed, word};
-use crate::{abi::Column, rule::Value};
+use crate::{
+    Module,
+    abi::{Abi, CFA, Column},
+    rule::{Rule, Value},
+};
 
+const FP: Column = 29;
 const LR: Column = 30;
 /// As a register to load or store, this number means zero instead.
 const SP: Column = 31;
+/// How far a compiler may spread a prologue or an epilogue among other instructions.
+const MAX_STRAIGHT_RUN: u64 = 64;
 
 pub(super) fn run(code: &[u8], machine: &mut Machine<'_>) -> Option<(u64, Flow)> {
     let op = word(code)?;
@@ -15,6 +22,34 @@ pub(super) fn run(code: &[u8], machine: &mut Machine<'_>) -> Option<(u64, Flow)>
         Flow::Next
     });
     Some((4, flow))
+}
+
+/// Whether a function whose `rule` has the return address on the stack is yet to point x29 at that
+/// record, or has popped it. Tables show neither, or only the second.
+pub(crate) fn is_outside_record(module: &Module<'_>, pc: u64, rule: &Rule, abi: &Abi) -> bool {
+    let record = match rule.value_of(FP) {
+        Value::Load(CFA, offset)
+            if rule.return_address == Value::Load(CFA, offset.wrapping_add(8)) =>
+        {
+            rule.cfa.plus(offset)
+        }
+        _ => return false,
+    };
+    let mut machine = Machine::new(abi);
+    for address in (0..MAX_STRAIGHT_RUN).map(|index| pc.wrapping_add(4 * index)) {
+        let Some(op) = module.bytes_at(address).and_then(word) else { return false };
+        if let Some(flow) = flow(op) {
+            // A jump through x16 or x17 may be a `switch`.
+            let is_ret = matches!(flow, Flow::Return(_)) && bits(op, 22, 1) == 1;
+            return is_ret && machine.get(LR) == Value::Sum(LR, 0);
+        }
+        arithmetic(op, &mut machine);
+        transfer(op, &mut machine);
+        if matches!(record, Value::Sum(SP, _)) && machine.get(FP) == record {
+            return true;
+        }
+    }
+    false
 }
 
 fn flow(op: u32) -> Option<Flow> {

@@ -4,12 +4,14 @@
 //! path is found, and its effect on the stack pointer and the saved registers is worked out. That
 //! needs no symbols, and holds as well in a prologue, an epilogue or a leaf.
 
-mod aarch64;
+pub(crate) mod aarch64;
 pub(crate) mod arm;
 mod machine;
 mod riscv;
 mod thumb;
 mod x86;
+
+use core::ops::Range;
 
 use arrayvec::ArrayVec;
 use hwtrace_regs::Arch;
@@ -45,19 +47,62 @@ enum Flow {
 type Decoder = fn(&[u8], &mut Machine<'_>) -> Option<(u64, Flow)>;
 
 pub(crate) fn rule(module: &Module<'_>, site: Site, abi: &Abi) -> Option<Rule> {
-    let decoder: Decoder = match abi.arch {
-        Arch::X86 | Arch::X86_64 => return x86::rule(module, site, abi),
-        Arch::Aarch64 => aarch64::run,
-        Arch::Riscv32 | Arch::Riscv64 => riscv::run,
-        Arch::Arm if arm::is_thumb(module, site.address) => thumb::run,
-        Arch::Arm => arm::run,
-        _ => return None,
-    };
+    if matches!(abi.arch, Arch::X86 | Arch::X86_64) {
+        return x86::rule(module, site, abi);
+    }
+    let decoder = decoder(module, site.address, abi)?;
     let mut machine = Machine::new(abi);
     if !site.is_interrupted {
         machine.call();
     }
     search(module, site.address, machine, decoder)
+}
+
+fn decoder(module: &Module<'_>, address: u64, abi: &Abi) -> Option<Decoder> {
+    Some(match abi.arch {
+        Arch::Aarch64 => aarch64::run,
+        Arch::Riscv32 | Arch::Riscv64 => riscv::run,
+        Arch::Arm if arm::is_thumb(module, address) => thumb::run,
+        Arch::Arm => arm::run,
+        _ => return None,
+    })
+}
+
+/// Whether `pc` comes before a function's first call, and nothing after that call leads back to it.
+pub(crate) fn precedes_calls(
+    module: &Module<'_>,
+    function: &Range<u64>,
+    pc: u64,
+    abi: &Abi,
+) -> bool {
+    let Some(decoder) = decoder(module, pc, abi) else { return false };
+    let (mut address, mut machine) = (function.start, Machine::new(abi));
+    // `last_way_in` is the last instruction before any call from which `pc` may be reached.
+    let (mut has_called, mut last_way_in) = (false, pc);
+    for _ in 0..MAX_INSTRUCTIONS {
+        if address >= function.end {
+            return function.contains(&pc);
+        }
+        let decoded = module.bytes_at(address).and_then(|code| decoder(code, &mut machine));
+        let Some((length, flow)) = decoded else { return false };
+        match flow {
+            Flow::Call | Flow::Lost if address < pc => return false,
+            Flow::Call => has_called = true,
+            Flow::Jump(distance) | Flow::Branch(distance) => {
+                let target = address.wrapping_add_signed(distance.into());
+                // A jump to the very start is a tail call, made with the register restored.
+                if function.start < target && target <= last_way_in {
+                    if has_called {
+                        return false;
+                    }
+                    last_way_in = last_way_in.max(address);
+                }
+            }
+            _ => {}
+        }
+        address = address.saturating_add(length);
+    }
+    false
 }
 
 /// A path that runs on past a call that never returns has lost its return address, and so fails.

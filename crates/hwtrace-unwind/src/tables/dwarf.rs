@@ -1,5 +1,7 @@
 //! Call frame information: `.eh_frame` and `.debug_frame`.
 
+use core::ops::Range;
+
 use gimli::{
     BaseAddresses, CfaRule, DebugFrame, EhFrame, EndianSlice, RegisterRule, RunTimeEndian,
     UnwindExpression, UnwindSection, UnwindTableRow, Vendor,
@@ -82,6 +84,31 @@ impl<'data> FrameTable<'data> {
                 scratch,
             )
         }
+    }
+
+    /// The addresses that the description which covers this one covers.
+    pub(crate) fn function_at(&self, address: u64, arch: Arch) -> Option<Range<u64>> {
+        let function = if self.is_eh_frame {
+            self.function_in(&open!(EhFrame, self.section, arch, self.order), address)
+        } else {
+            self.function_in(&open!(DebugFrame, self.section, arch, self.order), address)
+        };
+        function.filter(|function| function.contains(&address))
+    }
+
+    pub(crate) fn next_start(&self, address: u64) -> Option<u64> {
+        self.index.next_start(address)
+    }
+
+    fn function_in<'a, S: UnwindSection<Reader<'a>>>(
+        &self,
+        section: &S,
+        address: u64,
+    ) -> Option<Range<u64>> {
+        let offset = self.index.find(address)?.into();
+        let fde =
+            section.fde_from_offset(&bases(&self.section), offset, S::cie_from_offset).ok()?;
+        Some(fde.initial_address()..fde.end_address())
     }
 
     fn rule_in<'a, S: UnwindSection<Reader<'a>>>(

@@ -30,22 +30,41 @@ pub(crate) fn rule(module: &Module<'_>, address: u64, abi: &Abi) -> Result<Rule,
     rule.ok_or(End::BadTables)
 }
 
+/// The first address above this one at which an entry starts.
+pub(crate) fn next_start(module: &Module<'_>, address: u64) -> Option<u64> {
+    start(module, entries_up_to(module, address)?)
+}
+
 /// The second word of the entry that covers an address, and where that word is.
 fn entry(module: &Module<'_>, address: u64) -> Option<(u64, u32)> {
-    let section = module.arm_exidx.as_ref()?;
-    let entries = section.bytes().as_chunks::<8>().0;
-    let place = |index: usize| section.address.wrapping_add(8 * index as u64);
+    let index = entries_up_to(module, address)?.checked_sub(1)?;
+    word_at(module, 8 * index + 4)
+}
+
+/// How many entries start at or below an address.
+fn entries_up_to(module: &Module<'_>, address: u64) -> Option<usize> {
     // Each function's address counts from its own entry, which `partition_point` would not give.
-    let (mut low, mut high) = (0, entries.len());
+    let (mut low, mut high) = (0, module.arm_exidx.as_ref()?.bytes().len() / 8);
     while low < high {
         let middle = low.midpoint(high);
-        match follow(place(middle), module.order.u32(&entries[middle])?) & !1 <= address {
-            true => low = middle + 1,
-            false => high = middle,
+        if start(module, middle)? <= address {
+            low = middle + 1;
+        } else {
+            high = middle;
         }
     }
-    let index = low.checked_sub(1)?;
-    Some((place(index).wrapping_add(4), module.order.u32(&entries[index][4..])?))
+    Some(low)
+}
+
+fn start(module: &Module<'_>, index: usize) -> Option<u64> {
+    word_at(module, 8 * index).map(|(place, word)| follow(place, word) & !1)
+}
+
+/// The address and the value of a word of the index.
+fn word_at(module: &Module<'_>, offset: usize) -> Option<(u64, u32)> {
+    let section = module.arm_exidx.as_ref()?;
+    let word = module.order.u32(section.bytes().get(offset..)?)?;
+    Some((section.address.wrapping_add(offset as u64), word))
 }
 
 /// Where the 31-bit offset in the word at `place` leads.

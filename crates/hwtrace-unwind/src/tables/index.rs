@@ -42,13 +42,19 @@ impl<'data> Header<'data> {
         rows.as_chunks().0.get(..usize::try_from(self.order.u32(count)?).ok()?)
     }
 
+    fn field(&self, bytes: &[u8]) -> Option<u64> {
+        Some(self.section.address.wrapping_add_signed((self.order.u32(bytes)? as i32).into()))
+    }
+
     fn find(&self, address: u64) -> Option<usize> {
-        let field = |bytes: &[u8]| {
-            Some(self.section.address.wrapping_add_signed((self.order.u32(bytes)? as i32).into()))
-        };
         let rows = self.rows()?;
-        let row = rows[..rows.partition_point(|row| field(row) <= Some(address))].last()?;
-        usize::try_from(field(&row[4..])?.checked_sub(self.eh_frame_address)?).ok()
+        let row = rows[..rows.partition_point(|row| self.field(row) <= Some(address))].last()?;
+        usize::try_from(self.field(&row[4..])?.checked_sub(self.eh_frame_address)?).ok()
+    }
+
+    fn next_start(&self, address: u64) -> Option<u64> {
+        let rows = self.rows()?;
+        self.field(rows.get(rows.partition_point(|row| self.field(row) <= Some(address)))?)
     }
 }
 
@@ -78,6 +84,14 @@ impl Index<'_> {
             .collect();
         functions.sort_unstable();
         Self::Built(functions)
+    }
+
+    /// The first address above this one at which a description starts.
+    pub(super) fn next_start(&self, address: u64) -> Option<u64> {
+        match self {
+            Self::Header(header) => header.next_start(address),
+            Self::Built(all) => Some(all.get(all.partition_point(|it| it.0 <= address))?.0),
+        }
     }
 
     /// The offset of the last description that starts at or below an address.

@@ -4,6 +4,7 @@ mod allocation;
 mod code;
 mod exidx;
 mod guesses;
+mod link;
 mod properties;
 mod signals;
 mod support;

@@ -37,13 +37,12 @@ fn story(container: Container) -> Story {
     story
 }
 
+fn words(values: &[u64]) -> Words<'static> {
+    let bytes: Vec<_> = values.iter().flat_map(|it| it.to_le_bytes()).collect();
+    Words::new(bytes.leak(), Endian::Little)
+}
+
 fn sample(story: &mut Story, time: u64, chain: &[u64], valid: u64) {
-    let words = |values: &[u64]| {
-        Words::new(
-            values.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>().leak(),
-            Endian::Little,
-        )
-    };
     story.at(time).sample_with("cycles", SERVER, LEAF, |sample| {
         sample.callchain = Some(words(chain));
         let values = words(&[0, MAIN + 8, 0xffff_f000_0000, LEAF]);
@@ -89,6 +88,21 @@ fn a_chain_is_kept_where_the_recorder_left_no_copy() {
     sample(&mut story, 10, &[LEAF, MAIN + 4, MAIN + 12], 0);
     let (frames, end) = stacks(&open(story.finish())).remove(0);
     assert_eq!((frames.len(), end), (3, StackEnd::CallChain));
+}
+
+#[test]
+fn a_chain_of_frame_pointers_gains_a_leafs_caller_from_the_link_register() {
+    let fields = SampleType::CALLCHAIN | SampleType::REGS_USER;
+    let mut setup = Setup::without_trace().sampling("cycles", 100, fields);
+    setup.sampled[0].attr.sample_regs_user = 1 << 30;
+    let mut story = Story::new(setup);
+    story.at(1).map(SERVER, &app(true)).at(10).sample_with("cycles", SERVER, LEAF, |sample| {
+        sample.callchain = Some(words(&[LEAF, MAIN + 12]));
+        sample.user_registers = Some(Registers::new(RegisterAbi::BITS_64, words(&[MAIN + 8])));
+    });
+    let (frames, _) = stacks(&open(story.finish())).remove(0);
+    let addresses: Vec<_> = frames.iter().map(|frame| frame.ip().value()).collect();
+    assert_eq!(addresses, [LEAF, MAIN + 8, MAIN + 12]);
 }
 
 #[test]
