@@ -313,7 +313,9 @@ impl Binary {
 
     fn table(&self) -> &Table {
         self.table.get_or_init(|| match &self.source {
-            Source::Elf(files) => files.table(),
+            Source::Elf(files) => {
+                files.table(|address| self.unwind_module()?.function_limit(address))
+            }
             Source::Kallsyms(kallsyms, owner) => kallsyms.table(*owner),
             Source::PerfMap(text) => perf_map::table(text),
             Source::List(names, entries) => {

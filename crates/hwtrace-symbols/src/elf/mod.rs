@@ -3,6 +3,7 @@
 mod debug_sections;
 mod plt;
 mod sections;
+mod segments;
 mod symbols;
 
 use hwtrace_regs::{Arch, Width};
@@ -11,17 +12,18 @@ use object::{
     read::elf::{ElfFile, FileHeader, NoteIterator, ProgramHeader, SectionHeader},
 };
 
+use self::segments::Segments;
 use crate::{
     BuildId, LinkAddress,
     bytes::Bytes,
     error::Cause,
     frames::Dwarf,
     placement::{Placement, Segment},
-    table::{Overlap, Table},
+    table::{Entry, Form, Overlap, Table},
 };
 
-/// Real files have a handful of note sections and loaded segments. This bounds the work on others.
-const MAX_HEADERS: usize = 256;
+/// Real files have a handful of note sections. This bounds the work on others.
+const MAX_NOTE_SECTIONS: usize = 256;
 
 /// Runs the same generic code on a file of either class.
 macro_rules! with_class {
@@ -43,7 +45,7 @@ pub(crate) struct Elf {
     bytes: Bytes,
     /// In full, unlike a `BuildId`.
     build_id: Option<Vec<u8>>,
-    segments: Vec<Segment>,
+    segments: Segments,
     arch: Option<Arch>,
     has_code: bool,
     is_relocatable: bool,
@@ -58,7 +60,7 @@ impl Elf {
             .ok_or_else(|| Cause::NotElf("it has another object format".into()))?;
         Ok(Self {
             build_id,
-            segments,
+            segments: Segments::new(segments),
             arch: with_class!(&file, elf => arch(elf)).flatten(),
             has_code: with_class!(&file, elf => has_code(elf)) == Some(true),
             is_relocatable: file.kind() == ObjectKind::Relocatable,
@@ -92,7 +94,7 @@ impl Elf {
         if self.is_relocatable {
             Placement::MappingStart(LinkAddress(0))
         } else {
-            Placement::Segments(self.segments.clone())
+            Placement::Segments(self.segments.to_vec())
         }
     }
 
@@ -105,21 +107,14 @@ impl Elf {
         if !self.has_code {
             return None;
         }
-        self.segments.iter().find_map(|segment| {
-            let skipped = address.checked_sub(segment.address)?;
-            let length = usize::try_from(segment.file_size.checked_sub(skipped)?);
-            let start = usize::try_from(segment.offset.checked_add(skipped)?).ok()?;
-            let rest = self.bytes.get(start..)?;
-            Some(&rest[..rest.len().min(length.unwrap_or(usize::MAX))]).filter(|it| !it.is_empty())
-        })
+        let (offset, length) = self.segments.find(address)?;
+        let rest = self.bytes.get(usize::try_from(offset).ok()?..)?;
+        let length = usize::try_from(length).unwrap_or(usize::MAX);
+        Some(&rest[..rest.len().min(length)]).filter(|bytes| !bytes.is_empty())
     }
 
     pub(crate) fn file_offset(&self, address: LinkAddress) -> Option<crate::FileOffset> {
-        self.segments.iter().find_map(|segment| {
-            let skipped =
-                address.0.checked_sub(segment.address).filter(|&it| it < segment.file_size);
-            segment.offset.checked_add(skipped?).map(crate::FileOffset)
-        })
+        self.segments.find(address.0).map(|(offset, _)| crate::FileOffset(offset))
     }
 
     /// The address at which the file's first byte is linked.
@@ -175,7 +170,8 @@ impl ElfSet {
         [&self.main].into_iter().chain(&self.debug)
     }
 
-    pub(crate) fn table(&self) -> Table {
+    /// `function_limit` says how far a function of size 0 at an address can reach, if that is known.
+    pub(crate) fn table(&self, function_limit: impl Fn(u64) -> Option<u64>) -> Table {
         let mut entries = Vec::new();
         for (text, source) in (0..).zip(self.files()) {
             let Some(file) = source.file() else { continue };
@@ -184,6 +180,8 @@ impl ElfSet {
                 plt::read(elf, text, &mut entries);
             });
         }
+        let has_symtab = self.files().any(|file| file.has_symtab);
+        limit_sizeless(&mut entries, has_symtab, function_limit);
         let texts = self.files().map(|file| file.bytes.clone()).collect();
         Table::new(texts, entries, Overlap::Innermost)
     }
@@ -202,6 +200,25 @@ impl ElfSet {
     }
 }
 
+/// The next symbol is no bound for a function of size 0, as those between may have been stripped.
+fn limit_sizeless(
+    entries: &mut [Entry],
+    has_symtab: bool,
+    function_limit: impl Fn(u64) -> Option<u64>,
+) {
+    let is_described = |it: &Entry| {
+        it.size > 0
+            && it.name.form != Form::Stub
+            && function_limit(it.address) == Some(it.address.saturating_add(it.size))
+    };
+    // With neither symbols nor tables for its neighbours, only its first byte is known to be its own.
+    let are_neighbours_known = has_symtab || entries.iter().any(is_described);
+    for entry in entries.iter_mut().filter(|it| it.size == 0 && it.limit > it.address) {
+        let otherwise = if are_neighbours_known { entry.limit } else { entry.address + 1 };
+        entry.limit = function_limit(entry.address).unwrap_or(otherwise).min(entry.limit);
+    }
+}
+
 fn arch<H: FileHeader>(file: &ElfFile<'_, H>) -> Option<Arch> {
     let class = if file.is_64() { Width::Bits64 } else { Width::Bits32 };
     Arch::from_elf(file.elf_header().e_machine(file.endian()).0, class)
@@ -211,7 +228,7 @@ fn build_id<H: FileHeader>(file: &ElfFile<'_, H>) -> Option<Vec<u8>> {
     let (endian, data) = (file.endian(), file.data());
     let sections = file.elf_section_table().iter().map(|section| section.notes(endian, data));
     let segments = file.elf_program_headers().iter().map(|segment| segment.notes(endian, data));
-    let mut notes = sections.chain(segments).flatten().flatten().take(MAX_HEADERS);
+    let mut notes = sections.chain(segments).flatten().flatten().take(MAX_NOTE_SECTIONS);
     notes.find_map(|notes| build_id_among(notes, endian)).map(Vec::from)
 }
 
@@ -233,7 +250,6 @@ fn segments<H: FileHeader>(file: &ElfFile<'_, H>) -> Vec<Segment> {
     let endian = file.endian();
     let loads = file.elf_program_headers().iter().filter(|it| it.p_type(endian) == elf::PT_LOAD);
     let mut segments: Vec<_> = loads
-        .take(MAX_HEADERS)
         .map(|header| Segment {
             offset: header.p_offset(endian).into(),
             address: header.p_vaddr(endian).into(),

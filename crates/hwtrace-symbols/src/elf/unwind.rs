@@ -37,7 +37,7 @@ impl Elf {
         mut module: ModuleBuilder<'static>,
     ) -> Option<ModuleBuilder<'static>> {
         let file = self.file()?;
-        for segment in &self.segments {
+        for segment in self.segments.iter() {
             module = module.segment(segment.address, self.part(segment.offset, segment.file_size));
         }
         // A file may have lost its section headers, and a static one may have no segment for these.

@@ -39,7 +39,7 @@ impl<'a> Symbol<'a> {
         LinkAddress(self.table.entries[self.index].address)
     }
 
-    /// The size in bytes: as stated, or else the distance to the next symbol.
+    /// The size in bytes: as stated, or else up to the next symbol or entry in the unwind tables.
     ///
     /// It is `None` only for a mere label, which no address resolves to.
     pub fn size(&self) -> Option<u64> {

@@ -81,3 +81,23 @@ fn half_a_kcore_directory_is_still_used() {
         assert_eq!(look(&finder.find(&Request::kernel()).unwrap(), TEXT), left);
     }
 }
+
+#[test]
+fn every_segment_of_a_large_image_has_its_code() {
+    const COUNT: u64 = 1000;
+    let (code, address) = (64 + 56 * COUNT, |index| (COUNT - index) << 16);
+    let mut image = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x02\0\x3e\0\x01\0\0\0".to_vec();
+    image.extend([0u64, 64, 0].map(u64::to_le_bytes).concat());
+    image.extend([0, 0, 64, 56, COUNT as u16, 64, 0, 0].map(u16::to_le_bytes).concat());
+    for index in 0..COUNT {
+        let header = [5 << 32 | 1, code + 8 * index, address(index), 0, 8, 8, 1];
+        image.extend(header.map(u64::to_le_bytes).concat());
+    }
+    image.extend((0..COUNT).flat_map(u64::to_le_bytes));
+
+    let binary = Binary::from_elf(image).unwrap();
+    for index in 0..COUNT {
+        assert_eq!(binary.code(LinkAddress(address(index))), Some(&index.to_le_bytes()[..]));
+        assert_eq!(binary.code(LinkAddress(address(index) + 8)), None);
+    }
+}

@@ -54,6 +54,12 @@ fn a_function_of_size_zero_runs_to_the_next_symbol_or_the_sections_end() {
 }
 
 #[test]
+fn a_function_of_size_zero_claims_nothing_more_in_a_file_with_neither_symbols_nor_tables() {
+    let stripped = x86().contents(Contents::Stripped).function("exported", 0).padding(0x40);
+    assert_eq!(names(stripped, &[0, 1]), "exported -");
+}
+
+#[test]
 fn a_variable_of_size_zero_covers_nothing() {
     let elf = x86().variable("marker", 0).zeroed_variable("later", 0x10).build();
     assert_eq!(load(&elf).symbol_named("marker").unwrap().size(), None);

@@ -1,7 +1,7 @@
 //! The tables that a binary lends to an unwinder.
 
 use hwtrace_regs::{Arch, Mask, Registers, Width};
-use hwtrace_symbols::Binary;
+use hwtrace_symbols::{Binary, LinkAddress};
 use hwtrace_testkit::elf::{Cfi, CfiOp, Contents, ElfBuilder, Machine};
 use hwtrace_unwind::{ByteOrder, Code, End, Mappings, Unwinder};
 
@@ -47,4 +47,16 @@ fn a_debug_file_adds_its_debug_frame() {
 fn lists_of_symbols_and_kernel_modules_have_none() {
     assert!(Binary::from_perf_map("1000 10 f\n").unwind_module().is_none());
     assert!(binary(program().relocatable()).unwind_module().is_none());
+}
+
+#[test]
+fn a_function_of_size_zero_ends_where_the_tables_say() {
+    let names = |described: std::ops::Range<u64>| {
+        let cfi = Cfi::new(Machine::Riscv64).function(described, []);
+        let elf = ElfBuilder::new(Machine::Riscv64).function("sizeless", 0).padding(0x40);
+        let binary = binary(elf.section(".eh_frame", &cfi.eh_frame(0)));
+        [0xf, 0x10, 0x20].map(|offset| binary.symbol(LinkAddress(MAIN + offset)).is_some())
+    };
+    assert_eq!(names(MAIN..MAIN + 0x10), [true, false, false]);
+    assert_eq!(names(MAIN + 0x20..MAIN + 0x40), [true, true, false]);
 }
