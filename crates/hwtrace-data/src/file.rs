@@ -139,6 +139,16 @@ impl<'data> PerfData<'data> {
         Ok(())
     }
 
+    /// The name that its file or directory was opened by. A stream or bytes have none.
+    pub fn path(&self) -> Option<&Path> {
+        self.origin.stored_path()
+    }
+
+    /// When its files were last written, as of opening them. A stream or bytes have no such time.
+    pub fn modified(&self) -> Option<std::time::SystemTime> {
+        self.origin.modified()
+    }
+
     /// Whether the permissions of its files let every user read it. A stream or bytes have none.
     ///
     /// What is made from a recording that is not public should be for its owner alone.

@@ -3,6 +3,7 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use hwtrace_file::{Identity, Map};
 
@@ -31,6 +32,7 @@ pub(crate) struct Origin {
 struct Known {
     identity: Option<Identity>,
     is_public: bool,
+    modified: Option<SystemTime>,
 }
 
 impl Origin {
@@ -39,7 +41,11 @@ impl Origin {
     }
 
     pub(crate) fn add(&mut self, metadata: &Metadata) {
-        self.files.push(Known { identity: Identity::of(metadata), is_public: is_public(metadata) });
+        self.files.push(Known {
+            identity: Identity::of(metadata),
+            is_public: is_public(metadata),
+            modified: metadata.modified().ok(),
+        });
     }
 
     /// What a file has from its present offset on: mapped, or else copied by `spool`.
@@ -69,6 +75,14 @@ impl Origin {
         };
         let map = map().map_err(|error| Error::from(error).in_file(path))?;
         Ok(Bytes::Mapped(map.closed(path)))
+    }
+
+    pub(crate) fn stored_path(&self) -> Option<&Path> {
+        self.path.as_deref().filter(|_| !self.files.is_empty())
+    }
+
+    pub(crate) fn modified(&self) -> Option<SystemTime> {
+        self.files.iter().filter_map(|file| file.modified).max()
     }
 
     pub(crate) fn is_public(&self) -> bool {

@@ -1,4 +1,4 @@
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 
 /// What all the names and descriptors of one file have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,4 +13,11 @@ impl Identity {
         let (device, inode) = crate::sys::device_and_inode(metadata)?;
         Some(Self { device, inode })
     }
+}
+
+/// What tells a file from those that had its inode before, if its file system says.
+///
+/// Linux gives it for ext4, XFS, btrfs and F2FS, among others.
+pub fn generation(file: &File) -> Option<u32> {
+    crate::sys::generation(file)
 }

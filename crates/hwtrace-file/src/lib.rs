@@ -33,6 +33,6 @@ mod staged;
 #[cfg_attr(not(unix), path = "windows.rs")]
 mod sys;
 
-pub use identity::Identity;
+pub use identity::{Identity, generation};
 pub use map::{Change, Map};
 pub use staged::Staged;

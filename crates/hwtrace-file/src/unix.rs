@@ -20,6 +20,22 @@ pub(crate) fn device_and_inode(metadata: &Metadata) -> Option<(u64, u64)> {
     Some((metadata.dev(), metadata.ino()))
 }
 
+#[cfg(target_os = "linux")]
+pub(crate) fn generation(file: &File) -> Option<u32> {
+    use std::os::fd::AsRawFd;
+
+    // The request's number says `long`, but file systems write an `int`.
+    let mut value = [0u32; 2];
+    // SAFETY: the descriptor is open, and `value` has room for either.
+    let status = unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETVERSION, &raw mut value) };
+    (status == 0).then_some(value[0])
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn generation(_: &File) -> Option<u32> {
+    None
+}
+
 /// Every live map, by its address.
 ///
 /// The handler may take this lock: it does so only for a fault in reading a mapped file, and no

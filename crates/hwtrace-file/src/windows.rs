@@ -29,6 +29,10 @@ pub(crate) fn device_and_inode(_: &Metadata) -> Option<(u64, u64)> {
     None
 }
 
+pub(crate) fn generation(_: &File) -> Option<u32> {
+    None
+}
+
 pub(crate) fn defer_fatal_signals() {}
 
 pub(crate) fn restore_fatal_signals() {}
