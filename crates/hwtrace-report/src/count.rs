@@ -64,7 +64,7 @@ pub(crate) fn fold<S: Send>(
         || (init(), GapTally::default()),
         #[inline(always)]
         |(state, gaps), row| match row {
-            Row::Gap(gap) => gaps.add(gap.reason(), 1),
+            Row::Gap(gap) => gaps.add(gap),
             _ => step(state, row),
         },
         |(state, mut gaps), (other, more)| {

@@ -3,9 +3,17 @@ use std::fmt;
 
 use hwtrace::{Gap, GapReason};
 
-/// How many gaps were met, by reason. It prints as one line, such as `3 gaps: 2 truncated, 1 bad-packet`.
+/// How many gaps were met, by reason.
+///
+/// It prints as one line, such as `3 gaps: 2 truncated, 1 lost-records (90 lost)`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct GapTally(BTreeMap<GapReason, u64>);
+pub struct GapTally(BTreeMap<GapReason, Totals>);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Totals {
+    gaps: u64,
+    lost: u64,
+}
 
 impl GapTally {
     /// Whether there were none.
@@ -15,35 +23,50 @@ impl GapTally {
 
     /// Each reason that was met, and how often.
     pub fn iter(&self) -> impl Iterator<Item = (GapReason, u64)> {
-        self.0.iter().map(|(&reason, &count)| (reason, count))
+        self.0.iter().map(|(&reason, totals)| (reason, totals.gaps))
     }
 
-    pub(crate) fn add(&mut self, reason: GapReason, count: u64) {
-        *self.0.entry(reason).or_default() += count;
+    /// How many records or samples were lost for this reason, if the kernel counted them.
+    pub fn lost(&self, reason: GapReason) -> Option<u64> {
+        self.0.get(&reason).map(|totals| totals.lost).filter(|&lost| lost > 0)
+    }
+
+    pub(crate) fn add(&mut self, gap: &Gap) {
+        self.add_totals(gap.reason(), Totals { gaps: 1, lost: gap.count().unwrap_or(0) });
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
-        other.iter().for_each(|(reason, count)| self.add(reason, count));
+        other.0.iter().for_each(|(&reason, &more)| self.add_totals(reason, more));
+    }
+
+    fn add_totals(&mut self, reason: GapReason, more: Totals) {
+        let totals = self.0.entry(reason).or_default();
+        totals.gaps += more.gaps;
+        totals.lost = totals.lost.saturating_add(more.lost);
     }
 }
 
 impl FromIterator<Gap> for GapTally {
     fn from_iter<I: IntoIterator<Item = Gap>>(gaps: I) -> Self {
         let mut tally = Self::default();
-        gaps.into_iter().for_each(|gap| tally.add(gap.reason(), 1));
+        gaps.into_iter().for_each(|gap| tally.add(&gap));
         tally
     }
 }
 
 impl fmt::Display for GapTally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.values().sum::<u64>() {
+        match self.iter().map(|(_, gaps)| gaps).sum::<u64>() {
             0 => return f.write_str("no gaps"),
-            1 => f.write_str("1 gap: ")?,
-            total => write!(f, "{total} gaps: ")?,
+            1 => f.write_str("1 gap")?,
+            total => write!(f, "{total} gaps")?,
         }
-        let reasons: Vec<_> =
-            self.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
-        f.write_str(&reasons.join(", "))
+        for (index, (reason, gaps)) in self.iter().enumerate() {
+            write!(f, "{} {gaps} {reason}", if index == 0 { ':' } else { ',' })?;
+            if let Some(lost) = self.lost(reason) {
+                write!(f, " ({lost} lost)")?;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,10 +1,13 @@
 use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use hwtrace_abi::{Cpu, Pid, Tid};
 use hwtrace_spe::{Events, OperationKind};
 use hwtrace_time::Time;
 
-use crate::{Address, Recording, Row, TraceBuffer};
+use crate::event_name::EventName;
+use crate::{Address, FileKind, MappedFile, Query, Recording, Row, TraceBuffer};
 
 /// Which rows to keep.
 ///
@@ -62,7 +65,7 @@ impl Filter {
         self
     }
 
-    /// Keeps instructions in these binaries, each given by its recorded path or its file name.
+    /// Keeps instructions in these binaries, each given as [`MappedFile::is_named`] takes it.
     pub fn dsos(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.dsos.extend(names.into_iter().map(Into::into));
         self
@@ -71,13 +74,14 @@ impl Filter {
     /// Keeps these events.
     ///
     /// A name is a recorded event's, with or without its modifiers and terms (`cycles:u`, `cycles`,
-    /// `arm_spe_0`), or that of an SPE event bit (`l1d-refill`).
+    /// `arm_spe_0`), or that of an SPE event bit (`l1d-refill`). Without a PMU, it means that event
+    /// on each of a hybrid CPU's. A sample also passes if it read a count of the event.
     pub fn events(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.events.extend(names.into_iter().map(Into::into));
         self
     }
 
-    /// Keeps SPE operations of these kinds.
+    /// Keeps SPE operations and sampled memory accesses of these kinds.
     pub fn ops(mut self, kinds: impl IntoIterator<Item = OperationKind>) -> Self {
         self.ops.extend(kinds);
         self
@@ -101,7 +105,7 @@ impl Filter {
         let dsos = self
             .dsos
             .iter()
-            .filter(|wanted| !timeline.files().iter().any(|file| is_dso(file.name(), wanted)));
+            .filter(|wanted| !timeline.files().iter().any(|file| file.is_named(wanted)));
         let events = self.events.iter().filter(|wanted| {
             Events::named(wanted).is_none()
                 && !is_a_cores_own(wanted, recording)
@@ -113,6 +117,30 @@ impl Filter {
             .chain(events.map(|name| Unmatched::Event(name)))
             .collect()
     }
+}
+
+/// One of the kinds of test that a [`Filter`] can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FilterKind {
+    /// [`Filter::pids`].
+    Pid,
+    /// [`Filter::tids`].
+    Tid,
+    /// [`Filter::cpus`].
+    Cpu,
+    /// [`Filter::comms`].
+    Comm,
+    /// [`Filter::dsos`].
+    Dso,
+    /// [`Filter::events`].
+    Event,
+    /// [`Filter::ops`].
+    Op,
+    /// [`Filter::min_latency`].
+    Latency,
+    /// [`Filter::time`].
+    Time,
 }
 
 /// A name in a [`Filter`] that nothing in a recording has.
@@ -137,12 +165,53 @@ fn is_a_cores_own(name: &str, recording: &Recording<'_>) -> bool {
     recording.buffers().iter().any(has)
 }
 
-fn is_dso(path: &str, wanted: &str) -> bool {
-    path == wanted || path.rsplit('/').next() == Some(wanted)
+impl MappedFile {
+    /// Whether a user means it by this name: its recorded path, or its file name.
+    ///
+    /// The kernel also answers to `vmlinux`, with any folder or `-RELEASE`.
+    pub fn is_named(&self, name: &str) -> bool {
+        let file_name = |path| str::rsplit(path, '/').next().unwrap_or(path);
+        let image = file_name(name).strip_prefix("vmlinux");
+        let means_kernel = image.is_some_and(|rest| rest.is_empty() || rest.starts_with('-'));
+        self.name() == name
+            || file_name(self.name()) == name
+            || means_kernel && self.kind() == FileKind::Kernel
+    }
 }
 
 fn is_event(name: &str, wanted: &str) -> bool {
     name.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/']))
+        || EventName::parse(name).answers_to(EventName::parse(wanted))
+}
+
+impl Recording<'_> {
+    /// Whether two indices of [`event_names`](Self::event_names) count the same thing.
+    ///
+    /// They do if they are equal, or are one event that was opened on two PMUs of a hybrid CPU.
+    pub fn is_same_event(&self, one: usize, other: usize) -> bool {
+        let name = |index: usize| self.event_names().get(index).map(|name| EventName::parse(name));
+        one == other || name(one).zip(name(other)).is_some_and(|(one, other)| one.is_twin_of(other))
+    }
+}
+
+impl Query<'_> {
+    /// Whether its profile is one of control-flow trace, and not of ordinary samples.
+    ///
+    /// It is if there is such trace and the filter does not ask for other events or for what only
+    /// samples have. Whether the code can be found makes no difference.
+    pub fn is_of_flow(&self) -> bool {
+        let recording = self.recording();
+        let Some(pt) = recording.pt.as_ref().filter(|_| recording.decodes_trace()) else {
+            return false;
+        };
+        let has_samples = recording.sample_counts().iter().any(|&count| count > 0);
+        let wants_trace = self.matcher().is_none_or(|Matcher { filter, events, .. }| {
+            (filter.events.is_empty() || marked(events, pt.event))
+                && filter.ops.is_empty()
+                && filter.min_latency.is_none()
+        });
+        !has_samples || wants_trace && !recording.buffers().is_empty()
+    }
 }
 
 /// A filter with its names looked up in one recording.
@@ -155,6 +224,8 @@ pub(crate) struct Matcher {
     events: Vec<bool>,
     spe_events: Events,
     own_events: Vec<String>,
+    /// Whether any row has passed, in this query or a clone of it.
+    has_matched: Arc<AtomicBool>,
 }
 
 impl Matcher {
@@ -169,7 +240,7 @@ impl Matcher {
             dsos: timeline
                 .files()
                 .iter()
-                .map(|file| any(&filter.dsos, file.name(), is_dso))
+                .map(|file| filter.dsos.iter().any(|wanted| file.is_named(wanted)))
                 .collect(),
             events: recording
                 .event_names()
@@ -183,6 +254,7 @@ impl Matcher {
                 .filter(|name| is_a_cores_own(name, recording))
                 .cloned()
                 .collect(),
+            has_matched: Arc::default(),
             filter,
         })
     }
@@ -192,12 +264,39 @@ impl Matcher {
             && (row.as_gap().is_some() || self.matches_file(row.ip(), recording))
     }
 
+    /// It is the last test of a row, so a row that passes has matched.
     pub(crate) fn matches_file(&self, ip: Option<Address>, recording: &Recording<'_>) -> bool {
-        let file = || {
-            let mapped = recording.timeline().mapping(ip?).map(|mapping| mapping.file());
-            Some(mapped.or_else(|| Some(recording.locate(ip)?.file()))?.id().index())
-        };
-        self.filter.dsos.is_empty() || marked(&self.dsos, file())
+        let passes = self.filter.dsos.is_empty() || marked(&self.dsos, file_of(ip, recording));
+        // Only the first match writes, so that threads do not contend for the line.
+        if passes && !self.has_matched() {
+            self.has_matched.store(true, Ordering::Relaxed);
+        }
+        passes
+    }
+
+    pub(crate) fn has_matched(&self) -> bool {
+        self.has_matched.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn keeps_event(&self, event: usize) -> bool {
+        self.filter.events.is_empty() || marked(&self.events, Some(event))
+    }
+
+    /// The kinds of test that are set.
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = FilterKind> {
+        let filter = &self.filter;
+        let kinds = [
+            (FilterKind::Pid, !filter.pids.is_empty()),
+            (FilterKind::Tid, !filter.tids.is_empty()),
+            (FilterKind::Cpu, !filter.cpus.is_empty()),
+            (FilterKind::Comm, !filter.comms.is_empty()),
+            (FilterKind::Dso, !filter.dsos.is_empty()),
+            (FilterKind::Event, !filter.events.is_empty()),
+            (FilterKind::Op, !filter.ops.is_empty()),
+            (FilterKind::Latency, filter.min_latency.is_some()),
+            (FilterKind::Time, filter.time.is_some()),
+        ];
+        kinds.into_iter().filter_map(|(kind, is_set)| is_set.then_some(kind))
     }
 
     pub(crate) fn limits_time(&self) -> bool {
@@ -213,29 +312,79 @@ impl Matcher {
     }
 
     pub(crate) fn matches_but_for_file(&self, row: &Row, recording: &Recording<'_>) -> bool {
+        if let Row::Gap(gap) = row {
+            return (gap.time().is_none() || self.passes(FilterKind::Time, row, recording))
+                && (gap.cpu().is_none() || self.passes(FilterKind::Cpu, row, recording));
+        }
+        self.passes(FilterKind::Pid, row, recording)
+            && self.passes(FilterKind::Tid, row, recording)
+            && self.passes(FilterKind::Cpu, row, recording)
+            && self.passes(FilterKind::Op, row, recording)
+            && self.passes(FilterKind::Latency, row, recording)
+            && self.passes(FilterKind::Time, row, recording)
+            && self.passes(FilterKind::Comm, row, recording)
+            && self.passes(FilterKind::Event, row, recording)
+    }
+
+    #[inline(always)]
+    pub(crate) fn passes(&self, kind: FilterKind, row: &Row, recording: &Recording<'_>) -> bool {
         let filter = &self.filter;
-        let in_time = |time| filter.time.is_none_or(|window| window.contains(&time));
-        let (op, latency, spe_events) = match row {
-            Row::Spe(op) => (op.op(), op.total_latency().map(u64::from), op.events()),
-            Row::Sample(sample) => (None, sample.weight(), None),
-            Row::Branch(_) | Row::PtWrite(_) => (None, None, None),
-            Row::Gap(gap) => {
-                return gap.time().is_none_or(in_time)
-                    && gap.cpu().is_none_or(|cpu| among(&filter.cpus, Some(cpu)));
+        match kind {
+            FilterKind::Pid => among(&filter.pids, row.pid()),
+            FilterKind::Tid => among(&filter.tids, row.tid()),
+            FilterKind::Cpu => among(&filter.cpus, row.cpu()),
+            FilterKind::Op => among(&filter.ops, op_of(row)),
+            FilterKind::Latency => latency_of(row) >= filter.min_latency,
+            FilterKind::Time => {
+                filter.time.is_none_or(|window| row.time().is_some_and(|it| window.contains(&it)))
             }
-        };
-        among(&filter.pids, row.pid())
-            && among(&filter.tids, row.tid())
-            && among(&filter.cpus, row.cpu())
-            && among(&filter.ops, op)
-            && latency >= filter.min_latency
-            && row.time().map_or(filter.time.is_none(), in_time)
-            && (filter.comms.is_empty()
-                || marked(&self.comms, row.thread().map(|thread| thread.name.0 as usize)))
-            && (filter.events.is_empty()
-                || marked(&self.events, recording.event_of(row))
-                || spe_events.is_some_and(|events| events.intersects(self.spe_events))
-                || self.own_events.iter().any(|name| has_event(row, name)))
+            FilterKind::Comm => {
+                filter.comms.is_empty()
+                    || marked(&self.comms, row.thread().map(|thread| thread.name.0 as usize))
+            }
+            FilterKind::Dso => {
+                filter.dsos.is_empty() || marked(&self.dsos, file_of(row.ip(), recording))
+            }
+            FilterKind::Event => filter.events.is_empty() || self.has_wanted_event(row, recording),
+        }
+    }
+
+    fn has_wanted_event(&self, row: &Row, recording: &Recording<'_>) -> bool {
+        marked(&self.events, recording.event_of(row))
+            || match row {
+                Row::Spe(op) => {
+                    op.events().is_some_and(|events| events.intersects(self.spe_events))
+                        || self.own_events.iter().any(|name| has_event(row, name))
+                }
+                Row::Sample(sample) if sample.has_counts() => recording
+                    .counts(sample)
+                    .any(|it| it.period() > 0 && self.keeps_event(it.event())),
+                _ => false,
+            }
+    }
+}
+
+/// The index of the file that holds an instruction.
+pub(crate) fn file_of(ip: Option<Address>, recording: &Recording<'_>) -> Option<usize> {
+    let mapped = recording.timeline().mapping(ip?).map(|mapping| mapping.file());
+    Some(mapped.or_else(|| Some(recording.locate(ip)?.file()))?.id().index())
+}
+
+#[inline]
+pub(crate) fn op_of(row: &Row) -> Option<OperationKind> {
+    match row {
+        Row::Spe(op) => op.op(),
+        Row::Sample(sample) => sample.memory_access()?.op(),
+        _ => None,
+    }
+}
+
+#[inline]
+pub(crate) fn latency_of(row: &Row) -> Option<u64> {
+    match row {
+        Row::Spe(op) => op.total_latency().map(u64::from),
+        Row::Sample(sample) => sample.weight(),
+        _ => None,
     }
 }
 

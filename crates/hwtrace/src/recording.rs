@@ -3,7 +3,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use hwtrace_abi::{Attr, AttrFlags, Sample};
-use hwtrace_data::{AuxKind, Form, PerfData};
+use hwtrace_data::{AuxKind, FieldValue, Form, PerfData};
 use hwtrace_regs::Arch;
 use hwtrace_symbols::{Binary, Find, Symbol};
 use hwtrace_time::{Conversion, Time};
@@ -13,8 +13,8 @@ use crate::side_band::{Axis, SideBand};
 use crate::trace::pt::Pt;
 use crate::trace::{self, TS_ENABLE};
 use crate::{
-    Address, Error, Gap, Location, MappedFile, Query, Row, Rows, SampleRow, Thread, Timeless,
-    Timeline, TraceBuffer, Warning,
+    Address, Error, FileKind, Gap, Location, MappedFile, Query, Row, Rows, SampleRow, Thread,
+    Timeless, Timeline, TraceBuffer, Warning,
 };
 
 /// The most processes for which remapping is looked into, which is enough to put a user on guard.
@@ -125,6 +125,21 @@ impl<'data> Recording<'data> {
         self.locate(address)?.symbol()
     }
 
+    /// Where an address lies in its binary's file, which need not have been found.
+    ///
+    /// For the kernel and its modules, it is the distance from the start of their code.
+    pub fn dso_offset(&self, address: impl Into<Option<Address>>) -> Option<u64> {
+        let address = address.into()?;
+        let mapping = self.timeline().mapping(address)?;
+        let distance = address.value().checked_sub(mapping.start())?;
+        match mapping.file().kind() {
+            FileKind::Anonymous(_) => None,
+            FileKind::User | FileKind::CompatVdso => distance.checked_add(mapping.offset()),
+            // A kernel that hides its addresses is mapped from 0.
+            _ => (mapping.start() != 0).then_some(distance),
+        }
+    }
+
     /// The bytes of code from an address on, as far as its binary has them in one piece.
     pub fn code(&self, address: Address) -> Option<&[u8]> {
         self.binaries.code(&self.data, self.timeline(), address)
@@ -149,6 +164,17 @@ impl<'data> Recording<'data> {
     /// Every field of one of this recording's samples.
     pub fn sample(&self, row: &SampleRow) -> Option<Sample<'_>> {
         Some(self.parse_sample(row)?.0)
+    }
+
+    /// The name and value of each field, if the sample is a tracepoint's and holds them.
+    pub fn fields(
+        &self,
+        row: &SampleRow,
+    ) -> Option<impl Iterator<Item = (&str, FieldValue<'_>)> + use<'_>> {
+        let tracepoint =
+            self.data.metadata().tracepoint(&self.data.events().get(row.event()?)?.attr)?;
+        let values = tracepoint.values(self.sample(row)?.raw?);
+        Some(values.filter_map(|(name, value)| Some((name, value?))))
     }
 
     pub(crate) fn parse_sample(&self, row: &SampleRow) -> Option<(Sample<'_>, &Attr)> {

@@ -8,7 +8,7 @@ use hwtrace_spe::{CodeAddress, Events, Midr, OperationKind};
 use hwtrace_time::Time;
 
 use crate::timeline::{Domain, Setting};
-use crate::{Address, BranchRow, Gap, PtWriteRow, Thread};
+use crate::{Address, BranchRow, Gap, MemoryAccess, MemorySource, PtWriteRow, Thread};
 
 /// One thing that a recording shows.
 ///
@@ -105,6 +105,29 @@ impl Row {
             Self::Branch(row) => row.ip(),
             Self::PtWrite(row) => row.ip(),
             Self::Gap(gap) => gap.ip(),
+        }
+    }
+
+    /// What it adds to a profile of its event: a sample's period, a branch's instructions, or 1.
+    ///
+    /// A gap adds nothing. For samples that read counters, see [`Query::per_event`](crate::Query::per_event).
+    #[inline]
+    pub fn profile_weight(&self) -> u64 {
+        match self {
+            Self::Sample(row) => row.period().unwrap_or(1),
+            Self::Branch(row) => row.instructions().into(),
+            Self::Spe(_) | Self::PtWrite(_) => 1,
+            Self::Gap(_) => 0,
+        }
+    }
+
+    /// Where a load found its data.
+    #[inline]
+    pub fn source(&self) -> Option<MemorySource> {
+        match self {
+            Self::Spe(row) => MemorySource::of_spe(row.source()?),
+            Self::Sample(row) => row.access?.source(),
+            _ => None,
         }
     }
 
@@ -251,18 +274,32 @@ pub struct SampleRow {
     pub(crate) context: Context,
     pub(crate) position: Position,
     pub(crate) mode: CpuMode,
-    pub(crate) event: Option<u32>,
-    pub(crate) ip: Option<u64>,
+    /// `NO_EVENT` if it is not known. That, and a flag for `ip`, keep the row small.
+    pub(crate) event: u32,
+    pub(crate) ip: u64,
+    pub(crate) has_ip: bool,
     pub(crate) addr: Option<NonZeroU64>,
     pub(crate) period: Option<NonZeroU64>,
     pub(crate) weight: Option<NonZeroU64>,
+    pub(crate) access: Option<MemoryAccess>,
+    pub(crate) reads: Reads,
+}
+
+/// Whether a sample read counters, and which sample last read the same.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Reads {
+    None,
+    First,
+    After(Position),
 }
 
 impl SampleRow {
+    pub(crate) const NO_EVENT: u32 = u32::MAX;
+
     /// The instruction's address.
     #[inline]
     pub fn ip(&self) -> Option<Address> {
-        self.ip.map(|ip| self.address(self.mode, ip))
+        self.has_ip.then(|| self.address(self.mode, self.ip))
     }
 
     /// The data address, for an event that has one.
@@ -291,7 +328,7 @@ impl SampleRow {
     /// The index of its event in [`Recording::event_names`](crate::Recording::event_names).
     #[inline]
     pub fn event(&self) -> Option<usize> {
-        self.event.map(|index| index as usize)
+        (self.event != Self::NO_EVENT).then_some(self.event as usize)
     }
 
     /// How many events it stands for.
@@ -304,6 +341,27 @@ impl SampleRow {
     #[inline]
     pub fn weight(&self) -> Option<u64> {
         self.weight.map(Into::into)
+    }
+
+    /// The load or store, for an event that tells of one.
+    #[inline]
+    pub fn memory_access(&self) -> Option<MemoryAccess> {
+        self.access
+    }
+
+    /// Whether it read [counters](crate::Recording::counts).
+    #[inline]
+    pub fn has_counts(&self) -> bool {
+        self.reads != Reads::None
+    }
+
+    /// The sample as one of an event whose counter it read. Its access is its own event's alone.
+    pub(crate) fn counting(self, event: usize, period: u64) -> Self {
+        let row = Self { period: NonZeroU64::new(period), reads: Reads::None, ..self };
+        if self.event() == Some(event) {
+            return row;
+        }
+        Self { event: event as u32, addr: None, weight: None, access: None, ..row }
     }
 
     #[inline]

@@ -5,14 +5,16 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::num::NonZeroU64;
 
-use hwtrace_abi::{AttrFlags, Pid, RecordType, Sample, SampleType, Tid};
+use hwtrace_abi::{AttrFlags, EventId, Pid, RecordType, Sample, SampleType, Tid};
 use hwtrace_data::{Entries, Entry, PerfData, Position};
 use hwtrace_time::Time;
+use rustc_hash::FxHashMap;
 
-use crate::row::Context;
+use crate::reads::{Group, Linker, Links};
+use crate::row::{Context, Reads};
 use crate::side_band::{self, SideBand};
 use crate::timeline::Cursor;
-use crate::{Row, SampleRow};
+use crate::{MemoryAccess, Row, SampleRow};
 
 /// Runs are cut at this length, so that a long one can be shared among threads.
 const MAX_RUN: u32 = 4096;
@@ -33,11 +35,28 @@ pub(crate) struct Runs {
     pub(crate) runs: Vec<Run>,
     /// How many samples each event has.
     pub(crate) counts: Vec<u64>,
+    /// Whether any event's samples read counters. If not, the rest is empty.
+    has_reads: bool,
+    events_by_id: FxHashMap<EventId, usize>,
+    linker: Linker,
+    links: Links,
 }
 
 impl Runs {
     pub(crate) fn new(data: &PerfData<'_>) -> Self {
-        Self { runs: Vec::new(), counts: vec![0; data.events().len()] }
+        let events = data.events();
+        let has_reads = events.iter().any(|it| it.attr.sample_type.contains(SampleType::READ));
+        let mut events_by_id = FxHashMap::default();
+        for (index, event) in events.iter().enumerate().filter(|_| has_reads) {
+            events_by_id.extend(event.ids.iter().map(|&id| (id, index)));
+        }
+        let (runs, linker, links) = Default::default();
+        Self { runs, counts: vec![0; events.len()], has_reads, events_by_id, linker, links }
+    }
+
+    /// The event of a counter that a sample read.
+    pub(crate) fn event_with_id(&self, id: EventId) -> Option<usize> {
+        self.events_by_id.get(&id).copied()
     }
 
     pub(crate) fn push(
@@ -63,11 +82,24 @@ impl Runs {
                 count: 1,
             }),
         }
+        if self.has_reads
+            && let Some((group, run)) = group_read_by(data, entry).zip(self.runs.last())
+        {
+            self.linker.push(group, run.number, time, entry.position());
+        }
     }
 
-    pub(crate) fn sort(&mut self) {
+    pub(crate) fn finish(&mut self) {
+        self.links = std::mem::take(&mut self.linker).finish();
         self.runs.sort_unstable_by_key(|run| (run.first, run.number));
     }
+}
+
+fn group_read_by(data: &PerfData<'_>, entry: &Entry<'_>) -> Option<Group> {
+    let layout = data.layout(entry.raw()).ok()?;
+    let (origin, sample) = Sample::parse(entry.raw(), layout).ok()?;
+    let own_attr = data.event_index(entry.raw()).map(|index| &data.events()[index].attr);
+    Group::of(&sample, &origin, own_attr.unwrap_or(layout))
 }
 
 /// The rows of one run.
@@ -80,13 +112,27 @@ pub(crate) struct RunRows<'r> {
     /// The number of the last record read.
     number: u64,
     left: u32,
+    /// The number of the run's first sample.
+    run: u64,
+    last_reads: FxHashMap<Group, Position>,
 }
 
 impl<'r> RunRows<'r> {
     pub(crate) fn new(data: &'r PerfData<'r>, side_band: &'r SideBand, run: &Run) -> Self {
         let (entries, cursor) =
             (data.entries_from(run.start), Cursor::new(&side_band.timeline, None));
-        Self { data, side_band, entries, cursor, number: run.number - 1, left: run.count }
+        let (number, left, last_reads) = (run.number - 1, run.count, FxHashMap::default());
+        Self { data, side_band, entries, cursor, number, left, run: run.number, last_reads }
+    }
+
+    fn link(&mut self, group: Group, position: Position, flags: AttrFlags) -> Reads {
+        let before_run = || self.side_band.runs.links.get(&(self.run, group)).copied();
+        match self.last_reads.insert(group, position).or_else(before_run) {
+            Some(previous) => Reads::After(previous),
+            // The counts of a ring's oldest sample hold those of all that it overwrote.
+            None if flags.contains(AttrFlags::WRITE_BACKWARD) => Reads::None,
+            None => Reads::First,
+        }
     }
 
     /// `None` for a damaged sample, which reading the side band made a gap of.
@@ -99,8 +145,12 @@ impl<'r> RunRows<'r> {
         let ids = (origin.pid.unwrap_or(Pid::NONE), origin.tid.unwrap_or(Tid::NONE));
 
         let event = self.data.event_index(raw);
-        let fixed_period = event
-            .map(|index| &self.data.events()[index].attr)
+        let own_attr = event.map(|index| &self.data.events()[index].attr);
+        let reads = match Group::of(&sample, &origin, own_attr.unwrap_or(attr)) {
+            Some(group) => self.link(group, entry.position(), own_attr.unwrap_or(attr).flags),
+            None => Reads::None,
+        };
+        let fixed_period = own_attr
             .and_then(|attr| (!attr.flags.contains(AttrFlags::FREQ)).then_some(attr.sample_period));
         let weight_bits = match attr.sample_type.contains(SampleType::WEIGHT_STRUCT) {
             true => u32::MAX.into(),
@@ -110,11 +160,14 @@ impl<'r> RunRows<'r> {
             context: Context::new(origin.time, origin.cpu, self.cursor.setting(ids, moment)),
             position: entry.position(),
             mode: raw.misc().cpu_mode(),
-            event: event.map(|index| index as u32),
-            ip: sample.ip,
+            event: event.map_or(SampleRow::NO_EVENT, |index| index as u32),
+            ip: sample.ip.unwrap_or(0),
+            has_ip: sample.ip.is_some(),
             addr: sample.addr.and_then(NonZeroU64::new),
             period: sample.period.or(fixed_period).and_then(NonZeroU64::new),
             weight: sample.weight.and_then(|weight| NonZeroU64::new(weight & weight_bits)),
+            access: sample.data_source.and_then(MemoryAccess::new),
+            reads,
         })
     }
 }

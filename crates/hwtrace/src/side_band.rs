@@ -1,12 +1,13 @@
 //! The pass over a recording that reads all but the trace and the samples' bodies.
 
 use hwtrace_abi::{AttrFlags, Body, Misc, Mmap, Origin, Record, RecordType, SampleType};
-use hwtrace_data::{Entry, PerfData, Position, Warning};
+use hwtrace_data::{PerfData, Position, Warning};
 use hwtrace_regs::{Arch, Width};
 use hwtrace_symbols::BuildId;
 use hwtrace_time::Time;
 use rustc_hash::FxHashMap;
 
+use crate::losses::Losses;
 use crate::samples::Runs;
 use crate::trace::Mark;
 use crate::{Gap, GapReason, Timeline, TimelineBuilder};
@@ -63,6 +64,7 @@ impl SideBand {
         list_build_ids(data, &mut builder);
         let (mut runs, mut marks, mut gaps) = (Runs::new(data), Vec::new(), Vec::new());
         let (mut span, mut deferred_chains) = (None, FxHashMap::default());
+        let mut losses = Losses::default();
         for (number, entry) in (1..).zip(data.entries()) {
             let raw = entry.raw();
             let outcome = match raw.kind() {
@@ -81,7 +83,7 @@ impl SideBand {
                         );
                         log_record(&record, data);
                         marks.extend(Mark::of(data, &entry, &record));
-                        gaps.extend(reported_loss(&entry, &record));
+                        gaps.extend(losses.note(data, &entry, &record));
                         if let Body::DeferredCallchain(chain) = record.body {
                             deferred_chains.insert(chain.cookie, entry.position());
                         }
@@ -99,8 +101,9 @@ impl SideBand {
                 Err(_) => gaps.push(Gap::new(GapReason::BadRecord, entry.position().file_offset())),
             }
         }
+        gaps.extend(losses.unreported());
         gaps.extend(data.warnings().iter().filter_map(damage));
-        runs.sort();
+        runs.finish();
         Self { axis, timeline: builder.build(), runs, marks, gaps, span, deferred_chains }
     }
 }
@@ -152,19 +155,6 @@ fn list_build_ids(data: &PerfData<'_>, builder: &mut TimelineBuilder) {
             builder.build_id(crate::timeline::KERNEL.as_bytes(), id);
         }
     }
-}
-
-fn reported_loss(entry: &Entry<'_>, record: &Record<'_>) -> Option<Gap> {
-    let (reason, count) = match record.body {
-        Body::Lost(lost) => (GapReason::LostRecords, lost.count),
-        // With this flag, perf counts the samples that the user's own filter dropped.
-        Body::LostSamples(_) if record.misc.contains(Misc::LOST_SAMPLES_BPF) => return None,
-        Body::LostSamples(lost) => (GapReason::LostSamples, lost.count),
-        _ => return None,
-    };
-    let time = record.origin.time.filter(|&time| time != Time::MIN);
-    let gap = Gap::new(reason, entry.position().file_offset());
-    (count > 0).then_some(Gap { time, cpu: record.origin.cpu, count: Some(count), ..gap })
 }
 
 fn damage(warning: &Warning) -> Option<Gap> {

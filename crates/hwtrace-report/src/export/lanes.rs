@@ -18,7 +18,7 @@ pub(super) fn each_row<E>(
             match run {
                 Run::Branches(mut branches) => branches.try_for_each(|it| step(&Row::Branch(it))),
                 Run::Rows(rows) => rows.iter().try_for_each(|row| {
-                    row.as_gap().inspect(|gap| gaps.add(gap.reason(), 1));
+                    row.as_gap().inspect(|gap| gaps.add(gap));
                     step(row)
                 }),
             }?;

@@ -2,19 +2,22 @@
 
 use std::marker::PhantomData;
 
-use hwtrace::abi::{BranchStack, CpuMode};
+use hwtrace::abi::CpuMode;
 use hwtrace::regs::Registers;
 use hwtrace::spe::{Detail, Operation};
-use hwtrace::{Address, BranchRow, Gap, PtWriteRow, Row, SampleRow, SpeRow, StackFrame, Stacks};
+use hwtrace::{
+    Address, BranchRow, Gap, PtWriteRow, Row, SampleRow, SampledBranch, SpeRow, StackFrame, Stacks,
+};
 
 use super::calls::Call;
 use super::memo::{Memo, Refrain};
 use super::syntax::{Json, Syntax};
-use super::{Formatter, Leap, Nature, Style, Who, event_names};
+use super::{Formatter, Leap, Nature, Style, Who, event_names, fields};
+use crate::Format;
 use crate::buffer::Buffer;
 
 /// CSV's columns: those of every row, then each kind's own. New ones go at the end.
-pub(super) const COLUMNS: [&[&str]; 6] = [COMMON, SPE, TARGET, SAMPLE, GAP, PT];
+pub(super) const COLUMNS: [&[&str]; 7] = [COMMON, SPE, TARGET, SAMPLE, GAP, PT, LAST];
 const COMMON: &[&str] = &[
     "kind", "time", "cpu", "pid", "tid", "comm", "ip", "symbol", "offset", "dso", "file", "line",
     "addr",
@@ -40,6 +43,7 @@ const SAMPLE: &[&str] =
     &["event", "period", "weight", "regs", "interrupt_regs", "branches", "stack", "stack_end"];
 const GAP: &[&str] = &["reason", "file_offset", "count"];
 const PT: &[&str] = &["type", "stops", "instructions", "payload"];
+const LAST: &[&str] = &["dso_offset", "counts", "fields"];
 
 pub(super) struct Keyed<'r, S> {
     style: Style<'r>,
@@ -47,6 +51,7 @@ pub(super) struct Keyed<'r, S> {
     opening: Refrain<128>,
     leaps: Memo<Leap, 192>,
     instructions: Memo<Option<Address>, 128>,
+    dso_offsets: Memo<Option<Address>, 16>,
     targets: Memo<Option<Address>, 96>,
     natures: Memo<Nature, 128>,
     events: Memo<Option<usize>, 32>,
@@ -65,6 +70,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
             opening: Refrain::default(),
             leaps: Memo::new(bytes),
             instructions: Memo::new(bytes),
+            dso_offsets: Memo::new(bytes / 4),
             targets: Memo::new(bytes / 2),
             natures: Memo::new(bytes / 8),
             events: Memo::new(bytes / 8),
@@ -109,9 +115,45 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         S::name(out, "symbol", location.and_then(|location| Some(location.symbol()?.name())));
         S::number(out, "offset", location.and_then(|location| location.offset()));
         S::name(out, "dso", location.map(|location| location.file().name()));
+        if S::IS_KEYED {
+            S::address(out, "dso_offset", style.dso_offset(ip));
+        }
         let frame = style.source_line(location);
         S::name(out, "file", frame.as_ref().and_then(|frame| frame.file()));
         S::number(out, "line", frame.as_ref().and_then(|frame| frame.line()));
+    }
+
+    /// The `LAST` columns and the line's end. With keys, `dso_offset` came with the rest of its place.
+    #[inline(always)]
+    fn close(&mut self, ip: Option<Address>, sample: Option<&SampleRow>, out: &mut Buffer) {
+        let style = self.style;
+        if !S::IS_KEYED {
+            self.dso_offsets
+                .write(ip, out, |ip, out| S::address(out, "dso_offset", style.dso_offset(ip)));
+        }
+        match sample {
+            Some(row) => Self::counts_and_fields(style, row, out),
+            None => S::skip(out, LAST.len() - 1),
+        }
+        out.str(S::CLOSE);
+    }
+
+    fn counts_and_fields(Style { recording, .. }: Style<'_>, row: &SampleRow, out: &mut Buffer) {
+        S::nested(out, "counts", row.has_counts().then(|| recording.counts(row)), |out, counts| {
+            list(out, ["[", "]"], counts, |out, count| {
+                out.str(r#"{"event":"#).json_string(&recording.event_names()[count.event()]);
+                Json::number(out, "period", Some(count.period()));
+                Json::number(out, "value", Some(count.value()));
+                out.str("},");
+            });
+        });
+        S::nested(out, "fields", recording.fields(row), |out, values| {
+            list(out, ["{", "}"], values, |out, (name, value)| {
+                out.json_string(name);
+                fields::write(value, Format::Jsonl, out.str(":"));
+                out.str(",");
+            });
+        });
     }
 
     fn pt_write(row: &PtWriteRow, out: &mut Buffer) {
@@ -157,7 +199,13 @@ impl<'r, S: Syntax> Keyed<'r, S> {
 
     fn sample(&mut self, row: &SampleRow, out: &mut Buffer) {
         let (recording, names) = (self.style.recording, self.style.recording.event_names());
-        S::skip(out, SPE.len() + TARGET.len());
+        let access = row.memory_access();
+        S::skip(out, 1);
+        S::word(out, "op", access.and_then(|access| Some(access.op()?.name())));
+        S::skip(out, SPE.len() - 2 + 3);
+        S::number(out, "raw_source", access.map(|access| access.bits()));
+        S::word(out, "source", access.and_then(|access| Some(access.source()?.name())));
+        S::skip(out, 1);
         self.events.write(row.event(), out, |_, out| {
             S::name(out, "event", row.event().map(|event| names[event].as_str()));
         });
@@ -165,7 +213,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         S::number(out, "weight", row.weight());
         S::nested(out, "regs", recording.registers(row), registers);
         S::nested(out, "interrupt_regs", recording.interrupt_registers(row), registers);
-        let branches = recording.sample(row).and_then(|sample| sample.branches);
+        let branches = recording.branches(row);
         S::nested(out, "branches", branches, |out, branches| self.branches(row, branches, out));
         let (style, stack) = (self.style, self.stacks.of(row));
         S::nested(out, "stack", stack, |out, stack| {
@@ -178,9 +226,14 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         S::skip(out, GAP.len() + PT.len());
     }
 
-    fn branches(&mut self, row: &SampleRow, branches: BranchStack<'_>, out: &mut Buffer) {
+    fn branches(
+        &mut self,
+        row: &SampleRow,
+        branches: impl Iterator<Item = SampledBranch>,
+        out: &mut Buffer,
+    ) {
         let recording = self.style.recording;
-        list(out, ["[", "]"], branches.iter(), |out, branch| {
+        list(out, ["[", "]"], branches.map(|it| it.entry()), |out, branch| {
             for (value, is_target) in [(branch.ip(), false), (branch.target(), true)] {
                 let address = row.address(CpuMode::UNKNOWN, value);
                 self.branch_ends.write((address, is_target), out, |_, out| {
@@ -239,6 +292,7 @@ fn call(call: &Call<'_>, out: &mut Buffer) {
     Json::name(out, "symbol", call.symbol);
     Json::number(out, "offset", call.offset);
     Json::name(out, "dso", call.dso);
+    Json::address(out, "dso_offset", call.dso_offset);
     Json::name(out, "file", call.file);
     Json::number(out, "line", call.line);
     out.str(if call.is_inlined { r#","inlined":true},"# } else { "}," });
@@ -275,7 +329,7 @@ impl<S: Syntax> Formatter for Keyed<'_, S> {
         S::field(out, "stops", row.stops().then_some("true"), |out, word| _ = out.str(word));
         S::number(out, "instructions", Some(row.instructions()));
         S::skip(out, 1);
-        out.str(S::CLOSE);
+        self.close(row.ip(), None, out);
     }
 
     fn row(&mut self, row: &Row, out: &mut Buffer) {
@@ -302,6 +356,6 @@ impl<S: Syntax> Formatter for Keyed<'_, S> {
             }
             _ => return,
         }
-        out.str(S::CLOSE);
+        self.close(row.ip(), row.as_sample(), out);
     }
 }

@@ -1,6 +1,7 @@
 //! One line for each row, in time order, formatted on all cores.
 
 mod calls;
+mod fields;
 mod keyed;
 mod memo;
 mod pipeline;
@@ -67,14 +68,15 @@ impl Script {
             inlined: self.inlined,
             memo_bytes: MEMO_BUDGET / query.thread_count(),
         };
-        match self.format {
+        let remarks = match self.format {
             Format::Text => pipeline::run(query, || Text::new(style), out),
             Format::Jsonl => pipeline::run(query, || Keyed::<Json>::new(style), out),
             Format::Csv => {
                 writeln!(out, "{}", keyed::COLUMNS.concat().join(","))?;
                 pipeline::run(query, || Keyed::<Csv>::new(style), out)
             }
-        }
+        };
+        Ok(remarks?.explained(query))
     }
 }
 
@@ -88,6 +90,11 @@ struct Style<'r> {
 }
 
 impl Style<'_> {
+    /// An instruction's offset in its binary, if it has no symbol to go by.
+    fn dso_offset(&self, ip: Option<Address>) -> Option<u64> {
+        self.recording.dso_offset(ip).filter(|_| self.recording.symbol(ip).is_none())
+    }
+
     /// The source file and line of an instruction, if they were asked for.
     fn source_line(
         &self,

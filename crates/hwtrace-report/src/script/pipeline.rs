@@ -119,7 +119,7 @@ impl<W: Write> Pipeline<'_, W> {
         for group in rows.chunks(GROUP_ROWS) {
             formatter.expect(group);
             for row in group {
-                row.as_gap().inspect(|gap| gaps.add(gap.reason(), 1));
+                row.as_gap().inspect(|gap| gaps.add(gap));
                 formatter.row(row, &mut draft.text);
                 self.keep_short(draft)?;
             }

@@ -6,6 +6,8 @@ const MOST_SKIPPED: usize = 48;
 
 /// The punctuation of a format. A `word` is one of ours, and needs no escaping.
 pub(super) trait Syntax {
+    /// Whether fields carry their keys, and so may come in any order.
+    const IS_KEYED: bool;
     const QUOTE: &str;
     const LIST: [&str; 3];
     const OPEN: &str;
@@ -83,6 +85,7 @@ pub(super) trait Syntax {
 pub(super) struct Json;
 
 impl Syntax for Json {
+    const IS_KEYED: bool = true;
     const QUOTE: &str = "\"";
     const LIST: [&str; 3] = ["[", ",", "]"];
     const OPEN: &str = "{\"kind\":";
@@ -108,6 +111,7 @@ impl Syntax for Json {
 pub(super) struct Csv;
 
 impl Syntax for Csv {
+    const IS_KEYED: bool = false;
     const QUOTE: &str = "";
     const LIST: [&str; 3] = ["", " ", ""];
     const OPEN: &str = "";

@@ -1,6 +1,5 @@
 //! Rows for people. A line opens as `perf script` opens it, and leaves out what is unknown.
 
-use hwtrace::abi::BranchStack;
 use hwtrace::regs::Registers;
 use hwtrace::spe::{Detail, Operation, OperationKind};
 use hwtrace::{
@@ -9,10 +8,10 @@ use hwtrace::{
 
 use super::calls::Call;
 use super::memo::{Memo, Refrain};
-use super::{Formatter, Leap, Nature, Style, Who, event_names};
-use crate::Printable;
+use super::{Formatter, Leap, Nature, Style, Who, event_names, fields};
 use crate::buffer::Buffer;
 use crate::escape::printable;
+use crate::{Format, Printable};
 
 const UNKNOWN: &str = "[unknown]";
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
@@ -123,7 +122,11 @@ impl<'r> Text<'r> {
                 Printable(row.event().map_or(UNKNOWN, |event| &names[event]))
             ));
         });
-        // Tools would take anything more on this line for the whole stack.
+        for (name, value) in style.recording.fields(row).into_iter().flatten() {
+            fields::write(value, Format::Text, out.str(&printable(name)).str("="));
+            out.str(" ");
+        }
+        // Tools that know tracepoints' fields would take anything else here for the whole stack.
         if let Some(stack) = self.stacks.of(row) {
             out.str("\n");
             for &frame in stack.frames() {
@@ -135,18 +138,17 @@ impl<'r> Text<'r> {
         self.instruction(row.ip(), out);
         row.data_address().map(|address| out.str(" addr=0x").hex(address.value(), 1));
         row.weight().map(|weight| out.str(" weight=").decimal(weight));
+        row.memory_access().and_then(|it| it.op()).map(|op| out.str(" op=").str(op.name()));
+        whole.source().map(|source| out.str(" source=").str(source.name()));
+        for count in style.recording.counts(row) {
+            out.str(" ").str(&printable(&names[count.event()])).str("=").decimal(count.period());
+        }
         let registers =
             style.recording.registers(row).or_else(|| style.recording.interrupt_registers(row));
         for (register, value) in registers.iter().flat_map(Registers::iter) {
             out.str(" ").str(register.name()).str(":0x").hex(value, 1);
         }
-        for branch in style
-            .recording
-            .sample(row)
-            .and_then(|sample| sample.branches)
-            .iter()
-            .flat_map(BranchStack::iter)
-        {
+        for branch in style.recording.branches(row).into_iter().flatten().map(|it| it.entry()) {
             let prediction =
                 branch.mispredicted().map_or("/-/", |missed| if missed { "/M/" } else { "/P/" });
             out.str(" 0x").hex(branch.ip(), 1).str("/0x").hex(branch.target(), 1).str(prediction);
@@ -191,7 +193,10 @@ fn instruction(style: Style<'_>, ip: Address, out: &mut Buffer) {
     let file = location.map_or(UNKNOWN, |location| location.file().name());
     let blanks = 1 + ip.value().leading_zeros().min(63) as usize / 4;
     out.prefix(&[b' '; 16], blanks).hex(ip.value(), 1).str(" ");
-    place(location, ["", ""], out).unwrap_or_else(|| _ = out.str(UNKNOWN));
+    if place(location, ["", ""], out).is_none() {
+        out.str(UNKNOWN);
+        style.dso_offset(Some(ip)).map(|offset| out.str("+0x").hex(offset, 1));
+    }
     out.str(" (").str(&printable(file)).str(")");
     let frame = style.source_line(location);
     if let Some((file, line)) = frame.as_ref().and_then(|frame| frame.file().zip(frame.line())) {
@@ -201,7 +206,7 @@ fn instruction(style: Style<'_>, ip: Address, out: &mut Buffer) {
 
 fn call(call: &Call<'_>, out: &mut Buffer) {
     out.format(format_args!("\t{:>16x} ", call.ip)).str(&printable(call.symbol.unwrap_or(UNKNOWN)));
-    call.offset.map(|offset| out.str("+0x").hex(offset, 1));
+    call.offset.or(call.dso_offset).map(|offset| out.str("+0x").hex(offset, 1));
     out.str(" (")
         .str(&printable(if call.is_inlined { "inlined" } else { call.dso.unwrap_or(UNKNOWN) }))
         .str(")\n");

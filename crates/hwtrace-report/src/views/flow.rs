@@ -163,7 +163,7 @@ fn count_edges<N: Hash + Eq + Send, T: Default + AddAssign + Send>(
     let (totals, gaps) = query.fold_edges(
         <(FxHashMap<N, T>, GapTally)>::default,
         |(totals, _), edge| add(totals, edge),
-        |(_, gaps), gap| gaps.add(gap.reason(), 1),
+        |(_, gaps), gap| gaps.add(gap),
         |(totals, mut gaps), (more, more_gaps)| {
             gaps.merge(&more_gaps);
             (merge_counts(totals, more), gaps)

@@ -57,6 +57,14 @@ pub struct Remarks {
     pub notes: Vec<String>,
 }
 
+impl Remarks {
+    /// Adds what there was to match, if the query's filter kept nothing.
+    pub(crate) fn explained(mut self, query: &Query<'_>) -> Self {
+        self.notes.extend(query.why_empty().iter().map(ToString::to_string));
+        self
+    }
+}
+
 impl From<GapTally> for Remarks {
     fn from(gaps: GapTally) -> Self {
         Self { gaps, notes: Vec::new() }

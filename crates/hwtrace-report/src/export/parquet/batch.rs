@@ -74,7 +74,7 @@ impl<'r> Reader<'r> {
             && frames.len() < BATCH_FRAMES
             && let Some(row) = self.rows.next()
         {
-            row.as_gap().inspect(|gap| self.gaps.add(gap.reason(), 1));
+            row.as_gap().inspect(|gap| self.gaps.add(gap));
             let (place, target_symbol) = (self.place(row.ip()), self.place(target(&row)).symbol);
             let stack = row.as_sample().and_then(|sample| self.stacks.of(sample));
             let start = frames.len() as u32;

@@ -1,6 +1,6 @@
 //! The table's columns, which are named as the keys of `script` are. New ones go at the end.
 
-use hwtrace::spe::{Operation, Record};
+use hwtrace::spe::{Operation, OperationKind, Record};
 use hwtrace::{Address, Counter, Row, SpeRow};
 
 use super::batch::{Batch, Entry, target};
@@ -54,6 +54,17 @@ fn data_address(row: &Row) -> Option<Address> {
     row.as_spe().and_then(SpeRow::data_address).or_else(|| row.as_sample()?.data_address())
 }
 
+fn op(row: &Row) -> Option<OperationKind> {
+    row.as_spe().and_then(SpeRow::op).or_else(|| row.as_sample()?.memory_access()?.op())
+}
+
+fn raw_source(row: &Row) -> Option<u64> {
+    match row {
+        Row::Spe(op) => Some(op.record().data_source()?.0),
+        _ => Some(row.as_sample()?.memory_access()?.bits()),
+    }
+}
+
 /// PT's is given only in place of a time.
 fn counter(row: &Row) -> Option<Counter> {
     match row {
@@ -82,7 +93,7 @@ pub(super) const COLUMNS: &[(&str, Values)] = &[
     ("target", Bits(|_, it| Some(target(&it.row)?.value()))),
     ("target_symbol", Text(|_, it| it.target_symbol)),
     ("el", Number(|_, it| Some(record(it)?.pc()?.el().into()))),
-    ("op", Text(|_, it| Some(operation(it)?.kind().name()))),
+    ("op", Text(|_, it| Some(op(&it.row)?.name()))),
     (
         "details",
         List(|_, it, items| {
@@ -111,8 +122,8 @@ pub(super) const COLUMNS: &[(&str, Values)] = &[
     ),
     ("phys_addr", Bits(|_, it| Some(record(it)?.physical_address()?.address()))),
     ("previous_target", Bits(|_, it| Some(record(it)?.previous_target()?.address()))),
-    ("raw_source", Bits(|_, it| Some(record(it)?.data_source()?.0))),
-    ("source", Text(|_, it| Some(spe(it)?.source()?.name()))),
+    ("raw_source", Bits(|_, it| raw_source(&it.row))),
+    ("source", Text(|_, it| Some(it.row.source()?.name()))),
     ("counter", Bits(|_, it| Some(counter(&it.row)?.0))),
     (
         "event",
@@ -142,6 +153,12 @@ pub(super) const COLUMNS: &[(&str, Values)] = &[
                 if let Row::PtWrite(write) = it.row { Some(write.payload().value()) } else { None }
             },
         ),
+    ),
+    (
+        "dso_offset",
+        Bits(|batch, it| {
+            batch.recording.dso_offset(it.row.ip().filter(|_| it.place.symbol.is_none()))
+        }),
     ),
 ];
 
