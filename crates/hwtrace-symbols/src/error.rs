@@ -13,6 +13,10 @@ pub enum ErrorKind {
     NotFound,
     /// The file is from another build: its build id differs, or a kernel's anchor does not fit.
     WrongBuildId,
+    /// No build id was recorded, and nothing else shows that the file is the one that ran.
+    Unverified,
+    /// The file is for another architecture than the recording.
+    WrongArch,
     /// The file cannot be opened, or is not a regular file.
     Unreadable,
     /// The file is damaged, or not of the expected format.
@@ -39,6 +43,11 @@ pub(crate) enum Cause {
     #[error("has {}, but {expected} is needed; supply the file of that build", id_or_none(.found))]
     WrongBuildId { expected: BuildId, found: Option<BuildId> },
     #[error(
+        "may not be the file that ran: no build id was recorded, and {0}; supply a symfs \
+         directory that holds the right one (/ if this is it)"
+    )]
+    Unverified(Doubt),
+    #[error(
         "has no symbol `{0}` to place the kernel by; supply its unstripped vmlinux or kallsyms"
     )]
     NoAnchor(String),
@@ -58,6 +67,18 @@ pub(crate) enum Cause {
     HiddenAddresses,
 }
 
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Doubt {
+    #[error("the recording is from the host `{0}`")]
+    OtherHost(String),
+    #[error("that one had another inode, as in a container or before a rebuild")]
+    OtherInode,
+    #[error("no inode either")]
+    NoInode,
+    #[error("it has changed since")]
+    Changed,
+}
+
 impl Error {
     /// An error for your own [`Find`](crate::Find). The message should name the file.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
@@ -72,6 +93,7 @@ impl Error {
             Cause::WrongBuildId { .. } | Cause::NoAnchor(_) | Cause::MisplacedAnchor(_) => {
                 ErrorKind::WrongBuildId
             }
+            Cause::Unverified(_) => ErrorKind::Unverified,
             Cause::Io(_) | Cause::NotRegular => ErrorKind::Unreadable,
             Cause::NotElf(_) | Cause::NoKernelSymbols => ErrorKind::Malformed,
             Cause::HiddenAddresses => ErrorKind::HiddenAddresses,

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use crate::BuildId;
+use crate::{BuildId, Provenance};
 
 const VDSO_NAMES: [&[u8]; 3] = [b"[vdso]", b"[vdso32]", b"[vdsox32]"];
 
@@ -27,6 +27,7 @@ pub struct Request<'a> {
     target: Target<'a>,
     build_id: Option<BuildId>,
     kernel: KernelIdentity<'a>,
+    provenance: Option<Provenance<'a>>,
     deleted: bool,
     recorded_here: bool,
     kcore_dir: Option<&'a Path>,
@@ -66,6 +67,7 @@ impl<'a> Request<'a> {
             target,
             build_id: None,
             kernel,
+            provenance: None,
             deleted: false,
             recorded_here: false,
             kcore_dir: None,
@@ -75,6 +77,13 @@ impl<'a> Request<'a> {
     /// Sets the build id that the file must have.
     pub fn build_id(self, build_id: Option<BuildId>) -> Self {
         Self { build_id, ..self }
+    }
+
+    /// Says that the path is a recording's, so a file of this host needs evidence to stand for it.
+    ///
+    /// Without this and without a build id, the file at the path is taken on your word.
+    pub fn provenance(self, provenance: Provenance<'a>) -> Self {
+        Self { provenance: Some(provenance), ..self }
     }
 
     /// Says which kernel ran. This matters for the kernel, its modules and its vDSO.
@@ -87,7 +96,7 @@ impl<'a> Request<'a> {
         Self { kcore_dir: directory, ..self }
     }
 
-    /// Says that the addresses are from this host, so its files may be used without a build id.
+    /// Says that the addresses are from this host, so its kernel and JIT maps need no build id.
     pub fn recorded_here(self, recorded_here: bool) -> Self {
         Self { recorded_here, ..self }
     }
@@ -108,6 +117,10 @@ impl<'a> Request<'a> {
             Target::Kernel => self.kernel.build_id(self.expected_build_id()),
             _ => self.kernel,
         }
+    }
+
+    pub(crate) fn recorded_provenance(&self) -> Option<&Provenance<'a>> {
+        self.provenance.as_ref()
     }
 
     /// Whether the file had been deleted, so that a file now at its path is another.

@@ -3,19 +3,23 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use hwtrace_data::{EmbeddedSymbols, PerfData};
+use hwtrace_data::{AuxKind, EmbeddedSymbols, PerfData};
+use hwtrace_regs::Arch;
 use hwtrace_symbols::{
-    Binary, Error, ErrorKind, FileOffset, Find, Finder, Frame, Host, KernelIdentity, LinkAddress,
+    Binary, Error, ErrorKind, FileOffset, Find, Finder, Frame, KernelIdentity, LinkAddress,
     Request, Symbol,
 };
+use hwtrace_time::Time;
 use rustc_hash::FxHashMap;
 
-use crate::{Address, FileId, FileKind, MappedFile, Timeline};
+use crate::side_band::{self, SideBand};
+use crate::{Address, FileId, FileKind, MappedFile, Timeline, provenance};
 
 /// What lies at an [`Address`].
 #[derive(Clone, Copy, Debug)]
 pub struct Location<'r> {
     file: &'r MappedFile,
+    file_offset: Option<FileOffset>,
     inside: Option<(&'r Binary, LinkAddress)>,
     symbol: Option<Symbol<'r>>,
 }
@@ -24,6 +28,11 @@ impl<'r> Location<'r> {
     /// The file that was mapped there.
     pub fn file(&self) -> &'r MappedFile {
         self.file
+    }
+
+    /// Where in a program or library the address lies. The mapping tells, so no binary is needed.
+    pub fn file_offset(&self) -> Option<FileOffset> {
+        self.file_offset
     }
 
     /// The address as the linker knew it, if the binary was found.
@@ -63,6 +72,9 @@ pub(crate) struct Binaries {
     /// The recording's own symbol tables, by path.
     embedded: OnceLock<FxHashMap<Vec<u8>, OwnTable>>,
     recorded_here: OnceLock<bool>,
+    /// The recorded kernel's, if that is known without any binary.
+    arch: Option<Arch>,
+    span: Option<(Time, Time)>,
 }
 
 impl fmt::Debug for Binaries {
@@ -72,10 +84,16 @@ impl fmt::Debug for Binaries {
 }
 
 impl Binaries {
-    pub(crate) fn new(timeline: &Timeline) -> Self {
-        let found = timeline.files().iter().map(|_| OnceLock::new()).collect();
+    pub(crate) fn new(data: &PerfData<'_>, side_band: &SideBand, trace: Option<AuxKind>) -> Self {
+        let found = side_band.timeline.files().iter().map(|_| OnceLock::new()).collect();
         let (placed, embedded, recorded_here) = Default::default();
-        Self { finder: Box::new(Finder::new()), found, placed, embedded, recorded_here }
+        let arch = side_band::declared_arch(data).or(match trace {
+            Some(AuxKind::ARM_SPE) => Some(Arch::Aarch64),
+            Some(AuxKind::INTEL_PT) => Some(Arch::X86_64),
+            _ => None,
+        });
+        let (finder, span) = (Box::new(Finder::new()), side_band.span);
+        Self { finder, found, placed, embedded, recorded_here, arch, span }
     }
 
     pub(crate) fn set_finder(&mut self, finder: Box<dyn Find>) {
@@ -85,8 +103,8 @@ impl Binaries {
     }
 
     /// Adds a binary under the newest file id.
-    pub(crate) fn place(&mut self, id: FileId, binary: Binary) {
-        self.found.push(Box::new(Ok(binary)).into());
+    pub(crate) fn place(&mut self, id: FileId, name: &str, binary: Binary) {
+        self.found.push(Box::new(self.of_right_arch(binary, name)).into());
         self.placed.push(id);
     }
 
@@ -110,17 +128,17 @@ impl Binaries {
                 .and_then(|binary| Some((binary, binary.link_address(mapping, address.value())?)));
             Location {
                 file,
+                file_offset: None,
                 inside,
                 symbol: inside.and_then(|(binary, address)| binary.symbol(address)),
             }
         };
         if let Some(mapping) = timeline.mapping(address) {
-            return Some(within(
-                mapping.file(),
-                mapping.start(),
-                mapping.length(),
-                mapping.offset(),
-            ));
+            let (file, start, offset) = (mapping.file(), mapping.start(), mapping.offset());
+            let has_offsets = file.kind() == FileKind::User && file.path().starts_with(b"/");
+            let file_offset = offset.checked_add(address.value() - start).filter(|_| has_offsets);
+            let location = within(file, start, mapping.length(), offset);
+            return Some(Location { file_offset: file_offset.map(FileOffset), ..location });
         }
         // The kernel's mapping leaves out its data, and is missing where its addresses are hidden.
         let kernel = address.is_kernel().then(|| timeline.kernel_file());
@@ -183,18 +201,45 @@ impl Binaries {
                 return Ok(Binary::from_symbols([whole]).with_mapping_start(LinkAddress(0)));
             }
         };
-        let recorded_here = *self.recorded_here.get_or_init(|| was_recorded_here(data));
+        let recorded_here = *self.recorded_here.get_or_init(|| provenance::was_recorded_here(data));
         let request = request
             .build_id(file.build_id())
+            .provenance(provenance::of(file, data, self.span))
             .kernel_identity(kernel)
             .recorded_here(recorded_here)
             .kcore_dir(data.kcore_dir());
-        let found = self.finder.find(&request).and_then(|binary| of_right_build(binary, file));
+        let found = self.finder.find(&request).and_then(|binary| self.checked(binary, file));
         // A file that only has the right path is less to be trusted than the recording itself.
         if found.is_ok() && file.build_id().is_some() {
             return found;
         }
         self.bundled(data, timeline, file, &request).map_or(found, Ok)
+    }
+
+    /// A caller's own way to find binaries may not have compared the build ids.
+    fn checked(&self, binary: Binary, file: &MappedFile) -> Result<Binary, Error> {
+        match file.build_id().zip(binary.build_id()) {
+            Some((needed, found)) if needed.matches(&found) => Ok(binary),
+            Some((needed, found)) => Err(Error::new(
+                ErrorKind::WrongBuildId,
+                format!("{}: has build id {found}, but {needed} is needed", file.name()),
+            )),
+            None => self.of_right_arch(binary, file.name()),
+        }
+    }
+
+    fn of_right_arch(&self, binary: Binary, name: &str) -> Result<Binary, Error> {
+        match self.arch.zip(binary.arch()) {
+            Some((needed, found)) if found != needed && Some(found) != needed.compat() => {
+                let name = binary.path().map_or(name.into(), |path| path.to_string_lossy());
+                let message = format!(
+                    "{name}: is for {found}, but the recording is from {needed}; supply the \
+                     recorded machine's file"
+                );
+                Err(Error::new(ErrorKind::WrongArch, message))
+            }
+            _ => Ok(binary),
+        }
     }
 
     /// The symbols that came with the recording.
@@ -221,17 +266,6 @@ impl Binaries {
             });
             Some(tables.get(file.path())?.binary(file.kind()))
         })
-    }
-}
-
-/// A caller's own way to find binaries may not have checked.
-fn of_right_build(binary: Binary, file: &MappedFile) -> Result<Binary, Error> {
-    match file.build_id().zip(binary.build_id()) {
-        Some((needed, found)) if !needed.matches(&found) => Err(Error::new(
-            ErrorKind::WrongBuildId,
-            format!("{}: has build id {found}, but {needed} is needed", file.name()),
-        )),
-        _ => Ok(binary),
     }
 }
 
@@ -266,11 +300,4 @@ impl OwnTable {
             _ => binary,
         }
     }
-}
-
-fn was_recorded_here(data: &PerfData<'_>) -> bool {
-    let (host, metadata) = (Host::new(), data.metadata());
-    let same =
-        |recorded: &Option<String>, here: Option<String>| recorded.is_some() && *recorded == here;
-    same(&metadata.hostname, host.name()) && same(&metadata.os_release, host.release())
 }

@@ -40,6 +40,7 @@ mod memory;
 mod merge;
 mod no_match;
 mod progress;
+mod provenance;
 mod query;
 mod reads;
 mod recording;

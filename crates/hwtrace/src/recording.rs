@@ -67,7 +67,7 @@ impl<'data> Recording<'data> {
         let name = |event: &hwtrace_data::Event| event.display_name(data.metadata()).into_owned();
         let trace_kind = trace::kind(&data);
         Self {
-            binaries: Binaries::new(&side_band.timeline),
+            binaries: Binaries::new(&data, &side_band, trace_kind),
             event_names: data.events().iter().map(name).collect(),
             trace_kind,
             pt: (trace_kind == Some(AuxKind::INTEL_PT)).then(|| Pt::of(&data, &side_band.timeline)),
@@ -92,7 +92,7 @@ impl<'data> Recording<'data> {
     #[must_use]
     pub fn with_binary(mut self, name: &str, binary: Binary, bias: u64) -> Self {
         let id = self.side_band.timeline.add_file(name.as_bytes());
-        self.binaries.place(id, binary.with_bias(bias));
+        self.binaries.place(id, name, binary.with_bias(bias));
         self
     }
 }

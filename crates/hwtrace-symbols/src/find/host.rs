@@ -2,9 +2,10 @@ use std::{
     env,
     io::{Read, Seek, SeekFrom},
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
-use super::files;
+use super::{files, paths};
 use crate::{
     BuildId,
     bytes::Bytes,
@@ -46,6 +47,18 @@ impl Host {
     /// The running kernel's build id.
     pub fn kernel_build_id(&self) -> Option<BuildId> {
         elf::build_id_in_native_notes(&self.read("sys/kernel/notes")?)
+    }
+
+    /// The build id of a loaded module.
+    pub(super) fn module_build_id(&self, name: &[u8]) -> Option<BuildId> {
+        let path = [b"sys/module/", name, b"/notes/.note.gnu.build-id"].concat();
+        elf::build_id_in_native_notes(&files::read(&paths::under(&self.root, path)).ok()?)
+    }
+
+    pub(super) fn boot_time(&self) -> Option<SystemTime> {
+        let text = self.setting("proc/stat")?;
+        let seconds = text.lines().find_map(|line| line.strip_prefix("btime "))?.parse().ok()?;
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
     }
 
     pub(super) fn root(&self) -> &Path {

@@ -7,12 +7,13 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::{Finder, files, paths, search::Search};
+use super::{Finder, evidence, files, paths, search::Search};
 use crate::{
     Binary, Error, KernelIdentity, Request, bytes::Bytes, elf::Elf, error::Cause,
     kallsyms::Kallsyms, request::module_name, text,
 };
 
+const KERNEL: &str = "[kernel.kallsyms]";
 const VMLINUX_PLACES: [&str; 2] = ["vmlinux", "boot/vmlinux"];
 /// What comes before and after the release in a path.
 const VMLINUX_PLACES_BY_RELEASE: [(&str, &str); 6] = [
@@ -71,14 +72,23 @@ impl Finder {
         let mut search = Search::default();
         search.try_each(self.kcore_file(request, "kallsyms"), kallsyms);
         if kernel.known_anchor().is_none() {
-            search.try_each(self.host_kallsyms(request), kallsyms);
+            let own = self.host_kallsyms(request).filter(|_| self.fits_this_boot(request));
+            search.try_each(own, kallsyms);
+            // The kernel moves at each boot, so the right build is not enough.
+            if self.symfs.is_none() && request.recorded_provenance().is_some() {
+                let advice = "the recording does not say where the kernel was loaded, so supply \
+                              the kallsyms of that boot";
+                return search.finish(KERNEL, id, advice);
+            }
         }
         if self.may_use_kernel_files(request) {
-            search.try_each(self.vmlinux_places(request), vmlinux);
+            let places = self.vmlinux_places(request);
+            search.try_each(places, |file| vmlinux(self.if_old_enough(file, request)?));
         }
         search.try_each(self.copies(id), vmlinux);
-        search.try_each(self.kallsyms_places(request), kallsyms);
-        search.finish("[kernel.kallsyms]", id, "supply the recorded kernel's vmlinux or kallsyms")
+        search.try_each(self.host_kallsyms(request), kallsyms);
+        search.try_each(self.cached_kallsyms(request), kallsyms);
+        search.finish(KERNEL, id, "supply the recorded kernel's vmlinux or kallsyms")
     }
 
     pub(super) fn find_module(&self, request: &Request<'_>, path: &[u8]) -> Result<Binary, Error> {
@@ -100,10 +110,15 @@ impl Finder {
         let mut search = Search::default();
         let open = |file: PathBuf| self.open_elf(&file, Some(path), id);
         if self.may_use_kernel_files(request) {
-            search.try_each(self.module_places(request, path, &name), open);
+            let places = self.module_places(request, path, &name);
+            search.try_each(places, |file| open(self.if_old_enough(file, request)?));
         }
         search.try_each(self.copies(id), open);
-        search.try_each(self.kallsyms_places(request), |file| {
+        // One kernel may load several builds of a module, and a kallsyms does not say which it lists.
+        let is_other_build = self.symfs.is_none()
+            && id.zip(self.host.module_build_id(&name)).is_some_and(|(id, own)| !id.matches(&own));
+        let own = self.host_kallsyms(request).filter(|_| !is_other_build);
+        search.try_each(own.into_iter().chain(self.cached_kallsyms(request)), |file| {
             listed(&file).and_then(|module| Ok(module.ok_or(Cause::Absent)?))
         });
         let advice = "supply the recorded kernel's kallsyms, or a symfs directory with the module";
@@ -147,10 +162,16 @@ impl Finder {
         self.runs_kernel_of(request).then(|| paths::under(self.host.root(), "proc/kallsyms"))
     }
 
-    /// The host's goes first: perf caches one copy for each build, however many boots follow.
-    fn kallsyms_places(&self, request: &Request<'_>) -> impl Iterator<Item = PathBuf> {
-        let cached = self.cached(request.expected_kernel().known_build_id(), &["kallsyms"]);
-        self.host_kallsyms(request).into_iter().chain(cached)
+    /// These go after the host's: perf caches one copy for each build, however many boots follow.
+    fn cached_kallsyms(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        self.cached(request.expected_kernel().known_build_id(), &["kallsyms"])
+    }
+
+    fn if_old_enough(&self, file: PathBuf, request: &Request<'_>) -> Result<PathBuf, Error> {
+        if let Some(provenance) = self.needed_provenance(request) {
+            evidence::check_age(&file, provenance)?;
+        }
+        Ok(file)
     }
 
     fn module_places(&self, request: &Request<'_>, path: &[u8], name: &[u8]) -> Vec<PathBuf> {

@@ -1,6 +1,7 @@
 //! Finds binaries on disk.
 
 mod debug_files;
+mod evidence;
 mod files;
 mod host;
 mod kernel;
@@ -16,7 +17,7 @@ use std::{
 pub use host::Host;
 
 use self::kernel::KallsymsCache;
-use crate::{Binary, BuildId, Error, Request, Target, elf::Elf};
+use crate::{Binary, BuildId, Error, Provenance, Request, Target, elf::Elf};
 
 /// A source of binaries. [`Finder`] is the standard one.
 pub trait Find: Send + Sync {
@@ -62,12 +63,17 @@ impl<T: Find + ?Sized> Find for Arc<T> {
 /// | generated code | `ROOT/tmp/perf-PID.map` |
 /// | a stripped file's debug file | `DEBUG`, `CACHE/debug`, `CACHE/elf`; its `.gnu_debuglink` beside it, in `.debug` there, and below `ROOT/usr/lib/debug`; `ROOT/usr/lib/debug/PATH.debug`, `ROOT/usr/lib/debug/PATH` |
 ///
-/// If the kernel's anchor is unknown, a vmlinux cannot be placed, so `/proc/kallsyms` goes before
-/// any that was not given.
+/// Where a request has a [`Provenance`] and no build id, a program or library of
+/// this host must fit that. A symfs is taken on your word.
 ///
 /// This host's kallsyms, vmlinux, modules and vDSO are used only if the file's own build id
 /// matches, or the running kernel's does, or the kernel's is unknown and the request is
-/// [recorded here](Request::recorded_here). Its JIT maps are used only if recorded here.
+/// [recorded here](Request::recorded_here) since the last boot. Its JIT maps are used only if
+/// recorded here.
+///
+/// If the kernel's anchor is unknown, a vmlinux cannot be placed, so `/proc/kallsyms` goes before
+/// any that was not given. With a provenance it must be of the recorded boot, and nothing else of
+/// this host is used.
 ///
 /// Only regular files are opened. ELF files are mapped into memory, and must not be rewritten in
 /// place while a [`Binary`] lives.
@@ -188,8 +194,18 @@ impl Finder {
         self.symfs.is_none()
             && match request.expected_kernel().known_build_id() {
                 Some(id) => self.host.kernel_build_id().is_some_and(|host| host.matches(&id)),
-                None => request.is_recorded_here(),
+                None => request.is_recorded_here() && self.fits_this_boot(request),
             }
+    }
+
+    fn fits_this_boot(&self, request: &Request<'_>) -> bool {
+        request.recorded_provenance().is_none_or(|it| evidence::fits_this_boot(it, &self.host))
+    }
+
+    /// What a file at a recorded path must fit, as neither a build id nor the user vouches for it.
+    fn needed_provenance<'a>(&self, request: &'a Request<'a>) -> Option<&'a Provenance<'a>> {
+        let is_vouched_for = self.symfs.is_some() || request.expected_build_id().is_some();
+        request.recorded_provenance().filter(|_| !is_vouched_for)
     }
 }
 

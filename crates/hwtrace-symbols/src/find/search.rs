@@ -46,7 +46,7 @@ fn interest(error: &Error) -> u8 {
     match error.kind() {
         ErrorKind::NotFound => 0,
         ErrorKind::Unreadable | ErrorKind::Malformed => 1,
-        ErrorKind::WrongBuildId => 2,
+        ErrorKind::WrongBuildId | ErrorKind::Unverified | ErrorKind::WrongArch => 2,
         ErrorKind::HiddenAddresses => 3,
     }
 }

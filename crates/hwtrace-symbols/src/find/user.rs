@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Finder, checked_elf, files, paths, search::Search};
+use super::{Finder, checked_elf, evidence, files, paths, search::Search};
 use crate::{Binary, Error, Request, elf::Elf, error::Cause};
 
 impl Finder {
@@ -15,7 +15,12 @@ impl Finder {
             (self.symfs.is_some() || may_be_on_host).then(|| paths::under(self.root(), path));
 
         let mut search = Search::default();
-        search.try_each(file.clone(), open);
+        search.try_each(file.clone(), |file| {
+            if let Some(provenance) = self.needed_provenance(request) {
+                evidence::check(&file, provenance, &self.host)?;
+            }
+            open(file)
+        });
         search.try_each(self.copies(id), open);
         let advice = match (&self.symfs, request.is_deleted()) {
             (Some(_), _) => "copy it there from the recorded machine",

@@ -4,6 +4,7 @@ mod addresses;
 mod code;
 mod damage;
 mod debug_files;
+mod evidence;
 mod finder;
 mod frames;
 mod kernel;

@@ -1,3 +1,6 @@
+use std::collections::BTreeSet;
+use std::ops::Bound;
+
 use hwtrace_abi::{Body, Cpu, CpuMode, Misc, Mmap, Pid, Record, Tid};
 use hwtrace_symbols::BuildId;
 use hwtrace_time::Time;
@@ -24,9 +27,11 @@ pub struct TimelineBuilder {
 }
 
 impl TimelineBuilder {
-    /// Gives the build id of a file, for the mappings pushed after this that carry none.
+    /// Gives the build id of a file, for its mappings that carry none.
+    ///
+    /// If several inodes were mapped at the path, it counts only when given once for each of them.
     pub fn build_id(&mut self, path: &[u8], id: BuildId) {
-        self.files.listed_ids.entry(path.into()).or_insert(id);
+        self.files.listed_ids.entry(path.into()).or_default().push(id);
     }
 
     /// Takes in a record. One that has no time describes how things were at the start.
@@ -70,11 +75,11 @@ impl TimelineBuilder {
                 name: self.intern(&String::from_utf8_lossy(comm.name)),
                 exec: misc.contains(Misc::COMM_EXEC) && time != Time::MIN,
             },
-            Body::Mmap(mmap) => return self.map(&mmap, misc, time),
+            Body::Mmap(mmap) => return self.map(&mmap, misc, time, origin.time),
             Body::Ksymbol(symbol)
                 if symbol.flags & KSYMBOL_UNREGISTER == 0 && symbol.length > 0 =>
             {
-                let file = self.files.intern(symbol.name, FileKind::KernelFunction, None, true);
+                let file = self.files.intern(symbol.name, FileKind::KernelFunction, true);
                 let (start, length) = (symbol.address, symbol.length.into());
                 Change::MapKernel(Region { start, length, offset: 0, file, executable: true })
             }
@@ -83,7 +88,8 @@ impl TimelineBuilder {
         self.changes.push((time, change));
     }
 
-    fn map(&mut self, mmap: &Mmap<'_>, misc: Misc, time: Time) {
+    /// `time` may be a stand-in, and `stamp` is the record's own.
+    fn map(&mut self, mmap: &Mmap<'_>, misc: Misc, time: Time, stamp: Option<Time>) {
         let in_kernel = match misc.cpu_mode() {
             CpuMode::GUEST_KERNEL | CpuMode::GUEST_USER => return,
             mode => mode == CpuMode::KERNEL || mmap.pid == Pid::NONE,
@@ -91,8 +97,10 @@ impl TimelineBuilder {
         let executable = !misc.contains(Misc::MMAP_DATA);
         // The kernel gives every vDSO one name, but only a 32-bit process has it this low.
         let file = match mmap.path == b"[vdso]" && self.has_64_bit_kernel && mmap.start >> 32 == 0 {
-            true => self.files.intern(mmap.path, FileKind::CompatVdso, None, executable),
-            false => self.files.mapped(mmap, in_kernel, executable),
+            true => self.files.intern(mmap.path, FileKind::CompatVdso, executable),
+            false => {
+                self.files.mapped(mmap, in_kernel, executable, stamp.filter(|&it| it != Time::MIN))
+            }
         };
         // The address is 0 where the kernel hid it from the recorder.
         if let Some(symbol @ [_, ..]) = mmap.path.strip_prefix(KERNEL.as_bytes())
@@ -123,8 +131,26 @@ impl TimelineBuilder {
     /// Puts the records in time order, and works out what held when.
     pub fn build(mut self) -> Timeline {
         let mut replay = Replay::new(self.intern("swapper"));
+        let kernel_file = self.files.files.iter().find(|file| file.kind() == FileKind::Kernel);
+        let kernel_file = kernel_file.map(|file| file.id());
+        let kernel_file = kernel_file
+            .unwrap_or_else(|| self.files.intern(KERNEL.as_bytes(), FileKind::Kernel, false));
+        let (files, successors) = self.files.finish();
+
         self.changes.sort_by_key(|&(time, _)| time);
-        self.changes.into_iter().for_each(|(time, change)| replay.apply(time, change));
+        let mut kernel_starts = BTreeSet::new();
+        for (time, mut change) in self.changes {
+            if let Change::Map { region, .. } | Change::MapKernel(region) = &mut change {
+                region.file = successors[region.file.index()];
+            }
+            if let Change::MapKernel(region) = &mut change {
+                if files[region.file.index()].kind() == FileKind::Module {
+                    trim_module(region, &kernel_starts);
+                }
+                kernel_starts.insert(region.start);
+            }
+            replay.apply(time, change);
+        }
         let mut cpus = FxHashMap::default();
         for (cpu, switches) in self.switches {
             cpus.insert(cpu, super::schedule::turns(switches));
@@ -135,10 +161,6 @@ impl TimelineBuilder {
         for (pid, tid) in numbers.iter().flat_map(|cpu| &cpus[cpu]).map(|turn| turn.ids) {
             replay.see(pid, tid);
         }
-        let kernel_file = self.files.files.iter().find(|file| file.kind() == FileKind::Kernel);
-        let kernel_file = kernel_file.map(|file| file.id());
-        let kernel_file = kernel_file
-            .unwrap_or_else(|| self.files.intern(KERNEL.as_bytes(), FileKind::Kernel, None, false));
         Timeline {
             cpus,
             threads: replay.threads,
@@ -146,9 +168,17 @@ impl TimelineBuilder {
             kernel: replay.kernel,
             spaces: replay.spaces.build(),
             names: self.names,
-            files: self.files.files,
-            kernel_file,
+            files,
+            kernel_file: successors[kernel_file.index()],
             kernel_anchor: self.kernel_anchor,
         }
+    }
+}
+
+/// Since Linux 6.4 a module's size counts its data too, which lies elsewhere. So its record may
+/// cover what starts after it, and must not hide that.
+fn trim_module(module: &mut Region, starts: &BTreeSet<u64>) {
+    if let Some(next) = starts.range((Bound::Excluded(module.start), Bound::Unbounded)).next() {
+        module.length = module.length.min(next - module.start);
     }
 }

@@ -1,8 +1,9 @@
 //! What a recording's mappings are mappings of.
 
-use hwtrace_abi::{Mmap, Pid};
-use hwtrace_symbols::BuildId;
-use rustc_hash::FxHashMap;
+use hwtrace_abi::{FileIdentity, Mmap, Pid};
+use hwtrace_symbols::{BuildId, Inode};
+use hwtrace_time::Time;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The name under which perf maps the kernel. The name of a symbol follows it.
 pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
@@ -57,6 +58,7 @@ pub struct MappedFile {
     identity: Identity,
     name: Box<str>,
     executable: bool,
+    first_mapped: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -64,19 +66,29 @@ struct Identity {
     path: Box<[u8]>,
     kind: FileKind,
     build_id: Option<BuildId>,
+    inode: Option<Inode>,
+}
+
+impl Identity {
+    fn new(path: &[u8], kind: FileKind) -> Self {
+        Self { path: path.into(), kind, build_id: None, inode: None }
+    }
+
+    /// The name under which a recording lists its build id.
+    fn listed_path(&self) -> &[u8] {
+        if self.kind == FileKind::CompatVdso { COMPAT_VDSO } else { &self.path }
+    }
 }
 
 impl MappedFile {
-    pub(super) fn new(
-        index: usize,
-        path: &[u8],
-        kind: FileKind,
-        build_id: Option<BuildId>,
-        executable: bool,
-    ) -> Self {
-        let (identity, name) =
-            (Identity { path: path.into(), kind, build_id }, String::from_utf8_lossy(path));
-        Self { id: FileId(index as u32), identity, name: name.into(), executable }
+    /// A program that no record maps.
+    pub(super) fn unmapped(index: usize, path: &[u8]) -> Self {
+        Self { executable: true, ..Self::new(index, Identity::new(path, FileKind::User)) }
+    }
+
+    fn new(index: usize, identity: Identity) -> Self {
+        let name = String::from_utf8_lossy(&identity.path).into();
+        Self { id: FileId(index as u32), identity, name, executable: false, first_mapped: None }
     }
 
     /// Its id.
@@ -108,6 +120,16 @@ impl MappedFile {
     pub fn is_executable(&self) -> bool {
         self.executable
     }
+
+    /// It is kept only where there is no build id.
+    pub(crate) fn inode(&self) -> Option<Inode> {
+        self.identity.inode
+    }
+
+    /// The time of its first mapping that has one.
+    pub(crate) fn first_mapped(&self) -> Option<Time> {
+        self.first_mapped
+    }
 }
 
 #[derive(Debug, Default)]
@@ -115,11 +137,17 @@ pub(crate) struct FileTable {
     pub(crate) files: Vec<MappedFile>,
     ids: FxHashMap<Identity, FileId>,
     /// The build ids that the recording lists apart from its mappings.
-    pub(crate) listed_ids: FxHashMap<Box<[u8]>, BuildId>,
+    pub(crate) listed_ids: FxHashMap<Box<[u8]>, Vec<BuildId>>,
 }
 
 impl FileTable {
-    pub(crate) fn mapped(&mut self, mmap: &Mmap<'_>, in_kernel: bool, executable: bool) -> FileId {
+    pub(crate) fn mapped(
+        &mut self,
+        mmap: &Mmap<'_>,
+        in_kernel: bool,
+        executable: bool,
+        time: Option<Time>,
+    ) -> FileId {
         let is_anonymous =
             mmap.path.is_empty() || ANONYMOUS.iter().any(|a| mmap.path.starts_with(a));
         let (path, kind) = match in_kernel {
@@ -130,33 +158,78 @@ impl FileTable {
             false if is_anonymous => (mmap.path, FileKind::Anonymous(mmap.pid)),
             false => (mmap.path, FileKind::User),
         };
-        self.intern(path, kind, mmap.build_id().and_then(BuildId::new), executable)
+        let build_id = mmap.build_id().and_then(BuildId::new);
+        let inode = inode(mmap).filter(|_| kind == FileKind::User);
+        self.add(Identity { path: path.into(), kind, build_id, inode }, executable, time)
     }
 
-    pub(crate) fn intern(
-        &mut self,
-        path: &[u8],
-        kind: FileKind,
-        build_id: Option<BuildId>,
-        executable: bool,
-    ) -> FileId {
-        let build_id = build_id.or_else(|| {
-            self.listed_ids
-                .get(if kind == FileKind::CompatVdso { COMPAT_VDSO } else { path })
-                .copied()
+    pub(crate) fn intern(&mut self, path: &[u8], kind: FileKind, executable: bool) -> FileId {
+        self.add(Identity::new(path, kind), executable, None)
+    }
+
+    fn add(&mut self, identity: Identity, executable: bool, time: Option<Time>) -> FileId {
+        let id = *self.ids.entry(identity).or_insert_with_key(|identity| {
+            self.files.push(MappedFile::new(self.files.len(), identity.clone()));
+            FileId(self.files.len() as u32 - 1)
         });
-        let id =
-            *self.ids.entry(Identity { path: path.into(), kind, build_id }).or_insert_with(|| {
-                self.files.push(MappedFile::new(
-                    self.files.len(),
-                    path,
-                    kind,
-                    build_id,
-                    executable,
-                ));
-                FileId(self.files.len() as u32 - 1)
-            });
-        self.files[id.index()].executable |= executable;
+        let file = &mut self.files[id.index()];
+        file.executable |= executable;
+        file.first_mapped = file.first_mapped.into_iter().chain(time).min();
         id
     }
+
+    /// Hands out the listed build ids, and joins the entries that are then of one file.
+    ///
+    /// It returns the files, and each former id's successor.
+    pub(crate) fn finish(mut self) -> (Vec<MappedFile>, Vec<FileId>) {
+        self.unify_inodes();
+        let mut inodes = FxHashMap::<&[u8], FxHashSet<Inode>>::default();
+        for file in self.files.iter().filter(|file| file.executable) {
+            inodes.entry(file.path()).or_default().extend(file.inode());
+        }
+        // The list has paths alone. Where one led to several files, as it does in containers or
+        // across a rebuild, it tells whose an id is only by giving them all the same.
+        let count = |path: &[u8]| inodes.get(path).map_or(0, FxHashSet::len);
+        self.listed_ids.retain(|path, ids| match count(path) {
+            0 | 1 => true,
+            files => ids.len() >= files && ids.iter().all(|id| id.matches(&ids[0])),
+        });
+
+        let mut joined = Self::default();
+        let successors = self.files.into_iter().map(|file| {
+            let mut identity = file.identity;
+            let listed = || self.listed_ids.get(identity.listed_path())?.first().copied();
+            identity.build_id = identity.build_id.or_else(listed);
+            identity.inode = identity.inode.filter(|_| identity.build_id.is_none());
+            joined.add(identity, file.executable, file.first_mapped)
+        });
+        let successors = successors.collect();
+        (joined.files, successors)
+    }
+
+    /// A mapping that was read from `/proc` has no generation, and on overlayfs another device.
+    /// It takes those of the kernel's first record of that inode.
+    fn unify_inodes(&mut self) {
+        let key = |file: &MappedFile| Some((file.identity.path.clone(), file.inode()?.number));
+        let mut by_time = Vec::from_iter(&self.files);
+        by_time.sort_by_key(|file| {
+            (file.inode().is_none_or(|inode| inode.generation.is_none()), file.first_mapped)
+        });
+        let entries = by_time.into_iter().rev().filter_map(|file| key(file).zip(file.inode()));
+        let first: FxHashMap<_, _> = entries.collect();
+        for file in &mut self.files {
+            if file.inode().is_some_and(|inode| inode.generation.is_none()) {
+                file.identity.inode = key(file).and_then(|key| first.get(&key).copied());
+            }
+        }
+    }
+}
+
+/// Recorders write 0 for what they do not know.
+fn inode(mmap: &Mmap<'_>) -> Option<Inode> {
+    let FileIdentity::Inode { major, minor, inode, generation } = mmap.details?.file else {
+        return None;
+    };
+    let generation = (generation != 0).then_some(generation);
+    (inode != 0).then_some(Inode { device: (major, minor), number: inode, generation })
 }

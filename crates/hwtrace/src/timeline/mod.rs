@@ -122,7 +122,7 @@ impl Timeline {
 
     /// Adds a file that no record maps.
     pub(crate) fn add_file(&mut self, path: &[u8]) -> FileId {
-        let file = MappedFile::new(self.files.len(), path, FileKind::User, None, true);
+        let file = MappedFile::unmapped(self.files.len(), path);
         self.files.push(file);
         self.files[self.files.len() - 1].id()
     }

@@ -3,6 +3,8 @@
 mod chunks;
 mod clocks;
 mod containers;
+#[cfg(target_os = "linux")]
+mod evidence;
 mod fields;
 mod filters;
 mod fold;

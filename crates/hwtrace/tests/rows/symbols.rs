@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use hwtrace::abi::{Body, Ksymbol, Misc};
+use hwtrace::abi::{Body, CpuMode, Ksymbol, Misc, Mmap};
 use hwtrace::spe::CodeAddress;
 use hwtrace::symbols::{Binary, Error, ErrorKind, Find, Request, Target};
 use hwtrace::{Recording, Warning};
@@ -127,6 +127,40 @@ fn a_bpf_program_has_the_name_that_it_was_last_loaded_under() {
     let recording = open(story.finish());
     assert_eq!(functions(&recording), ["?", "bpf_prog_filter", "?", "bpf_prog_count"]);
     assert_eq!(recording.locate(operations(&recording)[1].ip()).unwrap().offset(), Some(0x7c));
+}
+
+#[test]
+fn of_modules_that_overlap_an_address_is_in_the_one_that_starts_last_before_it() {
+    let start = |index: u64| 0xffff_8000_7000_0000 + 0x8000 * index;
+    for order in [[0, 1, 2], [2, 1, 0], [1, 2, 0], [2, 0, 1]] {
+        let mut story = Story::default();
+        for index in order {
+            let (Task { pid, tid }, path) = (Task::NONE, format!("[m{index}]"));
+            let (start, length, path) = (start(index), 0x3_0000, path.as_bytes());
+            let mmap = Mmap { pid, tid, start, length, offset: 0, details: None, path };
+            story.record(Task::NONE, CpuMode::KERNEL.into(), Body::Mmap(mmap));
+        }
+        run(story.at(100), [0, 1, 2, 3].map(start));
+        assert_eq!(places(&open(story.finish())), ["[m0] ?", "[m1] ?", "[m2] ?", "[m2] ?"]);
+    }
+}
+
+#[test]
+fn a_binary_of_another_architecture_is_refused_even_if_the_caller_supplies_it() {
+    for (machine, fits) in [(Machine::X86_64, false), (Machine::Arm, true)] {
+        let elf = ElfBuilder::new(machine).pie(true).function("main", 0x40).build();
+        let mut story = Story::default();
+        run(story.map_range(SERVER, "/bin/app", BIAS..BIAS + 0x2000).at(100), [BIAS + 0x1000]);
+        let recorded = story.finish().with_file("/bin/app", elf.bytes());
+        let (bytes, recording) = (recorded.bytes(), open(recorded));
+        assert_eq!(functions(&recording) == ["main"], fits);
+        let errors = Vec::from_iter((!fits).then_some(ErrorKind::WrongArch));
+        assert_eq!(binary_errors(&recording), errors);
+
+        let binary = Binary::from_elf(elf.bytes().to_vec()).unwrap();
+        let placed = Recording::from_bytes(&bytes).unwrap().with_binary("app", binary, 0);
+        assert_eq!(binary_errors(&placed), errors);
+    }
 }
 
 /// Serves one binary from memory, and notes the paths that it is asked for.

@@ -1,0 +1,100 @@
+//! Whether a file of this host is the one that ran, where no build id can say.
+
+use std::{
+    fs::{self, File, Metadata},
+    path::Path,
+    time::SystemTime,
+};
+
+use super::{Host, files};
+use crate::{
+    Error, Inode, Provenance,
+    error::{Cause, Doubt},
+};
+
+/// Checks a program or library.
+pub(super) fn check(path: &Path, provenance: &Provenance<'_>, host: &Host) -> Result<(), Error> {
+    judge(path, |file, metadata| {
+        if let Some(other) = other_host(provenance, host) {
+            return Err(Doubt::OtherHost(other.into()));
+        }
+        match provenance.inode {
+            Some(inode) if !has_inode(file, metadata, inode) => Err(Doubt::OtherInode),
+            None if !provenance.recording.is_some_and(|it| lie_together(path, it)) => {
+                Err(Doubt::NoInode)
+            }
+            _ => is_old_enough(metadata, provenance),
+        }
+    })
+}
+
+/// Checks a file of the running kernel, for which no record has an inode.
+pub(super) fn check_age(path: &Path, provenance: &Provenance<'_>) -> Result<(), Error> {
+    judge(path, |_, metadata| is_old_enough(metadata, provenance))
+}
+
+/// Whether nothing places the recording on another host, or before this one booted.
+pub(super) fn fits_this_boot(provenance: &Provenance<'_>, host: &Host) -> bool {
+    other_host(provenance, host).is_none()
+        && provenance.mapped_by.is_none_or(|time| host.boot_time().is_none_or(|boot| boot <= time))
+}
+
+fn judge(
+    path: &Path,
+    test: impl FnOnce(&File, &Metadata) -> Result<(), Doubt>,
+) -> Result<(), Error> {
+    let judged = files::open(path)
+        .and_then(|file| test(&file, &file.metadata()?).map_err(Cause::Unverified));
+    judged.map_err(|cause| Error::from(cause).in_file(path))
+}
+
+fn other_host<'a>(provenance: &Provenance<'a>, host: &Host) -> Option<&'a str> {
+    provenance.host.filter(|&name| host.name().as_deref() != Some(name))
+}
+
+fn lie_together(file: &Path, recording: &Path) -> bool {
+    let directory = |path| Some(fs::canonicalize(path).ok()?.parent()?.to_owned());
+    directory(file).is_some_and(|it| Some(it) == directory(recording))
+}
+
+fn is_old_enough(metadata: &Metadata, provenance: &Provenance<'_>) -> Result<(), Doubt> {
+    match (changed(metadata), provenance.mapped_by) {
+        (Some(changed), Some(mapped)) if changed > mapped => Err(Doubt::Changed),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn has_inode(file: &File, metadata: &Metadata, inode: Inode) -> bool {
+    use std::os::unix::fs::MetadataExt;
+
+    // As the kernel's `new_encode_dev` packs them.
+    let packed = metadata.dev() as u32;
+    let (major, minor) = (packed >> 8 & 0xfff, packed & 0xff | packed >> 12 & 0xf_ff00);
+    // On btrfs and overlayfs, `stat` gives an unnamed device that is not the one in the records.
+    let is_same_device = major == 0 || (major, minor) == inode.device;
+    // A rebuilt file often gets the number of the one that it replaces.
+    let generations = inode.generation.zip(hwtrace_file::generation(file));
+    metadata.ino() == inode.number
+        && is_same_device
+        && generations.is_none_or(|(recorded, found)| recorded == u64::from(found))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_inode(_: &File, _: &Metadata, _: Inode) -> bool {
+    false
+}
+
+/// The time of the last change of status: `cp -p` and packages set that of modification back.
+#[cfg(unix)]
+fn changed(metadata: &Metadata) -> Option<SystemTime> {
+    use std::{os::unix::fs::MetadataExt, time::Duration};
+
+    let since = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
+    SystemTime::UNIX_EPOCH.checked_add(since)
+}
+
+#[cfg(not(unix))]
+fn changed(metadata: &Metadata) -> Option<SystemTime> {
+    metadata.modified().ok()
+}

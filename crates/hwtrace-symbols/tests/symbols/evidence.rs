@@ -1,0 +1,112 @@
+//! What this host's files need in order to stand for a recording's that have no build id.
+
+use std::time::{Duration, SystemTime};
+
+use hwtrace_symbols::{ErrorKind, Find, KernelIdentity, Provenance, Request};
+
+use crate::{
+    kernel::{KALLSYMS, identity},
+    support::*,
+};
+
+fn host() -> Tree {
+    let host = Tree::running_kernel(1);
+    host.put("proc/sys/kernel/hostname", "here\n");
+    host.put("proc/stat", "cpu 1 2 3\nbtime 1000\n");
+    host.put("proc/kallsyms", KALLSYMS);
+    host.put("work/app", x86().function("main", 8).build().bytes());
+    host
+}
+
+fn at(seconds: u64) -> Provenance<'static> {
+    Provenance::new().mapped_by(Some(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)))
+}
+
+/// Why the program is refused.
+fn doubt(host: &Tree, provenance: Provenance<'_>) -> Option<String> {
+    let request = Request::user(b"/work/app").provenance(provenance);
+    assert!(host.as_symfs().find(&request).is_ok());
+    let error = host.as_host().find(&request).err()?;
+    assert_eq!(error.kind(), ErrorKind::Unverified);
+    Some(error.to_string())
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_program_needs_its_inode_an_age_that_fits_and_no_other_host() {
+    use std::{fs::File, os::unix::fs::MetadataExt};
+
+    use hwtrace_symbols::Inode;
+
+    let host = host();
+    let file = File::open(host.path("work/app")).unwrap();
+    let (metadata, generation) = (file.metadata().unwrap(), hwtrace_file::generation(&file));
+    let packed = metadata.dev() as u32;
+    let device = (packed >> 8 & 0xfff, packed & 0xff | packed >> 20 << 8);
+    let inode = Inode { device, number: metadata.ino(), generation: generation.map(u64::from) };
+    let with = |inode| at(1 << 33).inode(Some(inode));
+
+    assert_eq!(doubt(&host, with(inode)), None);
+    assert_eq!(doubt(&host, with(Inode { generation: None, ..inode }).host(Some("here"))), None);
+    assert!(doubt(&host, with(inode).host(Some("there"))).unwrap().contains("`there`"));
+    assert!(doubt(&host, at(2000).inode(Some(inode))).unwrap().contains("changed"));
+    for (other, shows) in [
+        (Inode { number: inode.number + 1, ..inode }, true),
+        (Inode { device: (4000, 1), ..inode }, device.0 != 0),
+        (Inode { generation: Some(1 << 40), ..inode }, generation.is_some()),
+    ] {
+        assert_eq!(doubt(&host, with(other)).is_some(), shows, "{other:?}");
+    }
+}
+
+#[test]
+fn without_an_inode_a_program_must_lie_beside_the_recording() {
+    let host = host();
+    let (beside, above) = (host.put("work/perf.data", ""), host.put("perf.data", ""));
+    assert_eq!(doubt(&host, at(1 << 33).recording(Some(&beside))), None);
+    for provenance in [
+        Provenance::new(),
+        at(1 << 33).recording(Some(&above)).host(Some("here")),
+        at(1 << 33).recording(Some(&beside)).host(Some("there")),
+        at(2000).recording(Some(&beside)),
+    ] {
+        assert!(doubt(&host, provenance).is_some(), "{provenance:?}");
+    }
+}
+
+#[test]
+fn the_running_kernel_stands_for_another_boots_only_with_its_build_id_and_an_anchor() {
+    let host = host();
+    host.put(&format!(".debug/{}/kallsyms", id_path(1)), KALLSYMS);
+    let (unknown, unplaced) = (identity(0).build_id(None), KernelIdentity::new().build_id(id(1)));
+    for (kernel, provenance, expected) in [
+        (identity(0), at(999).host(Some("there")), true),
+        (unknown, at(1001), true),
+        (unknown, at(999), false),
+        (unplaced, at(1001), true),
+        (unplaced, at(999), false),
+        (unplaced, at(1001).host(Some("there")), false),
+    ] {
+        let request = Request::kernel().kernel_identity(kernel).provenance(provenance);
+        assert_eq!(
+            host.as_host().find(&request.recorded_here(true)).is_ok(),
+            expected,
+            "{request:?}"
+        );
+    }
+}
+
+#[test]
+fn a_module_that_was_rebuilt_lends_no_names() {
+    let host = host();
+    let file = host.put("xfs.ko", x86().relocatable().function("xfs_read", 8).build().bytes());
+    let request = Request::module(b"/xfs.ko").kernel_identity(identity(0));
+    let is_from_file =
+        |time| host.as_host().find(&request.provenance(at(time))).unwrap().path() == Some(&*file);
+    assert_eq!([is_from_file(1 << 33), is_from_file(2000)], [true, false]);
+
+    let note = [[4u32, 20, 3].map(u32::to_ne_bytes).as_flattened(), b"GNU\0", &[9; 20]].concat();
+    host.put("sys/module/xfs/notes/.note.gnu.build-id", note);
+    let is_found = |byte| host.as_host().find(&request.build_id(id(byte))).is_ok();
+    assert_eq!([is_found(9), is_found(8)], [true, false]);
+}
