@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{fmt, io};
 
@@ -72,6 +72,14 @@ impl Map {
     #[must_use]
     pub fn closed(self, path: impl Into<PathBuf>) -> Self {
         Self { handle: Handle::Closed(path.into()), ..self }
+    }
+
+    /// The path by which it is watched, if it is [closed](Self::closed).
+    pub fn path(&self) -> Option<&Path> {
+        match &self.handle {
+            Handle::Open(_) => None,
+            Handle::Closed(path) => Some(path),
+        }
     }
 
     /// Lets the first bytes change, as they do when a writer completes its header.

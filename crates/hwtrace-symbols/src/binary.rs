@@ -4,6 +4,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use hwtrace_file::Change;
 use hwtrace_regs::Arch;
 use hwtrace_unwind::Module;
 
@@ -304,6 +305,19 @@ impl Binary {
     /// The build id, if the file has one.
     pub fn build_id(&self) -> Option<BuildId> {
         self.build_id
+    }
+
+    /// A mapped file of this binary that has since been overwritten or shortened, and how.
+    ///
+    /// If there is one, the answers so far may be wrong. A file may be replaced or deleted.
+    pub fn changed_file(&self) -> Option<(&Path, Change)> {
+        let own = match &self.source {
+            Source::Elf(files) => {
+                [Some(&files.main), files.debug.as_ref(), files.supplement.as_ref()]
+            }
+            _ => [None; 3],
+        };
+        own.into_iter().flatten().chain(&self.kcore).find_map(|elf| elf.bytes().changed_file())
     }
 
     /// The file that the binary was read from.

@@ -1,15 +1,26 @@
 use std::{
     ops::{Deref, Range},
+    path::Path,
     sync::Arc,
 };
 
+use hwtrace_file::{Change, Map};
+
 /// Shared contents, whether mapped, read or lent by the caller.
 #[derive(Clone)]
-pub(crate) struct Bytes(Arc<dyn AsRef<[u8]> + Send + Sync>);
+pub(crate) enum Bytes {
+    Mapped(Arc<Map>),
+    Other(Arc<dyn AsRef<[u8]> + Send + Sync>),
+}
 
 impl Bytes {
     pub(crate) fn new(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        Self(Arc::new(owner))
+        Self::Other(Arc::new(owner))
+    }
+
+    pub(crate) fn changed_file(&self) -> Option<(&Path, Change)> {
+        let Self::Mapped(map) = self else { return None };
+        map.path().zip(map.check().err())
     }
 }
 
@@ -17,7 +28,10 @@ impl Deref for Bytes {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        (*self.0).as_ref()
+        match self {
+            Self::Mapped(map) => map,
+            Self::Other(owner) => (**owner).as_ref(),
+        }
     }
 }
 

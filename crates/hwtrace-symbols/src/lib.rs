@@ -47,6 +47,7 @@ pub use build_id::BuildId;
 pub use error::{Error, ErrorKind};
 pub use find::{Find, Finder, Host};
 pub use frames::Frame;
+pub use hwtrace_file::Change;
 pub use provenance::{Inode, Provenance};
 pub use request::{KernelIdentity, Request, Target};
 pub use table::Symbol;

@@ -108,6 +108,13 @@ impl Binaries {
         self.placed.push(id);
     }
 
+    pub(crate) fn check(&self) -> Result<(), crate::Error> {
+        let mut binaries =
+            self.found.iter().filter_map(|found| found.get()?.as_ref().as_ref().ok());
+        let Some((path, change)) = binaries.find_map(Binary::changed_file) else { return Ok(()) };
+        Err(crate::Error::from(hwtrace_data::ErrorKind::Changed(change)).in_file(path))
+    }
+
     pub(crate) fn errors(&self) -> impl Iterator<Item = &Error> {
         self.found.iter().filter_map(|found| found.get()?.as_ref().as_ref().err())
     }

@@ -246,10 +246,11 @@ impl<'data> Recording<'data> {
     ///
     /// # Errors
     ///
-    /// If another program has overwritten or shortened the recording since it was opened. Rows may
-    /// then be wrong or missing. It may grow, move or be deleted.
+    /// If another program has overwritten or shortened the recording or a binary since it was
+    /// opened. Rows may then be wrong or missing. A file may grow, move, be replaced or be deleted.
     pub fn check(&self) -> Result<(), Error> {
-        self.data.check()
+        self.data.check()?;
+        self.binaries.check()
     }
 
     /// What to tell a user. Binaries are sought as rows are named, so ask after that.

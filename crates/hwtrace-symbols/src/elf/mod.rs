@@ -137,6 +137,10 @@ impl Elf {
         (self.has_symtab && !other.has_symtab) || (self.has_dwarf && !other.has_dwarf)
     }
 
+    pub(crate) fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
     /// The checksum that a `.gnu_debuglink` to this file holds.
     pub(crate) fn checksum(&self) -> u32 {
         crc32fast::hash(&self.bytes)

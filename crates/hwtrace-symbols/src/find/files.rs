@@ -32,7 +32,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, Cause> {
 
 pub(super) fn map_elf(path: &Path) -> Result<Elf, Cause> {
     let map = Map::new(open(path)?)?.closed(path);
-    Elf::parse(Bytes::new(map))
+    Elf::parse(Bytes::Mapped(map.into()))
 }
 
 impl crate::BuildId {

@@ -75,8 +75,8 @@ impl<T: Find + ?Sized> Find for Arc<T> {
 /// any that was not given. With a provenance it must be of the recorded boot, and nothing else of
 /// this host is used.
 ///
-/// Only regular files are opened. ELF files are mapped into memory, and must not be rewritten in
-/// place while a [`Binary`] lives.
+/// Only regular files are opened. ELF files are mapped into memory, and [`Binary::changed_file`]
+/// tells if one has been rewritten in place since.
 #[derive(Debug, Default)]
 #[must_use]
 pub struct Finder {
