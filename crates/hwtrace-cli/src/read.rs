@@ -88,7 +88,7 @@ fn write(command: &Read, query: &Query<'_>, out: Output<'_>) -> Result<Option<Re
             hwtrace_report::info(query.recording(), *format, out)
         }
         Read::Dump { .. } => {
-            let (cpus, tids) = (filters.cpus(), &filters.tid);
+            let (cpus, tids) = (filters.cpus(), filters.tid.concat());
             if filters.filter() != Filter::new().cpus(cpus.clone()).tids(tids.clone()) {
                 say("warning: of the filters, only --cpu and --tid have an effect on `dump`");
             }

@@ -204,11 +204,11 @@ impl Symbols {
 #[command(next_help_heading = "Filters (most take a list, as in --tid 41,42)")]
 pub(crate) struct Filters {
     /// Processes
-    #[arg(long, value_delimiter = ',')]
-    pid: Vec<Pid>,
+    #[arg(long, value_parser = ids::<Pid>)]
+    pid: Vec<Ids<Pid>>,
     /// Threads
-    #[arg(long, value_delimiter = ',')]
-    pub(crate) tid: Vec<Tid>,
+    #[arg(long, value_parser = ids::<Tid>)]
+    pub(crate) tid: Vec<Ids<Tid>>,
     /// CPUs, as in 0,4-7
     #[arg(long, value_delimiter = ',', value_parser = cpu_range)]
     cpu: Vec<RangeInclusive<u16>>,
@@ -242,7 +242,8 @@ impl Filters {
     }
 
     pub(crate) fn filter_but_dso(&self) -> Filter {
-        let filter = Filter::new().pids(self.pid.clone()).tids(self.tid.clone()).cpus(self.cpus());
+        let filter =
+            Filter::new().pids(self.pid.concat()).tids(self.tid.concat()).cpus(self.cpus());
         let filter = filter.comms(&self.comm).ops(self.op.clone());
         let filter = filter.events(self.event.iter().flat_map(|list| event_list(list)));
         let filter = self.min_latency.into_iter().fold(filter, Filter::min_latency);
@@ -266,9 +267,20 @@ where
     PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
 }
 
+/// The value of one `--pid` or `--tid`. Under its own name, clap would take it for many values.
+pub(crate) type Ids<T> = Vec<T>;
+
+/// `pidof` parts ids with spaces, and `pgrep` with line ends.
+pub(crate) fn ids<T: FromStr>(text: &str) -> Result<Ids<T>, &'static str> {
+    let words = text.split(',').flat_map(str::split_whitespace);
+    let ids: Option<Vec<T>> = words.map(|word| word.parse().ok()).collect();
+    ids.filter(|ids| !ids.is_empty()).ok_or("expected ids, such as 41,42")
+}
+
 fn cpu_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let range = first.parse().ok().zip(last.parse().ok()).map(|(first, last)| first..=last);
+    let [first, last] = [first, last].map(|number| number.trim().parse().ok());
+    let range = first.zip(last).map(|(first, last)| first..=last);
     range
         .filter(|range| !range.is_empty())
         .ok_or("expected a CPU number up to 65535, or a range such as 4-7")

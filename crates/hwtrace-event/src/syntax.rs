@@ -24,6 +24,7 @@ pub(crate) fn error(text: &str, problem: &str) -> Error {
 }
 
 pub(crate) fn events(list: &str) -> Result<Vec<Written<'_>>, Error> {
+    let list = list.trim();
     if list.contains(char::is_control) {
         return Err(error(&list.escape_debug().to_string(), "there is a control character"));
     }

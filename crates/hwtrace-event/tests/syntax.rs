@@ -143,6 +143,11 @@ fn defaults_yield_to_the_user() {
 }
 
 #[test]
+fn a_list_may_come_from_a_file_with_its_line_end() {
+    assert_eq!(one(" cs:u\r\n").name(), "cs:u");
+}
+
+#[test]
 fn mistakes_are_explained() {
     use ErrorKind::{Invalid, NoSuchPmu, Syntax};
     for (text, kind, words) in [

@@ -37,6 +37,22 @@ fn each_filter_keeps_just_its_rows() {
 }
 
 #[test]
+fn lists_may_be_typed_with_spaces_or_come_from_pgrep() {
+    let disk = Simulation { records: 200, ..Simulation::default() }.run().0.write();
+    let script = |filter| {
+        Outcome::from(command(&disk, "script --symfs symfs").arg(filter).output().unwrap())
+    };
+    for (plain, typed) in [
+        ("--pid=1000,1010", "--pid=1000\n1010\n"),
+        ("--tid=1001,1020", "--tid=1001 1020"),
+        ("--cpu=0,2-3", "--cpu=0, 2-3\r"),
+    ] {
+        assert_eq!(script(typed).quiet(), script(plain).quiet());
+    }
+    assert_eq!(script("--pid= ").code, Some(2));
+}
+
+#[test]
 fn a_filter_that_can_have_no_effect_or_no_match_is_pointed_out() {
     let disk = demo().write();
     for (words, warning) in [
