@@ -48,6 +48,15 @@ fn a_zstd_bomb_is_cut_short() {
 }
 
 #[test]
+fn a_wrapper_is_held_to_the_same_limit() {
+    let mut chunk = auxtrace(E, &[]);
+    chunk[8..16].copy_from_slice(&(1u64 << 30).lay(E));
+    let data = open(bytes![E; FRAME, raw_block(&pipe(E, &chunk)), [2u8, 0, 0x10, 0].repeat(4096)]);
+    assert!((256 << 20..290 << 20).contains(&data.trace(&data.aux_chunks()[0]).len()));
+    assert!(warnings(&data)[0].contains("limit of 2048 times"), "{:?}", data.warnings());
+}
+
+#[test]
 fn a_long_list_is_refused_even_if_its_items_are_there() {
     let count = (1 << 18) + 1;
     let counted = [(count as u32).lay(E), vec![0; 8 * count]].concat();

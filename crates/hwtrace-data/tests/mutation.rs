@@ -12,6 +12,12 @@ use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 /// Recordings with something of everything, and where their first three samples lie.
 fn originals(e: Endian) -> [(Vec<u8>, usize); 3] {
+    let mut tracing = bytes![e;
+        b"\x17\x08Dtracing0.5\0", u8::from(e == Endian::Big), 8u8, 4096u32,
+        b"header_page\0", 0u64, b"header_event\0", 0u64,
+        1u32, 14u64, b"name: a\nID: 1\n", [0u32; 3],
+    ];
+    tracing.resize(tracing.len().next_multiple_of(8), 0);
     let records = bytes![e;
         samples(e, 0..3),
         record(e, 64, &bytes![e; attr(e, 0x1_3c37), 78u64]),
@@ -19,7 +25,7 @@ fn originals(e: Endian) -> [(Vec<u8>, usize); 3] {
         record(e, 79, &bytes![e; [21u64, 1000, 5, 6, 0xff], [1u8; 8]]),
         record(e, 70, &bytes![e; [4u32, 0], [2u64, 4, 8, 1, 0x1010_1010_1010_1010, 0, 2, 1, 8]]),
         auxtrace(e, &[1; 16]),
-        record(e, 66, &bytes![e; 8u32]), [0u8; 8],
+        record(e, 66, &bytes![e; tracing.len() as u32]), tracing,
         record(e, 80, &bytes![e; 16u64, [1u32, 8], string(e, "pmu")]),
         record(e, 32772, &record(e, 32769, &sized(e, b"1 T a\n"))),
         record(e, 32774, &bytes![e; [1u64, 0, 79]]),

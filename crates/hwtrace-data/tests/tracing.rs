@@ -130,6 +130,23 @@ fn damage_costs_only_the_formats_that_it_touches() {
 }
 
 #[test]
+fn a_record_may_hold_its_text_or_be_followed_by_it() {
+    for e in BOTH {
+        let mut text = section(e, &[format("hit", 9, &[])]);
+        text.resize(text.len().next_multiple_of(8), 0);
+        let within = bytes![e; sized(e, &text), 0u32];
+        let perfs = bytes![e; record(e, 66, &bytes![e; text.len() as u32, 0u32]), text];
+        let (old_simpleperfs, simpleperfs) = (record(e, 66, &within), record(e, 32777, &within));
+        for first in [perfs, old_simpleperfs, simpleperfs] {
+            let data = sound(file(e, &bytes![e; first, samples(e, 0..50)], &[]));
+            assert_eq!(ips(&data), range(0..50));
+            let attr = Attr::new(PmuType::TRACEPOINT, 9);
+            assert_eq!(data.metadata().tracepoint(&attr).unwrap().name(), "hit");
+        }
+    }
+}
+
+#[test]
 fn both_forms_keep_what_is_written_and_name_the_event_by_it() {
     for e in BOTH {
         let attr = Attr::new(PmuType::TRACEPOINT, 9);
