@@ -1,21 +1,20 @@
 //! The subcommands that talk to the running kernel.
 
+mod signals;
+
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use hwtrace_record::event::{self, ErrorKind, Sysfs};
 use hwtrace_record::regs::{Arch, Mask};
 use hwtrace_record::{Error, OutputFile, Session, Summary, kernel_arch};
 use hwtrace_report::{Format, Table};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2, SIGXFSZ};
-use signal_hook::flag;
 
+use self::signals::{Request, Signals};
 use crate::live_args::{Live, Record};
 use crate::{Failure, say, stdout, written};
 
@@ -75,7 +74,7 @@ fn record(args: &Record) -> Result<ExitCode, Failure> {
     }
     if let [program, arguments @ ..] = &args.command[..] {
         let mut command = Command::new(program);
-        command.args(arguments);
+        signals::pass_on_ignored(command.args(arguments));
         if is_piped {
             command.stdout(io::stderr());
         }
@@ -96,7 +95,7 @@ fn record(args: &Record) -> Result<ExitCode, Failure> {
     let session = if is_seekable { ready.start_file(out) } else { ready.start_pipe(out) }?;
     name.map(OutputFile::commit).transpose().map_err(cannot_create)?;
 
-    let summary = signals.drive(session)?;
+    let summary = drive(session, signals)?;
     say(format_args!(
         "{}: {summary}",
         if is_piped { Path::new("standard output") } else { &args.output }.display()
@@ -114,30 +113,13 @@ fn list_registers(arch: Arch) -> Result<ExitCode, Failure> {
     Ok(ExitCode::SUCCESS)
 }
 
-#[derive(Default)]
-struct Signals {
-    stop: Arc<AtomicBool>,
-    snapshot: Arc<AtomicBool>,
-}
-
-impl Signals {
-    fn catch() -> io::Result<Self> {
-        let signals = Self::default();
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
-            flag::register(signal, signals.stop.clone())?;
+fn drive(mut session: Session<impl Write>, mut signals: Signals) -> Result<Summary, Error> {
+    while session.step()? {
+        match signals.request() {
+            Some(Request::Stop) => break,
+            Some(Request::Snapshot) => session.snapshot()?,
+            None => {}
         }
-        flag::register(SIGUSR2, signals.snapshot.clone())?;
-        // A limit on the file's size then fails a write, as a full disk does.
-        flag::register(SIGXFSZ, Arc::default())?;
-        Ok(signals)
     }
-
-    fn drive(&self, mut session: Session<impl Write>) -> Result<Summary, Error> {
-        while session.step()? && !self.stop.load(SeqCst) {
-            if self.snapshot.swap(false, SeqCst) {
-                session.snapshot()?;
-            }
-        }
-        Ok(session.finish()?.1)
-    }
+    Ok(session.finish()?.1)
 }

@@ -9,7 +9,7 @@ use hwtrace_record::event::page_size;
 use hwtrace_record::{CallGraph, CpuList, Pid, Rate, Recorder, Tid};
 use hwtrace_report::Format;
 
-use crate::read_args::one_of;
+use crate::read_args::{Ids, ids, one_of};
 
 const RECORD_EXAMPLES: &str = "\
 Examples:
@@ -51,11 +51,11 @@ pub(crate) struct Record {
     #[arg(short, long, group = "target", conflicts_with_all = ["pid", "tid"])]
     all_cpus: bool,
     /// Record these processes
-    #[arg(short, long, group = "target", value_delimiter = ',')]
-    pid: Vec<Pid>,
+    #[arg(short, long, group = "target", value_parser = ids::<Pid>)]
+    pid: Vec<Ids<Pid>>,
     /// Record these threads
-    #[arg(short, long, group = "target", value_delimiter = ',')]
-    tid: Vec<Tid>,
+    #[arg(short, long, group = "target", value_parser = ids::<Tid>)]
+    tid: Vec<Ids<Tid>>,
     /// Record only on these CPUs, as in 0,4-7. Without -p or -t, that is all that runs there
     #[arg(short = 'C', long, group = "target", value_name = "CPUS")]
     cpu: Option<CpuList>,
@@ -86,9 +86,12 @@ pub(crate) struct Record {
     /// Record samples' data addresses, and the mappings of data
     #[arg(short, long)]
     data: bool,
-    /// Give times to the side band of --per-thread SPE or CoreSight too, which perf 6.1 may not read
+    /// Give times to the side band, which is the default
     #[arg(short = 'T', long)]
     timestamp: bool,
+    /// Leave times out of --per-thread SPE's or CoreSight's side band, for perf. Rows then get the last mappings
+    #[arg(long, conflicts_with = "timestamp", requires = "per_thread")]
+    no_timestamp: bool,
     /// The command to run. With -a, -p, -t or -C it sets how long to record
     #[arg(group = "target", trailing_var_arg = true)]
     pub(crate) command: Vec<OsString>,
@@ -109,12 +112,12 @@ impl Record {
         aux.into_iter()
             .fold(recorder, Recorder::aux_size)
             .system_wide(self.all_cpus)
-            .processes(self.pid.clone())
-            .threads(self.tid.clone())
+            .processes(self.pid.concat())
+            .threads(self.tid.concat())
             .per_thread(self.per_thread)
             .snapshots(self.snapshot)
             .data_addresses(self.data)
-            .timestamps(self.timestamp)
+            .timestamps(self.timestamp || !self.no_timestamp)
             .command_line(std::env::args_os().map(|word| word.to_string_lossy().into_owned()))
     }
 }

@@ -43,7 +43,7 @@ pub struct Metadata {
     pub groups: Vec<Group>,
     /// The times of the first and the last sample.
     pub sample_times: Option<(Time, Time)>,
-    /// The time of day, if the recording chose a clock.
+    /// The time of day. perf gives it only if the recording chose a clock.
     pub wall_clock: Option<WallClock>,
     /// The binaries that the tool found in use.
     pub build_ids: Vec<BuildIdEntry>,
@@ -83,7 +83,7 @@ pub struct Group {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct WallClock {
-    /// The `CLOCK_*` of the recording.
+    /// The `CLOCK_*` of the recording, or [`PERF_CLOCK`](Self::PERF_CLOCK).
     pub clockid: i32,
     /// Nanoseconds since 1970.
     pub unix_nanos: u64,
@@ -92,6 +92,9 @@ pub struct WallClock {
 }
 
 impl WallClock {
+    /// Stands for the kernel's default clock for perf events, which has no `CLOCK_*`.
+    pub const PERF_CLOCK: i32 = -1;
+
     /// Says that the clock `clockid` read `time` this long after 1970.
     pub fn new(clockid: i32, unix_nanos: u64, time: Time) -> Self {
         Self { clockid, unix_nanos, time }

@@ -91,7 +91,13 @@ impl Header {
     }
 
     /// All that comes before a file's records: the header proper, the attrs, and their ids.
-    fn file_head(&self, data_size: u64, features: impl Iterator<Item = Feature>) -> Vec<u8> {
+    ///
+    /// `data` is the offset and the size of the records. Without it they follow, and are unfinished.
+    fn file_head(
+        &self,
+        data: Option<[u64; 2]>,
+        features: impl Iterator<Item = Feature>,
+    ) -> Vec<u8> {
         let size = attr_size(&self.events);
         let attrs_size = ((size + SECTION_SIZE) * self.events.len()) as u64;
         let ids = || self.events.iter().flat_map(|event| &event.ids).map(|id| id.0);
@@ -101,7 +107,8 @@ impl Header {
         self.encode(|out| {
             out.words([MAGIC, FILE_HEADER_SIZE as u64, (size + SECTION_SIZE) as u64]);
             out.words([FILE_HEADER_SIZE as u64, attrs_size]);
-            out.words([ids_offset + 8 * ids().count() as u64, data_size, 0, 0]).words(map);
+            out.words(data.unwrap_or([ids_offset + 8 * ids().count() as u64, 0]));
+            out.words([0, 0]).words(map);
             for event in &self.events {
                 event.attr.encode(size, out);
                 out.words([ids_offset, 8 * event.ids.len() as u64]);
@@ -142,11 +149,24 @@ impl<W: Write + Seek> Writer<W> {
     /// Starts the file form, at the start of `out`.
     pub fn file(mut out: W, header: Header) -> io::Result<Self> {
         // A feature with no table marks the file as unfinished, even while it has no records.
-        let head = header.file_head(0, [Feature::EVENT_DESC].into_iter());
+        let head = header.file_head(None, [Feature::EVENT_DESC].into_iter());
         out.write_all(&head)?;
         let written = head.len() as u64;
         let file = FileState { seek: W::seek, data_offset: written, chunk_offsets: Vec::new() };
         Ok(Self { out, header, written, file: Some(file) })
+    }
+
+    /// Starts the file form such that it has its metadata even if it is never finished.
+    ///
+    /// The metadata comes first, in the records that a [pipe](Self::pipe) has. Finishing moves the
+    /// start of the records past those, so that no reader of a finished file meets them.
+    pub fn file_with_early_metadata(out: W, header: Header) -> io::Result<Self> {
+        let mut writer = Self::file(out, header)?;
+        writer.records(&writer.header.metadata_records()?)?;
+        if let Some(file) = &mut writer.file {
+            file.data_offset = writer.written;
+        }
+        Ok(writer)
     }
 }
 
@@ -250,8 +270,8 @@ impl<W: Write> Writer<W> {
             sections.extend((!build_ids.is_empty()).then_some((Feature::BUILD_ID, build_ids)));
             sections.sort();
 
-            let head =
-                self.header.file_head(self.written - data_offset, sections.iter().map(|s| s.0));
+            let data = [data_offset, self.written - data_offset];
+            let head = self.header.file_head(Some(data), sections.iter().map(|s| s.0));
             let mut offset = self.written + (SECTION_SIZE * sections.len()) as u64;
             for (_, bytes) in &sections {
                 self.records(

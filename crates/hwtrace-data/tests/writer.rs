@@ -56,6 +56,25 @@ fn an_unfinished_file_says_so() {
 }
 
 #[test]
+fn early_metadata_serves_an_unfinished_file_and_is_no_record_of_a_finished_one() {
+    let (e, mut out) = (Endian::Big, Cursor::new(Vec::new()));
+    written::fill(&mut Writer::file_with_early_metadata(&mut out, written::header(e)).unwrap());
+    let (killed, header) = (open(out.into_inner()), written::header(e));
+    assert!(matches!(killed.warnings(), [Warning::Unfinished(_)]), "{:?}", killed.warnings());
+    assert_eq!(
+        (killed.events(), &killed.metadata().hostname),
+        (&header.events[..], &header.metadata.hostname)
+    );
+
+    let mut writer = Writer::file_with_early_metadata(Cursor::new(Vec::new()), header).unwrap();
+    written::fill(&mut writer);
+    let finished = sound(writer.finish().unwrap().into_inner());
+    let plain = sound(written::recording(Form::File, e));
+    assert_eq!(finished.metadata(), plain.metadata());
+    assert_eq!(finished.entries().count(), plain.entries().count());
+}
+
+#[test]
 fn a_file_takes_metadata_until_it_is_finished() {
     let mut writer = Writer::file(Cursor::new(Vec::new()), written::header(Endian::Big)).unwrap();
     let mut group = Group::default();

@@ -115,8 +115,22 @@ impl AttrBuilder {
         self
     }
 
-    /// The attr.
-    pub fn build(self) -> Attr {
+    /// The attr. If it leaves out the kernel, so do its call chains.
+    pub fn build(mut self) -> Attr {
+        exclude_kernel_chains(&mut self.0);
         self.0
     }
+}
+
+/// Newer kernels take call chains for watching the kernel, unless they too exclude it.
+///
+/// Returns whether the attr has changed.
+pub(crate) fn exclude_kernel_chains(attr: &mut Attr) -> bool {
+    let before = attr.flags;
+    if before.contains(AttrFlags::EXCLUDE_KERNEL)
+        && attr.sample_type.contains(SampleType::CALLCHAIN)
+    {
+        attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_KERNEL;
+    }
+    attr.flags != before
 }

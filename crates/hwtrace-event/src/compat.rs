@@ -1,7 +1,9 @@
-//! Asks an older kernel for less.
+//! Asks an older or a stricter kernel for less.
 
 use hwtrace_abi::{Attr, AttrFlags, ReadFormat};
 use nix::errno::Errno;
+
+use crate::builder::exclude_kernel_chains;
 
 /// What can go without changing what is counted or traced, with the release that brought it.
 ///
@@ -26,6 +28,7 @@ pub(crate) fn negotiate<T>(
     loop {
         let refusal = match open(&attr) {
             Err(errno @ (Errno::EINVAL | Errno::E2BIG)) => errno,
+            Err(Errno::EACCES | Errno::EPERM) if exclude_kernel_chains(&mut attr) => continue,
             outcome => return Ok((outcome?, attr)),
         };
         let refused = attr.clone();
@@ -75,6 +78,20 @@ mod tests {
         let mut attr = modern_attr();
         attr.config3 = 1;
         assert_eq!(negotiate(&attr, old_kernel), Err(Errno::E2BIG));
+    }
+
+    #[test]
+    fn a_user_only_event_gives_up_the_kernels_frames_if_it_must() {
+        let strict = |attr: &Attr| {
+            let both = AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_CALLCHAIN_KERNEL;
+            if attr.flags.contains(both) { Ok(()) } else { Err(Errno::EACCES) }
+        };
+        let mut attr = modern_attr();
+        attr.sample_type |= hwtrace_abi::SampleType::CALLCHAIN;
+        assert_eq!(negotiate(&attr, strict), Err(Errno::EACCES));
+        attr.flags |= AttrFlags::EXCLUDE_KERNEL;
+        let ((), used) = negotiate(&attr, strict).unwrap();
+        assert_eq!(used, crate::AttrBuilder::from(attr).build());
     }
 
     #[test]

@@ -66,7 +66,8 @@ impl Event {
     /// Opens an event, which leads a group of its own.
     ///
     /// An older kernel is asked again without the extras that it lacks, such as build ids in
-    /// mappings. What is counted or traced never changes. [`attr`](Self::attr) shows what is left.
+    /// mappings, and a stricter one without the kernel's frames in a user-only event's call chains.
+    /// What is counted or traced never changes. [`attr`](Self::attr) shows what is left.
     pub fn open(attr: &Attr, target: Target) -> Result<Self, Error> {
         Self::open_with(attr, target, None)
     }

@@ -124,22 +124,30 @@ impl Sysfs {
 
     /// The `config` of a tracepoint, such as `sched_switch` of the system `sched`.
     pub fn tracepoint(&self, system: &str, name: &str) -> Result<u64, Error> {
-        for tracefs in ["kernel/tracing", "kernel/debug/tracing"] {
-            let events = self.root.join(tracefs).join("events");
+        let Some(events) = self.tracefs()?.map(|tracefs| tracefs.join("events")) else {
+            let cure = "mount -t tracefs nodev /sys/kernel/tracing";
+            let message = format!("the tracepoint {system}:{name} needs tracefs; run `{cure}`");
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        };
+        let path = events.join(system).join(name).join("id");
+        let id = match fs::read_to_string(&path) {
+            Ok(text) => parse_number(text.trim()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => return Err(unreadable(&path, error)),
+        };
+        let message = format!("no tracepoint {system}:{name} is in {}", events.display());
+        id.ok_or_else(|| Error::new(ErrorKind::Syntax, message))
+    }
+
+    /// Where tracefs is mounted, if it is. It fails if this user may not look there.
+    pub fn tracefs(&self) -> Result<Option<PathBuf>, Error> {
+        for tracefs in ["kernel/tracing", "kernel/debug/tracing"].map(|path| self.root.join(path)) {
+            let events = tracefs.join("events");
             if events.try_exists().map_err(|error| unreadable(&events, error))? {
-                let path = events.join(system).join(name).join("id");
-                let id = match fs::read_to_string(&path) {
-                    Ok(text) => parse_number(text.trim()),
-                    Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-                    Err(error) => return Err(unreadable(&path, error)),
-                };
-                let message = format!("no tracepoint {system}:{name} is in {}", events.display());
-                return id.ok_or_else(|| Error::new(ErrorKind::Syntax, message));
+                return Ok(Some(tracefs));
             }
         }
-        let cure = "mount -t tracefs nodev /sys/kernel/tracing";
-        let message = format!("the tracepoint {system}:{name} needs tracefs; run `{cure}`");
-        Err(Error::new(ErrorKind::Unsupported, message))
+        Ok(None)
     }
 
     fn text(&self, path: impl AsRef<Path>) -> Option<String> {

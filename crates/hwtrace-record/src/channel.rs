@@ -2,16 +2,23 @@
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, SystemTime};
 
-use hwtrace_abi::{Body, Lost, Record, RecordType};
+use hwtrace_abi::{AttrFlags, Body, Lost, Record, RecordType};
 use hwtrace_data::{AuxChunk, Writer};
 use hwtrace_event::{AuxRing, DataRing, ErrorKind, Event, SnapshotRing, Target, raw_counter};
 
 use crate::build_ids::BuildIds;
 use crate::cs_etm::CoreSight;
 use crate::plan::Plan;
+use crate::scope::Ring;
 use crate::trace::Trace;
 use crate::{Error, Summary};
+
+/// The most that a ring gets if it takes only the side band.
+const SIDE_BAND_RING: usize = 512 << 10;
+/// Files' times come from a clock that lags by up to a tick of the kernel's.
+const LONGEST_TICK: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RingSizes {
@@ -25,6 +32,7 @@ pub(crate) struct Opened {
     /// Its index in the plan.
     pub(crate) planned: usize,
     is_trace: bool,
+    pub(crate) is_tracking: bool,
     is_hung_up: bool,
 }
 
@@ -48,7 +56,10 @@ pub(crate) struct Channel {
     pub(crate) index: u32,
     aux: Option<Aux>,
     pub(crate) data: DataRing,
+    /// The user's events, and then those that track tasks and mappings.
     pub(crate) events: Vec<Opened>,
+    /// A time before all the records that are still to be read.
+    read_at: SystemTime,
 }
 
 impl Channel {
@@ -56,13 +67,15 @@ impl Channel {
     pub(crate) fn open(
         index: u32,
         plan: &Plan,
-        targets: &[Target],
+        ring: &Ring,
         sizes: RingSizes,
         coresight: Option<&mut CoreSight>,
     ) -> Result<Option<Self>, Error> {
         let mut events = Vec::new();
-        for &target in targets {
-            match open_on(plan, target, sizes) {
+        let recorded = ring.recorded.iter().map(|&target| open_on(plan, target, sizes));
+        let tracked = ring.tracked.iter().map(|&target| open_tracking(plan, ring, target));
+        for outcome in recorded.chain(tracked) {
+            match outcome {
                 Ok(opened) => events.extend(opened),
                 Err(error) if error.kind() == ErrorKind::NoSuchProcess => {}
                 Err(error) => return Err(error.into()),
@@ -76,7 +89,8 @@ impl Channel {
             let mut traces = events.iter().filter(|opened| opened.is_trace);
             traces.try_for_each(|opened| coresight.attach(&opened.event))?;
         }
-        let data = owner.event.map_data(sizes.data)?;
+        let size = if owner.is_tracking { sizes.data.min(SIDE_BAND_RING) } else { sizes.data };
+        let data = owner.event.map_data(size)?;
         let copied = match plan.trace() {
             Some(Trace::CoreSight) => Copied::Count(0),
             _ => Copied::Position(0),
@@ -88,7 +102,12 @@ impl Channel {
         };
         let mut others = events.iter().filter(|opened| !std::ptr::eq(*opened, owner));
         others.try_for_each(|opened| opened.event.set_output(&owner.event))?;
-        Ok(Some(Self { index, aux, data, events }))
+        Ok(Some(Self { index, aux, data, events, read_at: SystemTime::now() }))
+    }
+
+    /// Whether the thread of any of the user's events still lives.
+    pub(crate) fn is_recording(&self) -> bool {
+        self.events.iter().any(|opened| !opened.is_hung_up && !opened.is_tracking)
     }
 
     /// A descriptor to wait on. Any of the events is woken by the ring, for as long as its thread lives.
@@ -117,17 +136,18 @@ impl Channel {
         build_ids: &mut BuildIds,
         summary: &mut Summary,
     ) -> Result<bool, Error> {
+        let since = std::mem::replace(&mut self.read_at, SystemTime::now()) - LONGEST_TICK;
         let batch = self.data.read()?;
         batch.chunks().try_for_each(|chunk| writer.records(chunk)).map_err(Error::Output)?;
-        // The last event tracks mappings, and all have the same trailer.
-        let attr = self.events[self.events.len() - 1].event.attr();
+        // All events have the same trailer.
+        let attr = self.events[0].event.attr();
         for raw in batch.records() {
             match raw.kind() {
                 RecordType::SAMPLE => summary.samples += 1,
                 RecordType::MMAP | RecordType::MMAP2 | RecordType::AUX => {
                     match Record::parse(&raw, attr) {
                         Ok(Record { body: Body::Mmap(mmap), misc, .. }) => {
-                            build_ids.note(&mmap, misc)
+                            build_ids.reported(&mmap, misc, since)
                         }
                         Ok(Record { body: Body::Aux(aux), .. }) => {
                             summary.truncations +=
@@ -202,9 +222,8 @@ fn open_on(
     sizes: RingSizes,
 ) -> Result<Vec<Opened>, hwtrace_event::Error> {
     let mut events: Vec<Opened> = Vec::new();
-    for (index, planned) in
-        plan.events.iter().enumerate().filter(|(_, event)| event.runs_on(target.cpu()))
-    {
+    let users = plan.events[..plan.tracking()].iter().enumerate();
+    for (index, planned) in users.filter(|(_, event)| event.runs_on(target.cpu())) {
         let mut attr = planned.attr.clone();
         let is_trace = planned.trace.is_some();
         if is_trace && !plan.snapshots {
@@ -218,9 +237,30 @@ fn open_on(
             Some(leader) => leader.event.open_member(&attr)?,
             None => Event::open(&attr, target)?,
         };
-        events.push(Opened { event, planned: index, is_trace, is_hung_up: false });
+        events.push(Opened {
+            event,
+            planned: index,
+            is_trace,
+            is_tracking: false,
+            is_hung_up: false,
+        });
     }
     Ok(events)
+}
+
+fn open_tracking(
+    plan: &Plan,
+    ring: &Ring,
+    target: Target,
+) -> Result<Vec<Opened>, hwtrace_event::Error> {
+    let planned = plan.tracking();
+    let mut attr = plan.events[planned].attr.clone();
+    // Switches matter only where there is trace to give to a thread.
+    if !ring.recorded.contains(&target) {
+        attr.flags -= AttrFlags::CONTEXT_SWITCH;
+    }
+    let event = Event::open(&attr, target)?;
+    Ok(vec![Opened { event, planned, is_trace: false, is_tracking: true, is_hung_up: false }])
 }
 
 fn write_chunk(

@@ -101,7 +101,12 @@ pub(crate) struct Running {
 }
 
 impl Running {
-    pub(crate) fn status(&mut self) -> Option<ExitStatus> {
+    /// Waiting fails once it has ended, if this process ignores SIGCHLD or has reaped it elsewhere.
+    pub(crate) fn is_running(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    fn status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().ok().flatten()
     }
 
@@ -115,7 +120,7 @@ impl Running {
 
     fn wait(&mut self, limit: Duration) -> Option<ExitStatus> {
         let start = Instant::now();
-        while self.status().is_none() && start.elapsed() < limit {
+        while self.is_running() && start.elapsed() < limit {
             thread::sleep(GRACE / 100);
         }
         self.status()
@@ -123,9 +128,7 @@ impl Running {
 
     fn terminate(&mut self) {
         // Until it has been waited for, its id cannot be another process's.
-        if !std::mem::replace(&mut self.was_asked_to_end, true)
-            && let Ok(None) = self.child.try_wait()
-        {
+        if !std::mem::replace(&mut self.was_asked_to_end, true) && self.is_running() {
             _ = kill(nix::unistd::Pid::from_raw(self.child.id().cast_signed()), Signal::SIGTERM);
         }
     }

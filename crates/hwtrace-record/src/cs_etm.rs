@@ -27,6 +27,7 @@ impl CoreSight {
         spec: &mut Spec,
         pmu: &Pmu,
         targets: &[Target],
+        is_timed: bool,
         sysfs: &Sysfs,
     ) -> Result<Self, Error> {
         let topology = Topology::discover(sysfs)?;
@@ -47,16 +48,15 @@ impl CoreSight {
             cpus.iter().filter_map(|&cpu| Some((cpu, topology.tracer(cpu)?))).collect();
 
         let is_per_thread = targets.iter().any(|target| target.cpu().is_none());
-        if !is_per_thread {
-            // Without these, a decoder can neither order the CPUs' trace nor tell its threads apart.
-            let all =
-                |has: fn(&Device) -> Option<bool>| tracers.iter().all(|it| has(it.1) == Some(true));
-            if all(has_timestamps) {
-                spec.set_default("timestamp", 1)?;
-            }
-            if all(has_context_ids) && !spec.is_set("contextid1") && !spec.is_set("contextid2") {
-                spec.set_default("contextid", 1)?;
-            }
+        // Without these, a decoder can neither place trace among mappings nor tell threads apart.
+        let all =
+            |has: fn(&Device) -> Option<bool>| tracers.iter().all(|it| has(it.1) == Some(true));
+        if (is_timed || !is_per_thread) && all(has_timestamps) {
+            spec.set_default("timestamp", 1)?;
+        }
+        let names_context = spec.is_set("contextid1") || spec.is_set("contextid2");
+        if !is_per_thread && all(has_context_ids) && !names_context {
+            spec.set_default("contextid", 1)?;
         }
         let mut info = CoreSightInfo::new(pmu.kind());
         // Older perfs refuse version 2, and would take the expected ids for the real ones.
@@ -184,7 +184,7 @@ mod tests {
         let sysfs = Sysfs::at(root.path());
         let spec = &mut Spec::parse_list(&format!("cs_etm/{terms}/"), &sysfs)?[0];
         let pmu = spec.pmu().unwrap().clone();
-        let info = CoreSight::prepare(spec, &pmu, &[Target::Cpu(Cpu(cpu))], &sysfs)?.info;
+        let info = CoreSight::prepare(spec, &pmu, &[Target::Cpu(Cpu(cpu))], true, &sysfs)?.info;
         Ok((spec.attr().config, info))
     }
 

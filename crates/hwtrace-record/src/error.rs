@@ -76,6 +76,14 @@ pub enum Note {
         /// The register's.
         register: &'static str,
     },
+    /// This tracepoint's fields may not be read, so its samples lack them.
+    #[error(
+        "recording `{0}` without its fields, which need perf_event_paranoid at -1 or CAP_PERFMON"
+    )]
+    FieldsForbidden(String),
+    /// tracefs does not show this tracepoint's format.
+    #[error("cannot read the format of `{0}` in tracefs, so its fields cannot be shown")]
+    NoFormat(String),
     /// One thread's ring takes the trace of one PMU, and this one was left out.
     #[error("with one ring for each thread, the cores of `{0}` are not traced")]
     PmuLeftOut(String),

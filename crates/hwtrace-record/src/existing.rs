@@ -1,13 +1,12 @@
 //! Records for what was there before the kernel began to report: tasks, their code, and its own.
 
-use std::collections::HashMap;
-use std::ffi::OsStr;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::ffi::OsStrExt;
 
 use hwtrace_abi::{
-    Body, Comm, CpuMode, FileIdentity, Misc, Mmap, MmapDetails, Pid, Record, Task, Tid,
+    Body, Comm, CpuMode, Endian, FileIdentity, Misc, Mmap, MmapDetails, Pid, Reader, Record, Task,
+    Tid,
 };
 use hwtrace_data::Writer;
 use hwtrace_symbols::BuildId;
@@ -15,13 +14,14 @@ use hwtrace_time::Time;
 use nix::libc::{MAP_PRIVATE, MAP_SHARED, PROT_EXEC, PROT_READ, PROT_WRITE};
 
 use crate::build_ids::BuildIds;
+use crate::mapped_file::{Inode, MappedFile};
 use crate::procfs::{self, MapsLine};
 
 pub(crate) struct Existing<'a, W> {
     writer: &'a mut Writer<W>,
     build_ids: &'a mut BuildIds,
-    /// The build id of each device and inode, since most processes map the same libraries.
-    by_inode: HashMap<((u32, u32), u64), Option<BuildId>>,
+    /// The build id of each file that has been opened, since most processes map the same libraries.
+    by_inode: HashMap<Inode, Option<BuildId>>,
 }
 
 impl<'a, W: Write> Existing<'a, W> {
@@ -46,8 +46,17 @@ impl<'a, W: Write> Existing<'a, W> {
             fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok().filter(|maps| !maps.is_empty())
         };
         let maps = threads.iter().find_map(read).unwrap_or_default();
-        let lines = maps.split(|&byte| byte == b'\n').filter_map(MapsLine::parse);
-        lines
+        let lines = || maps.split(|&byte| byte == b'\n').filter_map(MapsLine::parse);
+        // A binary's first mapping is of data, and should have the id too.
+        for line in lines().filter(|line| line.access.contains('x') && line.inode != 0) {
+            let inode = Inode { device: line.device, number: line.inode };
+            if let Entry::Vacant(entry) = self.by_inode.entry(inode)
+                && let Some(file) = MappedFile::open(pid, &(line.start..line.end), line.path, inode)
+            {
+                entry.insert(file.build_id());
+            }
+        }
+        lines()
             .filter(|line| data || line.access.contains('x'))
             .try_for_each(|line| self.mapping(pid, &line))
     }
@@ -55,15 +64,8 @@ impl<'a, W: Write> Existing<'a, W> {
     fn mapping(&mut self, pid: Pid, line: &MapsLine<'_>) -> io::Result<()> {
         let MapsLine { start, end, access, offset, device: (major, minor), inode, path } = *line;
         let is_code = access.contains('x');
-        let build_id = (is_code && inode != 0).then(|| {
-            *self.by_inode.entry((line.device, inode)).or_insert_with(|| {
-                // The first is the very file even if it was deleted, but takes privilege to open.
-                let in_its_root = [format!("/proc/{pid}/root").as_bytes(), path].concat();
-                BuildId::of_file(format!("/proc/{pid}/map_files/{start:x}-{end:x}"))
-                    .or_else(|| BuildId::of_file(OsStr::from_bytes(&in_its_root)))
-            })
-        });
-        let build_id = build_id.flatten();
+        let build_id =
+            self.by_inode.get(&Inode { device: line.device, number: inode }).copied().flatten();
         let file = build_id
             .as_ref()
             .map_or(FileIdentity::Inode { major, minor, inode, generation: 0 }, |id| {
@@ -83,7 +85,7 @@ impl<'a, W: Write> Existing<'a, W> {
         let mmap = Mmap { pid, tid: Tid(pid.0), start, length: end - start, offset, details, path };
         let mut misc = Misc::from(CpuMode::USER);
         misc.set(Misc::MMAP_DATA, !is_code);
-        self.build_ids.note(&mmap, misc);
+        self.build_ids.made_up(&mmap, misc);
         self.write(misc, Body::Mmap(mmap))
     }
 
@@ -121,9 +123,9 @@ impl<'a, W: Write> Existing<'a, W> {
             start,
             build_id,
         )?;
-        modules
-            .into_iter()
-            .try_for_each(|(name, start, length)| map(format!("[{name}]"), start, length, 0, None))
+        modules.into_iter().try_for_each(|(name, start, length)| {
+            map(format!("[{name}]"), start, length, 0, module_build_id(name))
+        })
     }
 
     /// A time and an id of 0 mark a record as made up, and give it the first event's layout.
@@ -157,6 +159,15 @@ impl KernelLayout {
         let modules = fs::read_to_string("/proc/modules").unwrap_or_default();
         (start != 0).then_some(Self { anchor, start, modules })
     }
+}
+
+/// The id of a module that is loaded, whatever has become of its file.
+fn module_build_id(name: &str) -> Option<BuildId> {
+    let note = fs::read(format!("/sys/module/{name}/notes/.note.gnu.build-id")).ok()?;
+    let mut r = Reader::new(&note, Endian::NATIVE);
+    let [name_size, size, _type] = ["namesz", "descsz", "type"].map(|field| r.u32(field).ok());
+    r.bytes(u64::from(name_size?).next_multiple_of(4), "name").ok()?;
+    BuildId::new(r.bytes(size?.into(), "desc").ok()?)
 }
 
 /// The name, address and size in a line of `/proc/modules`.

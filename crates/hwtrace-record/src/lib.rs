@@ -33,15 +33,18 @@ mod cs_etm;
 mod error;
 mod existing;
 mod machine;
+mod mapped_file;
 mod output;
 mod plan;
 mod probe;
 mod procfs;
 mod ready;
 mod recorder;
+mod scope;
 mod session;
 mod stacks;
 mod trace;
+mod tracepoints;
 
 pub use error::{Error, Note};
 pub use hwtrace_abi::{Cpu, Pid, Tid};

@@ -1,10 +1,11 @@
 //! This machine, as a recording describes it.
 
-use std::fs;
+use std::time::{Duration, SystemTime};
+use std::{fs, thread};
 
-use hwtrace_abi::Cpu;
-use hwtrace_data::Metadata;
-use hwtrace_event::Sysfs;
+use hwtrace_abi::{AttrFlags, Cpu, Record, SampleType};
+use hwtrace_data::{Metadata, WallClock};
+use hwtrace_event::{AttrBuilder, Event, Sysfs, Target, page_size};
 
 use crate::procfs::field;
 
@@ -30,4 +31,18 @@ pub(crate) fn describe(sysfs: &Sysfs, cpu: Cpu) -> Metadata {
     metadata.pmus = sysfs.pmus().iter().map(|pmu| (pmu.kind(), pmu.name().to_owned())).collect();
     metadata.tool_version = Some(concat!("hwtrace ", env!("CARGO_PKG_VERSION")).to_owned());
     metadata
+}
+
+/// The time of day at one moment of perf's clock.
+///
+/// No system call reads that clock, so this takes the time of the record of a return from sleep.
+pub(crate) fn wall_clock() -> Option<WallClock> {
+    let attr = AttrBuilder::dummy().user_only().flags(AttrFlags::CONTEXT_SWITCH);
+    let event = Event::open(&attr.sample(SampleType::TIME).build(), Target::ThisThread).ok()?;
+    let mut ring = event.map_data(page_size()).ok()?;
+    thread::sleep(Duration::from_micros(200));
+    let batch = ring.read().ok()?;
+    let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_nanos().try_into().ok()?;
+    let time = Record::parse(&batch.records().last()?, event.attr()).ok()?.origin.time?;
+    Some(WallClock::new(WallClock::PERF_CLOCK, now, time))
 }

@@ -1,14 +1,15 @@
 //! From what the user asked for to the attrs and the places at which to open them.
 
-use hwtrace_abi::{Attr, AttrFlags, Cpu, Pid, PmuType, ReadFormat, SampleType, Tid};
+use hwtrace_abi::{Attr, AttrFlags, Cpu, Pid, PmuType, ReadFormat, SampleType};
 use hwtrace_event::{
     Access, AttrBuilder, CpuList, ErrorKind, Event, Limits, Pmu, Spec, Sysfs, Target,
 };
 
 use crate::cs_etm::CoreSight;
+use crate::scope::{Ring, Scope};
 use crate::stacks::Stacks;
 use crate::trace::{Switches, Trace};
-use crate::{Error, Note, Rate, Recorder, procfs};
+use crate::{Error, Note, Rate, Recorder};
 
 const FREQUENCY: u64 = 4000;
 
@@ -18,60 +19,6 @@ const ORIGIN: SampleType = SampleType::IDENTIFIER
     .union(SampleType::TID)
     .union(SampleType::TIME)
     .union(SampleType::CPU);
-
-/// Whose work is recorded.
-#[derive(Debug)]
-pub(crate) enum Scope {
-    System,
-    /// A command that is held before its exec.
-    Command(Tid),
-    Running {
-        processes: Vec<Pid>,
-        threads: Vec<Tid>,
-    },
-}
-
-impl Scope {
-    fn of(recorder: &Recorder, command: Option<Pid>) -> Result<Self, Error> {
-        let names_tasks = !recorder.processes.is_empty() || !recorder.threads.is_empty();
-        let refuse = |why: &str| Err(Error::Options(why.to_owned()));
-        if recorder.per_thread && (recorder.system_wide || recorder.cpus.is_some()) {
-            return refuse("a ring for each thread cannot be combined with a choice of CPUs");
-        } else if names_tasks && recorder.system_wide {
-            return refuse("record either the whole system or some processes, not both");
-        } else if !names_tasks {
-            return match command {
-                _ if recorder.system_wide || recorder.cpus.is_some() => Ok(Self::System),
-                Some(Pid(pid)) => Ok(Self::Command(Tid(pid))),
-                None => refuse("nothing to record; give a command, a process or the whole system"),
-            };
-        }
-        let process_of = |tid| procfs::process_of(tid).ok_or(Error::NoSuchTask(tid));
-        let whole: Vec<Pid> = recorder
-            .processes
-            .iter()
-            .map(|pid| process_of(Tid(pid.0)))
-            .collect::<Result<_, _>>()?;
-        let mut threads: Vec<Tid> = whole.iter().flat_map(|&pid| procfs::threads(pid)).collect();
-        threads.extend(&recorder.threads);
-        threads.sort_unstable();
-        threads.dedup();
-        let others = recorder.threads.iter().map(|&tid| process_of(tid));
-        let mut processes: Vec<Pid> =
-            whole.into_iter().map(Ok).chain(others).collect::<Result<_, _>>()?;
-        processes.sort_unstable();
-        processes.dedup();
-        Ok(Self::Running { processes, threads })
-    }
-
-    fn threads(&self) -> &[Tid] {
-        match self {
-            Self::System => &[],
-            Self::Command(tid) => std::slice::from_ref(tid),
-            Self::Running { threads, .. } => threads,
-        }
-    }
-}
 
 /// One event of the recording.
 #[derive(Debug)]
@@ -95,8 +42,7 @@ pub(crate) struct Plan {
     /// The user's events, and last the one that tracks tasks and mappings.
     pub(crate) events: Vec<Planned>,
     pub(crate) scope: Scope,
-    /// The targets whose events share each ring.
-    pub(crate) rings: Vec<Vec<Target>>,
+    pub(crate) rings: Vec<Ring>,
     pub(crate) cpus: CpuList,
     pub(crate) switches: Switches,
     pub(crate) snapshots: bool,
@@ -119,17 +65,10 @@ impl Plan {
                 "cannot record on CPUs {cpus}; those online are {online}"
             )));
         }
-        let on_cpu = |&cpu| match scope {
-            Scope::System => vec![Target::Cpu(cpu)],
-            _ => scope.threads().iter().map(|&tid| Target::ThreadOnCpu(tid, cpu)).collect(),
-        };
         let (rings, switches) = match (recorder.per_thread, &scope) {
-            (true, _) => (
-                scope.threads().iter().map(|&tid| vec![Target::Thread(tid)]).collect(),
-                Switches::None,
-            ),
-            (false, Scope::System) => (cpus.iter().map(on_cpu).collect(), Switches::CpuWide),
-            (false, _) => (cpus.iter().map(on_cpu).collect(), Switches::PerTask),
+            (true, _) => (scope.thread_rings(), Switches::None),
+            (false, Scope::System) => (scope.cpu_rings(&cpus, &online), Switches::CpuWide),
+            (false, _) => (scope.cpu_rings(&cpus, &online), Switches::PerTask),
         };
         let Recorder { snapshots, data_addresses, stacks, .. } = *recorder;
         let (events, coresight, notes) = Default::default();
@@ -151,18 +90,37 @@ impl Plan {
             recorder.events.is_empty().then(|| default_event(sysfs, &mut plan.notes).to_owned());
         for (number, list) in recorder.events.iter().chain(&default).enumerate() {
             for spec in Spec::parse_list(list, sysfs)? {
-                plan.add(spec, number, recorder.rate, &limits, sysfs)?;
+                plan.add(spec, number, recorder, &limits, sysfs)?;
             }
         }
         plan.check(recorder)?;
         plan.add_tracking();
-        // perf 6.1 fails on SPE's context packets in a timed buffer that belongs to no CPU, and
-        // waits for timestamps that such CoreSight trace does not have.
         let is_arm = matches!(plan.trace(), Some(Trace::Spe | Trace::CoreSight));
-        if recorder.per_thread && is_arm && !recorder.timestamps {
-            plan.events.iter_mut().for_each(|event| event.attr.sample_type -= SampleType::TIME);
+        if recorder.per_thread && is_arm && recorder.is_untimed {
+            plan.remove_times();
+        } else if recorder.per_thread {
+            // Only a CPU's ring can follow the threads that start later, and their mappings.
+            plan.rings.extend(plan.scope.cpu_rings(&[], &online));
         }
         Ok(plan)
+    }
+
+    /// Records without times are in order only within a ring, so each thread tracks itself.
+    fn remove_times(&mut self) {
+        for event in &mut self.events {
+            event.attr.sample_type -= SampleType::TIME;
+            event.attr.flags -= AttrFlags::INHERIT;
+        }
+        self.rings.iter_mut().for_each(|ring| ring.tracked.clone_from(&ring.recorded));
+    }
+
+    /// The index of the event that tracks tasks and mappings.
+    pub(crate) fn tracking(&self) -> usize {
+        self.events.len() - 1
+    }
+
+    fn targets(&self) -> impl Iterator<Item = Target> {
+        self.rings.iter().flat_map(|ring| ring.recorded.iter().copied())
     }
 
     pub(crate) fn trace(&self) -> Option<Trace> {
@@ -178,18 +136,18 @@ impl Plan {
         &mut self,
         mut spec: Spec,
         list: usize,
-        rate: Option<Rate>,
+        recorder: &Recorder,
         limits: &Limits,
         sysfs: &Sysfs,
     ) -> Result<(), Error> {
-        let trace = Trace::of(&spec)?;
+        let (trace, rate) = (Trace::of(&spec)?, recorder.rate);
         match trace {
             Some(trace) => trace.apply_defaults(&mut spec, rate)?,
             None => self.apply_sampling_defaults(&mut spec, rate, limits),
         }
         if let (Some(Trace::CoreSight), Some(pmu)) = (trace, spec.pmu().cloned()) {
-            self.coresight =
-                Some(CoreSight::prepare(&mut spec, &pmu, &self.rings.concat(), sysfs)?);
+            let (targets, is_timed): (Vec<_>, _) = (self.targets().collect(), !recorder.is_untimed);
+            self.coresight = Some(CoreSight::prepare(&mut spec, &pmu, &targets, is_timed, sysfs)?);
         }
         let (mut name, mut attr) = (spec.name().to_owned(), spec.attr().clone());
         if trace.is_none() {
@@ -205,6 +163,11 @@ impl Plan {
             self.notes.push(Note::UserOnly(name.clone()));
             name += if name.ends_with('/') { "u" } else { ":u" };
         }
+        attr = AttrBuilder::from(attr).build();
+        if attr.sample_type.contains(SampleType::RAW) && self.is_raw_data_refused(&attr, limits) {
+            attr.sample_type -= SampleType::RAW;
+            self.notes.push(Note::FieldsForbidden(name.clone()));
+        }
         let group = spec.group().map(|group| (list, group));
         let event = Planned {
             name,
@@ -214,7 +177,7 @@ impl Plan {
             group,
         };
 
-        let cpus = || self.rings.iter().flatten().map(|target| target.cpu());
+        let cpus = || self.targets().map(Target::cpu);
         let rival = self.events.iter().find(|other| {
             other.trace.is_some() && trace.is_some() && {
                 other.trace != trace || cpus().any(|cpu| other.runs_on(cpu) && event.runs_on(cpu))
@@ -240,6 +203,18 @@ impl Plan {
         Ok(())
     }
 
+    /// Whatever the level, anybody may see the fields of their own system calls and uprobes.
+    fn is_raw_data_refused(&self, attr: &Attr, limits: &Limits) -> bool {
+        let attr = AttrBuilder::from(attr.clone()).disabled().build();
+        let refusal = |target| Event::open(&attr, target).err();
+        limits.check_access(Access::RawTracepoints).is_err()
+            && self
+                .targets()
+                .next()
+                .and_then(refusal)
+                .is_some_and(|error| error.kind() == ErrorKind::Permission)
+    }
+
     fn apply_sampling_defaults(&self, spec: &mut Spec, rate: Option<Rate>, limits: &Limits) {
         let (period, is_frequency) = match rate {
             _ if spec.has_rate() => {
@@ -254,7 +229,10 @@ impl Plan {
         attr.sample_period = period;
         attr.flags.set(AttrFlags::FREQ, is_frequency);
         // With a fixed period, asking for the field makes software events sample every occurrence.
-        attr.sample_type.set(SampleType::PERIOD, is_frequency);
+        // Without it, a tracepoint whose hit counts as n events would give n samples.
+        let is_tracepoint = attr.pmu == PmuType::TRACEPOINT;
+        attr.sample_type.set(SampleType::PERIOD, is_frequency || (is_tracepoint && period == 1));
+        attr.sample_type.set(SampleType::RAW, is_tracepoint);
         attr.sample_type.set(SampleType::ADDR, self.data_addresses);
     }
 
@@ -296,6 +274,7 @@ impl Plan {
             | Flag::COMM_EXEC
             | Flag::TASK
             | Flag::KSYMBOL;
+        attr.flags.set(Flag::INHERIT, !matches!(self.scope, Scope::System));
         attr.flags.set(Flag::MMAP_DATA, self.maps_data());
         attr.flags
             .set(Flag::CONTEXT_SWITCH, self.trace().is_some() && self.switches != Switches::None);

@@ -1,6 +1,7 @@
 //! What `/proc` tells of the tasks that run now. Any of them may end while we read.
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use hwtrace_abi::{Pid, Tid};
@@ -30,6 +31,19 @@ pub(crate) fn thread_name(pid: Pid, tid: Tid) -> Option<Vec<u8>> {
     let mut name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
     name.pop_if(|last| *last == b'\n');
     Some(name)
+}
+
+/// The device of the mount that an open file is on, if that is one of the process's or of ours.
+pub(crate) fn mount_device(file: &File, pid: Pid) -> Option<(u32, u32)> {
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).ok()?;
+    let mount = field(&info, "mnt_id")?;
+    [pid.to_string().as_str(), "self"].into_iter().find_map(|process| {
+        let mounts = fs::read(format!("/proc/{process}/mountinfo")).ok()?;
+        let mounts = String::from_utf8_lossy(&mounts);
+        let line = mounts.lines().find(|line| line.split(' ').next() == Some(mount))?;
+        let (major, minor) = line.split(' ').nth(2)?.split_once(':')?;
+        major.parse().ok().zip(minor.parse().ok())
+    })
 }
 
 /// The first value of a key, in a file of `key: value` lines.

@@ -1,6 +1,6 @@
 use std::io::{self, Seek, Write};
 
-use hwtrace_abi::{AttrFlags, CpuMode};
+use hwtrace_abi::{AttrFlags, CpuMode, PmuType};
 use hwtrace_data::{AuxInfo, BuildIdEntry, Descriptor, Event, Header, Writer};
 use hwtrace_event::{ErrorKind, page_size, raise_open_file_limit};
 use hwtrace_symbols::{BuildId, Host};
@@ -11,9 +11,10 @@ use crate::channel::{Channel, RingSizes};
 use crate::child::Held;
 use crate::cs_etm::CoreSight;
 use crate::existing::{Existing, KernelLayout};
-use crate::plan::{Plan, Scope};
+use crate::plan::Plan;
+use crate::scope::Scope;
 use crate::trace::{self, Trace};
-use crate::{Error, Note, Recorder, Session, machine, procfs};
+use crate::{Error, Note, Recorder, Session, machine, procfs, tracepoints};
 
 const DEFAULT_SIZES: RingSizes = RingSizes { data: 512 << 10, aux: 4 << 20 };
 /// The smallest default ring, in pages. Trace drivers want at least two.
@@ -41,17 +42,28 @@ impl Ready {
             (recorder.sysfs.clone(), recorder.command.take().map(Held::spawn).transpose()?);
         let mut plan = Plan::new(&recorder, command.as_ref().map(Held::pid), &sysfs)?;
         let mut coresight = plan.coresight.take();
+        // It needs a small ring, for which there may be no room beside the others.
+        let wall_clock = machine::wall_clock();
         let channels = open_channels(&plan, &recorder, coresight.as_mut())?;
         let coresight =
             coresight.map(|it| it.finish(plan.snapshots, &mut plan.notes)).transpose()?;
         let first = channels
-            .first()
+            .iter()
+            .find(|channel| channel.is_recording())
             .ok_or_else(|| Error::Options("all that was to be recorded has ended".to_owned()))?;
         let conversion = first.data.page().conversion().ok();
 
         let mut header = Header::new(Vec::new());
         header.metadata = machine::describe(&sysfs, plan.cpus[0]);
         header.metadata.command_line = recorder.command_line;
+        header.metadata.wall_clock = wall_clock;
+        let tracepoints =
+            || plan.events.iter().filter(|event| event.attr.pmu == PmuType::TRACEPOINT);
+        let ids = tracepoints().map(|event| event.attr.config).collect();
+        header.metadata.tracing_data = tracepoints::tracing_data(ids, &sysfs);
+        let unknown =
+            tracepoints().filter(|event| header.metadata.tracepoint(&event.attr).is_none());
+        plan.notes.extend(unknown.map(|event| Note::NoFormat(event.name.clone())));
         header.events.extend(plan.events.iter().map(|planned| {
             let mut event = Event::new(planned.attr.clone());
             event.name = Some(planned.name.clone());
@@ -62,7 +74,9 @@ impl Ready {
             for opened in &channel.events {
                 let (event, id, target) =
                     (&mut header.events[opened.planned], opened.event.id()?, opened.event.target());
-                event.attr.clone_from(opened.event.attr());
+                if event.ids.is_empty() {
+                    event.attr.clone_from(opened.event.attr());
+                }
                 event.ids.push(id);
                 descriptors.push(Descriptor::new(id, channel.index, target.cpu(), target.thread()));
             }
@@ -99,7 +113,7 @@ impl Ready {
 
     /// Starts recording in the file form, to a file or to a `Cursor` in memory. Buffer a file.
     pub fn start_file<W: Write + Seek>(self, out: W) -> Result<Session<W>, Error> {
-        let writer = Writer::file(out, self.header.clone());
+        let writer = Writer::file_with_early_metadata(out, self.header.clone());
         self.start(writer.map_err(Error::Output)?)
     }
 
@@ -110,7 +124,7 @@ impl Ready {
     }
 
     fn start<W: Write>(self, mut writer: Writer<W>) -> Result<Session<W>, Error> {
-        let tracking = self.plan.events.len() - 1;
+        let tracking = self.plan.tracking();
         // A command's events come on at its exec. Going backward enables a group's leader last.
         let enable = |wanted: &dyn Fn(usize) -> bool| {
             let events = self.channels.iter().flat_map(|channel| channel.events.iter().rev());
@@ -167,8 +181,8 @@ fn open_channels(
                 aux: recorder.aux_size.unwrap_or(aux),
             }
         };
-        let channels = (0..).zip(&plan.rings).map(|(index, targets)| {
-            Channel::open(index, plan, targets, sizes_at(shrink), coresight.as_deref_mut())
+        let channels = (0..).zip(&plan.rings).map(|(index, ring)| {
+            Channel::open(index, plan, ring, sizes_at(shrink), coresight.as_deref_mut())
         });
         let can_shrink = DEFAULT_SIZES.aux >> shrink > FEWEST_PAGES * page_size();
         match channels.filter_map(Result::transpose).collect::<Result<_, _>>() {

@@ -37,7 +37,7 @@ pub struct Recorder {
     pub(crate) aux_size: Option<usize>,
     pub(crate) snapshots: bool,
     pub(crate) data_addresses: bool,
-    pub(crate) timestamps: bool,
+    pub(crate) is_untimed: bool,
     pub(crate) stacks: Stacks,
     pub(crate) command_line: Vec<String>,
     pub(crate) sysfs: Sysfs,
@@ -132,11 +132,12 @@ impl Recorder {
         self
     }
 
-    /// Gives times to the side band of [per-thread](Self::per_thread) SPE or CoreSight too, as all others have.
+    /// Whether the side band of [per-thread](Self::per_thread) SPE or CoreSight has times, as it does by default.
     ///
-    /// Rows then get the mappings of their own moment, but perf 6.1 may be unable to read the file.
+    /// Without them, rows get their thread's last mappings. With them, perf fails on SPE that has
+    /// context packets.
     pub fn timestamps(self, timestamps: bool) -> Self {
-        Self { timestamps, ..self }
+        Self { is_untimed: !timestamps, ..self }
     }
 
     /// Sets the command line that the recording says it was made by.

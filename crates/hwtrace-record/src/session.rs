@@ -71,8 +71,7 @@ impl<W: Write> Session<W> {
     ///
     /// Returns false once the command or, if there is none, all that is recorded has ended.
     pub fn step(&mut self) -> Result<bool, Error> {
-        let any_living =
-            |channels: &[Channel]| channels.iter().any(|channel| channel.living().is_some());
+        let any_living = |channels: &[Channel]| channels.iter().any(Channel::is_recording);
         let timeout = if any_living(&self.channels) { ROUND } else { ROUND_AT_END };
         let states = poll(self.channels.iter().filter_map(Channel::living), Some(timeout))?;
         let living = self.channels.iter_mut().filter(|channel| channel.living().is_some());
@@ -81,10 +80,7 @@ impl<W: Write> Session<W> {
             .filter(|(_, state)| state.is_hung_up())
             .for_each(|(channel, _)| channel.hang_up());
         self.drain(true)?;
-        Ok(self
-            .command
-            .as_mut()
-            .map_or_else(|| any_living(&self.channels), |command| command.status().is_none()))
+        Ok(self.command.as_mut().map_or_else(|| any_living(&self.channels), Running::is_running))
     }
 
     /// Keeps the trace that the rings hold now, if this is a recording of [snapshots](crate::Recorder::snapshots).
@@ -102,11 +98,10 @@ impl<W: Write> Session<W> {
     ///
     /// A command that still runs after half a second gets SIGTERM, and five more seconds to end.
     pub fn finish(mut self) -> Result<(W, Summary), Error> {
-        // Tracking comes last in each channel and stops last, so that all trace has its side band.
-        self.channels
-            .iter()
-            .flat_map(|channel| &channel.events)
-            .try_for_each(|opened| opened.event.disable())?;
+        // Tracking stops last, so that all trace has its side band.
+        let mut events: Vec<_> = self.channels.iter().flat_map(|channel| &channel.events).collect();
+        events.sort_by_key(|opened| opened.is_tracking);
+        events.into_iter().try_for_each(|opened| opened.event.disable())?;
         self.drain(false)?;
         self.copy_snapshots()?;
         let Self { mut writer, channels, command, build_ids, mut summary } = self;

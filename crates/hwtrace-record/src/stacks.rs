@@ -68,10 +68,21 @@ impl Stacks {
         notes: &mut Vec<Note>,
     ) -> Result<(), Error> {
         attr.sample_type.set(SampleType::CALLCHAIN, self.call_graph.is_some());
-        if self.user_registers.is_none() && !self.copies_stack() {
-            return Ok(());
-        }
-        let arch = kernel_arch()?;
+        let arch = match kernel_arch() {
+            Ok(arch) => arch,
+            Err(_) if self.user_registers.is_none() && !self.copies_stack() => return Ok(()),
+            Err(error) => return Err(error),
+        };
+        self.apply_registers(arch, attr, event, notes)
+    }
+
+    fn apply_registers(
+        self,
+        arch: Arch,
+        attr: &mut Attr,
+        event: &str,
+        notes: &mut Vec<Note>,
+    ) -> Result<(), Error> {
         let asked = self.user_registers.map(|mask| mask.validate(arch)).transpose();
         let mut mask = asked.map_err(|error| Error::Options(error.to_string()))?.unwrap_or(Mask(0));
         if matches!(attr.pmu, PmuType::SOFTWARE | PmuType::TRACEPOINT | PmuType::BREAKPOINT) {
@@ -83,6 +94,13 @@ impl Stacks {
                 });
             }
         }
+        // A leaf saves no frame record, so Arm's chains lack its caller. RISC-V's start with `ra`.
+        if self.call_graph == Some(CallGraph::FramePointers)
+            && matches!(arch, Arch::Aarch64 | Arch::Arm)
+            && let Some(link_register) = arch.return_address()
+        {
+            mask = mask | link_register.mask();
+        }
         if let Some(CallGraph::Dwarf(bytes)) = self.call_graph {
             mask = mask | arch.unwind_mask();
             attr.sample_type |= SampleType::STACK_USER;
@@ -92,5 +110,22 @@ impl Stacks {
         attr.sample_type.set(SampleType::REGS_USER, mask != Mask(0));
         attr.sample_regs_user = mask.0;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frame_pointers_come_with_the_link_register_where_chains_lack_it() {
+        let stacks = Stacks { call_graph: Some(CallGraph::FramePointers), user_registers: None };
+        let sampled = |arch| {
+            let mut attr = Attr::default();
+            stacks.apply_registers(arch, &mut attr, "", &mut Vec::new()).unwrap();
+            attr.sample_type.contains(SampleType::REGS_USER).then_some(attr.sample_regs_user)
+        };
+        let masks = [Arch::Aarch64, Arch::Arm, Arch::Riscv64, Arch::X86_64].map(sampled);
+        assert_eq!(masks, [Some(1 << 30), Some(1 << 14), None, None]);
     }
 }

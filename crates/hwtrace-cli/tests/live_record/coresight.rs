@@ -76,7 +76,8 @@ fn every_kind_of_recording_reaches_the_sink() {
     let Some(bench) = stand_in() else { return };
     for (name, terms, options, settings) in [
         ("system", "cycacc,retstack", "-a", "1850"),
-        ("per-thread", "branch_broadcast", "--per-thread", "8"),
+        ("per-thread", "branch_broadcast", "--per-thread", "808"),
+        ("untimed", "branch_broadcast", "--per-thread --no-timestamp", "8"),
         ("snapshot", "timestamp=0", "-S", "40"),
     ] {
         let recording =

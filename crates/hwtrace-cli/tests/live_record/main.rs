@@ -3,9 +3,13 @@
 #![cfg(target_os = "linux")]
 
 mod coresight;
+mod evidence;
 mod files;
 mod refusals;
 mod sampling;
+mod side_band;
+mod signals;
 mod spe;
 mod stacks;
 mod support;
+mod tracepoints;

@@ -48,6 +48,12 @@ fn serials(recording: &Recording<'_>) -> BTreeMap<usize, Vec<u64>> {
 /// Requires each record that the driver wrote, once and in order, and has perf count them too.
 #[track_caller]
 fn assert_exact(bench: &Bench, recording: &Recording<'_>, name: &str) {
+    assert_has_all_that_was_written(recording);
+    bench.keep_for_perf(name, operations(recording).len());
+}
+
+#[track_caller]
+fn assert_has_all_that_was_written(recording: &Recording<'_>) {
     let counts = written().into_iter().enumerate().filter(|&(_, count)| count > 0);
     assert_eq!(
         serials(recording),
@@ -55,7 +61,6 @@ fn assert_exact(bench: &Bench, recording: &Recording<'_>, name: &str) {
     );
     assert!(operations(recording).iter().all(|op| op.time().is_some()));
     assert_shell_is_attributed(recording);
-    bench.keep_for_perf(name, operations(recording).len());
 }
 
 /// The driver puts the true process and thread in each physical address.
@@ -89,10 +94,38 @@ fn the_whole_system_has_exactly_the_records_that_were_written() {
 
 #[test]
 fn one_thread_has_exactly_the_records_that_were_written() {
+    // perf fails on context packets in a timed buffer that belongs to no CPU.
+    for (name, context, option) in
+        [("spe-per-thread", "0", ""), ("spe-untimed", "1", "--no-timestamp")]
+    {
+        let Some(bench) = stand_in() else { return };
+        let _context = Setting::new(CONTEXT, context);
+        let recording = bench.record(&format!("-e arm_spe// --per-thread {option}"), BUSY);
+        assert_exact(&bench, &recording, name);
+        assert_eq!(
+            recording.buffers().iter().map(|buffer| buffer.cpu()).collect::<Vec<_>>(),
+            [None]
+        );
+    }
+}
+
+#[test]
+fn one_threads_records_have_the_name_and_mappings_of_their_own_moment() {
     let Some(bench) = stand_in() else { return };
-    let recording = bench.record("-e arm_spe// --per-thread", BUSY);
-    assert_exact(&bench, &recording, "spe-per-thread");
-    assert_eq!(recording.buffers().iter().map(|buffer| buffer.cpu()).collect::<Vec<_>>(), [None]);
+    let script = format!("trap 'exec /bin/sleep 0' ALRM; (sleep 0.5; kill -ALRM $$) & {ENDLESS}");
+    let recording = bench.record("-e arm_spe// --per-thread", &script);
+    assert_has_all_that_was_written(&recording);
+    let is_shell = |row: &hwtrace::Row| recording.thread_name(row.thread()) == Some("sh");
+    assert!(recording.rows().filter(is_shell).count() * 2 > operations(&recording).len());
+}
+
+#[test]
+fn a_chosen_cpu_has_exactly_the_records_that_were_written() {
+    let Some(bench) = stand_in() else { return };
+    fs::write(bench.path("moves"), format!("taskset -p 2 $$; {BUSY}")).unwrap();
+    let recording = bench.record("-e arm_spe// -C 1", "taskset 1 sh moves");
+    assert_exact(&bench, &recording, "spe-one-cpu");
+    assert_eq!(recording.buffers().len(), 1);
 }
 
 #[test]

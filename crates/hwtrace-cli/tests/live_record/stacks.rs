@@ -3,8 +3,10 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use hwtrace::abi::AttrFlags;
 use hwtrace::unwind::End;
 use hwtrace::{Recording, StackEnd};
+use hwtrace_testkit::live::{self, Need};
 
 use crate::support::*;
 
@@ -70,6 +72,30 @@ fn paths(recording: &Recording<'_>) -> Vec<(String, StackEnd)> {
         (!names.is_empty()).then(|| (names.join(" "), stack.end()))
     };
     recording.rows().filter_map(path).collect()
+}
+
+#[test]
+fn an_ordinary_user_can_record_either_kind_of_stack() {
+    let Some(bench) = Bench::new() else { return };
+    for graph in ["fp", "dwarf"] {
+        // Root can be that user only in a guest, where the command lies within everybody's reach.
+        let words = format!("record -e cpu-clock:u -F 200 --call-graph {graph}");
+        let is_guest = live::is_promised(Need::Guest);
+        let _level = is_guest.then(|| Setting::paranoid("2"));
+        let mut command = if is_guest {
+            bench.unprivileged(":", &words, BUSY)
+        } else {
+            bench.command(&words, BUSY)
+        };
+        expect(0, command.output().unwrap());
+
+        let recording = bench.open();
+        let attr = &recording.data().events()[0].attr;
+        assert!(attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_KERNEL));
+        let mut stacks = recording.stacks();
+        assert!(recording.rows().any(|row| row.as_sample().and_then(|it| stacks.of(it)).is_some()));
+        bench.keep_for_perf(&format!("user-{graph}"), recording.rows().count());
+    }
 }
 
 #[test]

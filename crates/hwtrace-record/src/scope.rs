@@ -1,0 +1,97 @@
+//! Whose work is recorded, and the targets that this gives each ring.
+
+use hwtrace_abi::{Cpu, Pid, Tid};
+use hwtrace_event::{CpuList, Target};
+
+use crate::{Error, Recorder, procfs};
+
+#[derive(Debug)]
+pub(crate) enum Scope {
+    System,
+    /// A command that is held before its exec.
+    Command(Tid),
+    Running {
+        processes: Vec<Pid>,
+        threads: Vec<Tid>,
+    },
+}
+
+impl Scope {
+    pub(crate) fn of(recorder: &Recorder, command: Option<Pid>) -> Result<Self, Error> {
+        let names_tasks = !recorder.processes.is_empty() || !recorder.threads.is_empty();
+        let refuse = |why: &str| Err(Error::Options(why.to_owned()));
+        if recorder.per_thread && (recorder.system_wide || recorder.cpus.is_some()) {
+            return refuse("a ring for each thread cannot be combined with a choice of CPUs");
+        } else if names_tasks && recorder.system_wide {
+            return refuse("record either the whole system or some processes, not both");
+        } else if !names_tasks {
+            return match command {
+                _ if recorder.system_wide || recorder.cpus.is_some() => Ok(Self::System),
+                Some(Pid(pid)) => Ok(Self::Command(Tid(pid))),
+                None => refuse("nothing to record; give a command, a process or the whole system"),
+            };
+        }
+        let process_of = |tid| procfs::process_of(tid).ok_or(Error::NoSuchTask(tid));
+        let whole: Vec<Pid> = recorder
+            .processes
+            .iter()
+            .map(|pid| process_of(Tid(pid.0)))
+            .collect::<Result<_, _>>()?;
+        let mut threads: Vec<Tid> = whole.iter().flat_map(|&pid| procfs::threads(pid)).collect();
+        threads.extend(&recorder.threads);
+        threads.sort_unstable();
+        threads.dedup();
+        let others = recorder.threads.iter().map(|&tid| process_of(tid));
+        let mut processes: Vec<Pid> =
+            whole.into_iter().map(Ok).chain(others).collect::<Result<_, _>>()?;
+        processes.sort_unstable();
+        processes.dedup();
+        Ok(Self::Running { processes, threads })
+    }
+
+    /// A ring for each recorded thread.
+    pub(crate) fn thread_rings(&self) -> Vec<Ring> {
+        let ring = |&tid| Ring { recorded: vec![Target::Thread(tid)], tracked: Vec::new() };
+        self.threads().iter().map(ring).collect()
+    }
+
+    /// A ring for each online CPU, with the recorded ones first.
+    ///
+    /// The kernel reports a mapping only to the events of the thread and the CPU that made it. So
+    /// tracking is on every CPU and in every thread of a process, whichever of them are recorded.
+    pub(crate) fn cpu_rings(&self, recorded: &[Cpu], online: &CpuList) -> Vec<Ring> {
+        let mut siblings = self.threads().to_vec();
+        if let Self::Running { processes, .. } = self {
+            siblings.extend(processes.iter().flat_map(|&pid| procfs::threads(pid)));
+            siblings.sort_unstable();
+            siblings.dedup();
+        }
+        let on = |cpu, threads: &[Tid]| match self {
+            Self::System => vec![Target::Cpu(cpu)],
+            _ => threads.iter().map(|&tid| Target::ThreadOnCpu(tid, cpu)).collect(),
+        };
+        let others = online.iter().filter(|cpu| !recorded.contains(cpu));
+        let first = recorded
+            .iter()
+            .map(|&cpu| Ring { recorded: on(cpu, self.threads()), tracked: on(cpu, &siblings) });
+        let rest = others.map(|&cpu| Ring { recorded: Vec::new(), tracked: on(cpu, &siblings) });
+        first.chain(rest).collect()
+    }
+
+    fn threads(&self) -> &[Tid] {
+        match self {
+            Self::System => &[],
+            Self::Command(tid) => std::slice::from_ref(tid),
+            Self::Running { threads, .. } => threads,
+        }
+    }
+}
+
+/// The targets whose events share a ring.
+#[derive(Debug)]
+pub(crate) struct Ring {
+    /// Those of the user's events.
+    pub(crate) recorded: Vec<Target>,
+    /// Those of the event that tracks tasks and mappings.
+    pub(crate) tracked: Vec<Target>,
+}
