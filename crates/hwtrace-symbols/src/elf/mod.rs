@@ -46,6 +46,8 @@ pub(crate) struct Elf {
     /// In full, unlike a `BuildId`.
     build_id: Option<Vec<u8>>,
     segments: Segments,
+    /// A module has no segments, so its sections of code say where addresses lie in the file.
+    module_code: Segments,
     arch: Option<Arch>,
     has_code: bool,
     is_relocatable: bool,
@@ -61,6 +63,7 @@ impl Elf {
         Ok(Self {
             build_id,
             segments: Segments::new(segments),
+            module_code: Segments::new(sections::module_code(&file)),
             arch: with_class!(&file, elf => arch(elf)).flatten(),
             has_code: with_class!(&file, elf => has_code(elf)) == Some(true),
             is_relocatable: file.kind() == ObjectKind::Relocatable,
@@ -114,7 +117,8 @@ impl Elf {
     }
 
     pub(crate) fn file_offset(&self, address: LinkAddress) -> Option<crate::FileOffset> {
-        self.segments.find(address.0).map(|(offset, _)| crate::FileOffset(offset))
+        let parts = if self.is_relocatable { &self.module_code } else { &self.segments };
+        parts.find(address.0).map(|(offset, _)| crate::FileOffset(offset))
     }
 
     /// The address at which the file's first byte is linked.

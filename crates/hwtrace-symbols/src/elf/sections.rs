@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use object::{Object, ObjectKind, ObjectSection, SectionFlags, SectionIndex, elf};
 
+use crate::placement::Segment;
+
 /// Where a module's sections go if their place is not known: beyond the mapping of any module.
 const UNPLACED: u64 = 1 << 30;
 
@@ -40,6 +42,27 @@ impl Places {
     pub(super) fn get(&self, index: SectionIndex) -> Option<&Place> {
         self.0.get(index.0)?.as_ref()
     }
+}
+
+/// Each section of a module's code, as if it were a segment. Other files give none.
+pub(super) fn module_code<'data>(file: &impl Object<'data>) -> Vec<Segment> {
+    if file.kind() != ObjectKind::Relocatable {
+        return Vec::new();
+    }
+    let places = Places::new(file);
+    let segments = file.sections().filter_map(|section| {
+        let address = places.get(section.index()).filter(|place| place.is_code)?.addresses.start;
+        let (offset, size) = section.file_range()?;
+        Some(Segment {
+            offset,
+            address,
+            file_size: size,
+            memory_size: size,
+            align: 1,
+            executable: true,
+        })
+    });
+    segments.collect()
 }
 
 /// The kernel loads a module's code in section order, leaving out what only its start-up needs.
