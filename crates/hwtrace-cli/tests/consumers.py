@@ -58,7 +58,7 @@ def check_parquet(rows):
 
 def check_stacks(rows):
     is_flow = any(row.get("instructions") for row in rows)
-    weights = (row.get("instructions", 0) if is_flow else row["kind"] in ("spe", "sample") for row in rows)
+    weights = (row.get("instructions", 0) if is_flow else row.get("period", row["kind"] in ("spe", "sample")) for row in rows)
     total = sum(weights)
     assert sum(int(line.split()[-1]) for line in export("folded").open()) == total
     titles = [title.text for title in ElementTree.parse(export("flamegraph")).findall(".//{*}title")]

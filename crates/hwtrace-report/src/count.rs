@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{iter, mem, thread};
 
-use hwtrace::{Query, Row};
+use hwtrace::{Query, Row, SampleRow};
 use rustc_hash::FxHashMap;
 
 use crate::GapTally;
@@ -54,6 +54,8 @@ pub(crate) fn visit<S: Send>(
 }
 
 /// [`Query::fold`] over every row but the gaps, which it counts.
+///
+/// A sample that read counters comes once for each.
 pub(crate) fn fold<S: Send>(
     query: &Query<'_>,
     init: impl Fn() -> S + Sync,
@@ -65,6 +67,7 @@ pub(crate) fn fold<S: Send>(
         #[inline(always)]
         |(state, gaps), row| match row {
             Row::Gap(gap) => gaps.add(gap),
+            Row::Sample(sample) if sample.has_counts() => per_event(query, sample, state, &step),
             _ => step(state, row),
         },
         |(state, mut gaps), (other, more)| {
@@ -72,6 +75,11 @@ pub(crate) fn fold<S: Send>(
             (merge(state, other), gaps)
         },
     )
+}
+
+#[inline(never)]
+fn per_event<S>(query: &Query<'_>, row: &SampleRow, state: &mut S, step: &dyn Fn(&mut S, &Row)) {
+    query.per_event(row).for_each(|row| step(state, &Row::Sample(row)));
 }
 
 /// Adds the smaller map to the larger.

@@ -20,7 +20,6 @@
 //!
 //! The features `parquet`, `flamegraph` and `perfetto` each add the [`ExportFormat`] of that name.
 
-mod branches;
 mod buffer;
 mod cache;
 mod checked;
@@ -30,9 +29,11 @@ mod count;
 mod digits;
 mod dump;
 mod escape;
+mod events;
 mod export;
 mod gaps;
 mod info;
+mod nested;
 mod registers;
 mod script;
 mod table;

@@ -22,6 +22,7 @@ pub struct SampledBranch {
     ip: Address,
     target: Option<Address>,
     run_end: Option<Address>,
+    is_frame: bool,
 }
 
 impl SampledBranch {
@@ -38,6 +39,11 @@ impl SampledBranch {
     /// Where it went, unless that was hidden.
     pub fn target(&self) -> Option<Address> {
         self.target
+    }
+
+    /// Whether the stack is one of calls that have not returned, and so no history of what ran.
+    pub fn is_frame(&self) -> bool {
+        self.is_frame
     }
 
     /// The next taken branch, if the stack shows that the code ran straight from the target to it.
@@ -57,8 +63,9 @@ impl Recording<'_> {
     ) -> Option<impl Iterator<Item = SampledBranch> + use<'_>> {
         let (sample, attr) = self.parse_sample(row)?;
         let (stack, kinds, row) = (sample.branches?, attr.branch_sample_type, *row);
-        let is_unbroken = !kinds.contains(BranchSampleType::CALL_STACK)
-            && (kinds.contains(BranchSampleType::ANY) || !kinds.intersects(NARROWING));
+        let is_frame = kinds.contains(BranchSampleType::CALL_STACK);
+        let is_unbroken =
+            !is_frame && (kinds.contains(BranchSampleType::ANY) || !kinds.intersects(NARROWING));
         let address = move |value| (value != 0).then(|| row.address(CpuMode::UNKNOWN, value));
         let entries = || stack.iter().filter(|entry| entry.speculation() != Some(WRONG_PATH));
 
@@ -73,7 +80,7 @@ impl Recording<'_> {
         Some(entries().skip(is_false_repeat.into()).filter_map(move |entry| {
             let (ip, target) = (address(entry.ip()), address(entry.target()));
             let run_end = std::mem::replace(&mut newer, ip).filter(|_| is_unbroken);
-            Some(SampledBranch { entry, ip: ip?, target, run_end: target.and(run_end) })
+            Some(SampledBranch { entry, ip: ip?, target, run_end: target.and(run_end), is_frame })
         }))
     }
 

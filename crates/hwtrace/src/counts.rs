@@ -75,10 +75,11 @@ impl<'r> Query<'r> {
     /// that event and that difference as its period. A sample that read none gives itself.
     pub fn per_event(&self, row: &SampleRow) -> impl Iterator<Item = SampleRow> + use<'_, 'r> {
         let row = *row;
-        let counts = self.recording().counts(&row).filter(|count| {
+        let mut counts = self.recording().counts(&row).peekable();
+        let itself = counts.peek().is_none().then_some(row);
+        let kept = counts.filter(|count| {
             count.period > 0 && self.matcher().is_none_or(|it| it.keeps_event(count.event))
         });
-        let rows = counts.map(move |count| row.counting(count.event, count.period));
-        rows.chain((!row.has_counts()).then_some(row))
+        kept.map(move |count| row.counting(count.event, count.period)).chain(itself)
     }
 }

@@ -333,7 +333,7 @@ impl Matcher {
             FilterKind::Pid => among(&filter.pids, row.pid()),
             FilterKind::Tid => among(&filter.tids, row.tid()),
             FilterKind::Cpu => among(&filter.cpus, row.cpu()),
-            FilterKind::Op => among(&filter.ops, op_of(row)),
+            FilterKind::Op => among(&filter.ops, row.op()),
             FilterKind::Latency => latency_of(row) >= filter.min_latency,
             FilterKind::Time => {
                 filter.time.is_none_or(|window| row.time().is_some_and(|it| window.contains(&it)))
@@ -368,15 +368,6 @@ impl Matcher {
 pub(crate) fn file_of(ip: Option<Address>, recording: &Recording<'_>) -> Option<usize> {
     let mapped = recording.timeline().mapping(ip?).map(|mapping| mapping.file());
     Some(mapped.or_else(|| Some(recording.locate(ip)?.file()))?.id().index())
-}
-
-#[inline]
-pub(crate) fn op_of(row: &Row) -> Option<OperationKind> {
-    match row {
-        Row::Spe(op) => op.op(),
-        Row::Sample(sample) => sample.memory_access()?.op(),
-        _ => None,
-    }
 }
 
 #[inline]

@@ -7,7 +7,7 @@ use hwtrace_spe::{Events, OperationKind};
 use hwtrace_time::Time;
 use rustc_hash::FxHashMap;
 
-use crate::filter::{Matcher, file_of, latency_of, op_of};
+use crate::filter::{Matcher, file_of, latency_of};
 use crate::{Filter, FilterKind, Query, Recording, Row};
 
 /// How many values are printed of each kind.
@@ -199,7 +199,7 @@ impl Values {
             FilterKind::Comm => row.thread().map(|thread| thread.name.0 as usize),
             FilterKind::Dso => file_of(row.ip(), recording),
             FilterKind::Op => {
-                op_of(row).and_then(|op| OperationKind::ALL.iter().position(|&it| it == op))
+                row.op().and_then(|op| OperationKind::ALL.iter().position(|&it| it == op))
             }
             FilterKind::Latency => return self.widen(latency_of(row).map(|it| (it, it))),
             FilterKind::Time => return self.widen(row.time().map(|it| (it.0, it.0))),

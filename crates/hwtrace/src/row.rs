@@ -121,6 +121,16 @@ impl Row {
         }
     }
 
+    /// The kind of an SPE operation, or of a sampled memory access.
+    #[inline]
+    pub fn op(&self) -> Option<OperationKind> {
+        match self {
+            Self::Spe(row) => row.op(),
+            Self::Sample(row) => row.access?.op(),
+            _ => None,
+        }
+    }
+
     /// Where a load found its data.
     #[inline]
     pub fn source(&self) -> Option<MemorySource> {

@@ -31,7 +31,8 @@ impl CallTree {
 
     #[inline]
     pub(super) fn add(&mut self, node: Node, count: u64) {
-        self.nodes[node.0 as usize].2 += count;
+        let total = &mut self.nodes[node.0 as usize].2;
+        *total = total.saturating_add(count);
     }
 
     /// Each stack that has a count, innermost first.

@@ -13,31 +13,43 @@ use super::lanes::{Lanes, each_row};
 use super::{Export, Outcome, Sink};
 use crate::Remarks;
 use crate::cache::Cache;
-use crate::count::{fold, merge_counts};
+use crate::count::fold;
 use crate::escape::printable;
-use crate::views::is_flow;
+use crate::events::{Event, Weights};
+use crate::views::flow_notes;
 
 /// Of a deeper stack, only the innermost frame is added to these. The text grows as the depth squared.
 const MAX_TRACED_DEPTH: usize = 512;
+/// Parts a frame's name from its function's start, until it is known whether that is needed.
+const START: char = '\0';
+
+type Lines = FxHashMap<String, u64>;
 
 pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
-    let Folded { stacks, remarks, .. } = Folded::of(export, query);
+    let Folded { stacks, remarks, .. } = Folded::of(export, query, Events::All);
     stacks.iter().try_for_each(|(stack, count)| writeln!(out, "{stack} {count}"))?;
     Ok(remarks)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Events {
+    All,
+    /// Widths in different units cannot share a picture.
+    #[cfg_attr(not(feature = "flamegraph"), expect(dead_code))]
+    Main,
 }
 
 pub(super) struct Folded {
     pub(super) stacks: BTreeMap<String, u64>,
     /// What the counts count.
     #[cfg_attr(not(feature = "flamegraph"), expect(dead_code))]
-    pub(super) unit: &'static str,
+    pub(super) unit: String,
     pub(super) remarks: Remarks,
 }
 
 impl Folded {
-    pub(super) fn of(export: &Export, query: &Query<'_>) -> Self {
-        let traced = is_flow(query.recording()).then(|| Self::traced(query));
-        traced.filter(|it| !it.stacks.is_empty()).unwrap_or_else(|| Self::sampled(export, query))
+    pub(super) fn of(export: &Export, query: &Query<'_>, events: Events) -> Self {
+        if query.is_of_flow() { Self::traced(query) } else { Self::sampled(export, query, events) }
     }
 
     fn traced(query: &Query<'_>) -> Self {
@@ -63,16 +75,12 @@ impl Folded {
             }
             Ok::<(), Infallible>(())
         });
-        let mut remarks = Remarks::from(gaps);
-        if let samples @ 1.. = recording.sample_counts().iter().sum::<u64>() {
-            remarks
-                .notes
-                .push(format!("left out: {samples} ordinary samples, which `--event NAME` folds"));
-        }
-        Self { stacks: lines(&tree, &labels).into_iter().collect(), unit: "instructions", remarks }
+        let stacks = told_apart(lines(&tree, &labels));
+        let notes = flow_notes(recording, stacks.is_empty(), &gaps);
+        Self { stacks, unit: "instructions".to_owned(), remarks: Remarks { gaps, notes } }
     }
 
-    fn sampled(export: &Export, query: &Query<'_>) -> Self {
+    fn sampled(export: &Export, query: &Query<'_>, wanted: Events) -> Self {
         let recording = query.recording();
         let (folder, gaps) = fold(
             query,
@@ -80,20 +88,34 @@ impl Folded {
             #[inline(always)]
             |folder, row| folder.add(row),
             |mut folder, other| {
-                folder.merged = merge_counts(std::mem::take(&mut folder.merged), other.finish());
+                folder.merged.extend(other.finish());
                 folder
             },
         );
-        let mut lines = Vec::from_iter(folder.finish());
+        let mut parts = folder.finish();
+        let weights =
+            parts.iter().flat_map(|(event, lines)| lines.values().map(|&it| (*event, it)));
+        let (events, mut remarks) = (Weights::new(recording, weights), Remarks::from(gaps));
+        let main = events.main();
+        if wanted == Events::Main {
+            parts.retain(|(event, _)| main.contains(event));
+            remarks.notes.extend(events.note_only(&main));
+        }
 
-        // Each line starts with its event, which is worth a frame only among others.
-        fn event(line: &str) -> &str {
-            line.split(';').next().unwrap_or_default()
+        // An event is worth a frame only among others.
+        let are_several = parts.iter().any(|(event, _)| *event != parts[0].0);
+        let mut all = Lines::default();
+        for (event, lines) in parts {
+            let name = event.name(recording).unwrap_or(UNKNOWN);
+            let root = if are_several { frame(name) + ";" } else { String::new() };
+            lines.into_iter().for_each(|(line, count)| add(&mut all, root.clone() + &line, count));
         }
-        if lines.windows(2).all(|pair| event(&pair[0].0) == event(&pair[1].0)) {
-            lines.iter_mut().for_each(|(line, _)| _ = line.drain(..=event(line).len()));
-        }
-        Self { stacks: lines.into_iter().collect(), unit: "samples", remarks: gaps.into() }
+        let unit = match main[..] {
+            [event] if recording.sample_counts().iter().any(|&it| it > 0) => event.name(recording),
+            [_] => Some("samples"),
+            _ => None,
+        };
+        Self { stacks: told_apart(all), unit: frame(unit.unwrap_or("events")), remarks }
     }
 }
 
@@ -139,9 +161,10 @@ struct Folder<'r> {
     recording: &'r Recording<'r>,
     stacks: Stacks<'r>,
     labels: Labels<'r>,
-    tree: CallTree,
-    roots: Cache<(Option<usize>, Option<Thread>), Node>,
-    merged: FxHashMap<String, u64>,
+    trees: Vec<(Event, CallTree)>,
+    /// The index of a thread's tree, and its node there.
+    roots: Cache<(Event, Option<Thread>), (usize, Node)>,
+    merged: Vec<(Event, Lines)>,
 }
 
 impl<'r> Folder<'r> {
@@ -150,9 +173,9 @@ impl<'r> Folder<'r> {
             recording,
             stacks: recording.stacks(),
             labels: Labels::new(recording, export.inlined),
-            tree: CallTree::new(),
+            trees: Vec::new(),
             roots: Cache::new(),
-            merged: FxHashMap::default(),
+            merged: Vec::new(),
         }
     }
 
@@ -161,49 +184,98 @@ impl<'r> Folder<'r> {
         if !matches!(row, Row::Spe(_) | Row::Sample(_)) {
             return;
         }
-        let who = (self.recording.event_of(row), row.thread());
-        let mut node = self.roots.get(who).unwrap_or_else(|| self.root(who));
+        let who = (Event::of(row, self.recording), row.thread());
+        let (index, mut node) = self.roots.get(who).unwrap_or_else(|| self.root(who));
+        let tree = &mut self.trees[index].1;
         let stack = row.as_sample().and_then(|sample| self.stacks.of(sample));
         match stack.map(|stack| stack.frames()).filter(|frames| !frames.is_empty()) {
-            None => node = self.tree.child(node, self.labels.function(row.ip())),
+            None => node = tree.child(node, self.labels.function(row.ip())),
             Some(frames) => {
                 for &frame in frames.iter().rev() {
                     let calls = self.labels.frame(frame).iter().rev();
-                    node = calls.fold(node, |node, &call| self.tree.child(node, call));
+                    node = calls.fold(node, |node, &call| tree.child(node, call));
                 }
             }
         }
-        self.tree.add(node, 1);
+        tree.add(node, row.profile_weight());
     }
 
     #[inline(never)]
-    fn root(&mut self, (event, thread): (Option<usize>, Option<Thread>)) -> Node {
-        let name = event.map(|event| self.recording.event_names()[event].as_str());
-        let root = [name, self.recording.thread_name(thread)]
-            .into_iter()
-            .fold(CallTree::ROOT, |node, name| {
-                self.tree.child(node, self.labels.named(name.unwrap_or(UNKNOWN)))
-            });
+    fn root(&mut self, (event, thread): (Event, Option<Thread>)) -> (usize, Node) {
+        let index = self.trees.iter().position(|it| it.0 == event).unwrap_or_else(|| {
+            self.trees.push((event, CallTree::new()));
+            self.trees.len() - 1
+        });
+        let name = self.labels.named(self.recording.thread_name(thread).unwrap_or(UNKNOWN));
+        let root = (index, self.trees[index].1.child(CallTree::ROOT, name));
         self.roots.insert((event, thread), root);
         root
     }
 
-    fn finish(self) -> FxHashMap<String, u64> {
-        merge_counts(self.merged, lines(&self.tree, &self.labels))
+    fn finish(mut self) -> Vec<(Event, Lines)> {
+        let own = self.trees.iter().map(|(event, tree)| (*event, lines(tree, &self.labels)));
+        self.merged.extend(own);
+        self.merged
     }
 }
 
-fn lines(tree: &CallTree, labels: &Labels<'_>) -> FxHashMap<String, u64> {
-    let (mut frames, mut lines) = (FxHashMap::<Label, String>::default(), FxHashMap::default());
+fn add(lines: &mut Lines, line: String, count: u64) {
+    let total = lines.entry(line).or_default();
+    *total = total.saturating_add(count);
+}
+
+fn lines(tree: &CallTree, labels: &Labels<'_>) -> Lines {
+    let (mut frames, mut lines) = (FxHashMap::<Label, String>::default(), Lines::default());
+    let text = |label| match (frame(labels.text(label)), labels.start(label)) {
+        (name, Some((file, address))) => format!("{name}{START}{}+{address:#x}", frame(file)),
+        (name, None) => name,
+    };
     for (stack, count) in tree.stacks() {
         let mut line = String::new();
         for label in Vec::from_iter(stack).into_iter().rev() {
             line += if line.is_empty() { "" } else { ";" };
-            line += frames.entry(label).or_insert_with(|| frame(labels.text(label)));
+            line += frames.entry(label).or_insert_with(|| text(label));
         }
-        *lines.entry(line).or_default() += count;
+        add(&mut lines, line, count);
     }
     lines
+}
+
+/// Keeps a function's start only where it would otherwise be drawn as one with another.
+fn told_apart(lines: Lines) -> BTreeMap<String, u64> {
+    fn frames(line: &str) -> impl Iterator<Item = (&str, &str)> {
+        line.split(';').map(|frame| frame.split_once(START).unwrap_or((frame, "")))
+    }
+    // By its caller's number and its name: a frame's number, one of its starts, and whether it has more.
+    let mut nodes = FxHashMap::<(usize, &str), (usize, &str, bool)>::default();
+    for line in lines.keys() {
+        let mut caller = 0;
+        for (name, start) in frames(line) {
+            let next = nodes.len() + 1;
+            let (number, first, has_more) =
+                nodes.entry((caller, name)).or_insert((next, "", false));
+            if first.is_empty() {
+                *first = start;
+            }
+            *has_more |= !start.is_empty() && *first != start;
+            caller = *number;
+        }
+    }
+    let mut stacks = BTreeMap::<String, u64>::new();
+    for (line, &count) in &lines {
+        let (mut caller, mut stack) = (0, String::new());
+        for (name, start) in frames(line) {
+            let (number, _, has_more) = nodes[&(caller, name)];
+            stack.extend([if caller == 0 { "" } else { ";" }, name]);
+            if has_more && !start.is_empty() {
+                stack.extend([" (", start, ")"]);
+            }
+            caller = number;
+        }
+        let total = stacks.entry(stack).or_default();
+        *total = total.saturating_add(count);
+    }
+    stacks
 }
 
 /// The format has no escapes, so whatever would be read as more than a name is changed.

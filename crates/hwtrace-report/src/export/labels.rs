@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hwtrace::{Address, Location, Recording, StackFrame};
+use hwtrace::{Address, FileKind, Location, Recording, StackFrame};
 use rustc_hash::FxHashMap;
 
 use crate::cache::Cache;
@@ -16,11 +16,15 @@ const MAX_ADDRESSES: usize = 1 << 18;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Label(pub(super) u32);
 
+/// A function's binary and link address, which tell it from another of its name.
+pub(super) type Start<'r> = (&'r str, u64);
+
 pub(super) struct Labels<'r> {
     recording: &'r Recording<'r>,
     with_inlined: bool,
-    texts: Vec<Arc<str>>,
+    texts: Vec<(Arc<str>, Option<Start<'r>>)>,
     by_text: FxHashMap<Arc<str>, Label>,
+    by_start: FxHashMap<(&'r str, Start<'r>), Label>,
     functions: Cache<Option<Address>, Label>,
     /// Where in `calls` each frame's labels lie.
     frames: FxHashMap<StackFrame, Range<usize>>,
@@ -29,18 +33,31 @@ pub(super) struct Labels<'r> {
 
 impl<'r> Labels<'r> {
     pub(super) fn new(recording: &'r Recording<'r>, with_inlined: bool) -> Self {
-        let (texts, by_text, frames, calls) = Default::default();
-        Self { recording, with_inlined, texts, by_text, functions: Cache::new(), frames, calls }
+        let (texts, by_text, by_start, frames, calls) = Default::default();
+        Self {
+            recording,
+            with_inlined,
+            texts,
+            by_text,
+            by_start,
+            functions: Cache::new(),
+            frames,
+            calls,
+        }
     }
 
     pub(super) fn text(&self, label: Label) -> &Arc<str> {
-        &self.texts[label.0 as usize]
+        &self.texts[label.0 as usize].0
+    }
+
+    pub(super) fn start(&self, label: Label) -> Option<Start<'r>> {
+        self.texts[label.0 as usize].1
     }
 
     pub(super) fn named(&mut self, text: &str) -> Label {
         self.by_text.get(text).copied().unwrap_or_else(|| {
             let (text, label) = (Arc::<str>::from(text), Label(self.texts.len() as u32));
-            self.texts.push(text.clone());
+            self.texts.push((text.clone(), None));
             self.by_text.insert(text, label);
             label
         })
@@ -94,10 +111,20 @@ impl<'r> Labels<'r> {
     }
 
     /// Code with no symbol goes by its binary's name, in brackets.
-    fn located(&mut self, location: Option<Location<'_>>) -> Label {
+    fn located(&mut self, location: Option<Location<'r>>) -> Label {
         let Some(location) = location else { return self.named(UNKNOWN) };
         match (location.symbol(), file_name(location.file().name())) {
-            (Some(symbol), _) => self.named(symbol.name()),
+            // Generated code moves, and only its name stays.
+            (Some(symbol), _) if matches!(location.file().kind(), FileKind::Anonymous(_)) => {
+                self.named(symbol.name())
+            }
+            (Some(symbol), file) => {
+                let (name, start) = (symbol.name(), (file, symbol.address().0));
+                *self.by_start.entry((name, start)).or_insert_with(|| {
+                    self.texts.push((name.into(), Some(start)));
+                    Label(self.texts.len() as u32 - 1)
+                })
+            }
             (None, file) if file.starts_with('[') => self.named(file),
             (None, file) => self.named(&format!("[{file}]")),
         }

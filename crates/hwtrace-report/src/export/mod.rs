@@ -20,6 +20,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hwtrace::Query;
+use hwtrace::data::AuxKind;
 
 use self::staging::{Folder, Readers};
 use crate::checked::{self, Checked};
@@ -79,6 +80,24 @@ pub enum ExportError {
         /// What went wrong.
         cause: io::Error,
     },
+}
+
+impl ExportError {
+    /// Adds the causes that any format may have for finding nothing.
+    fn explained(self, query: &Query<'_>) -> Self {
+        let (Self::Unsuitable(reason), recording) = (&self, query.recording()) else { return self };
+        let mut causes = vec![reason.clone()];
+        if recording.trace_kind() == Some(AuxKind::CORESIGHT) {
+            if recording.sample_counts().iter().all(|&count| count == 0) {
+                causes.clear();
+            }
+            causes.push(
+                "CoreSight trace is not decoded: `--to opencsd` exports it for a decoder".into(),
+            );
+        }
+        causes.extend(query.why_empty().iter().map(ToString::to_string));
+        Self::Unsuitable(causes.join("; "))
+    }
 }
 
 // Each message holds its cause, so none has a `source` that would be printed again.
@@ -164,9 +183,9 @@ impl Export {
         let recording = query.recording();
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, Checked::new(recording, out));
         let write_all = || {
-            let remarks = write(self, query, &mut out)?;
+            let remarks = write(self, query, &mut out).map_err(|error| error.explained(query))?;
             out.flush()?;
-            Ok(remarks)
+            Ok(remarks.explained(query))
         };
         checked::reading(recording, write_all).map_err(ExportError::Changed)?
     }

@@ -12,9 +12,9 @@ use hwtrace::{
 use super::calls::Call;
 use super::memo::{Memo, Refrain};
 use super::syntax::{Json, Syntax};
-use super::{Formatter, Leap, Nature, Style, Who, event_names, fields};
-use crate::Format;
+use super::{Formatter, Leap, Nature, Style, Who, event_names};
 use crate::buffer::Buffer;
+use crate::nested::{self, list};
 
 /// CSV's columns: those of every row, then each kind's own. New ones go at the end.
 pub(super) const COLUMNS: [&[&str]; 7] = [COMMON, SPE, TARGET, SAMPLE, GAP, PT, LAST];
@@ -132,28 +132,16 @@ impl<'r, S: Syntax> Keyed<'r, S> {
                 .write(ip, out, |ip, out| S::address(out, "dso_offset", style.dso_offset(ip)));
         }
         match sample {
-            Some(row) => Self::counts_and_fields(style, row, out),
+            Some(row) => {
+                let counted = row.has_counts().then_some(row);
+                S::nested(out, "counts", counted, |out, row| {
+                    nested::counts(style.recording, row, out)
+                });
+                S::nested(out, "fields", style.recording.fields(row), nested::fields);
+            }
             None => S::skip(out, LAST.len() - 1),
         }
         out.str(S::CLOSE);
-    }
-
-    fn counts_and_fields(Style { recording, .. }: Style<'_>, row: &SampleRow, out: &mut Buffer) {
-        S::nested(out, "counts", row.has_counts().then(|| recording.counts(row)), |out, counts| {
-            list(out, ["[", "]"], counts, |out, count| {
-                out.str(r#"{"event":"#).json_string(&recording.event_names()[count.event()]);
-                Json::number(out, "period", Some(count.period()));
-                Json::number(out, "value", Some(count.value()));
-                out.str("},");
-            });
-        });
-        S::nested(out, "fields", recording.fields(row), |out, values| {
-            list(out, ["{", "}"], values, |out, (name, value)| {
-                out.json_string(name);
-                fields::write(value, Format::Jsonl, out.str(":"));
-                out.str(",");
-            });
-        });
     }
 
     fn pt_write(row: &PtWriteRow, out: &mut Buffer) {
@@ -261,19 +249,6 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         S::number(out, "count", gap.count());
         S::skip(out, PT.len());
     }
-}
-
-/// Writes items between brackets. Each ends in a comma, and the last of those is taken back.
-fn list<T>(
-    out: &mut Buffer,
-    [open, close]: [&str; 2],
-    items: impl IntoIterator<Item = T>,
-    mut write: impl FnMut(&mut Buffer, T),
-) {
-    let start = out.str(open).len();
-    items.into_iter().for_each(|item| write(out, item));
-    out.truncate(start.max(out.len() - 1));
-    out.str(close);
 }
 
 fn registers(out: &mut Buffer, registers: Registers) {

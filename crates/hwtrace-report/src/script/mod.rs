@@ -1,7 +1,6 @@
 //! One line for each row, in time order, formatted on all cores.
 
 mod calls;
-mod fields;
 mod keyed;
 mod memo;
 mod pipeline;

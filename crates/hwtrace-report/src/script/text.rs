@@ -8,10 +8,10 @@ use hwtrace::{
 
 use super::calls::Call;
 use super::memo::{Memo, Refrain};
-use super::{Formatter, Leap, Nature, Style, Who, event_names, fields};
+use super::{Formatter, Leap, Nature, Style, Who, event_names};
 use crate::buffer::Buffer;
 use crate::escape::printable;
-use crate::{Format, Printable};
+use crate::{Format, Printable, nested};
 
 const UNKNOWN: &str = "[unknown]";
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
@@ -123,10 +123,10 @@ impl<'r> Text<'r> {
             ));
         });
         for (name, value) in style.recording.fields(row).into_iter().flatten() {
-            fields::write(value, Format::Text, out.str(&printable(name)).str("="));
+            nested::field_value(value, Format::Text, out.str(&printable(name)).str("="));
             out.str(" ");
         }
-        // Tools that know tracepoints' fields would take anything else here for the whole stack.
+        // perf's line ends here too. Tools would take anything more for the whole stack.
         if let Some(stack) = self.stacks.of(row) {
             out.str("\n");
             for &frame in stack.frames() {

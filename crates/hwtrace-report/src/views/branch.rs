@@ -1,9 +1,9 @@
 //! Branches, by how often they were mispredicted, from SPE records and from branch stacks.
 
 use std::cmp::Reverse;
+use std::num::NonZeroU64;
 use std::ops::AddAssign;
 
-use hwtrace::abi::CpuMode;
 use hwtrace::spe::{Events, OperationKind};
 use hwtrace::{Query, Row};
 
@@ -11,6 +11,7 @@ use super::site::{self, Site};
 use super::{Ranking, needs};
 use crate::Cell;
 use crate::count::{Tally, visit};
+use crate::events::{Event, Weights};
 use crate::table::TextColumn;
 
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +19,7 @@ struct Outcome {
     /// A branch stack holds only taken branches, so it does not tell how often one is taken.
     taken: Option<bool>,
     mispredicted: Option<bool>,
+    period: Option<NonZeroU64>,
 }
 
 /// How often something was so, and how often it was known whether.
@@ -25,12 +27,19 @@ struct Outcome {
 struct Rate(u64, u64);
 
 impl Rate {
-    fn of(flag: Option<bool>) -> Self {
-        Self((flag == Some(true)).into(), flag.is_some().into())
+    fn of(flag: Option<bool>, weight: u64) -> Self {
+        Self(u64::from(flag == Some(true)) * weight, u64::from(flag.is_some()) * weight)
     }
 
     fn count(self) -> Cell {
         (self.1 > 0).then_some(self.0).into()
+    }
+}
+
+impl AddAssign for Rate {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        *self = Self(self.0.saturating_add(other.0), self.1.saturating_add(other.1));
     }
 }
 
@@ -39,28 +48,43 @@ struct Totals {
     samples: u64,
     taken: Rate,
     mispredicted: Rate,
+    /// These two count each sample as often as its period says.
+    weight: u64,
+    missed_weight: Rate,
+    has_period: bool,
 }
 
 impl AddAssign<Outcome> for Totals {
     #[inline]
-    fn add_assign(&mut self, Outcome { taken, mispredicted }: Outcome) {
-        *self += Self { samples: 1, taken: Rate::of(taken), mispredicted: Rate::of(mispredicted) };
+    fn add_assign(&mut self, Outcome { taken, mispredicted, period }: Outcome) {
+        let weight = period.map_or(1, u64::from);
+        *self += Self {
+            samples: 1,
+            taken: Rate::of(taken, 1),
+            mispredicted: Rate::of(mispredicted, 1),
+            weight,
+            missed_weight: Rate::of(mispredicted, weight),
+            has_period: period.is_some(),
+        };
     }
 }
 
 impl AddAssign for Totals {
     #[inline]
     fn add_assign(&mut self, other: Self) {
-        let sum = |a: Rate, b: Rate| Rate(a.0 + b.0, a.1 + b.1);
         self.samples += other.samples;
-        self.taken = sum(self.taken, other.taken);
-        self.mispredicted = sum(self.mispredicted, other.mispredicted);
+        self.taken += other.taken;
+        self.mispredicted += other.mispredicted;
+        self.weight = self.weight.saturating_add(other.weight);
+        self.missed_weight += other.missed_weight;
+        self.has_period |= other.has_period;
     }
 }
 
 pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
     let recording = query.recording();
-    let tally = Tally::<_, _, Totals, _>::new(query, |ip| Site::new(recording, ip));
+    let tally =
+        Tally::<_, _, Totals, _>::new(query, |(event, ip)| (event, Site::new(recording, ip)));
     let gaps = visit(
         query,
         || tally.counter(),
@@ -69,38 +93,62 @@ pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
             Row::Spe(op) if op.op() == Some(OperationKind::Branch) => {
                 let has = |event| op.events().map(|events| events.contains(event));
                 let taken = has(Events::NOT_TAKEN).map(|not_taken| !not_taken);
+                let outcome =
+                    Outcome { taken, mispredicted: has(Events::MISPREDICTED), period: None };
                 if let Some(ip) = op.ip() {
-                    counter.add(ip, Outcome { taken, mispredicted: has(Events::MISPREDICTED) });
+                    counter.add((Event::of(row, recording), ip), outcome);
                 }
             }
             Row::Sample(sample) => {
-                for branch in crate::branches::history(recording, sample) {
-                    let outcome = Outcome { taken: None, mispredicted: branch.mispredicted() };
-                    counter.add(sample.address(CpuMode::UNKNOWN, branch.ip()), outcome);
+                let period = sample.period().and_then(NonZeroU64::new);
+                for branch in
+                    recording.branches(sample).into_iter().flatten().filter(|it| !it.is_frame())
+                {
+                    let outcome = Outcome {
+                        taken: None,
+                        mispredicted: branch.entry().mispredicted(),
+                        period,
+                    };
+                    counter.add((Event::of(row, recording), branch.ip()), outcome);
                 }
             }
             _ => {}
         },
     );
     let mut ranked = tally.finish();
-    ranked.sort_unstable_by_key(|&(site, it)| (Reverse((it.mispredicted.0, it.samples)), site));
+    let events = Weights::new(recording, ranked.iter().map(|(key, it)| (key.0, it.weight)));
+    ranked.sort_unstable_by_key(|&((event, site), it)| {
+        (events.order(event), Reverse((it.missed_weight.0, it.weight)), site)
+    });
 
     let rate = |Rate(part, whole)| (whole > 0).then(|| 100.0 * part as f64 / whole as f64);
     let values = ranked.iter().map(|(_, totals)| rate(totals.taken)).collect();
     let mut text = vec![
+        TextColumn::Titled("missed period", "mispredicted_period").spare(),
         TextColumn::Key("mispredicted"),
         TextColumn::Key("samples"),
         TextColumn::Titled("miss rate", "miss_rate"),
         TextColumn::Derived { title: "taken", values, decimals: 1, unit: "%" }.lesser(),
     ];
+    text.extend(events.are_several().then_some(TextColumn::Key("event")));
     text.extend(Site::text("branch"));
     let note = ranked.is_empty().then(|| needs::branches(recording));
 
-    let rows = ranked.into_iter().map(|(site, Totals { samples, taken, mispredicted })| {
-        let miss_rate = (mispredicted.1 > 0).then_some(Cell::Ratio(mispredicted.0, mispredicted.1));
-        let counts = [samples.into(), mispredicted.count(), miss_rate.into(), taken.count()];
+    let rows = ranked.into_iter().map(|((event, site), it)| {
+        let Rate(missed, known) = it.missed_weight;
+        let counts = [
+            it.samples.into(),
+            it.mispredicted.count(),
+            (known > 0).then_some(Cell::Ratio(missed, known)).into(),
+            it.taken.count(),
+            it.has_period.then_some(it.weight).into(),
+            it.has_period.then(|| it.missed_weight.count()).into(),
+            event.name(recording).into(),
+            site.dso_offset(recording),
+        ];
         site.cells(recording).into_iter().chain(counts).collect()
     });
-    let keys = [&site::KEYS[..], &["samples", "mispredicted", "miss_rate", "taken"]].concat();
-    Ranking::new(&keys, rows, gaps).with_text(text).with_note(note)
+    let counts = ["samples", "mispredicted", "miss_rate", "taken", "period", "mispredicted_period"];
+    let keys = [&site::KEYS[..], &counts, &["event", "dso_offset"]].concat();
+    Ranking::new(&keys, rows, gaps).with_text(text).with_note(note.or(events.note_apart()))
 }

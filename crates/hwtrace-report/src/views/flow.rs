@@ -6,10 +6,12 @@ use std::ops::AddAssign;
 
 use hwtrace::data::AuxKind;
 use hwtrace::pt::BranchKind;
-use hwtrace::{Address, EdgeCount, Query, Recording};
+use hwtrace::{Address, EdgeCount, GapReason, Query, Recording};
 use rustc_hash::FxHashMap;
 
-use super::{Ranking, function, thread};
+use super::function::{self, Function};
+use super::profile::Names;
+use super::{Ranking, site, thread};
 use crate::count::{count, merge_counts, visit};
 use crate::table::{Fields, TextColumn};
 use crate::{Cell, GapTally};
@@ -34,11 +36,28 @@ pub(crate) fn is_flow(recording: &Recording<'_>) -> bool {
     recording.trace_kind() == Some(AuxKind::INTEL_PT)
 }
 
+/// What to say of a profile of the trace: that it is empty for a reason, and what else there is.
+pub(crate) fn flow_notes(
+    recording: &Recording<'_>,
+    is_empty: bool,
+    gaps: &GapTally,
+) -> Vec<String> {
+    let mut notes = Vec::new();
+    if is_empty && gaps.iter().any(|(reason, _)| reason == GapReason::MissingCode) {
+        let cure = "name a copy of its binaries with `--symfs`";
+        notes.push(format!("the trace cannot be followed without the code that ran: {cure}"));
+    }
+    if let samples @ 1.. = recording.sample_counts().iter().sum::<u64>() {
+        notes.push(format!("left out: {samples} ordinary samples, which `--event NAME` chooses"));
+    }
+    notes
+}
+
 /// Functions by the instructions that ran in them, with the calls that were made to them.
-pub(super) fn functions<'r>(query: &Query<'r>) -> Option<Ranking<'r>> {
-    let recording = Some(query.recording()).filter(|recording| is_flow(recording))?;
-    let name = |address| function::name(recording, address);
-    let counts = count_edges(query, |totals: &mut FxHashMap<_, Work>, edge| {
+pub(super) fn functions<'r>(query: &Query<'r>) -> Ranking<'r> {
+    let recording = query.recording();
+    let name = |address| ((), Function::at(recording, address));
+    let (counts, gaps) = count_edges(query, |totals: &mut FxHashMap<_, Work>, edge| {
         if edge.instructions() > 0 {
             totals.entry(name(edge.ip())).or_default().instructions += edge.instructions();
         }
@@ -46,12 +65,15 @@ pub(super) fn functions<'r>(query: &Query<'r>) -> Option<Ranking<'r>> {
             totals.entry(name(edge.target())).or_default().calls += edge.count();
         }
     });
-    rank(recording, counts, function::KEYS, function::cells)
+    let counts = function::join_unnamed(counts, |work| work.instructions);
+    let counts = Vec::from_iter(counts.into_iter().map(|(((), name), work)| (name, work)));
+    let names = function::names(recording, counts.iter().map(|&(name, _)| name));
+    rank(recording, (counts, gaps), names)
 }
 
 /// Threads by the instructions that they ran, with the calls that they made.
-pub(super) fn threads<'r>(query: &Query<'r>) -> Option<Ranking<'r>> {
-    let recording = Some(query.recording()).filter(|recording| is_flow(recording))?;
+pub(super) fn threads<'r>(query: &Query<'r>) -> Ranking<'r> {
+    let recording = query.recording();
     let counts = count(
         query,
         #[inline(always)]
@@ -63,32 +85,27 @@ pub(super) fn threads<'r>(query: &Query<'r>) -> Option<Ranking<'r>> {
         },
         |who| thread::name(recording, who),
     );
-    rank(recording, counts, thread::KEYS, thread::cells)
+    rank(recording, counts, thread::names())
 }
 
-/// Gives `None` if the trace shows nothing and there are samples to rank in its place.
-fn rank<'r, N: Ord + Copy + 'r, const WIDTH: usize>(
+fn rank<'r, N: Ord + Copy + 'r>(
     recording: &Recording<'_>,
     (mut ranked, gaps): Counts<N, Work>,
-    name_keys: [&'static str; WIDTH],
-    name_cells: impl Fn(N) -> [Cell; WIDTH] + 'r,
-) -> Option<Ranking<'r>> {
+    names: Names<'r, N>,
+) -> Ranking<'r> {
     let total: u64 = ranked.iter().map(|(_, work)| work.instructions).sum();
-    let samples: u64 = recording.sample_counts().iter().sum();
-    if total == 0 && samples > 0 {
-        return None;
-    }
     ranked.sort_unstable_by_key(|&(name, work)| (Reverse(work.instructions), name));
     let shares = ranked.iter().map(|(_, work)| work.instructions as f64 / total.max(1) as f64);
     let values = shares.map(|share| Some(100.0 * share)).collect();
     let mut text = vec![TextColumn::Derived { title: "share", values, decimals: 2, unit: "%" }];
-    text.extend(["instructions", "calls"].into_iter().chain(name_keys).map(TextColumn::Key));
+    text.extend(["instructions", "calls"].map(TextColumn::Key));
+    text.extend(names.text.iter().cloned());
+    let keys = names.keys_around(&["instructions", "calls"]);
     let rows = ranked.into_iter().map(move |(name, Work { instructions, calls })| {
-        name_cells(name).into_iter().chain([instructions.into(), calls.into()]).collect()
+        names.row(name, [instructions.into(), calls.into()])
     });
-    let note = format!("left out: {samples} ordinary samples, which `--event NAME` ranks");
-    let ranking = Ranking::new(&[&name_keys[..], &["instructions", "calls"]].concat(), rows, gaps);
-    Some(ranking.with_text(text).with_note((samples > 0).then_some(note)))
+    let notes = flow_notes(recording, total == 0, &gaps);
+    Ranking::new(&keys, rows, gaps).with_text(text).with_note(notes)
 }
 
 /// Taken branches by their count. The same code at the same address is one edge in all processes.
@@ -118,6 +135,8 @@ pub(super) fn edges<'r>(query: &Query<'r>) -> Ranking<'r> {
     });
     ranked.sort_unstable_by_key(|&(key, taken)| (Reverse(taken.count), key));
     let rows = ranked.into_iter().map(move |((_, kind), Taken { count, ends })| {
+        let unnamed =
+            ends.map(|end| recording.dso_offset(end.filter(|&it| recording.symbol(it).is_none())));
         let ends = ends.into_iter().flat_map(|address| {
             let location = recording.locate(address);
             [
@@ -127,29 +146,32 @@ pub(super) fn edges<'r>(query: &Query<'r>) -> Ranking<'r> {
                 location.map(|location| location.file().name()).into(),
             ]
         });
-        ends.chain([kind.name().into(), count.into()]).collect()
+        let dso_offsets = unnamed.map(|offset| offset.map(Cell::Address).into());
+        ends.chain([kind.name().into(), count.into()]).chain(dso_offsets).collect()
     });
     let keys = [
         ["ip", "symbol", "offset", "dso"],
         ["target", "target_symbol", "target_offset", "target_dso"],
     ];
     let note = "this recording has no control flow: record Intel PT, with `-e intel_pt//u`";
-    Ranking::new(&[keys.as_flattened(), &["type", "count"]].concat(), rows, gaps)
-        .with_text(vec![
-            TextColumn::Key("count"),
-            TextColumn::Key("type"),
-            TextColumn::Phrase("from", |row| end(row, ["ip", "symbol", "offset"])),
-            TextColumn::Phrase("to", |row| end(row, ["target", "target_symbol", "target_offset"])),
-            TextColumn::Key("dso").spare(),
-        ])
-        .with_note((!is_flow(recording)).then_some(note))
+    Ranking::new(
+        &[keys.as_flattened(), &["type", "count", "dso_offset", "target_dso_offset"]].concat(),
+        rows,
+        gaps,
+    )
+    .with_text(vec![
+        TextColumn::Key("count"),
+        TextColumn::Key("type"),
+        TextColumn::Phrase("from", |row| end(row, "ip", "")),
+        TextColumn::Phrase("to", |row| end(row, "target", "target_")),
+        TextColumn::Key("dso").spare(),
+    ])
+    .with_note((!is_flow(recording)).then_some(note))
 }
 
-fn end(row: Fields<'_>, [address, symbol, offset]: [&str; 3]) -> Option<String> {
-    Some(match row.text(symbol) {
-        Some(symbol) => format!("{symbol}+{:#x}", row.number(offset)?),
-        None => format!("{:#x}", row.number(address).filter(|&address| address != 0)?),
-    })
+fn end(row: Fields<'_>, address: &str, prefix: &str) -> Option<String> {
+    let address = || Some(format!("{:#x}", row.number(address).filter(|&it| it != 0)?));
+    site::place(row, prefix).or_else(address)
 }
 
 fn count_edges<N: Hash + Eq + Send, T: Default + AddAssign + Send>(

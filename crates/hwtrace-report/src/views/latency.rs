@@ -1,8 +1,9 @@
-//! SPE's three latencies, with exact percentiles.
+//! SPE's three latencies, or samples' weights, with exact percentiles.
 
+use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
-use hwtrace::SpeRow;
+use hwtrace::Row;
 
 use crate::Cell;
 use crate::table::TextColumn;
@@ -28,30 +29,94 @@ pub(super) const KEYS: [&str; 15] = [
 const PERCENTILES: [u64; 4] = [50, 90, 99, 100];
 const FIRST_COUNTS: usize = 32;
 
-/// The total, issue and translation latency of one row.
+/// One row's latencies.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Cycles(pub(super) [Option<u16>; 3]);
+pub(super) enum Cycles {
+    /// The total, issue and translation latency.
+    Spe([Option<u16>; 3]),
+    /// A sample's weight, or 0, and how many events it stands for.
+    Sampled(u64, u64),
+}
 
 impl Cycles {
     #[inline(always)]
-    pub(super) fn of(op: &SpeRow) -> Self {
-        let record = op.record();
-        Self([record.total_latency(), record.issue_latency(), record.translation_latency()])
+    pub(super) fn of(row: &Row) -> Option<Self> {
+        match row {
+            Row::Spe(op) => {
+                let it = op.record();
+                Some(Self::Spe([it.total_latency(), it.issue_latency(), it.translation_latency()]))
+            }
+            Row::Sample(it) => Some(Self::Sampled(it.weight().unwrap_or(0), row.profile_weight())),
+            _ => None,
+        }
     }
 }
 
+/// What ranks rows with latencies. Each counts as often as its period says.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sums {
+    pub(super) samples: u64,
+    pub(super) weight: u64,
+    pub(super) latency: u128,
+    has_period: bool,
+}
+
+impl Sums {
+    pub(super) fn period(&self) -> Cell {
+        self.has_period.then_some(self.weight).into()
+    }
+
+    pub(super) fn mean(&self) -> Option<f64> {
+        (self.latency > 0).then(|| self.latency as f64 / self.weight as f64)
+    }
+}
+
+impl AddAssign<Cycles> for Sums {
+    #[inline]
+    fn add_assign(&mut self, cycles: Cycles) {
+        let (latency, weight, has_period) = match cycles {
+            Cycles::Spe([total, ..]) => (total.unwrap_or(0).into(), 1, false),
+            Cycles::Sampled(latency, period) => {
+                (u128::from(latency) * u128::from(period), period, true)
+            }
+        };
+        *self += Self { samples: 1, weight, latency, has_period };
+    }
+}
+
+impl AddAssign for Sums {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.weight = self.weight.saturating_add(other.weight);
+        self.latency = self.latency.saturating_add(other.latency);
+        self.has_period |= other.has_period;
+    }
+}
+
+/// The latencies of one event, so either `spe` or `sampled` is empty.
 #[derive(Debug, Default)]
-pub(super) struct Latencies([Histogram; 3]);
+pub(super) struct Latencies {
+    spe: [Histogram; 3],
+    /// The summed period of each weight.
+    sampled: BTreeMap<u64, u128>,
+    sampled_sum: u64,
+}
 
 impl Latencies {
-    pub(super) fn cells(&mut self) -> impl Iterator<Item = Cell> {
-        self.0.iter_mut().flat_map(Histogram::figures).map(Cell::from)
+    pub(super) fn cells(&mut self) -> impl Iterator<Item = Cell> + use<> {
+        let mut figures = self.spe.each_mut().map(Histogram::figures);
+        if !self.sampled.is_empty() {
+            let [p50, p90, p99, max] = percentiles(self.sampled.iter().map(|(&it, &n)| (it, n)));
+            figures[0] = [Some(self.sampled_sum), p50, p90, p99, max];
+        }
+        figures.into_iter().flatten().map(Cell::from)
     }
 
     /// What people see: the mean and percentiles of the total, and the means of its two parts.
-    pub(super) fn text() -> [TextColumn; 6] {
+    pub(super) fn text(means: Vec<Option<f64>>) -> [TextColumn; 6] {
         [
-            TextColumn::Mean("mean", ["total_latency", "samples"]),
+            TextColumn::Derived { title: "mean", values: means, decimals: 1, unit: "" },
             TextColumn::Titled("p50", "total_latency_p50").lesser(),
             TextColumn::Titled("p90", "total_latency_p90").spare(),
             TextColumn::Titled("p99", "total_latency_p99").lesser(),
@@ -63,17 +128,42 @@ impl Latencies {
 
 impl AddAssign<Cycles> for Latencies {
     #[inline]
-    fn add_assign(&mut self, Cycles(cycles): Cycles) {
-        for (histogram, value) in self.0.iter_mut().zip(cycles) {
-            value.into_iter().for_each(|value| histogram.add(value));
+    fn add_assign(&mut self, cycles: Cycles) {
+        match cycles {
+            Cycles::Spe(cycles) => {
+                for (histogram, value) in self.spe.iter_mut().zip(cycles) {
+                    value.into_iter().for_each(|value| histogram.add(value));
+                }
+            }
+            Cycles::Sampled(0, _) => {}
+            Cycles::Sampled(latency, period) => {
+                *self.sampled.entry(latency).or_default() += u128::from(period);
+                self.sampled_sum = self.sampled_sum.saturating_add(latency);
+            }
         }
     }
 }
 
 impl AddAssign for Latencies {
     fn add_assign(&mut self, other: Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(histogram, more)| histogram.merge(more));
+        self.spe.iter_mut().zip(other.spe).for_each(|(histogram, more)| histogram.merge(more));
+        for (latency, period) in other.sampled {
+            *self.sampled.entry(latency).or_default() += period;
+        }
+        self.sampled_sum = self.sampled_sum.saturating_add(other.sampled_sum);
     }
+}
+
+/// For each percentile, the least of these rising values that so much of the weight does not exceed.
+fn percentiles(values: impl Iterator<Item = (u64, u128)> + Clone) -> [Option<u64>; 4] {
+    let all: u128 = values.clone().map(|(_, weight)| weight).sum();
+    PERCENTILES.map(|percent| {
+        let (rank, mut seen) = ((all * u128::from(percent)).div_ceil(100).max(1), 0);
+        values.clone().find_map(|(value, weight)| {
+            seen += weight;
+            (seen >= rank).then_some(value)
+        })
+    })
 }
 
 /// Counts the small values and lists the others, so that it stays small for few values and for many.
@@ -110,20 +200,14 @@ impl Histogram {
         other.larger.into_iter().for_each(|value| self.add(value));
     }
 
-    /// The sum, and then for each percentile the least value that so many do not exceed.
+    /// The sum, and then the percentiles.
     fn figures(&mut self) -> [Option<u64>; 5] {
         self.larger.sort_unstable();
         let listed = self.larger.iter().map(|&value| (u64::from(value), 1));
         let values = (0..).zip(self.counts.iter().copied()).chain(listed);
-        let all: u64 = values.clone().map(|(_, count)| count).sum();
-        let [p50, p90, p99, max] = PERCENTILES.map(|percent| {
-            let (rank, mut seen) = ((all * percent).div_ceil(100).max(1), 0);
-            values.clone().find_map(|(value, count)| {
-                seen += count;
-                (seen >= rank).then_some(value)
-            })
-        });
-        [(all > 0).then(|| values.map(|(value, count)| value * count).sum()), p50, p90, p99, max]
+        let [p50, p90, p99, max] =
+            percentiles(values.clone().map(|(it, count)| (it, count.into())));
+        [max.map(|_| values.map(|(value, count)| value * count).sum()), p50, p90, p99, max]
     }
 }
 

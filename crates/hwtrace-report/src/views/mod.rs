@@ -20,14 +20,14 @@ use std::io::{self, Write};
 use hwtrace::Query;
 
 use crate::{Format, GapTally, Table, View};
-pub(crate) use flow::is_flow;
+pub(crate) use flow::{flow_notes, is_flow};
 use ranking::Ranking;
 pub(crate) use site::file_name;
 pub use summary::Summary;
 
 /// One view of a recording. The result does not depend on the number of threads.
 ///
-/// Each event's rows are counted apart. Rows that tie are ordered by name.
+/// A sample weighs its period, and each event's rows are ranked apart. Rows that tie are ordered by name.
 ///
 /// ```
 /// use hwtrace_report::{Format, Report, View};
@@ -98,14 +98,24 @@ impl Report {
     }
 
     fn rank<'r>(&self, query: &Query<'r>) -> Ranking<'r> {
-        match self.view {
-            View::Function => flow::functions(query).unwrap_or_else(|| function::rank(query)),
+        let is_of_flow = query.is_of_flow();
+        let ranking = match self.view {
+            View::Function if is_of_flow => flow::functions(query),
+            View::Function => function::rank(query),
             View::Instruction => instruction::rank(query, self.top),
             View::Source => source::rank(query),
             View::Sharing => sharing::rank(query, self.top),
             View::Branch => branch::rank(query),
             View::Edge => flow::edges(query),
-            View::Thread => flow::threads(query).unwrap_or_else(|| thread::rank(query)),
-        }
+            View::Thread if is_of_flow => flow::threads(query),
+            View::Thread => thread::rank(query),
+        };
+        let omits_flow =
+            is_of_flow && !matches!(self.view, View::Function | View::Edge | View::Thread);
+        let note = "left out: the trace, which `--by function`, `thread` and `edge` rank";
+        let unmatched = query.why_empty();
+        ranking
+            .with_note(omits_flow.then_some(note))
+            .with_note(unmatched.iter().map(ToString::to_string))
     }
 }

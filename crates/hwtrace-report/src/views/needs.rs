@@ -1,6 +1,7 @@
 //! Why a view is empty, and how to record so that it is not.
 
 use hwtrace::Recording;
+use hwtrace::abi::SampleType;
 use hwtrace::data::AuxKind;
 
 /// The bits of an SPE event's config that keep only some kinds of operation.
@@ -10,6 +11,9 @@ const STORE_FILTER: u64 = 1 << 34;
 const KIND_FILTERS: u64 = BRANCH_FILTER | LOAD_FILTER | STORE_FILTER;
 
 const RECORD_SPE: &str = "record Arm SPE, with `-e arm_spe//`";
+
+pub(super) const SAMPLED_STORES: &str =
+    "there are no stores, which tell true sharing from false: record as `perf c2c record` does";
 
 pub(super) fn is_spe(recording: &Recording<'_>) -> bool {
     recording.trace_kind() == Some(AuxKind::ARM_SPE)
@@ -29,8 +33,11 @@ pub(super) fn latencies(recording: &Recording<'_>) -> Option<String> {
 }
 
 pub(super) fn sources(recording: &Recording<'_>) -> String {
-    if !is_spe(recording) {
-        format!("this recording has no data sources: {RECORD_SPE}")
+    let mut events = recording.data().events().iter();
+    if !is_spe(recording) && events.any(|it| it.attr.sample_type.contains(SampleType::DATA_SRC)) {
+        "no sample among the rows tells where a load found its data".to_owned()
+    } else if !is_spe(recording) {
+        format!("this recording has no data sources: {RECORD_SPE}, or as `perf mem record` does")
     } else if leaves_out(recording, LOAD_FILTER) {
         "this recording has no loads: record with `load_filter=1`, or with no filter".to_owned()
     } else if recording.buffers().iter().all(|buffer| buffer.midr().is_none()) {

@@ -6,9 +6,9 @@ use std::num::NonZeroU64;
 use std::ops::AddAssign;
 
 use hwtrace::{Query, Recording, Row};
-use rustc_hash::FxHashMap;
 
 use super::Ranking;
+use crate::events::{Event, Weights};
 use crate::table::TextColumn;
 use crate::{Cell, GapTally};
 
@@ -26,6 +26,13 @@ pub(super) struct Totals {
     period: (u64, u64),
     /// The same for SPE's total latency.
     latency: (u64, u64),
+}
+
+impl Totals {
+    /// A row with no period counts 1.
+    pub(super) fn weight(&self) -> u64 {
+        self.period.0.saturating_add(self.samples - self.period.1)
+    }
 }
 
 impl AddAssign<Cost> for Totals {
@@ -50,8 +57,25 @@ impl AddAssign for Totals {
     }
 }
 
-/// A row's event, as an index that is past the end if unknown. An `Option` would widen every key.
-type Event = u32;
+/// The columns that name a row.
+pub(super) struct Names<'r, N> {
+    /// The keys that come before the counts, and those that come after.
+    pub(super) keys: [&'static [&'static str]; 2],
+    pub(super) text: Vec<TextColumn>,
+    pub(super) cells: Box<dyn Fn(N) -> Vec<Cell> + 'r>,
+}
+
+impl<N> Names<'_, N> {
+    pub(super) fn keys_around(&self, counts: &[&'static str]) -> Vec<&'static str> {
+        [self.keys[0], counts, self.keys[1]].concat()
+    }
+
+    pub(super) fn row(&self, name: N, counts: impl IntoIterator<Item = Cell>) -> Vec<Cell> {
+        let (mut cells, at) = ((self.cells)(name), self.keys[0].len());
+        cells.splice(at..at, counts);
+        cells
+    }
+}
 
 type Counts<N> = (Vec<((Event, N), Totals)>, GapTally);
 
@@ -72,47 +96,42 @@ pub(super) fn count<K: Copy + Hash + Eq + Send, N: Hash + Eq + Send>(
                 }
                 _ => return None,
             };
-            let event = recording.event_of(row).map_or(Event::MAX, |event| event as Event);
-            Some(((event, key(row)), cost))
+            Some(((Event::of(row, recording), key(row)), cost))
         },
         |(event, key)| (event, name(key)),
     )
 }
 
-pub(super) fn rank<'r, N: Ord + Copy + 'r, const WIDTH: usize>(
+pub(super) fn rank<'r, N: Ord + Copy + 'r>(
     recording: &'r Recording<'r>,
     (mut ranked, gaps): Counts<N>,
-    name_keys: [&'static str; WIDTH],
-    name_cells: impl Fn(N) -> [Cell; WIDTH] + 'r,
+    names: Names<'r, N>,
 ) -> Ranking<'r> {
-    ranked.sort_unstable_by_key(|&((event, name), totals)| (Reverse(totals.samples), name, event));
-    let mut per_event = FxHashMap::<_, u64>::default();
-    for ((event, _), totals) in &ranked {
-        *per_event.entry(*event).or_default() += totals.samples;
-    }
+    let events = Weights::new(recording, ranked.iter().map(|(key, it)| (key.0, it.weight())));
+    ranked.sort_by_cached_key(|&((event, name), it)| {
+        (events.order(event), Reverse(it.weight()), name)
+    });
     let derived = |title, value: &dyn Fn(Event, Totals) -> Option<f64>, decimals, unit| {
         let values = ranked.iter().map(|&((event, _), totals)| value(event, totals)).collect();
         TextColumn::Derived { title, values, decimals, unit }
     };
-    let share =
-        |event, totals: Totals| Some(100.0 * totals.samples as f64 / per_event[&event] as f64);
+    let share = |event, totals: Totals| events.share(event, totals.weight());
     let mean =
         |_, Totals { latency: (sum, count), .. }| (count > 0).then(|| sum as f64 / count as f64);
     let mut text = vec![
         derived("share", &share, 2, "%"),
+        TextColumn::Key("period").spare(),
         TextColumn::Key("samples"),
         derived("mean latency", &mean, 1, ""),
     ];
-    text.extend((per_event.len() > 1).then_some(TextColumn::Key("event")));
-    text.extend(name_keys.map(TextColumn::Key));
+    text.extend(events.are_several().then_some(TextColumn::Key("event")));
+    text.extend(names.text.iter().cloned());
 
+    let keys = names.keys_around(&["samples", "period", "total_latency", "event"]);
     let rows = ranked.into_iter().map(move |((event, name), totals)| {
         let known = |(sum, count): (u64, u64)| Cell::from((count > 0).then_some(sum));
-        let event = recording.event_names().get(event as usize).map(String::as_str);
-        let counts =
-            [totals.samples.into(), known(totals.period), known(totals.latency), event.into()];
-        name_cells(name).into_iter().chain(counts).collect()
+        let event = event.name(recording).into();
+        names.row(name, [totals.samples.into(), known(totals.period), known(totals.latency), event])
     });
-    let keys = [&name_keys[..], &["samples", "period", "total_latency", "event"]].concat();
-    Ranking::new(&keys, rows, gaps).with_text(text)
+    Ranking::new(&keys, rows, gaps).with_text(text).with_note(events.note_apart())
 }

@@ -50,8 +50,8 @@ impl<'r> Ranking<'r> {
     }
 
     /// Adds something to tell the user, such as the recording option that the view needs.
-    pub(super) fn with_note(mut self, note: Option<impl Into<String>>) -> Self {
-        self.table.notes.extend(note.map(Into::into));
+    pub(super) fn with_note(mut self, notes: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.table.notes.extend(notes.into_iter().map(Into::into));
         self
     }
 

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-use hwtrace::{Address, FileId, Location, Recording};
+use hwtrace::{Address, FileId, Recording};
 
 use crate::Cell;
 use crate::table::{Fields, TextColumn};
@@ -16,7 +16,7 @@ pub(super) const KEYS: [&str; 7] =
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Site {
     file: Option<FileId>,
-    /// Where the binary was not found, the address at which it ran stands in for its link address.
+    /// The link address, or else the offset in the file, or else the address at which it ran.
     address: u64,
     /// One of the places where it ran.
     ip: Address,
@@ -24,28 +24,33 @@ pub(super) struct Site {
 
 impl Site {
     pub(super) fn new(recording: &Recording<'_>, ip: Address) -> Self {
-        Self::at(ip, recording.locate(ip))
-    }
-
-    pub(super) fn at(ip: Address, location: Option<Location<'_>>) -> Self {
+        let location = recording.locate(ip);
         let link_address = location.and_then(|location| location.link_address());
-        let address = link_address.map_or(ip.value(), |address| address.0);
+        let address =
+            link_address.map(|it| it.0).or_else(|| recording.dso_offset(ip)).unwrap_or(ip.value());
         Self { file: location.map(|location| location.file().id()), address, ip }
     }
 
     pub(super) fn cells(self, recording: &Recording<'_>) -> [Cell; 7] {
         let location = recording.locate(self.ip);
         let link_address = location.and_then(|location| location.link_address());
+        let is_bare = link_address.is_none() && recording.dso_offset(self.ip).is_none();
         let frame = location.and_then(|location| location.source());
         [
             location.map(|location| location.file().name()).into(),
             location.and_then(|location| Some(location.symbol()?.name())).into(),
             location.and_then(|location| location.offset()).into(),
             link_address.map(|address| Cell::Address(address.0)).into(),
-            link_address.is_none().then_some(Cell::Address(self.address)).into(),
+            is_bare.then_some(Cell::Address(self.address)).into(),
             frame.as_ref().and_then(|frame| frame.file()).into(),
             frame.as_ref().and_then(|frame| frame.line()).into(),
         ]
+    }
+
+    /// The cell of the key `dso_offset`.
+    pub(super) fn dso_offset(self, recording: &Recording<'_>) -> Cell {
+        let is_unnamed = recording.symbol(self.ip).is_none();
+        recording.dso_offset(self.ip).filter(|_| is_unnamed).map(Cell::Address).into()
     }
 
     pub(super) fn text(title: &'static str) -> [TextColumn; 3] {
@@ -58,12 +63,20 @@ impl Site {
     }
 }
 
-/// Such as `parse+0x14`, or else an address.
+/// Such as `parse+0x14` or `[libz.so]+0x2f0`, or else an address.
 pub(super) fn instruction(row: Fields<'_>) -> Option<String> {
-    if let Some(symbol) = row.text("symbol") {
-        return Some(format!("{symbol}+{:#x}", row.number("offset")?));
+    let address = || Some(format!("{:#x}", row.number("link_address").or(row.number("ip"))?));
+    place(row, "").or_else(address)
+}
+
+/// A symbol or a binary with an offset, from the keys that have this prefix.
+pub(super) fn place(row: Fields<'_>, prefix: &str) -> Option<String> {
+    let key = |key| format!("{prefix}{key}");
+    if let Some(symbol) = row.text(&key("symbol")) {
+        return Some(format!("{symbol}+{:#x}", row.number(&key("offset"))?));
     }
-    Some(format!("{:#x}", row.number("link_address").or(row.number("ip"))?))
+    let binary = file_name(row.text(&key("dso"))?).trim_matches(['[', ']']);
+    Some(format!("[{binary}]+{:#x}", row.number(&key("dso_offset"))?))
 }
 
 /// Such as `app.c:12`.

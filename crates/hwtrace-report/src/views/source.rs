@@ -4,57 +4,64 @@ use std::cmp::Reverse;
 use std::ops::AddAssign;
 
 use hwtrace::Query;
-use hwtrace::spe::Source;
 
-use super::latency::{self, Cycles, Latencies};
+use super::latency::{self, Cycles, Latencies, Sums};
 use super::{Ranking, needs};
 use crate::count::count;
+use crate::events::{Event, Weights};
 use crate::table::TextColumn;
 
 #[derive(Debug, Default)]
 struct Totals {
-    samples: u64,
+    sums: Sums,
     latencies: Latencies,
 }
 
 impl AddAssign<Cycles> for Totals {
     #[inline]
     fn add_assign(&mut self, cycles: Cycles) {
-        self.samples += 1;
+        self.sums += cycles;
         self.latencies += cycles;
     }
 }
 
 impl AddAssign for Totals {
     fn add_assign(&mut self, other: Self) {
-        self.samples += other.samples;
+        self.sums += other.sums;
         self.latencies += other.latencies;
     }
 }
 
 pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
-    let (mut ranked, gaps) = count::<_, _, Source, Totals>(
+    let recording = query.recording();
+    let (mut ranked, gaps) = count::<_, _, _, Totals>(
         query,
         #[inline(always)]
-        |row| row.as_spe().and_then(|op| Some((op.source()?, Cycles::of(op)))),
-        |source| source,
+        |row| Some(((Event::of(row, recording), row.source()?), Cycles::of(row)?)),
+        |key| key,
     );
-    ranked.sort_unstable_by_key(|(source, totals)| (Reverse(totals.samples), *source));
+    let events = Weights::new(recording, ranked.iter().map(|(key, it)| (key.0, it.sums.weight)));
+    ranked.sort_unstable_by_key(|&((event, source), Totals { sums, .. })| {
+        (events.order(event), Reverse(sums.weight), source)
+    });
 
-    let whole: u64 = ranked.iter().map(|(_, totals)| totals.samples).sum();
-    let values = ranked.iter().map(|it| Some(100.0 * it.1.samples as f64 / whole as f64)).collect();
+    let values = ranked.iter().map(|(key, it)| events.share(key.0, it.sums.weight)).collect();
     let mut text = vec![
         TextColumn::Key("source"),
         TextColumn::Derived { title: "share", values, decimals: 1, unit: "%" },
+        TextColumn::Key("period").spare(),
         TextColumn::Key("samples"),
         TextColumn::Titled("cycles", "total_latency"),
     ];
-    text.extend(Latencies::text());
-    let note = ranked.is_empty().then(|| needs::sources(query.recording()));
+    text.extend(Latencies::text(ranked.iter().map(|(_, it)| it.sums.mean()).collect()));
+    text.extend(events.are_several().then_some(TextColumn::Key("event")));
+    let note = ranked.is_empty().then(|| needs::sources(recording));
 
-    let rows = ranked.into_iter().map(|(source, Totals { samples, mut latencies })| {
-        [source.name().into(), samples.into()].into_iter().chain(latencies.cells()).collect()
+    let rows = ranked.into_iter().map(|((event, source), Totals { sums, mut latencies })| {
+        let cells =
+            [source.name().into(), sums.samples.into()].into_iter().chain(latencies.cells());
+        cells.chain([sums.period(), event.name(recording).into()]).collect()
     });
-    let keys = [&["source", "samples"][..], &latency::KEYS].concat();
-    Ranking::new(&keys, rows, gaps).with_text(text).with_note(note)
+    let keys = [&["source", "samples"][..], &latency::KEYS, &["period", "event"]].concat();
+    Ranking::new(&keys, rows, gaps).with_text(text).with_note(note.or(events.note_apart()))
 }

@@ -2,17 +2,18 @@
 
 use hwtrace::{Pid, Query, Recording, Thread, Tid};
 
-use super::{Ranking, profile};
-use crate::Cell;
+use super::Ranking;
+use super::profile::{self, Names};
+use crate::table::TextColumn;
 
-pub(super) const KEYS: [&str; 3] = ["pid", "tid", "comm"];
+const KEYS: [&str; 3] = ["pid", "tid", "comm"];
 
 type Name<'r> = (Option<Pid>, Option<Tid>, Option<&'r str>);
 
 pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
     let recording = query.recording();
     let counts = profile::count(query, |row| (row.pid(), row.thread()), |it| name(recording, it));
-    profile::rank(recording, counts, KEYS, cells)
+    profile::rank(recording, counts, names())
 }
 
 pub(super) fn name<'r>(
@@ -22,6 +23,9 @@ pub(super) fn name<'r>(
     (pid, thread.map(Thread::tid), recording.thread_name(thread))
 }
 
-pub(super) fn cells((pid, tid, comm): Name<'_>) -> [Cell; 3] {
-    [pid.map(|pid| pid.0).into(), tid.map(|tid| tid.0).into(), comm.into()]
+pub(super) fn names<'r>() -> Names<'r, Name<'r>> {
+    let cells = |(pid, tid, comm): Name<'_>| {
+        vec![pid.map(|pid| pid.0).into(), tid.map(|tid| tid.0).into(), comm.into()]
+    };
+    Names { keys: [&KEYS, &[]], text: KEYS.map(TextColumn::Key).into(), cells: Box::new(cells) }
 }

@@ -31,10 +31,6 @@ fn story(setup: Setup) -> Story {
     story
 }
 
-fn bytes(words: impl IntoIterator<Item = u64>) -> &'static [u8] {
-    Vec::from_iter(words.into_iter().flat_map(u64::to_le_bytes)).leak()
-}
-
 fn lines(export: Export, recording: &Opened) -> Vec<String> {
     String::from_utf8(exported(export, &recording.query()))
         .unwrap()
@@ -50,8 +46,9 @@ fn refusal(export: Export, recording: &Opened) -> String {
 fn with_stacks() -> Opened {
     let mut story = story(Setup::without_trace().sampling("cycles", 9, SampleType::CALLCHAIN));
     for chain in [&[PARSE + 0x14, PARSE][..], &[PARSE + 0x10, PARSE], &[0x7010, 0x10, MAIN + 8]] {
-        let words = Words::new(bytes(chain.iter().copied()), Endian::Little);
-        story.sample_with("cycles", SERVER, chain[0], |sample| sample.callchain = Some(words));
+        let chain_words = Words::new(words(chain.iter().copied()), Endian::Little);
+        story
+            .sample_with("cycles", SERVER, chain[0], |sample| sample.callchain = Some(chain_words));
     }
     open(story.finish())
 }
@@ -59,9 +56,9 @@ fn with_stacks() -> Opened {
 #[test]
 fn folded_stacks_start_at_the_thread_and_end_in_inlined_calls() {
     let (recording, folded) = (with_stacks(), Export::new(ExportFormat::Folded));
-    let unknown = "server;main;[unknown];[gone.so] 1";
-    assert_eq!(lines(folded.clone(), &recording), [unknown, "server;main;parse;peek 2"]);
-    assert_eq!(lines(folded.inlined(false), &recording), [unknown, "server;main;parse 2"]);
+    let unknown = "server;main;[unknown];[gone.so] 9";
+    assert_eq!(lines(folded.clone(), &recording), [unknown, "server;main;parse;peek 18"]);
+    assert_eq!(lines(folded.inlined(false), &recording), [unknown, "server;main;parse 18"]);
 }
 
 #[test]
@@ -71,7 +68,7 @@ fn several_events_are_folded_apart() {
         [
             "arm_spe_0//;[unknown];[unknown] 1",
             "arm_spe_0//;worker;main 2",
-            "faults;server;[gone.so] 1"
+            "faults;server;[gone.so] 500"
         ]
     );
 }
@@ -151,8 +148,8 @@ fn with_branch_stack(kinds: BranchSampleType) -> Opened {
     let mut setup = Setup::without_trace().sampling("cycles", 9, SampleType::BRANCH_STACK);
     setup.sampled[0].attr.branch_sample_type = kinds;
     let [mispredicted, predicted] = [1, 2];
-    let words = [3, PARSE + 8, MAIN + 8, predicted, MAIN + 4, PARSE, mispredicted, 0, 0, 0];
-    let stack = BranchStack::parse(&mut Reader::new(bytes(words), Endian::Little), kinds).unwrap();
+    let stack = [3, PARSE + 8, MAIN + 8, predicted, MAIN + 4, PARSE, mispredicted, 0, 0, 0];
+    let stack = BranchStack::parse(&mut Reader::new(words(stack), Endian::Little), kinds).unwrap();
     let mut story = story(setup);
     story.sample_with("cycles", SERVER, MAIN + 8, |sample| sample.branches = Some(stack));
     open(story.finish())
@@ -257,6 +254,11 @@ pub(crate) mod table {
             for key in keys {
                 let address = expected[key].as_str().and_then(|text| text.strip_prefix("0x"));
                 let address = address.map(|digits| json!(u64::from_str_radix(digits, 16).unwrap()));
+                if ["counts", "fields"].contains(&key.as_str()) {
+                    let json: Value = serde_json::from_str(row[key].as_str().unwrap()).unwrap();
+                    assert_eq!(json, expected[key]);
+                    continue;
+                }
                 assert_eq!(&row[key], address.as_ref().unwrap_or(&expected[key]), "{key}");
             }
         }

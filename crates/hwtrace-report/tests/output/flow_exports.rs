@@ -151,7 +151,7 @@ fn a_system_call_is_no_branch_and_does_not_end_a_run() {
     assert_eq!(
         text(ExportFormat::Bolt, &walk.finish()),
         format!(
-            "B {call:x} {waiter:x} 1 0\nB {leave:x} {back:x} 1 0\nF {call:x} {call:x} 1\nF {waiter:x} {leave:x} 1\n"
+            "B {call:x} {waiter:x} 1 0\nB {leave:x} {back:x} 1 0\nF {waiter:x} {leave:x} 1\nf {call:x} {call:x} 1\n"
         )
     );
 }
@@ -204,7 +204,7 @@ fn bolt_gets_each_taken_branch_of_its_binary_and_the_run_before_it() {
         let branches =
             expected.iter().map(|((ip, target), count)| format!("B {ip:x} {target:x} {count} 0"));
         assert!(bolt.lines().filter(|line| line.starts_with('B')).eq(branches), "{scope:?}");
-        let runs = bolt.lines().filter(|line| line.starts_with('F'));
+        let runs = bolt.lines().filter(|line| line.starts_with(['F', 'f']));
         let runs: u64 =
             runs.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum();
         assert_eq!(runs, expected.values().sum::<u64>(), "{scope:?}");

@@ -96,7 +96,9 @@ fn report(query: &Query<'_>, view: View, rows: &[Row]) {
         && query.recording().trace_kind() != Some(AuxKind::INTEL_PT)
     {
         let samples: u64 = table.iter().map(|row| row["samples"].as_u64().unwrap()).sum();
-        assert_eq!(samples, rows.iter().filter(|row| row.as_gap().is_none()).count() as u64);
+        let counted = rows.iter().filter(|row| row.as_gap().is_none());
+        let events = counted.map(|row| row.as_sample().map_or(1, |it| query.per_event(it).count()));
+        assert_eq!(samples, events.sum::<usize>() as u64);
     }
 }
 

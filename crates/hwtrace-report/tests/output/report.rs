@@ -75,16 +75,19 @@ fn events_are_counted_apart_and_unknown_code_is_counted_too() {
                 "event": spe,
             }),
             json!({"samples": 1, "event": spe}),
-            json!({"dso": "/lib/gone.so", "samples": 1, "period": 500, "event": "faults"}),
+            json!({
+                "dso": "/lib/gone.so", "dso_offset": "0x10", "samples": 1, "period": 500,
+                "event": "faults",
+            }),
         ]
     );
     assert_eq!(
         squeezed(&report(&recording.query(), View::Function, Format::Text)),
         [
-            "share samples mean latency event dso symbol",
-            "66.67% 2 154.5 arm_spe_0// /bin/app main",
-            "33.33% 1 - arm_spe_0// - -",
-            "100.00% 1 - faults /lib/gone.so -",
+            "share period samples mean latency event dso symbol",
+            "66.67% - 2 154.5 arm_spe_0// /bin/app main",
+            "33.33% - 1 - arm_spe_0// - -",
+            "100.00% 500 1 - faults /lib/gone.so [unknown] (busiest at +0x10)",
         ]
     );
 }

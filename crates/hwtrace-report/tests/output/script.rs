@@ -34,7 +34,7 @@ fn json_lines_have_every_known_value_and_no_other_key() {
         json!({
             "kind": "sample", "time": 2_000_000_400, "cpu": 0, "pid": 10, "tid": 10,
             "comm": "server", "ip": "0x7010", "dso": "/lib/gone.so", "addr": "0x9000",
-            "event": "faults", "period": 500, "weight": 77,
+            "event": "faults", "period": 500, "weight": 77, "dso_offset": "0x10",
         }),
         json!({
             "kind": "gap", "time": 2_000_000_500, "cpu": 1, "reason": "truncated",
@@ -60,8 +60,8 @@ fn text_opens_as_perfs_does_and_shows_gaps_as_comments() {
         "worker 10/11 [001] 2.000000200: branch 401010 main+0x10 (/bin/app) latency=9 \
          target=0x401044 <parse+0x4> details=conditional events=mispredicted",
         "[unknown] ?/? [000] 2.000000300: other 1234 [unknown] ([unknown])",
-        "server 10/10 [000] 2.000000400: 500 faults: 7010 [unknown] (/lib/gone.so) addr=0x9000 \
-         weight=77",
+        "server 10/10 [000] 2.000000400: 500 faults: 7010 [unknown]+0x10 (/lib/gone.so) \
+         addr=0x9000 weight=77",
         "# gap: ",
         "# gap: ",
     ];
@@ -137,7 +137,7 @@ fn the_gaps_are_tallied() {
     let recording = open(one_of_each(Setup::default()).0);
     let gaps = Script::new(Format::Text).write(&recording.query(), std::io::sink()).unwrap().gaps;
     assert!(gaps.iter().eq([(GapReason::Truncated, 1), (GapReason::LostRecords, 1)]));
-    assert_eq!(gaps.to_string(), "2 gaps: 1 truncated, 1 lost-records");
+    assert_eq!(gaps.to_string(), "2 gaps: 1 truncated, 1 lost-records (3 lost)");
 }
 
 #[test]

@@ -81,6 +81,17 @@ pub(crate) fn report(query: &Query<'_>, view: View, format: Format) -> String {
     written(|out| hwtrace_report::Report::new(view).table(query).0.write(format, out))
 }
 
+/// The values of these keys, in each row of a view.
+pub(crate) fn columns(query: &Query<'_>, view: View, keys: &[&str]) -> Value {
+    let rows = json_lines(&report(query, view, Format::Jsonl));
+    rows.iter().map(|row| Value::from_iter(keys.iter().map(|&key| row[key].clone()))).collect()
+}
+
+/// Little-endian words, for a sample to borrow.
+pub(crate) fn words(words: impl IntoIterator<Item = u64>) -> &'static [u8] {
+    Vec::from_iter(words.into_iter().flat_map(u64::to_le_bytes)).leak()
+}
+
 pub(crate) fn exported(export: Export, query: &Query<'_>) -> Vec<u8> {
     let mut bytes = Vec::new();
     export.write(query, &mut bytes).unwrap();

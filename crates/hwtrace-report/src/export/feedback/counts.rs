@@ -3,34 +3,22 @@
 use std::convert::Infallible;
 use std::ops::AddAssign;
 
-use hwtrace::abi::CpuMode;
 use hwtrace::spe::{Events, OperationKind};
+use hwtrace::symbols::Binary;
 use hwtrace::{Address, FileId, Query, Recording, Row, SampleRow, SpeRow};
+use rustc_hash::FxHashMap;
 
 use super::flow::Flow;
-use crate::count::{Counter, Tally, visit};
+use super::seen::{Entry, Seen};
+use crate::Remarks;
+use crate::count::{Tally, fold};
+use crate::events::{Event, Weights};
 use crate::export::lanes::{Lanes, each_row};
-use crate::views::is_flow;
-use crate::{GapTally, branches};
+use crate::views::flow_notes;
 
 /// Code that seems to run straight for longer than this has lost a branch.
 const LONGEST_RUN: u64 = 1 << 20;
 const A64_INSTRUCTION_BYTES: u64 = 4;
-
-/// Something that happened, at addresses of type `A`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Seen<A> {
-    Taken(A, A),
-    /// A branch to code that was not traced.
-    Left(A),
-    /// A conditional branch of A64, which is all that SPE samples.
-    NotTaken(A),
-    /// From a branch's target to the next branch.
-    Run(A, A),
-    /// From this many bytes before a branch, to that branch.
-    RunTo(A, u32),
-    Sampled(A),
-}
 
 /// An address of a binary that was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,20 +33,26 @@ pub(super) enum Fact {
     Taken(Option<u64>, Option<u64>),
     NotTaken(u64, u64),
     Run(u64, u64),
+    /// A run that began with a return.
+    Returned(u64, u64),
     Sampled(u64),
 }
 
+/// Summed periods.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Count {
-    pub(super) times: u64,
-    pub(super) mispredicted: u64,
+    pub(super) times: u128,
+    pub(super) mispredicted: u128,
 }
 
-/// Counts one more, which was mispredicted or not.
-impl AddAssign<bool> for Count {
+/// Counts one more of this weight, which was mispredicted or not.
+impl AddAssign<(u64, bool)> for Count {
     #[inline]
-    fn add_assign(&mut self, mispredicted: bool) {
-        *self += Self { times: 1, mispredicted: mispredicted.into() };
+    fn add_assign(&mut self, (weight, mispredicted): (u64, bool)) {
+        *self += Self {
+            times: weight.into(),
+            mispredicted: if mispredicted { weight.into() } else { 0 },
+        };
     }
 }
 
@@ -70,58 +64,95 @@ impl AddAssign for Count {
     }
 }
 
+/// What one event saw: the trace, or else the first with branches, or else the first.
 pub(super) struct Counts {
     seen: Vec<(Seen<Option<Spot>>, Count)>,
-    pub(super) gaps: GapTally,
+    /// Optimisers' thresholds are in samples, so weights are written as multiples of this.
+    pub(super) mean_period: f64,
+    pub(super) remarks: Remarks,
 }
 
 impl Counts {
     pub(super) fn of(query: &Query<'_>) -> Self {
+        if query.is_of_flow() { Self::traced(query) } else { Self::sampled(query) }
+    }
+
+    fn traced(query: &Query<'_>) -> Self {
         let recording = query.recording();
-        let spot = |address: Address| {
-            let location = recording.locate(address)?;
-            Some(Spot { file: location.file().id(), address: location.link_address()?.0 })
-        };
-        let tally = Tally::new(query, |seen| match seen {
-            Seen::Taken(from, to) => Seen::Taken(spot(from), spot(to)),
-            Seen::Left(ip) => Seen::Left(spot(ip)),
-            Seen::NotTaken(ip) => Seen::NotTaken(spot(ip)),
-            Seen::Run(start, end) => Seen::Run(spot(start), spot(end)),
-            Seen::RunTo(end, bytes) => Seen::RunTo(spot(end), bytes),
-            Seen::Sampled(ip) => Seen::Sampled(spot(ip)),
-        });
-        let sampled = |counter: &mut Counter<'_, _, _, _>, row: &Row| match row {
-            Row::Spe(op) => _ = operation(op, |seen, missed| counter.add(seen, missed)),
-            Row::Sample(row) => sample(recording, row, |seen, missed| counter.add(seen, missed)),
-            _ => {}
-        };
-        if !is_flow(recording) {
-            let gaps = visit(query, || tally.counter(), sampled);
-            return Self { seen: tally.finish(), gaps };
-        }
+        let tally = Tally::new(query, |seen| located(recording, seen));
         // A run lies between two rows, so these are taken in order.
         let (mut counter, mut flows) = (tally.counter(), Lanes::new());
         let Ok(gaps) = each_row(query, |row| {
             match row {
                 Row::Branch(branch) => flows
                     .of(row, |_| Flow::default())
-                    .follow(branch, |seen| counter.add(seen, false)),
+                    .follow(branch, |seen| counter.add(seen, (1, false))),
                 Row::Gap(gap) => _ = flows.broken_by(gap).map(std::mem::take),
-                _ => sampled(&mut counter, row),
+                _ => {}
             }
             Ok::<(), Infallible>(())
         });
         drop(counter);
-        Self { seen: tally.finish(), gaps }
+        let seen = tally.finish();
+        let notes = flow_notes(recording, false, &gaps);
+        Self { seen, mean_period: 1.0, remarks: Remarks { gaps, notes } }
+    }
+
+    fn sampled(query: &Query<'_>) -> Self {
+        let recording = query.recording();
+        let tally =
+            Tally::<_, _, Count, _>::new(query, |(event, seen)| (event, located(recording, seen)));
+        let ((counter, periods), gaps) = fold(
+            query,
+            || (tally.counter(), FxHashMap::<Event, (u128, u64)>::default()),
+            |(counter, periods), row| {
+                let (event, weight) = (Event::of(row, recording), row.profile_weight());
+                let add = |seen, missed| counter.add((event, seen), (weight, missed));
+                match row {
+                    Row::Spe(op) => _ = operation(op, add),
+                    Row::Sample(row) => {
+                        sample(recording, row, add);
+                        let (sum, samples) = periods.entry(event).or_default();
+                        (*sum, *samples) = (*sum + u128::from(weight), *samples + 1);
+                    }
+                    _ => {}
+                }
+            },
+            |(counter, mut periods), (_, more)| {
+                for (event, (weight, count)) in more {
+                    let (sum, samples) = periods.entry(event).or_default();
+                    (*sum, *samples) = (*sum + weight, *samples + count);
+                }
+                (counter, periods)
+            },
+        );
+        drop(counter);
+        let all = tally.finish();
+        let weights = |only_branches: bool| {
+            let rows = all
+                .iter()
+                .filter(|((_, it), _)| !(only_branches && matches!(it, Seen::Sampled(_))));
+            Weights::new(recording, rows.map(|&((event, _), count)| (event, count.times)))
+        };
+        let (events, with_branches) = (weights(false), weights(true).main());
+        let main = if with_branches.is_empty() { events.main() } else { with_branches };
+        let periods = main.iter().filter_map(|event| periods.get(event));
+        let (sum, samples) = periods.fold((0, 0), |all, it| (all.0 + it.0, all.1 + it.1));
+        let seen = all.into_iter().filter(|((event, _), _)| main.contains(event));
+        Self {
+            seen: seen.map(|((_, seen), count)| (seen, count)).collect(),
+            mean_period: if samples == 0 { 1.0 } else { sum as f64 / samples as f64 },
+            remarks: Remarks { gaps, notes: Vec::from_iter(events.note_only(&main)) },
+        }
     }
 
     /// The binary that each count began in.
-    pub(super) fn files(&self) -> impl Iterator<Item = (FileId, u64)> {
+    pub(super) fn files(&self) -> impl Iterator<Item = (FileId, u128)> {
         self.seen.iter().filter_map(|&(seen, count)| {
             let (Seen::Taken(spot, _)
             | Seen::Left(spot)
             | Seen::NotTaken(spot)
-            | Seen::Run(spot, _)
+            | Seen::Run(spot, ..)
             | Seen::RunTo(spot, _)
             | Seen::Sampled(spot)) = seen;
             Some((spot?.file, count.times))
@@ -129,11 +160,17 @@ impl Counts {
     }
 
     /// What happened in one binary, which may have been mapped under several ids.
-    pub(super) fn within(&self, files: &[FileId]) -> impl Iterator<Item = (Fact, Count)> {
+    pub(super) fn within(
+        &self,
+        files: &[FileId],
+        binary: &Binary,
+    ) -> impl Iterator<Item = (Fact, Count)> {
         let own =
             |spot: Option<Spot>| spot.filter(|it| files.contains(&it.file)).map(|it| it.address);
-        let run = |start: u64, end: u64| {
-            (end.checked_sub(start)? <= LONGEST_RUN).then_some(Fact::Run(start, end))
+        let run = move |start: u64, end: u64, entry: Entry<u64>| {
+            end.checked_sub(start).filter(|&bytes| bytes <= LONGEST_RUN)?;
+            let kind = if entry.is_return(start, binary) { Fact::Returned } else { Fact::Run };
+            Some(kind(start, end))
         };
         self.seen.iter().filter_map(move |&(seen, count)| {
             let fact = match seen {
@@ -144,12 +181,31 @@ impl Counts {
                 Seen::NotTaken(ip) => {
                     Fact::NotTaken(own(ip)?, own(ip)?.checked_add(A64_INSTRUCTION_BYTES)?)
                 }
-                Seen::Run(start, end) => run(own(start)?, own(end)?)?,
-                Seen::RunTo(end, bytes) => run(own(end)?.checked_sub(bytes.into())?, own(end)?)?,
+                Seen::Run(start, end, entry) => run(own(start)?, own(end)?, entry.map(own))?,
+                Seen::RunTo(end, bytes) => {
+                    run(own(end)?.checked_sub(bytes.into())?, own(end)?, Entry::Unknown)?
+                }
                 Seen::Sampled(ip) => Fact::Sampled(own(ip)?),
             };
             Some((fact, count))
         })
+    }
+}
+
+fn located(recording: &Recording<'_>, seen: Seen<Address>) -> Seen<Option<Spot>> {
+    let spot = |address: Address| {
+        let location = recording.locate(address)?;
+        Some(Spot { file: location.file().id(), address: location.link_address()?.0 })
+    };
+    match seen {
+        Seen::Taken(from, to) => Seen::Taken(spot(from), spot(to)),
+        Seen::Left(ip) => Seen::Left(spot(ip)),
+        Seen::NotTaken(ip) => Seen::NotTaken(spot(ip)),
+        Seen::Run(start, end, entry) => {
+            Seen::Run(spot(start), spot(end), entry.map(|ip| spot(ip).map(Some)))
+        }
+        Seen::RunTo(end, bytes) => Seen::RunTo(spot(end), bytes),
+        Seen::Sampled(ip) => Seen::Sampled(spot(ip)),
     }
 }
 
@@ -174,12 +230,12 @@ fn operation(op: &SpeRow, mut add: impl FnMut(Seen<Address>, bool)) -> Option<()
 
 fn sample(recording: &Recording<'_>, row: &SampleRow, mut add: impl FnMut(Seen<Address>, bool)) {
     row.ip().inspect(|&ip| add(Seen::Sampled(ip), false));
-    let (is_unbroken, mut next_branch) = (branches::is_unbroken(recording, row), None);
-    for branch in branches::history(recording, row) {
-        let [from, to] = [branch.ip(), branch.target()].map(|it| row.address(CpuMode::UNKNOWN, it));
-        add(Seen::Taken(from, to), branch.mispredicted() == Some(true));
-        if let Some(end) = next_branch.replace(from).filter(|_| is_unbroken) {
-            add(Seen::Run(to, end), false);
+    for branch in recording.branches(row).into_iter().flatten().filter(|it| !it.is_frame()) {
+        let (from, to) = (branch.ip(), branch.target());
+        let mispredicted = branch.entry().mispredicted() == Some(true);
+        add(to.map_or(Seen::Left(from), |to| Seen::Taken(from, to)), mispredicted);
+        if let Some((start, end)) = to.zip(branch.run_end()) {
+            add(Seen::Run(start, end, Entry::From(from)), false);
         }
     }
 }

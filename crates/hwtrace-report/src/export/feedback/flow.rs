@@ -3,29 +3,36 @@
 use hwtrace::pt::BranchKind;
 use hwtrace::{Address, BranchRow};
 
-use super::counts::Seen;
+use super::seen::{Entry, Seen};
 use crate::export::calls::LONGEST_INSTRUCTION;
 
 /// How deeply system calls, interrupts and signals may nest.
 const MAX_SUSPENDED: usize = 16;
 
+type Start = (Address, Entry<Address>);
+
 #[derive(Default)]
 pub(super) struct Flow {
     /// Where the present run began.
-    start: Option<Address>,
+    start: Option<Start>,
     /// The start of each run that the kernel broke into, and where it did. To an optimiser that is
     /// no branch, so the run goes on afterwards.
-    suspended: Vec<(Option<Address>, u64)>,
+    suspended: Vec<(Option<Start>, u64)>,
 }
 
 impl Flow {
     #[inline(always)]
     pub(super) fn follow(&mut self, row: &BranchRow, mut add: impl FnMut(Seen<Address>)) {
         use BranchKind::*;
-        let start = std::mem::replace(&mut self.start, row.target());
+        let entry = match row.kind() {
+            Return => Entry::Return,
+            Conditional | Jump | IndirectJump | Call | IndirectCall => Entry::Jump,
+            _ => Entry::Outside,
+        };
+        let start = std::mem::replace(&mut self.start, row.target().map(|it| (it, entry)));
         match (row.kind(), row.ip()) {
             (Conditional | Jump | IndirectJump | Call | IndirectCall | Return, Some(ip)) => {
-                start.inspect(|&start| add(Seen::Run(start, ip)));
+                start.inspect(|&(start, entry)| add(Seen::Run(start, ip, entry)));
                 add(row.target().map_or(Seen::Left(ip), |target| Seen::Taken(ip, target)));
             }
             (Syscall | SoftwareInterrupt | Interrupt, Some(ip)) => {
@@ -39,7 +46,7 @@ impl Flow {
     }
 
     fn resume(&mut self) {
-        let Some(target) = self.start.map(Address::value) else { return };
+        let Some(target) = self.start.map(|(start, _)| start.value()) else { return };
         let is_it = |&(_, ip): &(_, u64)| target.wrapping_sub(ip) <= LONGEST_INSTRUCTION;
         if let Some(index) = self.suspended.iter().rposition(is_it) {
             self.start = self.suspended[index].0;

@@ -2,6 +2,7 @@
 
 mod counts;
 mod flow;
+mod seen;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,25 +12,27 @@ use hwtrace::{FileId, MappedFile, Query, Recording};
 
 use super::{Export, ExportError, Outcome, Sink};
 use crate::Remarks;
-use crate::views::file_name;
 use counts::{Count, Counts, Fact};
 
 const NEEDS: &str = "record Arm SPE, Intel PT, or branch stacks as `perf record -b` does";
 
 /// BOLT's pre-aggregated profile, in link addresses.
 pub(super) fn write_bolt(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
-    let Profile { file, facts, remarks, .. } = Profile::of(export, query)?;
+    let Profile { file, facts, mean_period, remarks, .. } = Profile::of(export, query)?;
     if facts.keys().all(|fact| matches!(fact, Fact::Sampled(_))) {
         return Err(unsuitable(format!("there are no branches in {}: {NEEDS}", file.name())));
     }
     let end = |address: Option<u64>| address.map_or("X:0".to_owned(), |it| format!("{it:x}"));
     for (fact, Count { times, mispredicted }) in facts {
+        let [times, mispredicted] = [times, mispredicted].map(|it| in_samples(it, mean_period));
         match fact {
             Fact::Taken(from, to) => {
                 writeln!(out, "B {} {} {times} {mispredicted}", end(from), end(to))?
             }
             Fact::NotTaken(from, to) => writeln!(out, "B {from:x} {to:x} {times} {mispredicted}")?,
             Fact::Run(start, end) => writeln!(out, "F {start:x} {end:x} {times}")?,
+            // Every version reads `f`, which says that the run began outside its function.
+            Fact::Returned(start, end) => writeln!(out, "f {start:x} {end:x} {times}")?,
             Fact::Sampled(_) => {}
         }
     }
@@ -38,20 +41,29 @@ pub(super) fn write_bolt(export: &Export, query: &Query<'_>, out: Sink<'_>) -> O
 
 /// AutoFDO's text: runs, instructions and branches, each list after its length, in file offsets.
 pub(super) fn write_autofdo(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
-    let Profile { file, binary, facts, mut remarks } = Profile::of(export, query)?;
+    let Profile { file, binary, facts: all, mean_period, mut remarks } =
+        Profile::of(export, query)?;
+    let mut facts = BTreeMap::<_, u128>::new();
+    for (fact, Count { times, .. }) in all {
+        let fact = if let Fact::Returned(start, end) = fact { Fact::Run(start, end) } else { fact };
+        *facts.entry(fact).or_default() += times;
+    }
     let offset = |address| Some(binary.file_offset(LinkAddress(address))?.0);
-    let line = |(&fact, Count { times, .. }): (&Fact, &Count)| match fact {
-        Fact::Run(start, end) => {
-            Some((0, format!("{:x}-{:x}:{times}", offset(start)?, offset(end)?)))
-        }
-        Fact::Sampled(ip) => Some((1, format!("{:x}:{times}", offset(ip)?))),
-        Fact::Taken(from, to) => {
-            Some((2, format!("{:x}->{:x}:{times}", offset(from?)?, offset(to?)?)))
-        }
-        Fact::NotTaken(..) => None,
+    let line = |(fact, weight)| {
+        let times = in_samples(weight, mean_period);
+        Some(match fact {
+            Fact::Run(start, end) => {
+                (0, format!("{:x}-{:x}:{times}", offset(start)?, offset(end)?))
+            }
+            Fact::Sampled(ip) => (1, format!("{:x}:{times}", offset(ip)?)),
+            Fact::Taken(from, to) => {
+                (2, format!("{:x}->{:x}:{times}", offset(from?)?, offset(to?)?))
+            }
+            Fact::NotTaken(..) | Fact::Returned(..) => return None,
+        })
     };
     let mut lists: [Vec<String>; 3] = Default::default();
-    facts.iter().filter_map(line).for_each(|(list, line)| lists[list].push(line));
+    facts.into_iter().filter_map(line).for_each(|(list, line)| lists[list].push(line));
     if lists.iter().all(Vec::is_empty) {
         return Err(unsuitable(format!("`autofdo` needs the ELF file of {}", file.name())));
     }
@@ -67,6 +79,11 @@ pub(super) fn write_autofdo(export: &Export, query: &Query<'_>, out: Sink<'_>) -
     Ok(remarks)
 }
 
+/// What was seen at all counts at least 1, since an optimiser takes 0 for code that never ran.
+fn in_samples(weight: u128, mean_period: f64) -> u64 {
+    ((weight as f64 / mean_period).round() as u64).max((weight > 0).into())
+}
+
 fn unsuitable(reason: String) -> ExportError {
     ExportError::Unsuitable(reason)
 }
@@ -75,6 +92,7 @@ struct Profile<'r> {
     file: &'r MappedFile,
     binary: &'r Binary,
     facts: BTreeMap<Fact, Count>,
+    mean_period: f64,
     remarks: Remarks,
 }
 
@@ -88,9 +106,7 @@ fn build<'r>(recording: &'r Recording<'_>, file: &'r MappedFile) -> Option<Build
 impl<'r> Profile<'r> {
     fn of(export: &Export, query: &Query<'r>) -> Result<Self, ExportError> {
         let (recording, wanted) = (query.recording(), export.binary.as_deref());
-        let is_wanted = |file: &&MappedFile| {
-            wanted.is_none_or(|name| name == file.name() || name == file_name(file.name()))
-        };
+        let is_wanted = |file: &&MappedFile| wanted.is_none_or(|name| file.is_named(name));
         let files = Vec::from_iter(recording.timeline().files().iter().filter(is_wanted));
         if let Some(name) = wanted {
             let found = files.iter().map(|file| recording.binary(file)).reduce(Result::or);
@@ -100,9 +116,9 @@ impl<'r> Profile<'r> {
         }
 
         let counts = Counts::of(query);
-        let mut by_id = BTreeMap::<FileId, u64>::new();
+        let mut by_id = BTreeMap::<FileId, u128>::new();
         counts.files().for_each(|(file, times)| *by_id.entry(file).or_default() += times);
-        let mut builds = BTreeMap::<Build<'_>, (u64, Vec<&MappedFile>)>::new();
+        let mut builds = BTreeMap::<Build<'_>, (u128, Vec<&MappedFile>)>::new();
         for file in files {
             let Some(times) = by_id.get(&file.id()) else { continue };
             let Some(build) = build(recording, file) else { continue };
@@ -124,15 +140,17 @@ impl<'r> Profile<'r> {
 
         let (file, mut facts) = (files[0], BTreeMap::<_, Count>::new());
         let ids = Vec::from_iter(files.iter().map(|file| file.id()));
-        counts.within(&ids).for_each(|(fact, count)| *facts.entry(fact).or_default() += count);
-        let mut remarks = Remarks::from(counts.gaps);
+        let binary = recording.binary(file).map_err(|error| unsuitable(error.to_string()))?;
+        counts
+            .within(&ids, binary)
+            .for_each(|(fact, count)| *facts.entry(fact).or_default() += count);
+        let (mean_period, mut remarks) = (counts.mean_period, counts.remarks);
         if others > 0 {
             let (name, all) = (file.name(), others + 1);
             remarks.notes.push(format!(
                 "exported {name}, the busiest of {all} binaries; `--dso` chooses another"
             ));
         }
-        let binary = recording.binary(file).map_err(|error| unsuitable(error.to_string()))?;
-        Ok(Self { file, binary, facts, remarks })
+        Ok(Self { file, binary, facts, mean_period, remarks })
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use hwtrace::{Address, Query, Recording, Row, Rows, Stacks};
 
-use crate::GapTally;
+use crate::buffer::Buffer;
 use crate::cache::Cache;
 use crate::export::Export;
 use crate::export::labels::Labels;
+use crate::{GapTally, nested};
 
 /// Few enough to stay in the processor's cache while each column in turn reads them.
 const BATCH_ROWS: usize = 8 << 10;
@@ -30,6 +31,8 @@ pub(super) struct Entry<'r> {
     /// Its part of the batch's `frames`.
     pub(super) stack: Option<Range<u32>>,
     pub(super) stack_end: Option<hwtrace::StackEnd>,
+    pub(super) counts: Option<Box<str>>,
+    pub(super) fields: Option<Box<str>>,
 }
 
 pub(super) struct Batch<'r> {
@@ -41,6 +44,12 @@ pub(super) struct Batch<'r> {
 
 pub(super) fn target(row: &Row) -> Option<Address> {
     row.as_spe().and_then(|op| op.target()).or_else(|| row.as_branch()?.target())
+}
+
+fn json(write: impl FnOnce(&mut Buffer)) -> Box<str> {
+    let mut out = Buffer::default();
+    write(&mut out);
+    String::from_utf8_lossy(&out).into()
 }
 
 pub(super) struct Reader<'r> {
@@ -84,7 +93,11 @@ impl<'r> Reader<'r> {
                 }
             }
             let (stack, stack_end) = stack.map(|it| (start..frames.len() as u32, it.end())).unzip();
-            entries.push(Entry { row, place, target_symbol, stack, stack_end });
+            let counted = row.as_sample().filter(|sample| sample.has_counts());
+            let counts = counted.map(|it| json(|out| nested::counts(self.recording, it, out)));
+            let fields = row.as_sample().and_then(|sample| self.recording.fields(sample));
+            let fields = fields.map(|it| json(|out| nested::fields(out, it)));
+            entries.push(Entry { row, place, target_symbol, stack, stack_end, counts, fields });
         }
         Batch { recording: self.recording, name: self.name, entries, frames }
     }

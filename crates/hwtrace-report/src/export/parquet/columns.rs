@@ -1,6 +1,6 @@
 //! The table's columns, which are named as the keys of `script` are. New ones go at the end.
 
-use hwtrace::spe::{Operation, OperationKind, Record};
+use hwtrace::spe::{Operation, Record};
 use hwtrace::{Address, Counter, Row, SpeRow};
 
 use super::batch::{Batch, Entry, target};
@@ -25,7 +25,8 @@ use Values::{Bits, Flag, List, Number, Text};
 
 /// The columns that rise by small steps, and those whose values seldom repeat.
 pub(super) const RISING: [&str; 2] = ["time", "counter"];
-pub(super) const SCATTERED: [&str; 4] = ["addr", "phys_addr", "file_offset", "payload"];
+pub(super) const SCATTERED: [&str; 6] =
+    ["addr", "phys_addr", "file_offset", "payload", "counts", "fields"];
 
 fn spe<'e>(entry: &'e Entry<'_>) -> Option<&'e SpeRow> {
     entry.row.as_spe()
@@ -52,10 +53,6 @@ fn kind(row: &Row) -> Option<&'static str> {
 
 fn data_address(row: &Row) -> Option<Address> {
     row.as_spe().and_then(SpeRow::data_address).or_else(|| row.as_sample()?.data_address())
-}
-
-fn op(row: &Row) -> Option<OperationKind> {
-    row.as_spe().and_then(SpeRow::op).or_else(|| row.as_sample()?.memory_access()?.op())
 }
 
 fn raw_source(row: &Row) -> Option<u64> {
@@ -93,7 +90,7 @@ pub(super) const COLUMNS: &[(&str, Values)] = &[
     ("target", Bits(|_, it| Some(target(&it.row)?.value()))),
     ("target_symbol", Text(|_, it| it.target_symbol)),
     ("el", Number(|_, it| Some(record(it)?.pc()?.el().into()))),
-    ("op", Text(|_, it| Some(op(&it.row)?.name()))),
+    ("op", Text(|_, it| Some(it.row.op()?.name()))),
     (
         "details",
         List(|_, it, items| {
@@ -160,6 +157,8 @@ pub(super) const COLUMNS: &[(&str, Values)] = &[
             batch.recording.dso_offset(it.row.ip().filter(|_| it.place.symbol.is_none()))
         }),
     ),
+    ("counts", Text(|_, it| it.counts.as_deref())),
+    ("fields", Text(|_, it| it.fields.as_deref())),
 ];
 
 /// The schema, in Parquet's own notation.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::ops::AddAssign;
 
 use hwtrace::spe::{Detail, Operation, OperationKind};
-use hwtrace::{Address, Pid, Recording, SpeRow, Thread};
+use hwtrace::{Address, Pid, Recording, Row, SpeRow, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::count::merge_counts;
@@ -37,9 +37,13 @@ impl Geometry {
 
     #[inline(always)]
     pub(crate) fn line(self, op: &SpeRow) -> Option<Line> {
-        let address = op.data_address()?;
-        let pid = op.pid().filter(|_| !address.is_kernel()).unwrap_or(Pid::NONE);
-        Some(Line { address: address.value() >> self.shift << self.shift, pid })
+        Some(self.line_at(op.data_address()?, op.pid()))
+    }
+
+    #[inline(always)]
+    pub(super) fn line_at(self, address: Address, pid: Option<Pid>) -> Line {
+        let pid = pid.filter(|_| !address.is_kernel()).unwrap_or(Pid::NONE);
+        Line { address: address.value() >> self.shift << self.shift, pid }
     }
 
     #[inline(always)]
@@ -100,6 +104,8 @@ pub(crate) struct Accesses {
     pub(super) loads: u64,
     pub(super) stores: u64,
     pub(super) peer_loads: u64,
+    /// The summed period of the peer loads. SPE's have none.
+    pub(super) peer_period: u64,
     pub(super) latency: u64,
 }
 
@@ -108,7 +114,8 @@ impl AddAssign for Accesses {
         self.loads += other.loads;
         self.stores += other.stores;
         self.peer_loads += other.peer_loads;
-        self.latency += other.latency;
+        self.peer_period = self.peer_period.saturating_add(other.peer_period);
+        self.latency = self.latency.saturating_add(other.latency);
     }
 }
 
@@ -146,6 +153,24 @@ impl Watch {
         }
     }
 
+    pub(super) fn see_sample(&self, row: &Row, touches: &mut Touches) {
+        let Some(sample) = row.as_sample() else { return };
+        let Some((access, address)) = sample.memory_access().zip(sample.data_address()) else {
+            return;
+        };
+        let line = self.geometry.line_at(address, row.pid());
+        if self.contains(line) {
+            let touch = Touch { line, address, thread: row.thread(), ip: row.ip() };
+            *touches.entry(touch).or_default() += Accesses {
+                loads: (access.op() == Some(OperationKind::Load)).into(),
+                stores: access.stores().into(),
+                peer_loads: access.is_from_peer().into(),
+                peer_period: if access.is_from_peer() { row.profile_weight() } else { 0 },
+                latency: sample.weight().unwrap_or(0),
+            };
+        }
+    }
+
     #[inline(never)]
     fn note(
         &self,
@@ -160,6 +185,7 @@ impl Watch {
                 loads: (operation.kind() == OperationKind::Load).into(),
                 stores: stores.into(),
                 peer_loads: is_peer_load.into(),
+                peer_period: 0,
                 latency: latency.unwrap_or(0).into(),
             };
         }

@@ -1,5 +1,6 @@
 //! Cache lines that cores pass to and fro. One pass ranks them, and another sees who touches them.
 
+mod census;
 pub(super) mod lines;
 
 use std::cmp::Reverse;
@@ -13,10 +14,12 @@ use super::ranking::in_batches;
 use super::{Ranking, needs};
 use crate::Cell;
 use crate::count::{fold, merge_counts};
+use crate::events::Event;
 use crate::table::{Fields, TextColumn};
-use lines::{Accesses, Geometry, Line, PeerLoads, Touch, Touches, Watch};
+use census::Census;
+use lines::{Accesses, Geometry, Line, Touch, Touches, Watch};
 
-pub(super) const KEYS: [&str; 12] = [
+pub(super) const KEYS: [&str; 13] = [
     "cache_line",
     "pid",
     "dso",
@@ -29,51 +32,46 @@ pub(super) const KEYS: [&str; 12] = [
     "stores",
     "total_latency",
     "accesses",
+    "peer_period",
 ];
 pub(super) const FALSE: &str = "false sharing";
 /// How many lines are watched at once.
 const BATCH: usize = 32 << 10;
 
 pub(super) fn rank<'r>(query: &Query<'r>, top: usize) -> Ranking<'r> {
-    let (recording, geometry) = (query.recording(), Geometry::of(query.recording()));
-    let ((_, peer_loads, has_sources), gaps) = fold(
-        query,
-        <(Origins, PeerLoads, bool)>::default,
-        #[inline(always)]
-        |(origins, peer_loads, has_sources), row| {
-            let Some(op) = row.as_spe() else { return };
-            let origin = origins.of(op);
-            *has_sources |= origin.source.is_some();
-            if origin.is_peer_load {
-                peer_loads.add(geometry.line(op));
-            }
-        },
-        |one, other| (one.0, one.1.merge(other.1), one.2 | other.2),
-    );
-    let mut ranked = Vec::from_iter(peer_loads.finish());
+    let recording = query.recording();
+    let Census { lines, events, has_sources, has_sampled_stores, note, gaps } = Census::take(query);
+    let mut ranked = Vec::from_iter(lines);
     ranked.sort_unstable_by_key(lines::order);
-    let note = ranked.is_empty().then(|| needs::peers(recording, has_sources));
+    let note = ranked.is_empty().then(|| needs::peers(recording, has_sources)).or(note);
+    let lacks_stores = !(ranked.is_empty() || has_sampled_stores || needs::is_spe(recording));
+    let stores = needs::stores(recording).or(lacks_stores.then_some(needs::SAMPLED_STORES));
 
     let query = query.clone();
     let rows = in_batches(ranked, top, BATCH, move |batch| {
         let lines: Vec<_> = batch.iter().map(|&(line, _)| line).collect();
-        describe(recording, &lines, watch(&query, &lines))
+        describe(recording, &lines, watch(&query, &lines, |event| events.contains(&event)))
     });
     let ranking = Ranking::new(&KEYS, rows, gaps).with_text(text());
-    ranking.with_note(note).with_note(needs::stores(recording))
+    ranking.with_note(note).with_note(stores)
 }
 
-/// Every access to these lines.
-pub(super) fn watch(query: &Query<'_>, lines: &[Line]) -> Touches {
-    let watch = Watch::new(Geometry::of(query.recording()), lines.iter().copied());
+/// Every access to these lines that the wanted events sampled.
+pub(super) fn watch(
+    query: &Query<'_>,
+    lines: &[Line],
+    is_wanted: impl Fn(Event) -> bool + Sync,
+) -> Touches {
+    let recording = query.recording();
+    let watch = Watch::new(Geometry::of(recording), lines.iter().copied());
     let ((_, touches), _) = fold(
         query,
         <(Origins, Touches)>::default,
         #[inline(always)]
-        |(origins, touches), row| {
-            if let Some(op) = row.as_spe() {
-                watch.see(op, origins.of(op).is_peer_load, touches);
-            }
+        |(origins, touches), row| match row.as_spe() {
+            _ if !is_wanted(Event::of(row, recording)) => {}
+            Some(op) => watch.see(op, origins.of(op).is_peer_load, touches),
+            None => watch.see_sample(row, touches),
         },
         |one, other| (one.0, merge_counts(one.1, other.1)),
     );
@@ -180,7 +178,7 @@ fn row(recording: &Recording<'_>, line: Line, touches: &[(Touch, Accesses)]) -> 
         .chunk_by(|one, other| one.0.offset == other.0.offset)
         .any(|users| threads(users) > 1 && users.iter().any(|(_, accesses)| accesses.stores > 0));
 
-    users.sort_by_key(|(_, it)| Reverse((it.peer_loads + it.stores, it.loads)));
+    users.sort_by_key(|(_, it)| Reverse((it.peer_period, it.peer_loads + it.stores, it.loads)));
     let variables = || users.iter().filter_map(|(user, _)| Some(user.variable?.0));
     vec![
         Cell::Address(line.address),
@@ -195,6 +193,7 @@ fn row(recording: &Recording<'_>, line: Line, touches: &[(Touch, Accesses)]) -> 
         all.stores.into(),
         all.latency.into(),
         Cell::Details(users.iter().map(|(user, accesses)| user.details(accesses)).collect()),
+        (all.peer_period > 0).then_some(all.peer_period).into(),
     ]
 }
 
@@ -230,6 +229,7 @@ fn text() -> Vec<TextColumn> {
         TextColumn::Titled("function", "symbol"),
     ];
     vec![
+        TextColumn::Titled("peer period", "peer_period").spare(),
         TextColumn::Titled("peer loads", "peer_loads"),
         TextColumn::Phrase("verdict", |row| verdict(row).map(str::to_owned)),
         TextColumn::Phrase("variable", subject),

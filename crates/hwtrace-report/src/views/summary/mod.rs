@@ -10,8 +10,7 @@ use hwtrace::abi::AuxFlags;
 use hwtrace::{Query, Recording};
 use rustc_hash::FxHashMap;
 
-use super::site::{self, Site};
-use super::{needs, sharing};
+use super::{function, needs, sharing, site};
 use crate::buffer::Buffer;
 use crate::table::{Fields, TextColumn, shortened};
 use crate::{Cell, Format, Printable, Remarks, Report, Table, View};
@@ -78,7 +77,7 @@ impl Summary {
         let mut text = Buffer::default();
         self.line("Recorded", &recorded(recording, &survey, all), &mut text);
         self.line("Lost", &lost(recording, &survey), &mut text);
-        let mut table = functions(&survey, all);
+        let mut table = functions(recording, &survey, all);
         table.width = self.width;
         table.write_text("", text.str("\n"));
         self.command(View::Function, &mut text);
@@ -173,32 +172,26 @@ fn lost(recording: &Recording<'_>, survey: &Survey<'_>) -> String {
     }
 }
 
-fn functions(survey: &Survey<'_>, all: Totals) -> Table {
-    // Grouping by the names' addresses first spares hashing and demangling a name for each instruction.
-    let mut by_address = FxHashMap::<_, (Place<'_>, Totals)>::default();
+fn functions<'r>(recording: &'r Recording<'r>, survey: &Survey<'r>, all: Totals) -> Table {
+    let mut by_function = FxHashMap::<_, Totals>::default();
     for &(place, totals) in &survey.places {
-        let key = (place.dso.map(str::as_ptr), place.symbol.map(|symbol| symbol.address()));
-        by_address.entry(key).or_insert((place, Totals::default())).1 += totals;
+        *by_function.entry(((), place.function)).or_default() += totals;
     }
-    let mut by_name = FxHashMap::<_, Totals>::default();
-    for (place, totals) in by_address.into_values() {
-        *by_name.entry((place.dso, place.symbol.map(|symbol| symbol.name()))).or_default() +=
-            totals;
-    }
-    let mut ranked = Vec::from_iter(by_name);
+    let mut ranked = function::join_unnamed(Vec::from_iter(by_function), |totals| totals.samples);
     ranked.sort_unstable_by_key(|&(name, totals)| (Reverse(totals.samples), name));
-    let rows = ranked.iter().take(TOP_FUNCTIONS).map(|&((dso, symbol), totals)| {
+    let names = function::names(recording, ranked.iter().map(|&(((), name), _)| name));
+    let rows = ranked.iter().take(TOP_FUNCTIONS).map(|&(((), name), totals)| {
         let latency = (all.latency > 0).then_some(totals.latency);
         let share = Cell::Ratio(totals.samples, all.samples);
-        vec![share, totals.samples.into(), latency.into(), dso.into(), symbol.into()]
+        names.row(name, [share, totals.samples.into(), latency.into()])
     });
-    Table::new(&["share", "samples", "latency", "dso", "symbol"], rows.collect()).with_text(vec![
+    let mut text = vec![
         TextColumn::Key("share"),
         TextColumn::Key("samples"),
         TextColumn::Mean("mean latency", ["latency", "samples"]),
-        TextColumn::Key("dso"),
-        TextColumn::Key("symbol"),
-    ])
+    ];
+    text.extend(names.text.iter().cloned());
+    Table::new(&names.keys_around(&["share", "samples", "latency"]), rows.collect()).with_text(text)
 }
 
 /// The instruction with the most of a cost, as its view would rank it, and its name and line.
@@ -209,10 +202,11 @@ fn top_site(
 ) -> Option<(String, Totals)> {
     let order = |(place, it): &&(Place<'_>, Totals)| (Reverse(cost(it)), place.site);
     let (place, totals) = survey.places.iter().min_by_key(order).filter(|it| cost(&it.1).0 > 0)?;
-    let table = Table::new(&site::KEYS, vec![Site::cells(place.site, recording).into()]);
+    let mut cells = Vec::from(place.site.cells(recording));
+    cells.push(place.site.dso_offset(recording));
+    let table = Table::new(&[&site::KEYS[..], &["dso_offset"]].concat(), vec![cells]);
     let row = table.fields(0);
-    let dso = row.text("dso").filter(|_| row.text("symbol").is_none()).map(site::file_name);
-    let context = site::source_line(row).or(dso.map(str::to_owned)).map(|it| format!(" ({it})"));
+    let context = site::source_line(row).map(|it| format!(" ({it})"));
     Some((site::instruction(row)? + &context.unwrap_or_default(), *totals))
 }
 

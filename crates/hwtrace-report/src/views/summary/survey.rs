@@ -3,10 +3,12 @@
 use std::ops::AddAssign;
 
 use hwtrace::spe::{Events, OperationKind, Source};
-use hwtrace::{Address, Query, SpeRow, Symbol, Thread};
+use hwtrace::{Address, Query, SpeRow, Thread};
 use rustc_hash::FxHashMap;
 
 use crate::count::{Tally, fold, merge_counts};
+use crate::events::Event;
+use crate::views::function::Function;
 use crate::views::origin::{Origin, Origins};
 use crate::views::sharing::lines::{self, Geometry, Line, PeerLoads, Touches, Watch};
 use crate::views::sharing::{self, describe};
@@ -59,8 +61,7 @@ impl AddAssign for Totals {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Place<'r> {
     pub(super) site: Site,
-    pub(super) dso: Option<&'r str>,
-    pub(super) symbol: Option<Symbol<'r>>,
+    pub(super) function: Function<'r>,
 }
 
 impl PartialEq for Place<'_> {
@@ -94,6 +95,7 @@ struct Counts {
     /// The thread of the latest records, and how many they are.
     run: (Option<Thread>, u64),
     threads: FxHashMap<Option<Thread>, u64>,
+    event: Option<Event>,
     origins: Origins,
     peer_loads: PeerLoads,
     touches: Touches,
@@ -127,6 +129,7 @@ impl Counts {
         self.sources.iter_mut().zip(other.sources).for_each(|(totals, more)| *totals += more);
         Self {
             threads: merge_counts(self.threads, other.threads),
+            event: self.event.or(other.event),
             peer_loads: self.peer_loads.merge(other.peer_loads),
             touches: merge_counts(self.touches, other.touches),
             ..self
@@ -138,10 +141,9 @@ impl<'r> Survey<'r> {
     pub(super) fn take(query: &Query<'r>) -> Self {
         let (recording, geometry) = (query.recording(), Geometry::of(query.recording()));
         let watch = Watch::new(geometry, guess_lines(query, geometry));
-        let tally = Tally::new(query, |ip: Address| {
-            let location = recording.locate(ip);
-            let dso = location.map(|location| location.file().name());
-            Place { site: Site::at(ip, location), dso, symbol: location.and_then(|it| it.symbol()) }
+        let tally = Tally::new(query, |ip: Address| Place {
+            site: Site::new(recording, ip),
+            function: Function::at(recording, Some(ip)),
         });
         let ((counter, mut counts), gaps) = fold(
             query,
@@ -156,6 +158,7 @@ impl<'r> Survey<'r> {
                     is_branch: op.op() == Some(OperationKind::Branch),
                 };
                 counter.add(ip, cost);
+                counts.event = Some(Event::of(row, recording));
                 counts.add(op, cost, &watch, geometry);
             },
             |(counter, counts), (_, more)| (counter, counts.merge(more)),
@@ -167,7 +170,9 @@ impl<'r> Survey<'r> {
         let peer_loads = by_line.values().sum();
         let top = standing_out(by_line, peer_loads);
         let was_guessed = top.iter().all(|&line| watch.contains(line));
-        let touches = if was_guessed { counts.touches } else { sharing::watch(query, &top) };
+        let is_spe = |event| Some(event) == counts.event;
+        let touches =
+            if was_guessed { counts.touches } else { sharing::watch(query, &top, is_spe) };
         let sources = Source::ALL.iter().copied().zip(counts.sources);
         Self {
             places: tally.finish(),
