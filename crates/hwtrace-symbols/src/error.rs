@@ -13,7 +13,7 @@ pub enum ErrorKind {
     NotFound,
     /// The file is from another build: its build id differs, or a kernel's anchor does not fit.
     WrongBuildId,
-    /// No build id was recorded, and nothing else shows that the file is the one that ran.
+    /// Nothing shows that the file is the one that ran.
     Unverified,
     /// The file is for another architecture than the recording.
     WrongArch,
@@ -47,6 +47,12 @@ pub(crate) enum Cause {
          directory that holds the right one (/ if this is it)"
     )]
     Unverified(Doubt),
+    #[error(
+        "is not the file that ran, which had another inode, as in a container, and the recorded \
+         build id may have been read from this one; supply a symfs directory that holds the right \
+         one (/ if they are alike)"
+    )]
+    Hidden,
     #[error(
         "has no symbol `{0}` to place the kernel by; supply its unstripped vmlinux or kallsyms"
     )]
@@ -93,7 +99,7 @@ impl Error {
             Cause::WrongBuildId { .. } | Cause::NoAnchor(_) | Cause::MisplacedAnchor(_) => {
                 ErrorKind::WrongBuildId
             }
-            Cause::Unverified(_) => ErrorKind::Unverified,
+            Cause::Unverified(_) | Cause::Hidden => ErrorKind::Unverified,
             Cause::Io(_) | Cause::NotRegular => ErrorKind::Unreadable,
             Cause::NotElf(_) | Cause::NoKernelSymbols => ErrorKind::Malformed,
             Cause::HiddenAddresses => ErrorKind::HiddenAddresses,

@@ -12,6 +12,10 @@ use crate::{
     error::{Cause, Doubt},
 };
 
+/// The major number of devices that are no disk. On btrfs and overlayfs, `stat` gives such a one
+/// that is not the one in the records.
+const UNNAMED: u32 = 0;
+
 /// Checks a program or library.
 pub(super) fn check(path: &Path, provenance: &Provenance<'_>, host: &Host) -> Result<(), Error> {
     judge(path, |file, metadata| {
@@ -31,6 +35,15 @@ pub(super) fn check(path: &Path, provenance: &Provenance<'_>, host: &Host) -> Re
 /// Checks a file of the running kernel, for which no record has an inode.
 pub(super) fn check_age(path: &Path, provenance: &Provenance<'_>) -> Result<(), Error> {
     judge(path, |_, metadata| is_old_enough(metadata, provenance))
+}
+
+/// Whether this file already lay at the path while another was mapped by that name, as happens in
+/// a container.
+pub(super) fn was_hidden(path: &Path, provenance: &Provenance<'_>) -> bool {
+    let (Ok(metadata), Some(inode)) = (fs::metadata(path), provenance.inode) else { return false };
+    // overlayfs may show another number than its records have.
+    inode_of(&metadata).is_some_and(|it| it.device.0 != UNNAMED && it.number != inode.number)
+        && changed(&metadata).zip(provenance.mapped_by).is_some_and(|(it, mapped)| it <= mapped)
 }
 
 /// Whether nothing places the recording on another host, or before this one booted.
@@ -64,25 +77,28 @@ fn is_old_enough(metadata: &Metadata, provenance: &Provenance<'_>) -> Result<(),
     }
 }
 
+fn has_inode(file: &File, metadata: &Metadata, recorded: Inode) -> bool {
+    let Some(found) = inode_of(metadata) else { return false };
+    // A rebuilt file often gets the number of the one that it replaces.
+    let generations = recorded.generation.zip(hwtrace_file::generation(file));
+    found.number == recorded.number
+        && (found.device == recorded.device || found.device.0 == UNNAMED)
+        && generations.is_none_or(|(recorded, found)| recorded == u64::from(found))
+}
+
 #[cfg(target_os = "linux")]
-fn has_inode(file: &File, metadata: &Metadata, inode: Inode) -> bool {
+fn inode_of(metadata: &Metadata) -> Option<Inode> {
     use std::os::unix::fs::MetadataExt;
 
     // As the kernel's `new_encode_dev` packs them.
     let packed = metadata.dev() as u32;
-    let (major, minor) = (packed >> 8 & 0xfff, packed & 0xff | packed >> 12 & 0xf_ff00);
-    // On btrfs and overlayfs, `stat` gives an unnamed device that is not the one in the records.
-    let is_same_device = major == 0 || (major, minor) == inode.device;
-    // A rebuilt file often gets the number of the one that it replaces.
-    let generations = inode.generation.zip(hwtrace_file::generation(file));
-    metadata.ino() == inode.number
-        && is_same_device
-        && generations.is_none_or(|(recorded, found)| recorded == u64::from(found))
+    let device = (packed >> 8 & 0xfff, packed & 0xff | packed >> 12 & 0xf_ff00);
+    Some(Inode { device, number: metadata.ino(), generation: None })
 }
 
 #[cfg(not(target_os = "linux"))]
-fn has_inode(_: &File, _: &Metadata, _: Inode) -> bool {
-    false
+fn inode_of(_: &Metadata) -> Option<Inode> {
+    None
 }
 
 /// The time of the last change of status: `cp -p` and packages set that of modification back.
@@ -91,7 +107,10 @@ fn changed(metadata: &Metadata) -> Option<SystemTime> {
     use std::{os::unix::fs::MetadataExt, time::Duration};
 
     let since = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
-    SystemTime::UNIX_EPOCH.checked_add(since)
+    let status = SystemTime::UNIX_EPOCH.checked_add(since)?;
+    // A new link changes the status too, and perf links files into its cache.
+    let written = metadata.modified().ok().max(metadata.created().ok());
+    Some(written.filter(|_| metadata.nlink() > 1).map_or(status, |it| it.min(status)))
 }
 
 #[cfg(not(unix))]

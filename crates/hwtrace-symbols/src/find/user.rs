@@ -14,6 +14,10 @@ impl Finder {
         let file =
             (self.symfs.is_some() || may_be_on_host).then(|| paths::under(self.root(), path));
 
+        if let Some(file) = file.as_ref().filter(|file| self.may_have_lent_id(file, request)) {
+            return Err(Error::from(Cause::Hidden).in_file(file));
+        }
+
         let mut search = Search::default();
         search.try_each(file.clone(), |file| {
             if let Some(provenance) = self.needed_provenance(request) {
@@ -28,6 +32,17 @@ impl Finder {
             (None, true) => "it was deleted while in use, so supply a symfs directory with a copy",
         };
         search.finish(file.unwrap_or_else(|| paths::from_bytes(path)), id, advice)
+    }
+
+    /// perf reads build ids once it has finished. If a container has gone by then, it lists and
+    /// caches the host's file of that path.
+    fn may_have_lent_id(&self, file: &Path, request: &Request<'_>) -> bool {
+        let id = request.expected_build_id();
+        id.is_some()
+            && self.symfs.is_none()
+            && request.is_recorded_here()
+            && request.recorded_provenance().is_some_and(|it| evidence::was_hidden(file, it))
+            && checked_elf(file, id).is_ok()
     }
 
     pub(super) fn find_vdso(&self, request: &Request<'_>, name: &[u8]) -> Result<Binary, Error> {

@@ -60,6 +60,26 @@ fn a_program_needs_its_inode_an_age_that_fits_and_no_other_host() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn an_id_is_not_believed_if_it_may_be_that_of_the_hosts_file_in_place_of_a_containers() {
+    use std::os::unix::fs::MetadataExt;
+
+    let (host, elf) = (host(), x86().build_id(&[7; 20]).build());
+    host.put(&format!(".debug/{}/elf", id_path(7)), elf.bytes());
+    let metadata = host.put("work/app", elf.bytes()).metadata().unwrap();
+    let is_found = |number, time, here| {
+        let inode = hwtrace_symbols::Inode { device: (0, 50), number, generation: None };
+        let request = Request::user(b"/work/app").build_id(id(7)).recorded_here(here);
+        host.as_host().find(&request.provenance(at(time).inode(Some(inode)))).is_ok()
+    };
+    let (own, other) = (metadata.ino(), metadata.ino() + 1);
+    assert_eq!(is_found(other, 1 << 33, true), metadata.dev() >> 8 & 0xfff == 0);
+    assert!(is_found(own, 1 << 33, true) && is_found(other, 1 << 33, false));
+    // The same build was installed anew.
+    assert!(is_found(other, 2000, true));
+}
+
+#[test]
 fn without_an_inode_a_program_must_lie_beside_the_recording() {
     let host = host();
     let (beside, above) = (host.put("work/perf.data", ""), host.put("perf.data", ""));
@@ -72,6 +92,24 @@ fn without_an_inode_a_program_must_lie_beside_the_recording() {
     ] {
         assert!(doubt(&host, provenance).is_some(), "{provenance:?}");
     }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_new_link_is_no_change_but_a_write_with_an_old_date_is() {
+    use std::{fs, thread};
+
+    let host = host();
+    let (app, recording) = (host.path("work/app"), host.put("work/perf.data", ""));
+    let now = Provenance::new().mapped_by(Some(SystemTime::now())).recording(Some(&recording));
+    thread::sleep(Duration::from_millis(30));
+    fs::hard_link(&app, host.path("cached")).unwrap();
+    assert_eq!(doubt(&host, now), None);
+
+    fs::remove_file(host.path("cached")).unwrap();
+    fs::write(&app, x86().function("other", 8).build().bytes()).unwrap();
+    fs::File::open(&app).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    assert!(doubt(&host, now).unwrap().contains("changed"));
 }
 
 #[test]

@@ -59,6 +59,8 @@ pub struct MappedFile {
     name: Box<str>,
     executable: bool,
     first_mapped: Option<Time>,
+    /// The one inode whose build id was taken from the list, which the identity then leaves out.
+    listed_inode: Option<Inode>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -88,7 +90,8 @@ impl MappedFile {
 
     fn new(index: usize, identity: Identity) -> Self {
         let name = String::from_utf8_lossy(&identity.path).into();
-        Self { id: FileId(index as u32), identity, name, executable: false, first_mapped: None }
+        let id = FileId(index as u32);
+        Self { id, identity, name, executable: false, first_mapped: None, listed_inode: None }
     }
 
     /// Its id.
@@ -121,9 +124,9 @@ impl MappedFile {
         self.executable
     }
 
-    /// It is kept only where there is no build id.
+    /// There is none where a mapping has the build id itself.
     pub(crate) fn inode(&self) -> Option<Inode> {
-        self.identity.inode
+        self.identity.inode.or(self.listed_inode)
     }
 
     /// The time of its first mapping that has one.
@@ -196,14 +199,18 @@ impl FileTable {
         });
 
         let mut joined = Self::default();
-        let successors = self.files.into_iter().map(|file| {
+        let mut successors = Vec::with_capacity(self.files.len());
+        for file in self.files {
             let mut identity = file.identity;
             let listed = || self.listed_ids.get(identity.listed_path())?.first().copied();
             identity.build_id = identity.build_id.or_else(listed);
-            identity.inode = identity.inode.filter(|_| identity.build_id.is_none());
-            joined.add(identity, file.executable, file.first_mapped)
-        });
-        let successors = successors.collect();
+            let listed_inode = identity.inode.take_if(|_| identity.build_id.is_some());
+            let known = joined.files.len();
+            let id = joined.add(identity, file.executable, file.first_mapped);
+            // Another entry with this id bears it out.
+            joined.files[id.index()].listed_inode = listed_inode.filter(|_| id.index() == known);
+            successors.push(id);
+        }
         (joined.files, successors)
     }
 
