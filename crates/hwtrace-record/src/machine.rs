@@ -40,9 +40,12 @@ pub(crate) fn wall_clock() -> Option<WallClock> {
     let attr = AttrBuilder::dummy().user_only().flags(AttrFlags::CONTEXT_SWITCH);
     let event = Event::open(&attr.sample(SampleType::TIME).build(), Target::ThisThread).ok()?;
     let mut ring = event.map_data(page_size()).ok()?;
-    thread::sleep(Duration::from_micros(200));
-    let batch = ring.read().ok()?;
-    let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_nanos().try_into().ok()?;
-    let time = Record::parse(&batch.records().last()?, event.attr()).ok()?.origin.time?;
-    Some(WallClock::new(WallClock::PERF_CLOCK, now, time))
+    // On a slow machine, a short sleep may be over before the thread has left its CPU.
+    [200, 2_000, 20_000].into_iter().find_map(|micros| {
+        thread::sleep(Duration::from_micros(micros));
+        let batch = ring.read().ok()?;
+        let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_nanos().try_into().ok()?;
+        let time = Record::parse(&batch.records().last()?, event.attr()).ok()?.origin.time?;
+        Some(WallClock::new(WallClock::PERF_CLOCK, now, time))
+    })
 }
