@@ -83,6 +83,8 @@ pub(crate) enum Doubt {
     NoInode,
     #[error("it has changed since")]
     Changed,
+    #[error("it was written in another boot")]
+    OtherBoot,
 }
 
 impl Error {

@@ -52,6 +52,17 @@ pub(super) fn fits_this_boot(provenance: &Provenance<'_>, host: &Host) -> bool {
         && provenance.mapped_by.is_none_or(|time| host.boot_time().is_none_or(|boot| boot <= time))
 }
 
+/// Whether the host has booted between the recording and the last write to a file.
+pub(super) fn is_of_another_boot(path: &Path, provenance: &Provenance<'_>, host: &Host) -> bool {
+    let written = fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
+    let (Some(written), Some(mapped), Some(boot)) =
+        (written, provenance.mapped_by, host.boot_time())
+    else {
+        return false;
+    };
+    (written < boot) != (mapped < boot)
+}
+
 fn judge(
     path: &Path,
     test: impl FnOnce(&File, &Metadata) -> Result<(), Doubt>,

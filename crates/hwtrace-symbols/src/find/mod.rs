@@ -69,7 +69,7 @@ impl<T: Find + ?Sized> Find for Arc<T> {
 /// This host's kallsyms, vmlinux, modules and vDSO are used only if the file's own build id
 /// matches, or the running kernel's does, or the kernel's is unknown and the request is
 /// [recorded here](Request::recorded_here) since the last boot. Its JIT maps are used only if
-/// recorded here.
+/// recorded here, and in the boot that wrote them.
 ///
 /// If the kernel's anchor is unknown, a vmlinux cannot be placed, so `/proc/kallsyms` goes before
 /// any that was not given. With a provenance it must be of the recorded boot, and nothing else of

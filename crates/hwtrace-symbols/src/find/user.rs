@@ -3,7 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::{Finder, checked_elf, evidence, files, paths, search::Search};
-use crate::{Binary, Error, Request, elf::Elf, error::Cause};
+use crate::{
+    Binary, Error, Request,
+    elf::Elf,
+    error::{Cause, Doubt},
+};
 
 impl Finder {
     pub(super) fn find_user(&self, request: &Request<'_>, path: &[u8]) -> Result<Binary, Error> {
@@ -83,6 +87,12 @@ impl Finder {
             let advice =
                 "it may belong to another machine, so supply a symfs directory that holds it";
             return search.finish(file, None, advice);
+        }
+        // A process id means nothing beyond its boot. Within it, a map may well be written late.
+        if let Some(provenance) = self.needed_provenance(request)
+            && evidence::is_of_another_boot(&file, provenance, &self.host)
+        {
+            return Err(Error::from(Cause::Unverified(Doubt::OtherBoot)).in_file(file));
         }
         search.try_each([&file], |file| match files::read(file) {
             Ok(text) => Ok(Binary::from_perf_map(text).with_path(file)),

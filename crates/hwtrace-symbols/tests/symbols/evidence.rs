@@ -148,3 +148,12 @@ fn a_module_that_was_rebuilt_lends_no_names() {
     let is_found = |byte| host.as_host().find(&request.build_id(id(byte))).is_ok();
     assert_eq!([is_found(9), is_found(8)], [true, false]);
 }
+
+#[test]
+fn a_jit_map_must_be_of_the_recorded_boot() {
+    let host = host();
+    host.put("tmp/perf-7.map", "10 10 compiled\n");
+    let request = Request::jit(7).recorded_here(true);
+    let is_found = |time| host.as_host().find(&request.provenance(at(time))).is_ok();
+    assert_eq!([is_found(1001), is_found(999)], [true, false]);
+}
