@@ -14,7 +14,7 @@ use hwtrace::pt::BranchKind;
 use hwtrace::{Address, BranchRow, Pid, Query, Recording, Row, Thread};
 
 use crate::buffer::Buffer;
-use crate::{Format, Remarks};
+use crate::{Format, Remarks, checked};
 use keyed::Keyed;
 use syntax::{Csv, Json};
 use text::Text;
@@ -60,7 +60,11 @@ impl Script {
     }
 
     /// Writes the rows in large blocks, so `out` needs no buffer.
-    pub fn write(&self, query: &Query<'_>, mut out: impl Write + Send) -> io::Result<Remarks> {
+    pub fn write(&self, query: &Query<'_>, out: impl Write + Send) -> io::Result<Remarks> {
+        checked::writing(query.recording(), out, |out| self.write_rows(query, out))
+    }
+
+    fn write_rows(&self, query: &Query<'_>, mut out: impl Write + Send) -> io::Result<Remarks> {
         let style = Style {
             recording: query.recording(),
             lines: self.lines,

@@ -19,7 +19,7 @@ use std::io::{self, Write};
 
 use hwtrace::Query;
 
-use crate::{Format, GapTally, Table, View};
+use crate::{Format, GapTally, Table, View, checked};
 pub(crate) use flow::{flow_notes, is_flow};
 use ranking::Ranking;
 pub(crate) use site::file_name;
@@ -94,7 +94,8 @@ impl Report {
 
     /// Writes the table. JSON lines and CSV are written as their rows are named.
     pub fn write(&self, query: &Query<'_>, format: Format, out: impl Write) -> io::Result<Remarks> {
-        self.rank(query).write(self.top, self.width, format, out)
+        let write = |out| self.rank(query).write(self.top, self.width, format, out);
+        checked::writing(query.recording(), out, write)
     }
 
     fn rank<'r>(&self, query: &Query<'r>) -> Ranking<'r> {

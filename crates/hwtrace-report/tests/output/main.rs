@@ -1,5 +1,7 @@
 //! Whole recordings in, text out.
 
+#[cfg(unix)]
+mod changes;
 mod coresight;
 mod cuts;
 mod damage;

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::{function, needs, sharing, site};
 use crate::buffer::Buffer;
 use crate::table::{Fields, TextColumn, shortened};
-use crate::{Cell, Format, Printable, Remarks, Report, Table, View};
+use crate::{Cell, Format, Printable, Remarks, Report, Table, View, checked};
 use survey::{Place, Survey, Totals};
 
 const TOP_FUNCTIONS: usize = 6;
@@ -60,7 +60,11 @@ impl Summary {
     }
 
     /// Writes the screen.
-    pub fn write(&self, query: &Query<'_>, mut out: impl Write) -> io::Result<Remarks> {
+    pub fn write(&self, query: &Query<'_>, out: impl Write) -> io::Result<Remarks> {
+        checked::writing(query.recording(), out, |out| self.write_screen(query, out))
+    }
+
+    fn write_screen(&self, query: &Query<'_>, mut out: impl Write) -> io::Result<Remarks> {
         let recording = query.recording();
         let survey = needs::is_spe(recording).then(|| Survey::take(query));
         let Some(survey) = survey.filter(|survey| !survey.places.is_empty()) else {
