@@ -25,7 +25,7 @@ mod profiler {
 
     const TOP: usize = 15;
 
-    /// By binary and function: the samples in the function itself, and those with it on the stack.
+    /// By binary and function: the nanoseconds in the function itself, and with it on the stack.
     type Counts<'r> = HashMap<(&'r str, &'r str), (u64, u64)>;
 
     pub(crate) fn run() -> Result<(), Box<dyn Error>> {
@@ -40,9 +40,14 @@ mod profiler {
 
         let mut ranked = Vec::from_iter(count(&recording));
         ranked.sort_unstable_by_key(|&(name, counts)| (Reverse(counts), name));
-        println!("{summary}\n   self   total  function");
+        println!("{summary}\nself ms total ms  function");
         for ((binary, function), (own, total)) in ranked.into_iter().take(TOP) {
-            println!("{own:7} {total:7}  {} ({})", function.escape_debug(), binary.escape_debug());
+            let [own, total] = [own, total].map(|nanos| nanos as f64 / 1e6);
+            println!(
+                "{own:7.1} {total:8.1}  {} ({})",
+                function.escape_debug(),
+                binary.escape_debug()
+            );
         }
         recording.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
         Ok(())
@@ -64,8 +69,8 @@ mod profiler {
                 for (depth, frame) in stack.frames().iter().enumerate() {
                     let name = name(frame.lookup_address());
                     let (own, total) = counts.entry(name).or_default();
-                    *own += u64::from(depth == 0);
-                    *total += u64::from(seen.insert(name));
+                    *own += row.profile_weight() * u64::from(depth == 0);
+                    *total += row.profile_weight() * u64::from(seen.insert(name));
                 }
             },
             |(mut counts, stacks), (others, _)| {

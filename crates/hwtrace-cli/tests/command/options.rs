@@ -64,7 +64,9 @@ fn a_filter_that_can_have_no_effect_or_no_match_is_pointed_out() {
         ("export --to folded -o out --min-duration 1s", "only on `perfetto`"),
     ] {
         let outcome = run(&disk, &format!("{words} --symfs symfs"));
-        assert_eq!((outcome.code, outcome.err.lines().count()), (Some(0), 1), "{outcome:?}");
+        // A name that nothing has is followed by the names that there are.
+        let lines = 1 + usize::from(warning.contains("named"));
+        assert_eq!((outcome.code, outcome.err.lines().count()), (Some(0), lines), "{outcome:?}");
         assert!(outcome.err.contains(warning), "{}", outcome.err);
     }
 }
@@ -124,7 +126,10 @@ fn the_kernels_symbols_come_from_vmlinux_or_kallsyms_and_never_from_this_host() 
 
     assert!(run(&disk, "script --vmlinux symfs/vmlinux").quiet().contains(" schedule+0x8 "));
     assert!(run(&disk, "script --kallsyms kallsyms").quiet().contains(" listed+0x8 "));
-    assert!(run(&disk, "script").out.contains("[unknown] ([kernel.kallsyms])"));
+    let unnamed = run(&disk, "script").out;
+    assert!(
+        unnamed.lines().any(|it| it.contains("[unknown]+0x") && it.contains("([kernel.kallsyms])"))
+    );
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn gaps_are_summed_up_and_fail_only_under_strict() {
     for command in ["info", "dump", "script", "report --by function"] {
         let lenient = run(&lossy, command);
         assert_eq!(lenient.code, Some(0));
-        assert_eq!(lenient.err, "hwtrace: 2 gaps: 1 truncated, 1 lost-records\n");
+        assert_eq!(lenient.err, "hwtrace: 2 gaps: 1 truncated, 1 lost-records (4 lost)\n");
         let strict = format!("{command} --strict --symfs symfs");
         assert_eq!(run(&lossy, &strict), Outcome { code: Some(1), ..lenient });
         assert_ne!(run(&sound, &strict).quiet(), "");
@@ -37,7 +37,9 @@ fn a_missing_binary_is_one_warning_and_no_gap() {
     let outcome = run(&demo().without_file("/bin/server").write(), "script --strict --symfs symfs");
     assert_eq!((outcome.code, outcome.err.lines().count()), (Some(0), 1));
     assert!(outcome.err.contains("warning: no symbols") && outcome.err.contains("bin/server"));
-    assert!(outcome.out.contains("[unknown] (/bin/server)"));
+    assert!(
+        outcome.out.lines().any(|it| it.contains("[unknown]+0x") && it.contains("(/bin/server)"))
+    );
 }
 
 #[test]

@@ -254,9 +254,8 @@ pub(crate) mod table {
             for key in keys {
                 let address = expected[key].as_str().and_then(|text| text.strip_prefix("0x"));
                 let address = address.map(|digits| json!(u64::from_str_radix(digits, 16).unwrap()));
-                if ["counts", "fields"].contains(&key.as_str()) {
-                    let json: Value = serde_json::from_str(row[key].as_str().unwrap()).unwrap();
-                    assert_eq!(json, expected[key]);
+                if let ("counts" | "fields", Some(json)) = (key.as_str(), row[key].as_str()) {
+                    assert_eq!(serde_json::from_str::<Value>(json).unwrap(), expected[key]);
                     continue;
                 }
                 assert_eq!(&row[key], address.as_ref().unwrap_or(&expected[key]), "{key}");
