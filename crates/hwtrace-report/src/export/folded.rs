@@ -35,7 +35,6 @@ pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcom
 pub(super) enum Events {
     All,
     /// Widths in different units cannot share a picture.
-    #[cfg_attr(not(feature = "flamegraph"), expect(dead_code))]
     Main,
 }
 
