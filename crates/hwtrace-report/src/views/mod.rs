@@ -20,7 +20,9 @@ use std::io::{self, Write};
 use hwtrace::Query;
 
 use crate::{Format, GapTally, Table, View, checked};
-pub(crate) use flow::{flow_notes, is_flow};
+pub(crate) use flow::flow_notes;
+#[cfg(feature = "perfetto")]
+pub(crate) use flow::is_flow;
 use ranking::Ranking;
 pub(crate) use site::file_name;
 pub use summary::Summary;
