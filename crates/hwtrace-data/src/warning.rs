@@ -13,8 +13,8 @@ use crate::{Feature, Position, limits};
 pub enum Warning {
     /// The recorder was killed before it wrote the sections that end a file.
     #[error(
-        "the recording was never finished, as when perf is killed: its records end at {0}, and \
-         it lacks its machine's description and its list of build ids"
+        "the recording was never finished, as when its recorder is killed: its records end at {0}, \
+         and it lacks the sections that would follow them"
     )]
     Unfinished(Position),
     /// The bytes end before the records do.
