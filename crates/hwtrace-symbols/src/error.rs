@@ -54,6 +54,11 @@ pub(crate) enum Cause {
     )]
     Hidden,
     #[error(
+        "changed while it was being recorded, and the recorded build id may have been read after \
+         that; supply a symfs directory that holds the one that ran (/ if they are alike)"
+    )]
+    ChangedMeanwhile,
+    #[error(
         "has no symbol `{0}` to place the kernel by; supply its unstripped vmlinux or kallsyms"
     )]
     NoAnchor(String),
@@ -101,7 +106,7 @@ impl Error {
             Cause::WrongBuildId { .. } | Cause::NoAnchor(_) | Cause::MisplacedAnchor(_) => {
                 ErrorKind::WrongBuildId
             }
-            Cause::Unverified(_) | Cause::Hidden => ErrorKind::Unverified,
+            Cause::Unverified(_) | Cause::Hidden | Cause::ChangedMeanwhile => ErrorKind::Unverified,
             Cause::Io(_) | Cause::NotRegular => ErrorKind::Unreadable,
             Cause::NotElf(_) | Cause::NoKernelSymbols => ErrorKind::Malformed,
             Cause::HiddenAddresses => ErrorKind::HiddenAddresses,

@@ -33,7 +33,8 @@ impl<'a> Provenance<'a> {
     /// Sets the file's inode.
     ///
     /// Beside a build id, it says that the id was read later from the path. That id is not believed
-    /// if it is of another file which lay there at the time.
+    /// if it is of another file which lay there at the time, or of one that changed before the
+    /// recording ended.
     pub fn inode(self, inode: Option<Inode>) -> Self {
         Self { inode, ..self }
     }

@@ -46,6 +46,30 @@ pub(super) fn was_hidden(path: &Path, provenance: &Provenance<'_>) -> bool {
         && changed(&metadata).zip(provenance.mapped_by).is_some_and(|(it, mapped)| it <= mapped)
 }
 
+/// Whether this file changed between the mapping and the last write to the recording.
+pub(super) fn changed_meanwhile(path: &Path, provenance: &Provenance<'_>) -> bool {
+    let times = || {
+        let recording = provenance.recording?;
+        // perf's directory form has its header in this file.
+        let header = fs::metadata(recording.join("data")).or_else(|_| fs::metadata(recording));
+        let ended = header.ok()?.modified().ok()?;
+        Some([provenance.mapped_by?, changed(&fs::metadata(path).ok()?)?, ended])
+    };
+    provenance.inode.is_some()
+        && times().is_some_and(|[mapped, changed, ended]| mapped < changed && changed <= ended)
+}
+
+/// Whether this is a link to the mapped file itself, which nothing has written to since.
+pub(super) fn is_link_to_mapped(path: &Path, provenance: &Provenance<'_>) -> bool {
+    let is_link = || {
+        let file = files::open(path).ok()?;
+        let metadata = file.metadata().ok()?;
+        let is_unwritten = metadata.modified().ok()? <= provenance.mapped_by?;
+        Some(is_unwritten && has_inode(&file, &metadata, provenance.inode?))
+    };
+    is_link() == Some(true)
+}
+
 /// Whether nothing places the recording on another host, or before this one booted.
 pub(super) fn fits_this_boot(provenance: &Provenance<'_>, host: &Host) -> bool {
     other_host(provenance, host).is_none()

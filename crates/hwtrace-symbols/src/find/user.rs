@@ -18,8 +18,8 @@ impl Finder {
         let file =
             (self.symfs.is_some() || may_be_on_host).then(|| paths::under(self.root(), path));
 
-        if let Some(file) = file.as_ref().filter(|file| self.may_have_lent_id(file, request)) {
-            return Err(Error::from(Cause::Hidden).in_file(file));
+        if let Some(file) = &file {
+            self.check_listed_id(file, request)?;
         }
 
         let mut search = Search::default();
@@ -38,15 +38,27 @@ impl Finder {
         search.finish(file.unwrap_or_else(|| paths::from_bytes(path)), id, advice)
     }
 
-    /// perf reads build ids once it has finished. If a container has gone by then, it lists and
-    /// caches the host's file of that path.
-    fn may_have_lent_id(&self, file: &Path, request: &Request<'_>) -> bool {
+    /// perf reads build ids once it has finished. If a container has gone by then, or the program
+    /// has been rebuilt, it lists and caches whatever file has the path.
+    fn check_listed_id(&self, file: &Path, request: &Request<'_>) -> Result<(), Error> {
         let id = request.expected_build_id();
-        id.is_some()
-            && self.symfs.is_none()
-            && request.is_recorded_here()
-            && request.recorded_provenance().is_some_and(|it| evidence::was_hidden(file, it))
-            && checked_elf(file, id).is_ok()
+        let is_testable = id.is_some() && self.symfs.is_none() && request.is_recorded_here();
+        let Some(provenance) = request.recorded_provenance().filter(|_| is_testable) else {
+            return Ok(());
+        };
+        let cause = if evidence::was_hidden(file, provenance) {
+            Cause::Hidden
+        } else if evidence::changed_meanwhile(file, provenance) {
+            Cause::ChangedMeanwhile
+        } else {
+            return Ok(());
+        };
+        // Where it can, perf caches a link to the file that it read.
+        let is_proof = |cached: &PathBuf| evidence::is_link_to_mapped(cached, provenance);
+        if checked_elf(file, id).is_err() || self.cached(id, &["elf"]).iter().any(is_proof) {
+            return Ok(());
+        }
+        Err(Error::from(cause).in_file(file))
     }
 
     pub(super) fn find_vdso(&self, request: &Request<'_>, name: &[u8]) -> Result<Binary, Error> {

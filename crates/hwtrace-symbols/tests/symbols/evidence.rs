@@ -79,6 +79,62 @@ fn an_id_is_not_believed_if_it_may_be_that_of_the_hosts_file_in_place_of_a_conta
     assert!(is_found(other, 2000, true));
 }
 
+/// A host whose program has a build id, and the inode that a recording would have for it.
+#[cfg(target_os = "linux")]
+fn host_with_listed_program() -> (Tree, hwtrace_symbols::Inode) {
+    use std::os::unix::fs::MetadataExt;
+
+    let host = host();
+    let metadata = host.put("work/app", x86().build_id(&[7; 20]).build().bytes()).metadata();
+    let (packed, number) = metadata.map(|it| (it.dev() as u32, it.ino())).unwrap();
+    let device = (packed >> 8 & 0xfff, packed & 0xff | packed >> 20 << 8);
+    (host, hwtrace_symbols::Inode { device, number, generation: None })
+}
+
+#[cfg(target_os = "linux")]
+fn listed_doubt(host: &Tree, provenance: Provenance<'_>) -> Option<String> {
+    let request = Request::user(b"/work/app").build_id(id(7)).recorded_here(true);
+    host.as_host().find(&request.provenance(provenance)).err().map(|error| error.to_string())
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_id_is_not_believed_if_its_file_changed_during_the_recording() {
+    let (host, inode) = host_with_listed_program();
+    for (recording, header) in [("perf.data", "perf.data"), ("threads", "threads/data")] {
+        let (header, recording) = (host.put(header, ""), host.path(recording));
+        let doubt = |mapped, ended, inode| {
+            let ended = SystemTime::UNIX_EPOCH + Duration::from_secs(ended);
+            std::fs::File::open(&header).unwrap().set_modified(ended).unwrap();
+            listed_doubt(&host, at(mapped).inode(inode).recording(Some(&recording)))
+        };
+        let future = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() + 60;
+        assert!(doubt(2000, future, Some(inode)).unwrap().contains("while it was being recorded"));
+        assert_eq!(doubt(2000, 3000, Some(inode)), None);
+        assert_eq!(doubt(future, future + 1, Some(inode)), None);
+        // The mapping had the id itself.
+        assert_eq!(doubt(2000, future, None), None);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_cached_link_to_the_mapped_file_proves_its_id() {
+    use std::fs;
+
+    // The same build is made anew, and then the recording is copied, so that it looks younger.
+    let (host, inode) = host_with_listed_program();
+    let cached = host.put(&format!(".debug/{}/elf", id_path(7)), "");
+    fs::rename(host.path("work/app"), &cached).unwrap();
+    fs::copy(&cached, host.path("work/app")).unwrap();
+    let provenance = at(1 << 33).inode(Some(inode));
+    assert_eq!(listed_doubt(&host, provenance), None);
+
+    fs::rename(&cached, host.path("elsewhere")).unwrap();
+    fs::copy(host.path("elsewhere"), &cached).unwrap();
+    assert_eq!(listed_doubt(&host, provenance).is_some(), inode.device.0 != 0);
+}
+
 #[test]
 fn without_an_inode_a_program_must_lie_beside_the_recording() {
     let host = host();
