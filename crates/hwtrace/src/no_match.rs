@@ -39,11 +39,6 @@ impl NoMatch {
         self.kind
     }
 
-    /// Whether no row passes this test, whatever the others are.
-    pub fn fails_alone(&self) -> bool {
-        self.among == Among::Alone
-    }
-
     /// What the rows have, commonest first. For times and latencies, the least and the greatest.
     ///
     /// Where only the tests together fail, it is what the rows have that pass the others, if any do.
