@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 const FLOORS: [&[&str]; 6] = [
-    &["hwtrace-time", "hwtrace-regs"],
+    &["hwtrace-time", "hwtrace-regs", "hwtrace-flow"],
     &["hwtrace-abi", "hwtrace-spe", "hwtrace-pt", "hwtrace-etm", "hwtrace-unwind", FILES],
     &["hwtrace-data", "hwtrace-symbols", "hwtrace-event"],
     &["hwtrace-coresight", "hwtrace"],

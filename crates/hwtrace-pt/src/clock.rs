@@ -111,6 +111,13 @@ impl Clock {
         self.follows_cyc = matches!(packet, Packet::Cyc(_));
     }
 
+    /// Takes in a packet that tells nothing of time, and is no padding.
+    #[cfg(any(feature = "flow", feature = "flow-no-std"))]
+    #[inline]
+    pub(crate) fn pass_packet(&mut self) {
+        self.follows_cyc = false;
+    }
+
     fn advance(&mut self, time: u64) {
         self.now = self.now.max(Some(time));
     }

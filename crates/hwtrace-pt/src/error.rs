@@ -43,6 +43,8 @@ pub enum ErrorKind {
     UnknownReturn,
     /// The code jumps in a circle, though the trace goes on.
     EndlessLoop,
+    /// A whole trace has no PSB, so that none of it can be decoded.
+    NoPsb,
 }
 
 impl fmt::Display for Error {
@@ -55,6 +57,7 @@ impl fmt::Display for Error {
             ErrorKind::Mismatch => "trace and code disagree",
             ErrorKind::UnknownReturn => "return from an unknown call",
             ErrorKind::EndlessLoop => "endless loop",
+            ErrorKind::NoPsb => "no PSB to start at",
         })?;
         self.ip.map_or(Ok(()), |ip| write!(f, " at {ip:#x}"))?;
         write!(f, ", at byte {} of the trace", self.offset)

@@ -46,10 +46,6 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
-#[cfg(any(feature = "flow", feature = "flow-no-std"))]
-extern crate alloc;
-
-mod branch;
 mod clock;
 mod config;
 mod errata;
@@ -59,11 +55,12 @@ pub mod flow;
 mod packet;
 mod psb;
 
-pub use branch::BranchKind;
 pub use clock::{Clock, Reading};
 pub use config::Config;
 pub use errata::Errata;
 pub use error::{Error, ErrorKind};
+#[cfg(any(feature = "flow", feature = "flow-no-std"))]
+pub use hwtrace_flow::BranchKind;
 pub use packet::{CoreRatio, PowerEntry, PowerExit, WaitRequest};
 pub use packet::{ExecMode, Ip, Outcomes, Packet, Packets, Payload, Span, Transaction};
 pub use psb::find_psb;

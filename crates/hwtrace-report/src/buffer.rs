@@ -7,7 +7,7 @@ const LONGEST_INLINE_COPY: usize = 128;
 const GROWTH: usize = 4096;
 
 /// Output being put together. It keeps room after its end, so that blocks of one size can be copied.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Buffer {
     /// The output, and then room for more.
     room: Vec<u8>,

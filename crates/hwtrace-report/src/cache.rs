@@ -53,11 +53,6 @@ impl<K: Copy + Hash + Eq, V> Cache<K, V> {
     }
 
     #[inline(always)]
-    pub(crate) fn holds(&self, place: u32, key: K) -> bool {
-        self.entries.get(place as usize).is_some_and(|entry| entry.0 == key)
-    }
-
-    #[inline(always)]
     pub(crate) fn or_default(&mut self, key: K) -> &mut V
     where
         V: Default,

@@ -4,7 +4,7 @@ use core::iter::FusedIterator;
 
 use crate::assembler::Assembler;
 use crate::layout::{MAX_LEN, WINDOW_LEN};
-use crate::layout_cache::LayoutCache;
+use crate::layout_cache::{Layouts, RecordView};
 use crate::packet::{MAX_PACKET_LEN, NoPacket, is_alignment};
 use crate::{Error, Packet, Record};
 
@@ -49,7 +49,7 @@ pub struct Decoder {
     carry: [u8; MAX_PACKET_LEN],
     carry_len: usize,
     position: u64,
-    layouts: LayoutCache,
+    layouts: Layouts,
 }
 
 impl Decoder {
@@ -69,6 +69,41 @@ impl Decoder {
             return Some(Ok(record));
         }
         self.decode_slowly(input)
+    }
+
+    /// Passes on views of the records at the front of `input`, for as long as `take` says to go on.
+    ///
+    /// It stops at anything but a whole record with a known layout. [`decode`](Self::decode) that.
+    #[inline(always)]
+    pub fn skim<'t>(
+        &mut self,
+        input: &mut &'t [u8],
+        mut take: impl FnMut(RecordView<'t>, &Layouts) -> bool,
+    ) {
+        if !self.assembler.is_idle() || self.carry_len != 0 {
+            return;
+        }
+        let mut rest = *input;
+        loop {
+            // Padding before a record depends on the one before, and would multiply the layouts.
+            while rest.len() >= size_of::<u128>() && rest[0] == 0 {
+                rest = &rest[leading_zeros(rest)..];
+            }
+            let Some((view, len)) = rest.first_chunk().and_then(|it| self.layouts.find(it)) else {
+                break;
+            };
+            rest = &rest[len..];
+            if !take(view, &self.layouts) {
+                break;
+            }
+        }
+        self.consume(input, input.len() - rest.len());
+    }
+
+    /// The layouts that it has learned, with which to read its views.
+    #[inline]
+    pub fn layouts(&self) -> &Layouts {
+        &self.layouts
     }
 
     /// Ends the stream, and reports a record that this cuts. Trailing padding is no error.
@@ -101,16 +136,16 @@ impl Decoder {
 
     #[inline(always)]
     fn decode_quickly(&mut self, input: &mut &[u8]) -> Option<Record> {
-        if !self.assembler.is_idle() || self.carry_len != 0 {
-            return None;
-        }
-        // Padding before a record depends on the one before, and would multiply the layouts.
-        while input.len() >= size_of::<u128>() && input[0] == 0 {
-            self.consume(input, leading_zeros(input));
-        }
-        let (record, len) = self.layouts.read(input.first_chunk()?)?;
-        self.consume(input, len);
-        Some(record)
+        let mut record = None;
+        self.skim(
+            input,
+            #[inline(always)]
+            |view, layouts| {
+                record = Some(layouts.record(view));
+                false
+            },
+        );
+        record
     }
 
     #[inline(never)]
@@ -143,9 +178,9 @@ impl Decoder {
         let mut window = [0; WINDOW_LEN];
         let head = &input[..input.len().min(MAX_LEN)];
         window[..head.len()].copy_from_slice(head);
-        let (record, len) = self.layouts.read(&window).filter(|&(_, len)| len <= input.len())?;
+        let (view, len) = self.layouts.find(&window).filter(|&(_, len)| len <= input.len())?;
         self.consume(input, len);
-        Some(record)
+        Some(self.layouts.record(view))
     }
 
     fn decode_packets(&mut self, input: &mut &[u8]) -> Option<Result<Record, Error>> {

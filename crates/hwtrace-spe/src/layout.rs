@@ -34,19 +34,27 @@ pub(crate) struct Layout {
     len: u8,
 }
 
+impl Default for Layout {
+    /// One that no record has.
+    fn default() -> Self {
+        let (field_masks, field_offsets) = Default::default();
+        Self {
+            fixed: [0xff; MAX_LEN],
+            fixed_mask: [0; MAX_LEN],
+            field_masks,
+            field_offsets,
+            len: 0,
+        }
+    }
+}
+
 impl Layout {
     /// The layout of one sound record, unless it is too long or depends on where the record lies.
     pub(crate) fn of(record: &[u8]) -> Option<Self> {
         if record.len() > MAX_LEN {
             return None;
         }
-        let mut layout = Self {
-            fixed: [0; MAX_LEN],
-            fixed_mask: [0; MAX_LEN],
-            field_masks: Record::default(),
-            field_offsets: [0; FIELDS],
-            len: record.len() as u8,
-        };
+        let mut layout = Self { fixed: [0; MAX_LEN], len: record.len() as u8, ..Self::default() };
         let mut start = 0;
         while start < record.len() {
             if is_alignment(&record[start..]) {
@@ -83,11 +91,15 @@ impl Layout {
         (0..MAX_LEN / 8).fold(0, |all, index| all | difference(index)) == 0
     }
 
-    /// The record in a window that [`matches`](Self::matches), and its length.
+    /// The record in a window that [`matches`](Self::matches).
     #[inline(always)]
-    pub(crate) fn read(&self, window: &Window) -> (Record, usize) {
-        let record = self.field_masks.select(|field| word_at(window, self.field_offsets[field]));
-        (record, self.len.into())
+    pub(crate) fn read(&self, window: &Window) -> Record {
+        self.field_masks.select(|field| word_at(window, self.field_offsets[field]))
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.len.into()
     }
 
     /// The byte that the layout has at `offset`, unless that is payload or beyond its end.

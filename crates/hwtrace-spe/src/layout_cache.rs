@@ -43,30 +43,55 @@ impl Probe {
     }
 }
 
+/// A record that has been found in the trace, and whose fields have yet to be read.
+///
+/// It is a few bytes in size. [`Layouts::record`] reads it.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, packed)]
+pub struct RecordView<'t> {
+    window: &'t Window,
+    layout: u8,
+}
+
+/// The record layouts that a [`Decoder`](crate::Decoder) has learned.
 #[derive(Clone, Default)]
-pub(crate) struct LayoutCache {
+pub struct Layouts {
     /// Filled from the front.
-    layouts: [Option<Layout>; MAX_LAYOUTS],
+    layouts: [Layout; MAX_LAYOUTS],
+    known: usize,
     /// Layouts form a tree by their common beginnings, which has fewer forks than leaves.
     probes: [Probe; MAX_LAYOUTS - 1],
     probe_count: usize,
     misses: u32,
 }
 
-impl LayoutCache {
-    /// The record at the start of `window` and its length, if its layout is known.
-    #[inline(always)]
-    pub(crate) fn read(&self, window: &Window) -> Option<(Record, usize)> {
-        let probes = &self.probes[..self.probe_count];
-        let differences = probes.iter().fold(0, |all, probe| all | probe.differences(window));
-        let layout = self.layouts.get(first_zero_lane(differences))?.as_ref()?;
-        if layout.matches(window) { Some(layout.read(window)) } else { None }
+impl Layouts {
+    /// How many there are. This only grows until they are all forgotten, which spoils all views.
+    #[inline]
+    pub fn known(&self) -> usize {
+        self.known
     }
 
-    /// Takes the bytes of a sound record that [`read`](Self::read) did not know.
+    /// A view's record. Once inlined, it loads only the fields that are used.
+    #[inline(always)]
+    pub fn record(&self, view: RecordView<'_>) -> Record {
+        self.layouts[usize::from(view.layout) % MAX_LAYOUTS].read(view.window)
+    }
+
+    /// The record at the start of `window` and its length, if its layout is known.
+    #[inline(always)]
+    pub(crate) fn find<'t>(&self, window: &'t Window) -> Option<(RecordView<'t>, usize)> {
+        let probes = &self.probes[..self.probe_count];
+        let differences = probes.iter().fold(0, |all, probe| all | probe.differences(window));
+        let lane = first_zero_lane(differences) % MAX_LAYOUTS;
+        let layout = &self.layouts[lane];
+        layout.matches(window).then(|| (RecordView { window, layout: lane as u8 }, layout.len()))
+    }
+
+    /// Takes the bytes of a sound record that [`find`](Self::find) did not know.
     pub(crate) fn missed(&mut self, record: &[u8]) {
         self.misses += 1;
-        let is_full = self.layouts[MAX_LAYOUTS - 1].is_some();
+        let is_full = self.known == MAX_LAYOUTS;
         if is_full && self.misses == MISSES_BEFORE_RESET {
             *self = Self::default();
         } else if !is_full && self.misses == MISSES_PER_LESSON {
@@ -78,7 +103,7 @@ impl LayoutCache {
     }
 
     fn insert(&mut self, layout: Layout) {
-        let known = || self.layouts.iter().flatten();
+        let known = || self.layouts[..self.known].iter();
         // Where it parts from the others, they already part from its closest relative.
         if let Some(offset) = known().filter_map(|other| layout.first_difference(other)).max()
             && self.probes[..self.probe_count].iter().all(|probe| probe.offset != offset)
@@ -88,9 +113,10 @@ impl LayoutCache {
             self.probes[self.probe_count] = probe;
             self.probe_count += 1;
         }
-        let lane = known().count();
+        let lane = self.known;
         self.probes[..self.probe_count].iter_mut().for_each(|probe| probe.note(lane, &layout));
-        self.layouts[lane] = Some(layout);
+        self.layouts[lane] = layout;
+        self.known += 1;
     }
 }
 
@@ -101,9 +127,8 @@ fn first_zero_lane(lanes: Lanes) -> usize {
     zeros.trailing_zeros() as usize / 8
 }
 
-impl fmt::Debug for LayoutCache {
+impl fmt::Debug for Layouts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let known = self.layouts.iter().flatten().count();
-        f.debug_struct("LayoutCache").field("known", &known).finish_non_exhaustive()
+        f.debug_struct("Layouts").field("known", &self.known).finish_non_exhaustive()
     }
 }

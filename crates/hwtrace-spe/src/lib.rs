@@ -56,6 +56,7 @@ pub use address::{CodeAddress, DataAddress, PhysicalAddress};
 pub use decoder::{Decoder, Records};
 pub use error::{Error, ErrorKind};
 pub use events::Events;
+pub use layout_cache::{Layouts, RecordView};
 pub use midr::Midr;
 pub use operation::{Detail, Operation, OperationKind, ParseOperationKindError};
 pub use packet::Packet;

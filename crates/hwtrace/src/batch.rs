@@ -1,131 +1,393 @@
-//! Rows in bulk, in a form that is cheap to pass from one thread to another.
+//! Rows in bulk, in a form that is small and cheap to make. A [`Row`] is put together only when read.
 
-use std::iter::FusedIterator;
-use std::slice;
+use std::convert::Infallible;
+use std::fmt;
+use std::num::NonZeroU32;
+use std::ops::Range;
 
-use hwtrace_pt::BranchKind;
-use hwtrace_time::Counter;
+use hwtrace_abi::Cpu;
+use hwtrace_flow::{BranchKind, EdgeId, Graph};
+use hwtrace_spe::{Layouts, Record, RecordView};
+use hwtrace_time::{Conversion, Counter, Time};
 
-use crate::row::Context;
-use crate::{Address, BranchRow, Row};
+use crate::branch::BranchRow;
+use crate::row::{Context, Row, SpeRow};
+use crate::timeline::{Address, Domain, Setting};
 
-/// Some consecutive rows, from [`Rows::fill`](crate::Rows::fill).
-///
-/// Branches come by the hundred with one time and thread, and a batch holds those only once.
-///
-/// ```
-/// use hwtrace::{Batch, Run};
-/// # let on_disk = hwtrace_testkit::pt::demo().write();
-/// # let finder = hwtrace::Finder::new().symfs(on_disk.symfs());
-///
-/// let recording = hwtrace::Recording::open(&on_disk)?.with_finder(finder);
-/// let (mut rows, mut batch, mut count) = (recording.rows(), Batch::new(), 0);
-/// while rows.fill(&mut batch, 4096) > 0 {
-///     for run in batch.runs() {
-///         count += match run {
-///             Run::Rows(rows) => rows.len(),
-///             Run::Branches(branches) => branches.len(),
-///         };
-///     }
-/// }
-/// assert_eq!(count, recording.rows().count());
-/// # Ok::<(), hwtrace::Error>(())
-/// ```
-#[derive(Clone, Debug, Default)]
-pub struct Batch {
-    pub(crate) rows: Vec<Row>,
-    hops: Vec<Hop>,
-    /// Each walk, with how many rows come before it and where its hops end.
-    walks: Vec<(Walk, usize, usize)>,
+/// Keys are held to this, which leaves a merge room for its own.
+pub(crate) const LAST_KEY: u64 = u64::MAX - 2;
+/// The cost of a row that is kept whole.
+const ROW_COST: usize = 4;
+
+/// What a source decoded in one go.
+#[derive(Default)]
+pub(crate) struct Columns<'r> {
+    /// One for each entry: the greatest time so far. Entries are merged by these.
+    pub(crate) keys: Vec<u64>,
+    /// The same for the last row that was decoded, whether or not it was kept.
+    pub(crate) last_key: u64,
+    entries: Vec<Entry<'r>>,
+    /// What the entries cost beyond one each.
+    extra_cost: usize,
+    rows: Vec<Row>,
+    pub(crate) spe: SpeColumns,
+    walks: Vec<Walk>,
+    /// Each taken edge, and the instructions since the one before.
+    branches: Vec<(EdgeId, u32)>,
+    graph: Option<(Graph, u32)>,
 }
 
-/// A part of a [`Batch`].
-#[derive(Clone, Debug)]
-pub enum Run<'b> {
-    /// Rows of any kind, branches included.
-    Rows(&'b [Row]),
-    /// Branches with one time, CPU and thread.
-    Branches(Branches<'b>),
+#[derive(Clone, Copy)]
+enum Entry<'r> {
+    Spe { view: RecordView<'r>, origin: u32 },
+    Walk(u32),
+    Row(u32),
 }
 
-/// An iterator over the branches of a [`Run`].
-#[derive(Clone, Debug)]
-pub struct Branches<'b> {
-    walk: Walk,
-    hops: slice::Iter<'b, Hop>,
+/// What SPE records need to become rows.
+#[derive(Default)]
+pub(crate) struct SpeColumns {
+    pub(crate) layouts: Layouts,
+    pub(crate) origins: Vec<SpeOrigin>,
+    pub(crate) conversion: Option<Conversion>,
 }
 
-/// What some branches in a row have in common.
+/// What a run of SPE records have in common.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Walk {
-    pub(crate) context: Context,
-    pub(crate) counter: Option<Counter>,
-    /// Any address in the space that they all lie in.
-    pub(crate) space: Address,
+pub(crate) struct SpeOrigin {
+    pub(crate) cpu: Option<Cpu>,
+    pub(crate) setting: Setting,
+    pub(crate) midr: Option<NonZeroU32>,
+    pub(crate) el1: Domain,
 }
 
-/// The rest of one such branch.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Hop {
-    pub(crate) ip: u64,
-    pub(crate) target: u64,
-    pub(crate) instructions: u32,
-    pub(crate) kind: BranchKind,
+impl SpeOrigin {
+    #[inline(always)]
+    pub(crate) fn row(self, record: Record, time: Option<Time>) -> Row {
+        let context = Context::new(time, self.cpu, self.setting);
+        Row::Spe(SpeRow { context, record, midr: self.midr, el1: self.el1 })
+    }
+}
+
+#[inline(always)]
+pub(crate) fn spe_time(record: &Record, conversion: Option<&Conversion>) -> Option<Time> {
+    // A core whose timer is not wired up writes 0, which would convert to a time far off.
+    Some(conversion?.time(record.counter().filter(|counter| counter.0 != 0)?))
+}
+
+/// Branches with one time, CPU and thread.
+#[derive(Clone)]
+struct Walk {
+    context: Context,
+    counter: Option<Counter>,
+    branches: Range<u32>,
+}
+
+/// Buffers whose counter cannot become a time still share that counter.
+#[inline]
+pub(crate) fn key(time: Option<Time>, counter: Option<Counter>) -> u64 {
+    time.map(|time| time.0).or(counter.map(|counter| counter.0)).unwrap_or(0)
+}
+
+impl<'r> Columns<'r> {
+    /// How much there is to hold and to format, in branches or SPE records.
+    #[inline]
+    pub(crate) fn cost(&self) -> usize {
+        self.entries.len() + self.extra_cost
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.keys.clear();
+        self.entries.clear();
+        self.rows.clear();
+        self.spe.origins.clear();
+        self.walks.clear();
+        self.branches.clear();
+        (self.last_key, self.extra_cost, self.graph) = (0, 0, None);
+    }
+
+    #[inline]
+    fn push_entry(&mut self, entry: Entry<'r>, key: u64) {
+        self.last_key = self.last_key.max(key.min(LAST_KEY));
+        self.keys.push(self.last_key);
+        self.entries.push(entry);
+    }
+
+    pub(crate) fn push(&mut self, row: Row) {
+        self.push_costly(row, ROW_COST);
+    }
+
+    #[inline]
+    pub(crate) fn push_costly(&mut self, row: Row, cost: usize) {
+        let counter = match &row {
+            Row::Spe(op) => op.record().counter(),
+            Row::Branch(branch) => branch.counter(),
+            _ => None,
+        };
+        self.push_entry(Entry::Row(self.rows.len() as u32), key(row.time(), counter));
+        self.rows.push(row);
+        self.extra_cost += cost - 1;
+    }
+
+    /// Adds a record of the latest origin.
+    #[inline]
+    pub(crate) fn push_spe(&mut self, view: RecordView<'r>, key: u64) {
+        self.push_entry(Entry::Spe { view, origin: self.spe.origins.len() as u32 - 1 }, key);
+    }
+
+    /// Adds the taken edges of a walk. `carried` counts the instructions since the last branch.
+    pub(crate) fn push_walk(
+        &mut self,
+        (context, counter): (Context, Option<Counter>),
+        edges: &[EdgeId],
+        graph: &Graph,
+        carried: &mut u32,
+    ) {
+        let (start, mut instructions) = (self.branches.len(), *carried);
+        self.branches.resize(start + edges.len(), (EdgeId::default(), 0));
+        let (room, mut count) = (&mut self.branches[start..], 0);
+        // Every edge is written, and only a taken one is kept. That leaves nothing to mispredict.
+        for &edge in edges {
+            instructions = instructions.wrapping_add(graph.instructions(edge));
+            room[count] = (edge, instructions);
+            count += usize::from(edge.is_taken());
+            instructions *= u32::from(!edge.is_taken());
+        }
+        self.branches.truncate(start + count);
+        *carried = instructions;
+        if count > 0 {
+            self.push_entry(Entry::Walk(self.walks.len() as u32), key(context.time(), counter));
+            let branches = start as u32..(start + count) as u32;
+            self.walks.push(Walk { context, counter, branches });
+            self.extra_cost += count + 1;
+        }
+    }
+
+    /// Says which graph, of which generation, the edges are numbered in.
+    pub(crate) fn set_graph(&mut self, graph: &Graph, generation: u32) {
+        self.graph = Some((graph.clone(), generation));
+    }
+
+    /// Drops the rows that `keeps` does not want.
+    pub(crate) fn retain(&mut self, keeps: &dyn Fn(&Row) -> bool) {
+        let mut kept = 0;
+        for index in 0..self.entries.len() {
+            let entry = self.entries[index];
+            let is_kept = match entry {
+                Entry::Spe { view, origin } => keeps(&self.spe_row(view, origin)),
+                Entry::Row(row) => keeps(&self.rows[row as usize]),
+                Entry::Walk(walk) => self.retain_branches(walk as usize, keeps),
+            };
+            (self.entries[kept], self.keys[kept]) = (entry, self.keys[index]);
+            kept += usize::from(is_kept);
+        }
+        self.entries.truncate(kept);
+        self.keys.truncate(kept);
+        if kept == 0 {
+            self.extra_cost = 0;
+        }
+    }
+
+    fn retain_branches(&mut self, walk: usize, keeps: &dyn Fn(&Row) -> bool) -> bool {
+        let (walk, Some((graph, _))) = (&mut self.walks[walk], &self.graph) else { return false };
+        let Range { start, end } = walk.branches;
+        walk.branches.end = start;
+        for index in start..end {
+            let branch = self.branches[index as usize];
+            if keeps(&Row::Branch(walk.row(graph, branch))) {
+                self.branches[walk.branches.end as usize] = branch;
+                walk.branches.end += 1;
+            }
+        }
+        !walk.branches.is_empty()
+    }
+
+    #[inline(always)]
+    fn spe_row(&self, view: RecordView<'_>, origin: u32) -> Row {
+        let record = self.spe.layouts.record(view);
+        self.spe.origins[origin as usize]
+            .row(record, spe_time(&record, self.spe.conversion.as_ref()))
+    }
+
+    fn branches(&self, walk: u32) -> Option<Branches<'_>> {
+        let (walk, (graph, generation)) = (&self.walks[walk as usize], self.graph.as_ref()?);
+        let branches = &self.branches[walk.branches.start as usize..walk.branches.end as usize];
+        Some(Branches { walk, branches, graph, generation: *generation })
+    }
 }
 
 impl Walk {
     #[inline(always)]
-    pub(crate) fn branch(&self, &Hop { ip, target, instructions, kind }: &Hop) -> BranchRow {
-        let Self { context, counter, space } = *self;
-        let (ip, target) = (Some(space.with_value(ip)), Some(space.with_value(target)));
-        BranchRow { context, counter, ip, target, instructions, kind, stops: false }
+    fn row(&self, graph: &Graph, (id, instructions): (EdgeId, u32)) -> BranchRow {
+        let (edge, [from, to]) = (graph.edge(id), graph.regions(id));
+        BranchRow {
+            context: self.context,
+            counter: self.counter,
+            ip: edge.ip().map(|ip| Address::in_region(from, ip)),
+            target: edge.target().map(|target| Address::in_region(to, target)),
+            instructions,
+            kind: edge.kind().unwrap_or(BranchKind::Jump),
+            stops: edge.stops(),
+        }
     }
 }
 
-impl Batch {
-    /// A batch with no rows.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Its rows, in order. No run is empty.
-    pub fn runs(&self) -> impl Iterator<Item = Run<'_>> {
-        let (mut row, mut hop) = (0, 0);
-        let walks = self.walks.iter().flat_map(move |&(walk, row_end, hop_end)| {
-            let (rows, hops) = (&self.rows[row..row_end], self.hops[hop..hop_end].iter());
-            (row, hop) = (row_end, hop_end);
-            [Run::Rows(rows), Run::Branches(Branches { walk, hops })]
-        });
-        let rest = &self.rows[self.walks.last().map_or(0, |&(_, row_end, _)| row_end)..];
-        walks.chain([Run::Rows(rest)]).filter(|run| !matches!(run, Run::Rows([])))
-    }
-
-    pub(crate) fn clear(&mut self) {
-        self.rows.clear();
-        self.hops.clear();
-        self.walks.clear();
-    }
-
-    pub(crate) fn push_walk(&mut self, walk: Walk, hops: &[Hop]) {
-        self.hops.extend_from_slice(hops);
-        self.walks.push((walk, self.rows.len(), self.hops.len()));
-    }
+/// Some consecutive entries of one of a batch's parts.
+#[derive(Clone, Debug)]
+pub(crate) struct Span {
+    pub(crate) part: u32,
+    pub(crate) entries: Range<u32>,
 }
 
-impl Iterator for Branches<'_> {
-    type Item = BranchRow;
+/// Some thousands of rows, from [`fold_batches`](crate::Query::fold_batches) or
+/// [`map_ordered`](crate::Query::map_ordered).
+///
+/// It holds them in a compact form. An SPE record's fields are read from the trace only if they
+/// are used, and branches come by the hundred with one time and thread.
+#[derive(Clone, Copy)]
+pub struct Batch<'b> {
+    pub(crate) parts: &'b [Columns<'b>],
+    pub(crate) spans: &'b [Span],
+}
 
+/// A part of a [`Batch`].
+#[derive(Clone, Copy, Debug)]
+pub enum Run<'b> {
+    /// One row of any kind, branches included.
+    Row(&'b Row),
+    /// Branches with one time, CPU and thread. There is at least one.
+    Branches(Branches<'b>),
+}
+
+impl Batch<'_> {
+    /// Visits its rows in order, until `visit` fails.
     #[inline(always)]
-    fn next(&mut self) -> Option<BranchRow> {
-        self.hops.next().map(|hop| self.walk.branch(hop))
+    pub fn try_for_each_run<E>(
+        &self,
+        mut visit: impl FnMut(Run<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for Span { part, entries } in self.spans {
+            let part = &self.parts[*part as usize];
+            for &entry in &part.entries[entries.start as usize..entries.end as usize] {
+                match entry {
+                    Entry::Spe { view, origin } => visit(Run::Row(&part.spe_row(view, origin))),
+                    Entry::Row(row) => visit(Run::Row(&part.rows[row as usize])),
+                    Entry::Walk(walk) => {
+                        part.branches(walk).map_or(Ok(()), |it| visit(Run::Branches(it)))
+                    }
+                }?;
+            }
+        }
+        Ok(())
     }
 
-    #[inline]
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.hops.size_hint()
+    /// The same, with each branch as a row of its own.
+    #[inline(always)]
+    pub fn try_for_each<E>(&self, mut visit: impl FnMut(&Row) -> Result<(), E>) -> Result<(), E> {
+        self.try_for_each_run(
+            #[inline(always)]
+            |run| match run {
+                Run::Row(row) => visit(row),
+                Run::Branches(branches) => {
+                    for branch in branches.iter() {
+                        visit(&Row::Branch(branch.row()))?;
+                    }
+                    Ok(())
+                }
+            },
+        )
+    }
+
+    /// Visits all its rows in order.
+    #[inline(always)]
+    pub fn for_each(&self, mut visit: impl FnMut(&Row)) {
+        let Ok(()) = self.try_for_each(
+            #[inline(always)]
+            |row| {
+                visit(row);
+                Ok::<(), Infallible>(())
+            },
+        );
     }
 }
 
-impl ExactSizeIterator for Branches<'_> {}
+impl fmt::Debug for Batch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut list = f.debug_list();
+        self.for_each(|row| _ = list.entry(row));
+        list.finish()
+    }
+}
 
-impl FusedIterator for Branches<'_> {}
+/// Branches with one time, CPU and thread, in none of which tracing starts or stops.
+#[derive(Clone, Copy)]
+pub struct Branches<'b> {
+    walk: &'b Walk,
+    branches: &'b [(EdgeId, u32)],
+    graph: &'b Graph,
+    generation: u32,
+}
+
+impl<'b> Branches<'b> {
+    /// The first of them as a row, which shows what they have in common.
+    #[inline]
+    pub fn first(&self) -> BranchRow {
+        self.walk.row(self.graph, self.branches[0])
+    }
+
+    /// Each of them, in order.
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Branch<'_>> + Clone {
+        self.branches.iter().map(|&branch| Branch { run: self, branch })
+    }
+}
+
+impl fmt::Debug for Branches<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter().map(|branch| branch.row())).finish()
+    }
+}
+
+/// One of some [`Branches`].
+#[derive(Clone, Copy, Debug)]
+pub struct Branch<'b> {
+    run: &'b Branches<'b>,
+    branch: (EdgeId, u32),
+}
+
+impl Branch<'_> {
+    /// A key for whatever depends on its address, its target and its kind alone.
+    #[inline]
+    pub fn id(&self) -> BranchId {
+        BranchId { generation: self.run.generation, index: self.branch.0.index() as u32 / 2 }
+    }
+
+    /// As [`BranchRow::instructions`].
+    #[inline]
+    pub fn instructions(&self) -> u32 {
+        self.branch.1
+    }
+
+    /// All of it.
+    #[inline(always)]
+    pub fn row(&self) -> BranchRow {
+        self.run.walk.row(self.run.graph, self.branch)
+    }
+}
+
+/// Tells branches apart within one query. Equal ids mean equal addresses, targets and kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BranchId {
+    generation: u32,
+    index: u32,
+}
+
+impl BranchId {
+    /// A number for indexing a table. It is dense, and seldom above a million.
+    ///
+    /// Where a great deal of code ran, ids that differ may share it, so keep the id in the table.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.index as usize
+    }
+}

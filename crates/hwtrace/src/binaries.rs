@@ -3,17 +3,15 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use hwtrace_data::{AuxKind, EmbeddedSymbols, PerfData};
-use hwtrace_regs::Arch;
+use hwtrace_data::{EmbeddedSymbols, PerfData};
 use hwtrace_symbols::{
     Binary, Error, ErrorKind, FileOffset, Find, Finder, Frame, KernelIdentity, LinkAddress,
     Request, Symbol,
 };
-use hwtrace_time::Time;
 use rustc_hash::FxHashMap;
 
-use crate::side_band::{self, SideBand};
-use crate::{Address, FileId, FileKind, MappedFile, Timeline, provenance};
+use crate::provenance::Origin;
+use crate::timeline::{Address, FileId, FileKind, MappedFile, Timeline};
 
 /// What lies at an [`Address`].
 #[derive(Clone, Copy, Debug)]
@@ -69,12 +67,10 @@ pub(crate) struct Binaries {
     found: Vec<OnceLock<Box<Result<Binary, Error>>>>,
     /// The files that the caller placed, which no mapping leads to.
     placed: Vec<FileId>,
-    /// The recording's own symbol tables, by path.
-    embedded: OnceLock<FxHashMap<Vec<u8>, OwnTable>>,
-    recorded_here: OnceLock<bool>,
-    /// The recorded kernel's, if that is known without any binary.
-    arch: Option<Arch>,
-    span: Option<(Time, Time)>,
+    /// The recording's own symbol tables: by path, and the kernel's.
+    embedded: FxHashMap<Vec<u8>, OwnTable>,
+    kallsyms: Option<Vec<u8>>,
+    origin: Origin,
 }
 
 impl fmt::Debug for Binaries {
@@ -84,16 +80,21 @@ impl fmt::Debug for Binaries {
 }
 
 impl Binaries {
-    pub(crate) fn new(data: &PerfData<'_>, side_band: &SideBand, trace: Option<AuxKind>) -> Self {
-        let found = side_band.timeline.files().iter().map(|_| OnceLock::new()).collect();
-        let (placed, embedded, recorded_here) = Default::default();
-        let arch = side_band::declared_arch(data).or(match trace {
-            Some(AuxKind::ARM_SPE) => Some(Arch::Aarch64),
-            Some(AuxKind::INTEL_PT) => Some(Arch::X86_64),
-            _ => None,
-        });
-        let (finder, span) = (Box::new(Finder::new()), side_band.span);
-        Self { finder, found, placed, embedded, recorded_here, arch, span }
+    pub(crate) fn new(timeline: &Timeline, origin: Origin) -> Self {
+        let found = timeline.files().iter().map(|_| OnceLock::new()).collect();
+        let (placed, embedded, kallsyms) = Default::default();
+        Self { finder: Box::new(Finder::new()), found, placed, embedded, kallsyms, origin }
+    }
+
+    /// Copies the symbols that simpleperf and hiperf put into a recording.
+    pub(crate) fn add_bundled(&mut self, data: &PerfData<'_>) {
+        let tables = data.embedded_symbols().into_iter().filter(|table| !table.symbols.is_empty());
+        self.embedded.extend(tables.map(|table| (table.path.to_vec(), OwnTable::new(&table))));
+        self.kallsyms = data.kallsyms().map(<[u8]>::to_vec);
+    }
+
+    pub(crate) fn has_placed(&self) -> bool {
+        !self.placed.is_empty()
     }
 
     pub(crate) fn set_finder(&mut self, finder: Box<dyn Find>) {
@@ -108,11 +109,11 @@ impl Binaries {
         self.placed.push(id);
     }
 
-    pub(crate) fn check(&self) -> Result<(), crate::Error> {
+    pub(crate) fn check(&self) -> Result<(), hwtrace_data::Error> {
         let mut binaries =
             self.found.iter().filter_map(|found| found.get()?.as_ref().as_ref().ok());
         let Some((path, change)) = binaries.find_map(Binary::changed_file) else { return Ok(()) };
-        Err(crate::Error::from(hwtrace_data::ErrorKind::Changed(change)).in_file(path))
+        Err(hwtrace_data::Error::from(hwtrace_data::ErrorKind::Changed(change)).in_file(path))
     }
 
     pub(crate) fn errors(&self) -> impl Iterator<Item = &Error> {
@@ -121,7 +122,6 @@ impl Binaries {
 
     pub(crate) fn locate<'r>(
         &'r self,
-        data: &PerfData<'_>,
         timeline: &'r Timeline,
         address: Address,
     ) -> Option<Location<'r>> {
@@ -130,7 +130,7 @@ impl Binaries {
             // The stack and the heap have no symbols, and that deserves no warning.
             let is_plain_memory =
                 matches!(file.kind(), FileKind::Anonymous(_)) && !file.is_executable();
-            let binary = (!is_plain_memory).then(|| self.get(data, timeline, file).ok()).flatten();
+            let binary = (!is_plain_memory).then(|| self.get(timeline, file).ok()).flatten();
             let inside = binary
                 .and_then(|binary| Some((binary, binary.link_address(mapping, address.value())?)));
             Location {
@@ -156,46 +156,31 @@ impl Binaries {
             .find(|location| location.symbol.is_some() || location.inside.is_some_and(has_code))
     }
 
-    pub(crate) fn code(
-        &self,
-        data: &PerfData<'_>,
-        timeline: &Timeline,
-        address: Address,
-    ) -> Option<&[u8]> {
+    pub(crate) fn code(&self, timeline: &Timeline, address: Address) -> Option<&[u8]> {
         let mapped = timeline.mapping(address);
         let mapped = mapped.map(|it| (it.file(), it.start(), it.length(), it.offset()));
         let kernel = (address.is_kernel() && mapped.is_none()).then(|| timeline.kernel_file());
         let unmapped = self.placed.iter().map(|id| &timeline.files()[id.index()]).chain(kernel);
         let mut places = mapped.into_iter().chain(unmapped.map(|file| (file, 0, u64::MAX, 0)));
         places.find_map(|(file, start, length, offset)| {
-            let binary = self.get(data, timeline, file).ok()?;
+            let binary = self.get(timeline, file).ok()?;
             let mapping = hwtrace_symbols::Mapping::new(start, length, offset);
             binary.code(binary.link_address(mapping, address.value())?)
         })
     }
 
-    pub(crate) fn get(
-        &self,
-        data: &PerfData<'_>,
-        timeline: &Timeline,
-        file: &MappedFile,
-    ) -> Result<&Binary, &Error> {
+    pub(crate) fn get(&self, timeline: &Timeline, file: &MappedFile) -> Result<&Binary, &Error> {
         self.found[file.id().index()]
-            .get_or_init(|| Box::new(self.find(data, timeline, file)))
+            .get_or_init(|| Box::new(self.find(timeline, file)))
             .as_ref()
             .as_ref()
     }
 
-    fn find(
-        &self,
-        data: &PerfData<'_>,
-        timeline: &Timeline,
-        file: &MappedFile,
-    ) -> Result<Binary, Error> {
+    fn find(&self, timeline: &Timeline, file: &MappedFile) -> Result<Binary, Error> {
         let (symbol, address) = timeline.kernel_anchor().unwrap_or_default();
         let kernel = KernelIdentity::new()
             .build_id(timeline.kernel_file().build_id())
-            .release(data.metadata().os_release.as_deref())
+            .release(self.origin.release.as_deref())
             .anchor(symbol, address);
         let request = match file.kind() {
             FileKind::User => Request::user(file.path()),
@@ -208,19 +193,18 @@ impl Binaries {
                 return Ok(Binary::from_symbols([whole]).with_mapping_start(LinkAddress(0)));
             }
         };
-        let recorded_here = *self.recorded_here.get_or_init(|| provenance::was_recorded_here(data));
         let request = request
             .build_id(file.build_id())
-            .provenance(provenance::of(file, data, self.span))
+            .provenance(self.origin.provenance(file))
             .kernel_identity(kernel)
-            .recorded_here(recorded_here)
-            .kcore_dir(data.kcore_dir());
+            .recorded_here(self.origin.is_here())
+            .kcore_dir(self.origin.kcore_dir.as_deref());
         let found = self.finder.find(&request).and_then(|binary| self.checked(binary, file));
         // A file that only has the right path is less to be trusted than the recording itself.
         if found.is_ok() && file.build_id().is_some() {
             return found;
         }
-        self.bundled(data, timeline, file, &request).map_or(found, Ok)
+        self.bundled(timeline, file, &request).map_or(found, Ok)
     }
 
     /// A caller's own way to find binaries may not have compared the build ids.
@@ -236,7 +220,7 @@ impl Binaries {
     }
 
     fn of_right_arch(&self, binary: Binary, name: &str) -> Result<Binary, Error> {
-        match self.arch.zip(binary.arch()) {
+        match self.origin.arch.zip(binary.arch()) {
             Some((needed, found)) if found != needed && Some(found) != needed.compat() => {
                 let name = binary.path().map_or(name.into(), |path| path.to_string_lossy());
                 let message = format!(
@@ -252,27 +236,19 @@ impl Binaries {
     /// The symbols that came with the recording.
     fn bundled(
         &self,
-        data: &PerfData<'_>,
         timeline: &Timeline,
         file: &MappedFile,
         request: &Request<'_>,
     ) -> Option<Binary> {
-        let from_kallsyms = match (file.kind(), data.kallsyms()) {
+        let from_kallsyms = match (file.kind(), &self.kallsyms) {
             (FileKind::Kernel, Some(text)) => Binary::from_kallsyms(text.to_vec()).ok(),
             (FileKind::Module, Some(_)) => {
-                let kernel = self.get(data, timeline, timeline.kernel_file()).ok();
+                let kernel = self.get(timeline, timeline.kernel_file()).ok();
                 kernel.zip(request.module_name()).and_then(|(kernel, name)| kernel.module(&name))
             }
             _ => None,
         };
-        from_kallsyms.or_else(|| {
-            let tables = self.embedded.get_or_init(|| {
-                let tables =
-                    data.embedded_symbols().into_iter().filter(|table| !table.symbols.is_empty());
-                tables.map(|table| (table.path.to_vec(), OwnTable::new(&table))).collect()
-            });
-            Some(tables.get(file.path())?.binary(file.kind()))
-        })
+        from_kallsyms.or_else(|| Some(self.embedded.get(file.path())?.binary(file.kind())))
     }
 }
 

@@ -1,5 +1,4 @@
 use std::ops::{Bound, RangeBounds};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hwtrace_abi::{Cpu, Pid, Tid};
@@ -7,7 +6,7 @@ use hwtrace_spe::{Events, OperationKind};
 use hwtrace_time::Time;
 
 use crate::event_name::EventName;
-use crate::{Address, FileKind, MappedFile, Query, Recording, Row, TraceBuffer};
+use crate::{Address, FileKind, MappedFile, Recording, Row, TraceBuffer};
 
 /// Which rows to keep.
 ///
@@ -194,28 +193,8 @@ impl Recording<'_> {
     }
 }
 
-impl Query<'_> {
-    /// Whether its profile is one of control-flow trace, and not of ordinary samples.
-    ///
-    /// It is if there is such trace and the filter does not ask for other events or for what only
-    /// samples have. Whether the code can be found makes no difference.
-    pub fn is_of_flow(&self) -> bool {
-        let recording = self.recording();
-        let Some(pt) = recording.pt.as_ref().filter(|_| recording.decodes_trace()) else {
-            return false;
-        };
-        let has_samples = recording.sample_counts().iter().any(|&count| count > 0);
-        let wants_trace = self.matcher().is_none_or(|Matcher { filter, events, .. }| {
-            (filter.events.is_empty() || marked(events, pt.event))
-                && filter.ops.is_empty()
-                && filter.min_latency.is_none()
-        });
-        !has_samples || wants_trace && !recording.buffers().is_empty()
-    }
-}
-
 /// A filter with its names looked up in one recording.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Matcher {
     filter: Filter,
     /// Whether each name, file and event of the recording is wanted.
@@ -225,7 +204,7 @@ pub(crate) struct Matcher {
     spe_events: Events,
     own_events: Vec<String>,
     /// Whether any row has passed, in this query or a clone of it.
-    has_matched: Arc<AtomicBool>,
+    has_matched: AtomicBool,
 }
 
 impl Matcher {
@@ -254,7 +233,7 @@ impl Matcher {
                 .filter(|name| is_a_cores_own(name, recording))
                 .cloned()
                 .collect(),
-            has_matched: Arc::default(),
+            has_matched: AtomicBool::new(false),
             filter,
         })
     }
@@ -278,6 +257,13 @@ impl Matcher {
         self.has_matched.load(Ordering::Relaxed)
     }
 
+    /// Whether rows of control flow from this event could pass.
+    pub(crate) fn keeps_flow(&self, event: Option<usize>) -> bool {
+        (self.filter.events.is_empty() || marked(&self.events, event))
+            && self.filter.ops.is_empty()
+            && self.filter.min_latency.is_none()
+    }
+
     pub(crate) fn keeps_event(&self, event: usize) -> bool {
         self.filter.events.is_empty() || marked(&self.events, Some(event))
     }
@@ -299,16 +285,8 @@ impl Matcher {
         kinds.into_iter().filter_map(|(kind, is_set)| is_set.then_some(kind))
     }
 
-    pub(crate) fn limits_time(&self) -> bool {
-        self.filter.time.is_some_and(|window| window != (Bound::Unbounded, Bound::Unbounded))
-    }
-
-    /// Whether any row from these times could match. An unknown end may be any time.
-    pub(crate) fn may_match_times(&self, [first, last]: [Option<Time>; 2]) -> bool {
-        self.filter.time.is_none_or(|(start, end)| {
-            last.is_none_or(|last| (start, Bound::Unbounded).contains(&last))
-                && first.is_none_or(|first| (Bound::Unbounded, end).contains(&first))
-        })
+    pub(crate) fn times(&self) -> Option<(Bound<Time>, Bound<Time>)> {
+        self.filter.time
     }
 
     pub(crate) fn matches_but_for_file(&self, row: &Row, recording: &Recording<'_>) -> bool {

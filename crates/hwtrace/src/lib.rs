@@ -18,13 +18,14 @@
 //! ```
 //!
 //! Opening a [`Recording`] reads only its side band, into a [`Timeline`]. The trace is decoded as
-//! rows are asked for: in time order by [`Recording::rows`], or on all cores by [`Query::fold`].
-//! A [`Row`] holds numbers, and the recording gives their names. Whatever was lost or damaged is a
+//! rows are asked for: in time order by [`Recording::rows`], or on all cores by [`Query::fold`] and
+//! [`Query::map_ordered`]. A [`Row`] holds numbers, and the recording gives their names. Whatever was lost or damaged is a
 //! [`Gap`] among the rows, and whatever is unknown is `None`.
 //!
 //! The crates below this one are re-exported as [`abi`], [`data`], [`etm`], [`pt`], [`regs`], [`spe`],
 //! [`symbols`] and [`unwind`], for when rows are not enough.
 
+mod aux_trace;
 mod batch;
 mod binaries;
 mod branch;
@@ -32,12 +33,12 @@ mod branch_stack;
 mod counts;
 mod edges;
 mod event_name;
+mod executor;
 mod filter;
-mod fold;
 mod gap;
 mod losses;
+mod machine;
 mod memory;
-mod merge;
 mod no_match;
 mod progress;
 mod provenance;
@@ -46,12 +47,12 @@ mod reads;
 mod recording;
 mod registers;
 mod row;
-mod samples;
+mod rows;
+mod runs;
 mod side_band;
+mod source;
 mod stack;
 mod timeline;
-mod tournament;
-mod trace;
 mod user_space;
 mod warning;
 
@@ -65,7 +66,8 @@ pub use hwtrace_symbols::{self as symbols, Finder, Symbol};
 pub use hwtrace_time::{Conversion, Counter, Time};
 pub use hwtrace_unwind as unwind;
 
-pub use batch::{Batch, Branches, Run};
+pub use aux_trace::TraceBuffer;
+pub use batch::{Batch, Branch, BranchId, Branches, Run};
 pub use binaries::Location;
 pub use branch::{BranchRow, PtWriteRow};
 pub use branch_stack::SampledBranch;
@@ -74,15 +76,14 @@ pub use edges::EdgeCount;
 pub use filter::{Filter, FilterKind, Unmatched};
 pub use gap::{Gap, GapReason};
 pub use memory::{MemoryAccess, MemorySource};
-pub use merge::Rows;
 pub use no_match::NoMatch;
 pub use progress::Progress;
 pub use query::Query;
 pub use recording::Recording;
 pub use row::{Row, SampleRow, SpeRow};
+pub use rows::Rows;
 pub use stack::{Stack, StackEnd, StackFrame, Stacks};
 pub use timeline::{
     Address, FileId, FileKind, MappedFile, Mapping, Thread, Timeline, TimelineBuilder,
 };
-pub use trace::TraceBuffer;
 pub use warning::{Timeless, Warning};

@@ -1,20 +1,24 @@
 use std::convert::Infallible;
 use std::num::NonZeroUsize;
-use std::sync::OnceLock;
-use std::thread;
+use std::ops::Bound::Unbounded;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::{fmt, thread};
 
-use hwtrace_data::AuxKind;
-use hwtrace_time::Time;
+use crate::batch::Batch;
+use crate::executor::{self, Batches, Merge, Pieces, Pool, Sizes};
+use crate::filter::{Filter, Matcher};
+use crate::progress::Progress;
+use crate::recording::Recording;
+use crate::row::Row;
+use crate::source::{Gaps, Samples, Source, Times, Worker};
 
-use crate::filter::Matcher;
-use crate::trace::pt::Piece;
-use crate::trace::{self, Slice, SpeRows};
-use crate::{Filter, Gap, Progress, Recording, Row, Rows, TraceBuffer};
+/// A thread is not worth starting for fewer rows than this.
+const ROWS_PER_THREAD: usize = 4096;
+/// Trace is searched for the times that are wanted in steps of this many bytes.
+const SEARCH_STEP: usize = 256 << 10;
 
-/// More threads than this gain nothing on recordings of usual sizes, and each costs memory.
-const MAX_DEFAULT_THREADS: usize = 32;
-/// Large enough to make a thread's setting out cheap, and small enough to share the work evenly.
-const DEFAULT_BATCH_BYTES: usize = 256 << 10;
+type Sources<'r> = Vec<Box<dyn Source<'r> + 'r>>;
+type Test<'r> = dyn Fn(&Row) -> bool + Send + Sync + 'r;
 
 /// A choice of a recording's rows, and of the threads that work on them.
 ///
@@ -36,43 +40,53 @@ const DEFAULT_BATCH_BYTES: usize = 256 << 10;
 /// assert!(slowest > Some(100));
 /// # Ok::<(), hwtrace::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct Query<'r> {
     recording: &'r Recording<'r>,
-    matcher: Option<Matcher>,
+    matcher: Option<Arc<Matcher>>,
+    keeps: Option<Arc<Test<'r>>>,
     threads: Option<NonZeroUsize>,
     cores: OnceLock<usize>,
     progress: Option<&'r Progress>,
-    batch_bytes: usize,
+    piece_rows: Option<usize>,
+}
+
+impl fmt::Debug for Query<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut query = f.debug_struct("Query");
+        query.field("filter", &self.matcher).field("threads", &self.threads).finish_non_exhaustive()
+    }
+}
+
+impl Recording<'_> {
+    /// Starts a choice of rows, to be had in order or folded in parallel.
+    pub fn query(&self) -> Query<'_> {
+        let (matcher, keeps, threads, cores, progress, piece_rows) = Default::default();
+        Query { recording: self, matcher, keeps, threads, cores, progress, piece_rows }
+    }
 }
 
 impl<'r> Query<'r> {
-    pub(crate) fn new(recording: &'r Recording<'r>) -> Self {
-        Self {
-            recording,
-            matcher: None,
-            threads: None,
-            cores: OnceLock::new(),
-            progress: None,
-            batch_bytes: DEFAULT_BATCH_BYTES,
-        }
-    }
-
     /// Keeps only the rows that pass this filter, in place of any earlier one.
     pub fn filter(self, filter: Filter) -> Self {
-        Self { matcher: Matcher::new(filter, self.recording), ..self }
+        let (recording, matcher) =
+            (self.recording, Matcher::new(filter, self.recording).map(Arc::new));
+        let keeps =
+            matcher.clone().map(|it| Arc::new(move |row: &Row| it.matches(row, recording)) as _);
+        Self { matcher, keeps, ..self }
     }
 
-    /// Works on at most this many threads. The default is one for each core, up to 32.
+    /// Works on at most this many threads. The default is one for each core.
     pub fn threads(self, threads: NonZeroUsize) -> Self {
         Self { threads: Some(threads), ..self }
     }
 
-    /// Gives a fold's threads at least this much trace at a time. It changes no row.
-    #[doc(hidden)]
-    pub fn batch_bytes(self, bytes: usize) -> Self {
-        Self { batch_bytes: bytes, ..self }
+    /// Cuts the data into pieces of about this many rows, in place of a size that suits the threads.
+    ///
+    /// It changes no row. Small pieces put a test's few rows on many threads.
+    pub fn piece_rows(self, rows: usize) -> Self {
+        Self { piece_rows: Some(rows.max(1)), ..self }
     }
 
     /// Keeps `progress` up to date while rows are read or folded.
@@ -83,8 +97,7 @@ impl<'r> Query<'r> {
     /// How many threads it may work on.
     pub fn thread_count(&self) -> usize {
         // Asking reads several files.
-        let cores =
-            || thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_THREADS);
+        let cores = || thread::available_parallelism().map_or(1, usize::from);
         self.threads.map_or_else(|| *self.cores.get_or_init(cores), usize::from)
     }
 
@@ -93,9 +106,18 @@ impl<'r> Query<'r> {
         self.recording
     }
 
-    /// The rows in time order, decoded on the calling thread.
-    pub fn rows(&self) -> Rows<'r> {
-        Rows::new(self.clone())
+    /// Whether its profile is one of control-flow trace, and not of ordinary samples.
+    ///
+    /// It is if there is such trace and the filter does not ask for other events or for what only
+    /// samples have. Whether the code can be found makes no difference.
+    pub fn is_of_flow(&self) -> bool {
+        let recording = self.recording;
+        let Some(pt) = recording.pt.as_ref().filter(|_| recording.decodes_trace()) else {
+            return false;
+        };
+        let has_samples = recording.sample_counts().iter().any(|&count| count > 0);
+        let wants_trace = self.matcher().is_none_or(|matcher| matcher.keeps_flow(pt.event));
+        !has_samples || wants_trace && !recording.buffers().is_empty()
     }
 
     /// Folds the rows on many threads, in no order.
@@ -127,12 +149,129 @@ impl<'r> Query<'r> {
         step: impl Fn(&mut A, &Row) -> Result<(), E> + Sync,
         merge: impl FnMut(A, A) -> A,
     ) -> Result<A, E> {
-        crate::fold::try_fold(self, init, step, merge)
+        self.fold_batches(
+            init,
+            |value, batch| {
+                batch.try_for_each(
+                    #[inline(always)]
+                    |row| step(value, row),
+                )
+            },
+            merge,
+        )
     }
 
-    /// Notes that a fold has begun this many of its tasks.
-    pub(crate) fn note_tasks(&self, begun: usize, all: usize) {
-        self.progress.inspect(|progress| progress.set(begun as u64, all as u64));
+    /// As [`try_fold`](Self::try_fold), a batch at a time.
+    pub fn fold_batches<A: Send, E: Send>(
+        &self,
+        init: impl Fn() -> A + Sync,
+        step: impl Fn(&mut A, &Batch<'_>) -> Result<(), E> + Sync,
+        merge: impl FnMut(A, A) -> A,
+    ) -> Result<A, E> {
+        let work = |batches: &mut Batches<'_, 'r>| {
+            let (mut value, mut worker) = (init(), Worker::default());
+            while let Some(batch) = batches.next(&mut worker) {
+                step(&mut value, &batch)?;
+            }
+            Ok(value)
+        };
+        self.fold_pieces(self.sources(), work, merge)
+    }
+
+    /// Folds any items on its threads, as [`fold`](Self::fold) does rows. Each should be some
+    /// thousands of rows' worth of work, such as a share of the addresses that a fold counted.
+    pub fn fold_items<T, A: Send>(
+        &self,
+        items: impl ExactSizeIterator<Item = T> + Send,
+        init: impl Fn() -> A + Sync,
+        step: impl Fn(&mut A, T) + Sync,
+        merge: impl FnMut(A, A) -> A,
+    ) -> A {
+        let (pool, items) = (Pool::new(self.thread_count().min(items.len())), Mutex::new(items));
+        let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let work = || {
+            let mut value = init();
+            std::iter::from_fn(next).for_each(|item| step(&mut value, item));
+            Ok::<A, Infallible>(value)
+        };
+        let Ok(total) = pool.fold(work, merge);
+        total
+    }
+
+    /// Maps windows of time on many threads, and passes the results to `sink` in time order.
+    ///
+    /// A window has about `rows` branches or SPE records, or fewer of the rows that are larger.
+    /// Each thread makes a state with `init`. `map` fills a result that `sink` may have had before,
+    /// so that buffers are used again. Where windows end differs from run to run, but their rows,
+    /// one after another, are those of [`rows`](Self::rows). It stops soon after `sink` fails.
+    ///
+    /// ```
+    /// use std::fmt::Write as _;
+    /// use std::io::Write as _;
+    /// # let bytes = hwtrace_testkit::demo().bytes();
+    ///
+    /// let (recording, mut out) = (hwtrace::Recording::from_bytes(&bytes)?, Vec::new());
+    /// recording.query().map_ordered(
+    ///     2048,
+    ///     || (),
+    ///     |(), batch, text: &mut String| {
+    ///         text.clear();
+    ///         batch.for_each(|row| _ = writeln!(text, "{:?} {:?}", row.time(), row.ip()));
+    ///     },
+    ///     |_, text| out.write_all(text.as_bytes()),
+    /// )?;
+    /// assert_eq!(str::from_utf8(&out)?.lines().count(), recording.rows().count());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn map_ordered<S: Send, T: Default + Send, E: Send>(
+        &self,
+        rows: usize,
+        init: impl Fn() -> S + Sync,
+        map: impl Fn(&mut S, &Batch<'_>, &mut T) + Sync,
+        sink: impl FnMut(&Batch<'_>, &mut T) -> Result<(), E> + Send,
+    ) -> Result<(), E> {
+        let sources = self.sources();
+        let size = sources.iter().fold(0, |sum, source| source.remaining().saturating_add(sum));
+        let wanted = 1 + size / self.piece_rows.unwrap_or(ROWS_PER_THREAD);
+        let pool = Pool::new(self.thread_count().min(wanted));
+        let merge = self.merge(sources, pool.threads(), rows);
+        let reached = |key| self.note_time(key);
+        executor::map_ordered((&pool, merge), self.keeps(), reached, init, map, sink)
+    }
+
+    /// Runs `work` on each thread, with the batches that no other has taken. An error stops them all.
+    pub(crate) fn fold_pieces<A: Send, E: Send>(
+        &self,
+        sources: Sources<'r>,
+        work: impl Fn(&mut Batches<'_, 'r>) -> Result<A, E> + Sync,
+        merge: impl FnMut(A, A) -> A,
+    ) -> Result<A, E> {
+        let sizes = (self.thread_count(), self.piece_rows);
+        let pieces = Pieces::new(sources, sizes, self.keeps(), self.progress);
+        let work = || work(&mut pieces.batches()).inspect_err(|_| pieces.stop());
+        Pool::new(pieces.threads()).fold(work, merge)
+    }
+
+    pub(crate) fn merge(&self, sources: Sources<'r>, threads: usize, window: usize) -> Merge<'r> {
+        let window = self.piece_rows.map_or(window, |rows| rows.min(window));
+        Merge::new(sources, Sizes { threads, window, piece: self.piece_rows })
+    }
+
+    /// Among rows of one time, those of an earlier source come first.
+    pub(crate) fn sources(&self) -> Sources<'r> {
+        let (mut sources, recording) = (self.trace_and_gaps(), self.recording);
+        let samples = Samples::new(recording.data(), &recording.machine, &recording.side_band.runs);
+        sources.insert(sources.len() - 1, Box::new(samples));
+        sources
+    }
+
+    pub(crate) fn trace_and_gaps(&self) -> Sources<'r> {
+        let (start, end) =
+            self.matcher().and_then(Matcher::times).unwrap_or((Unbounded, Unbounded));
+        let times = Times { start, end, step: self.piece_rows.unwrap_or(SEARCH_STEP) };
+        let mut sources = self.recording.trace_sources(times);
+        sources.push(Box::new(Gaps(self.recording.loose_gaps().into_iter())));
+        sources
     }
 
     /// Notes that rows in order have come to this time.
@@ -142,88 +281,12 @@ impl<'r> Query<'r> {
         }
     }
 
-    pub(crate) fn is_filtered(&self) -> bool {
-        self.matcher.is_some()
-    }
-
-    #[inline]
-    pub(crate) fn keeps(&self, row: &Row) -> bool {
-        self.matcher.as_ref().is_none_or(|matcher| matcher.matches(row, self.recording))
+    pub(crate) fn keeps(&self) -> Option<&(dyn Fn(&Row) -> bool + Sync)> {
+        self.keeps.as_deref().map(|keeps| keeps as _)
     }
 
     #[inline]
     pub(crate) fn matcher(&self) -> Option<&Matcher> {
-        self.matcher.as_ref()
-    }
-
-    pub(crate) fn spe_buffers(&self) -> &'r [TraceBuffer] {
-        let is_spe = self.recording.trace_kind() == Some(AuxKind::ARM_SPE);
-        if is_spe { self.recording.buffers() } else { &[] }
-    }
-
-    /// An SPE buffer's slices, less the ends that lie outside the filter's times.
-    pub(crate) fn spe_slices(&self, buffer: &'r TraceBuffer) -> &'r [Slice] {
-        let slices = &buffer.pieces(self.recording.data()).slices[..];
-        let Some(matcher) = self.matcher().filter(|it| it.limits_time()) else { return slices };
-        let starts = trace::batches(slices, self.batch_bytes).scan(0, |start, batch| {
-            let times = SpeRows::new(self.recording, buffer, batch).first_times();
-            Some((std::mem::replace(start, *start + batch.len()), times))
-        });
-        let (mut first, mut end) = (0, None);
-        for (start, (earliest, latest)) in starts.filter_map(|(start, it)| Some((start, it?))) {
-            // Once the times have reached the window, nothing is skipped that might come back to it.
-            if end.is_none() && !matcher.may_match_times([None, Some(latest)]) {
-                first = start;
-            } else if matcher.may_match_times([Some(earliest), None]) {
-                end = Some(slices.len());
-            } else {
-                end = end.filter(|&end| end < start).or(Some(start));
-            }
-        }
-        &slices[first..end.unwrap_or(slices.len())]
-    }
-
-    pub(crate) fn spe_batches(&self, buffer: &'r TraceBuffer) -> impl Iterator<Item = &'r [Slice]> {
-        trace::batches(self.spe_slices(buffer), self.batch_bytes)
-    }
-
-    /// Each buffer of PT trace as one piece, less the ends that lie outside the filter's times.
-    pub(crate) fn pt_buffers(&self) -> impl Iterator<Item = Piece<'r>> {
-        self.whole_pt_buffers().filter_map(|whole| {
-            if self.matcher.as_ref().is_none_or(|matcher| !matcher.limits_time()) {
-                return Some(whole);
-            }
-            let mut pieces = self.wanted_pieces(whole);
-            let first = pieces.next()?;
-            Some(first.through(pieces.last().unwrap_or(first)))
-        })
-    }
-
-    pub(crate) fn pt_pieces(&self) -> Vec<Piece<'r>> {
-        self.whole_pt_buffers().flat_map(|whole| self.wanted_pieces(whole)).collect()
-    }
-
-    fn whole_pt_buffers(&self) -> impl Iterator<Item = Piece<'r>> {
-        let recording = self.recording;
-        let pt = recording.pt.as_ref().filter(|_| recording.decodes_trace());
-        recording.buffers().iter().filter_map(move |it| Some(Piece::whole(recording, pt?, it)))
-    }
-
-    fn wanted_pieces(&self, whole: Piece<'r>) -> impl Iterator<Item = Piece<'r>> {
-        let pieces = whole.split(self.recording, self.batch_bytes).into_iter();
-        pieces.filter(|piece| self.matcher().is_none_or(|it| it.may_match_times(piece.row_times())))
-    }
-
-    /// The gaps that no decoder comes upon, by time and then those that have none.
-    pub(crate) fn loose_gaps(&self) -> Vec<Gap> {
-        let recording = self.recording;
-        let buffers = if recording.decodes_trace() { recording.buffers() } else { &[] };
-        let mut gaps = match buffers {
-            [] => recording.known_gaps().collect(),
-            _ => recording.side_band.gaps.clone(),
-        };
-        gaps.extend(buffers.iter().flat_map(|buffer| &buffer.pieces(recording.data()).gaps));
-        gaps.sort_by_key(|gap| gap.time().unwrap_or(Time::MAX));
-        gaps
+        self.matcher.as_deref()
     }
 }

@@ -2,20 +2,21 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use hwtrace_abi::{Attr, AttrFlags, Sample};
-use hwtrace_data::{AuxKind, FieldValue, Form, PerfData};
+use hwtrace_abi::{Attr, Sample};
+use hwtrace_data::{AuxKind, Error, FieldValue, Form, PerfData};
 use hwtrace_regs::Arch;
 use hwtrace_symbols::{Binary, Find, Symbol};
 use hwtrace_time::{Conversion, Time};
 
-use crate::binaries::Binaries;
-use crate::side_band::{Axis, SideBand};
-use crate::trace::pt::Pt;
-use crate::trace::{self, TS_ENABLE};
-use crate::{
-    Address, Error, FileKind, Gap, Location, MappedFile, Query, Row, Rows, SampleRow, Thread,
-    Timeless, Timeline, TraceBuffer, Warning,
-};
+use crate::aux_trace::TraceBuffer;
+use crate::binaries::Location;
+use crate::gap::Gap;
+use crate::machine::{Axis, Machine};
+use crate::row::{Row, SampleRow};
+use crate::side_band::{self, SideBand};
+use crate::source::{self, PtSetup, Source};
+use crate::timeline::{Address, FileKind, MappedFile, Thread, Timeline};
+use crate::warning::{Timeless, Warning};
 
 /// The most processes for which remapping is looked into, which is enough to put a user on guard.
 const REMAP_CHECKS: usize = 256;
@@ -27,13 +28,12 @@ const REMAP_CHECKS: usize = 256;
 pub struct Recording<'data> {
     data: PerfData<'data>,
     pub(crate) side_band: SideBand,
-    buffers: Vec<TraceBuffer>,
-    binaries: Binaries,
+    pub(crate) machine: Machine,
     event_names: Vec<String>,
     trace_kind: Option<AuxKind>,
     spe_event: Option<usize>,
     has_foreign_contexts: OnceLock<bool>,
-    pub(crate) pt: Option<Pt>,
+    pub(crate) pt: Option<PtSetup>,
     pub(crate) arch: OnceLock<Option<Arch>>,
 }
 
@@ -61,29 +61,30 @@ impl<'data> Recording<'data> {
 
     /// Reads the side band of an open file, or wraps [bare trace](hwtrace_data::BareTrace).
     pub fn new(data: PerfData<'data>) -> Self {
-        let mut side_band = SideBand::read(&data);
-        let buffers =
-            trace::buffers(&data, std::mem::take(&mut side_band.marks), &mut side_band.gaps);
+        let spe_event = source::spe_event(&data);
+        // hiperf writes SPE with no AUXTRACE_INFO.
+        let trace_kind =
+            data.aux_info().map(|info| info.kind).or(spe_event.map(|_| AuxKind::ARM_SPE));
+        let (side_band, machine) = SideBand::read(&data, trace_kind);
+        let end = side_band.span.map(|(_, last)| last);
         let name = |event: &hwtrace_data::Event| event.display_name(data.metadata()).into_owned();
-        let trace_kind = trace::kind(&data);
         Self {
-            binaries: Binaries::new(&data, &side_band, trace_kind),
             event_names: data.events().iter().map(name).collect(),
             trace_kind,
-            pt: (trace_kind == Some(AuxKind::INTEL_PT)).then(|| Pt::of(&data, &side_band.timeline)),
-            spe_event: trace::spe_event(&data),
+            pt: (trace_kind == Some(AuxKind::INTEL_PT)).then(|| PtSetup::of(&data, &machine, end)),
+            spe_event,
             has_foreign_contexts: OnceLock::new(),
             arch: OnceLock::new(),
             data,
             side_band,
-            buffers,
+            machine,
         }
     }
 
     /// Seeks binaries through a configured [`Finder`](crate::Finder), or your own [`Find`].
     #[must_use]
     pub fn with_finder(mut self, finder: impl Find + 'static) -> Self {
-        self.binaries.set_finder(Box::new(finder));
+        self.machine.set_finder(Box::new(finder));
         self.arch.take();
         self
     }
@@ -91,33 +92,19 @@ impl<'data> Recording<'data> {
     /// Adds a binary that ran `bias` bytes above its link addresses, for what no mapping explains.
     #[must_use]
     pub fn with_binary(mut self, name: &str, binary: Binary, bias: u64) -> Self {
-        let id = self.side_band.timeline.add_file(name.as_bytes());
-        self.binaries.place(id, name, binary.with_bias(bias));
+        self.machine.place(name, binary.with_bias(bias));
         self
     }
 }
 
-/// Rows, and the names of what they hold.
+/// The names of what rows hold.
 impl<'data> Recording<'data> {
-    /// All rows, in time order.
-    ///
-    /// Each buffer's rows keep the order in which they ran. Buffers without times follow one
-    /// another. Losses whose time is unknown come where they were found, or else last.
-    pub fn rows(&self) -> Rows<'_> {
-        self.query().rows()
-    }
-
-    /// Starts a choice of rows, to be had in order or folded in parallel.
-    pub fn query(&self) -> Query<'_> {
-        Query::new(self)
-    }
-
     /// The file, symbol and source line at an address.
     ///
     /// It takes a few binary searches. To name millions of rows, keep the answer for each
     /// [`Address`].
     pub fn locate(&self, address: impl Into<Option<Address>>) -> Option<Location<'_>> {
-        self.binaries.locate(&self.data, self.timeline(), address.into()?)
+        self.machine.locate(address.into()?)
     }
 
     /// The function or variable at an address.
@@ -142,7 +129,7 @@ impl<'data> Recording<'data> {
 
     /// The bytes of code from an address on, as far as its binary has them in one piece.
     pub fn code(&self, address: Address) -> Option<&[u8]> {
-        self.binaries.code(&self.data, self.timeline(), address)
+        self.machine.code(address)
     }
 
     /// A thread's name.
@@ -189,7 +176,7 @@ impl<'data> Recording<'data> {
     ///
     /// It may, if the file is another recording's.
     pub fn binary(&self, file: &MappedFile) -> Result<&Binary, &hwtrace_symbols::Error> {
-        self.binaries.get(&self.data, self.timeline(), file)
+        self.machine.binaries.get(self.timeline(), file)
     }
 }
 
@@ -204,7 +191,7 @@ impl<'data> Recording<'data> {
     ///
     /// If the side band has no times, each record's number in the file stands in for one.
     pub fn timeline(&self) -> &Timeline {
-        &self.side_band.timeline
+        &self.machine.timeline
     }
 
     /// The name of each event.
@@ -229,17 +216,21 @@ impl<'data> Recording<'data> {
 
     /// The buffers of hardware trace, by index.
     pub fn buffers(&self) -> &[TraceBuffer] {
-        &self.buffers
+        &self.side_band.buffers
     }
 
     /// How the trace's counter becomes a row's time. There is none if the records use another clock.
     pub fn conversion(&self) -> Option<Conversion> {
-        self.data.conversion().filter(|_| !self.has_own_clock())
+        self.machine.conversion
     }
 
     /// The gaps that the side band shows. Decoding may find more.
     pub fn known_gaps(&self) -> impl Iterator<Item = Gap> {
-        self.side_band.gaps.iter().copied().chain(self.buffers.iter().flat_map(TraceBuffer::losses))
+        self.side_band
+            .gaps
+            .iter()
+            .copied()
+            .chain(self.buffers().iter().flat_map(TraceBuffer::losses))
     }
 
     /// Whether what was read can be trusted. Ask after reading.
@@ -250,7 +241,7 @@ impl<'data> Recording<'data> {
     /// opened. Rows may then be wrong or missing. A file may grow, move, be replaced or be deleted.
     pub fn check(&self) -> Result<(), Error> {
         self.data.check()?;
-        self.binaries.check()
+        self.machine.binaries.check()
     }
 
     /// What to tell a user. Binaries are sought as rows are named, so ask after that.
@@ -259,7 +250,7 @@ impl<'data> Recording<'data> {
             self.data.warnings().iter().cloned().map(Warning::Data).collect();
         if self.pt.as_ref().is_some_and(|pt| !pt.has_outcomes) {
             warnings.push(Warning::NoOutcomes);
-        } else if !self.buffers.is_empty() && !self.decodes_trace() {
+        } else if !self.buffers().is_empty() && !self.decodes_trace() {
             warnings.push(Warning::UndecodedTrace(self.trace_kind));
         } else if let Some(cause) = self.why_timeless() {
             warnings.push(Warning::Timeless(cause));
@@ -269,7 +260,7 @@ impl<'data> Recording<'data> {
                 },
             ));
         }
-        warnings.extend(self.binaries.errors().cloned().map(Warning::Binary));
+        warnings.extend(self.machine.binaries.errors().cloned().map(Warning::Binary));
         warnings
     }
 
@@ -278,25 +269,45 @@ impl<'data> Recording<'data> {
             || self.pt.as_ref().is_some_and(|pt| pt.has_outcomes)
     }
 
-    pub(crate) fn has_foreign_contexts(&self) -> bool {
-        *self.has_foreign_contexts.get_or_init(|| trace::has_foreign_contexts(self))
+    /// A source for each buffer of trace that can be decoded, less what lies outside `times`.
+    pub(crate) fn trace_sources(&self, times: source::Times) -> Vec<Box<dyn Source<'_> + '_>> {
+        let (data, machine, buffers) = (&self.data, &self.machine, self.buffers());
+        match &self.pt {
+            _ if !self.decodes_trace() => Vec::new(),
+            Some(pt) => buffers.iter().map(|it| source::pt(data, machine, it, pt, times)).collect(),
+            None => {
+                let check = || source::has_foreign_contexts(data, machine, buffers);
+                let is_foreign = *self.has_foreign_contexts.get_or_init(check);
+                buffers.iter().map(|it| source::spe(data, machine, it, is_foreign, times)).collect()
+            }
+        }
     }
 
-    fn has_own_clock(&self) -> bool {
-        self.data.events().iter().any(|event| event.attr.flags.contains(AttrFlags::USE_CLOCKID))
+    /// The gaps that no decoder comes upon, by time and then those that have none.
+    pub(crate) fn loose_gaps(&self) -> Vec<Gap> {
+        let mut gaps = Vec::from_iter(self.side_band.gaps.iter().copied());
+        for buffer in self.buffers() {
+            if self.decodes_trace() {
+                gaps.extend(buffer.stream(&self.data).unplaced_gaps());
+            } else {
+                gaps.extend(buffer.losses());
+            }
+        }
+        gaps.sort_by_key(|gap| gap.time().unwrap_or(Time::MAX));
+        gaps
     }
 
     fn why_timeless(&self) -> Option<Timeless> {
         let spe_config = self.spe_event.map(|index| self.data.events()[index].attr.config);
-        if self.buffers.is_empty() || self.data.form() == Form::BareTrace {
+        if self.buffers().is_empty() || self.data.form() == Form::BareTrace {
             None
-        } else if spe_config.is_some_and(|config| config & TS_ENABLE == 0)
+        } else if spe_config.is_some_and(|config| config & source::TS_ENABLE == 0)
             || self.pt.as_ref().is_some_and(|pt| !pt.has_timestamps)
         {
             Some(Timeless::NoTimestamps)
-        } else if self.side_band.axis != Axis::Time {
+        } else if self.machine.axis != Axis::Time {
             Some(Timeless::UntimedSideBand)
-        } else if self.has_own_clock() {
+        } else if side_band::has_own_clock(&self.data) {
             Some(Timeless::OtherClock)
         } else {
             self.data.conversion().is_none().then_some(Timeless::NoConversion)

@@ -4,7 +4,7 @@ use hwtrace_abi::RegisterAbi;
 use hwtrace_data::Event;
 use hwtrace_regs::{Arch, Mask, Registers, Width};
 
-use crate::{FileKind, Recording, SampleRow, side_band};
+use crate::{FileKind, Recording, SampleRow, provenance};
 
 /// Each that is missing costs a search and a warning.
 const BINARIES_ASKED: usize = 64;
@@ -34,7 +34,7 @@ impl Recording<'_> {
     /// The recorded kernel's architecture. If the recording names none, its binaries are asked.
     pub fn arch(&self) -> Option<Arch> {
         *self.arch.get_or_init(|| {
-            side_band::declared_arch(self.data()).or_else(|| self.arch_of_binaries())
+            provenance::declared_arch(self.data()).or_else(|| self.arch_of_binaries())
         })
     }
 

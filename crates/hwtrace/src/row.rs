@@ -1,6 +1,5 @@
 use std::hint::select_unpredictable;
 use std::num::{NonZeroU32, NonZeroU64};
-use std::ops::ControlFlow;
 
 use hwtrace_abi::{Cpu, CpuMode, Pid, Tid};
 use hwtrace_data::Position;
@@ -28,17 +27,6 @@ pub enum Row {
     Gap(Gap),
 }
 
-/// Pushes rows at a sink until that breaks or they run out. A later call goes on from there.
-pub(crate) trait Source {
-    fn feed<B>(&mut self, sink: impl FnMut(&Row) -> ControlFlow<B>) -> ControlFlow<B>;
-}
-
-impl<I: Iterator<Item = Row>> Source for I {
-    fn feed<B>(&mut self, mut sink: impl FnMut(&Row) -> ControlFlow<B>) -> ControlFlow<B> {
-        self.try_for_each(|row| sink(&row))
-    }
-}
-
 // Up to this size a row is copied without a call.
 const _: () = assert!(size_of::<Row>() <= 128);
 
@@ -55,6 +43,11 @@ impl Context {
     pub(crate) fn new(time: Option<Time>, cpu: Option<Cpu>, setting: Setting) -> Self {
         Self { time: time.unwrap_or(Time::MAX), cpu: cpu.unwrap_or(Cpu::NONE), setting }
     }
+
+    #[inline]
+    pub(crate) fn time(self) -> Option<Time> {
+        Some(self.time).filter(|&time| time != Time::MAX)
+    }
 }
 
 macro_rules! context_accessors {
@@ -63,7 +56,7 @@ macro_rules! context_accessors {
             /// When it happened.
             #[inline]
             pub fn time(&self) -> Option<Time> {
-                Some(self.context().time).filter(|&time| time != Time::MAX)
+                self.context().time()
             }
 
             /// The CPU.

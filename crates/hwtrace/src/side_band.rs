@@ -1,54 +1,37 @@
 //! The pass over a recording that reads all but the trace and the samples' bodies.
 
 use hwtrace_abi::{AttrFlags, Body, Misc, Mmap, Origin, Record, RecordType, SampleType};
-use hwtrace_data::{PerfData, Position, Warning};
-use hwtrace_regs::{Arch, Width};
+use hwtrace_data::{AuxKind, PerfData, Position, Warning};
+use hwtrace_regs::Width;
 use hwtrace_symbols::BuildId;
 use hwtrace_time::Time;
 use rustc_hash::FxHashMap;
 
+use crate::aux_trace::{Buffers, TraceBuffer};
+use crate::binaries::Binaries;
+use crate::gap::{Gap, GapReason};
 use crate::losses::Losses;
-use crate::samples::Runs;
-use crate::trace::Mark;
-use crate::{Gap, GapReason, Timeline, TimelineBuilder};
+use crate::machine::{Axis, Machine};
+use crate::provenance::{self, declared_arch};
+use crate::runs::{Runs, complete};
+use crate::timeline::{Timeline, TimelineBuilder};
 
-/// What the timeline of a recording is laid out along.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Axis {
-    Time,
-    /// The side band has no times, so each record's number in the file stands in for one.
-    FileOrder,
-}
-
-impl Axis {
-    fn of(data: &PerfData<'_>) -> Self {
-        let is_timed = |attr: &hwtrace_abi::Attr| {
-            attr.flags.contains(AttrFlags::SAMPLE_ID_ALL)
-                && attr.sample_type.contains(SampleType::TIME)
-        };
-        if data.events().iter().any(|event| is_timed(&event.attr)) {
-            Self::Time
-        } else {
-            Self::FileOrder
-        }
-    }
-
-    /// Where a record lies on the axis.
-    #[inline]
-    pub(crate) fn place(self, time: Option<Time>, number: u64) -> Option<Time> {
-        match self {
-            Self::Time => time,
-            Self::FileOrder => Some(Time(number)),
-        }
+fn axis_of(data: &PerfData<'_>) -> Axis {
+    let is_timed = |attr: &hwtrace_abi::Attr| {
+        attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) && attr.sample_type.contains(SampleType::TIME)
+    };
+    if data.events().iter().any(|event| is_timed(&event.attr)) {
+        Axis::Time
+    } else {
+        Axis::FileOrder
     }
 }
 
+/// What one pass over the records finds, beside the [`Machine`].
 #[derive(Debug)]
 pub(crate) struct SideBand {
-    pub(crate) axis: Axis,
-    pub(crate) timeline: Timeline,
     pub(crate) runs: Runs,
-    pub(crate) marks: Vec<Mark>,
+    pub(crate) buffers: Vec<TraceBuffer>,
     pub(crate) gaps: Vec<Gap>,
     pub(crate) span: Option<(Time, Time)>,
     /// Where the user part of a call chain was written later, by the cookie that stands for it.
@@ -56,13 +39,13 @@ pub(crate) struct SideBand {
 }
 
 impl SideBand {
-    pub(crate) fn read(data: &PerfData<'_>) -> Self {
-        let axis = Axis::of(data);
+    pub(crate) fn read(data: &PerfData<'_>, trace: Option<AuxKind>) -> (Self, Machine) {
+        let axis = axis_of(data);
         let mut builder = Timeline::builder();
         builder.has_64_bit_kernel =
             declared_arch(data).is_some_and(|arch| arch.width() == Width::Bits64);
         list_build_ids(data, &mut builder);
-        let (mut runs, mut marks, mut gaps) = (Runs::new(data), Vec::new(), Vec::new());
+        let (mut runs, mut buffers, mut gaps) = (Runs::new(data), Buffers::new(data), Vec::new());
         let (mut span, mut deferred_chains) = (None, FxHashMap::default());
         let mut losses = Losses::default();
         for (number, entry) in (1..).zip(data.entries()) {
@@ -82,7 +65,7 @@ impl SideBand {
                             axis.place(record.origin.time, number).unwrap_or(Time::MIN),
                         );
                         log_record(&record, data);
-                        marks.extend(Mark::of(data, &entry, &record));
+                        buffers.push(data, &entry, &record);
                         gaps.extend(losses.note(data, &entry, &record));
                         if let Body::DeferredCallchain(chain) = record.body {
                             deferred_chains.insert(chain.cookie, entry.position());
@@ -104,7 +87,12 @@ impl SideBand {
         gaps.extend(losses.unreported());
         gaps.extend(data.warnings().iter().filter_map(damage));
         runs.finish();
-        Self { axis, timeline: builder.build(), runs, marks, gaps, span, deferred_chains }
+        let (buffers, timeline) = (buffers.finish(data, &mut gaps), builder.build());
+        let mut binaries = Binaries::new(&timeline, provenance::Origin::of(data, trace, span));
+        binaries.add_bundled(data);
+        let conversion = data.conversion().filter(|_| !has_own_clock(data));
+        let machine = Machine::new(timeline, binaries, axis, conversion);
+        (Self { runs, buffers, gaps, span, deferred_chains }, machine)
     }
 }
 
@@ -133,14 +121,9 @@ fn log_record(record: &Record<'_>, data: &PerfData<'_>) {
     log::debug!("side band{}: {what}", place.into_iter().flatten().collect::<String>());
 }
 
-/// An event that was opened on one CPU tells the CPU of its records, even if they do not.
-#[inline]
-pub(crate) fn complete(data: &PerfData<'_>, origin: &mut Origin) {
-    origin.cpu = origin.cpu.or_else(|| data.descriptor(origin.id?)?.cpu);
-}
-
-pub(crate) fn declared_arch(data: &PerfData<'_>) -> Option<Arch> {
-    data.metadata().arch.as_ref()?.parse().ok()
+/// Whether the records' times are of a clock that the trace's counter cannot be converted to.
+pub(crate) fn has_own_clock(data: &PerfData<'_>) -> bool {
+    data.events().iter().any(|event| event.attr.flags.contains(AttrFlags::USE_CLOCKID))
 }
 
 fn list_build_ids(data: &PerfData<'_>, builder: &mut TimelineBuilder) {

@@ -8,7 +8,7 @@ use hwtrace_unwind::{ByteOrder, ChainFix, End, Unwinder};
 
 use crate::timeline::CodeSpaces;
 use crate::user_space::UserSpace;
-use crate::{Address, Recording, SampleRow, side_band};
+use crate::{Address, Recording, SampleRow, provenance};
 
 /// A call chain's values from here up are no addresses, but say whose addresses follow.
 const FIRST_MARKER: u64 = -4095i64 as u64;
@@ -107,7 +107,7 @@ impl Recording<'_> {
     /// A finder of samples' call stacks. Make one for each thread, and keep it: it learns as it goes.
     pub fn stacks(&self) -> Stacks<'_> {
         let (frames, code_spaces) = Default::default();
-        let declared_arch = side_band::declared_arch(self.data());
+        let declared_arch = provenance::declared_arch(self.data());
         Stacks { recording: self, frames, unwinder: None, code_spaces, declared_arch }
     }
 }

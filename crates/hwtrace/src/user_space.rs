@@ -12,7 +12,7 @@ pub(crate) struct UserSpace<'r> {
 
 impl AddressSpace for UserSpace<'_> {
     fn id(&self) -> u64 {
-        self.any_address.space_key()
+        self.any_address.space_key().into()
     }
 
     fn code(&self, address: u64) -> Option<Code<'_>> {

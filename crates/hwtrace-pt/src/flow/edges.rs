@@ -1,9 +1,17 @@
+//! Whole traces, as a list of edges or as counts.
+
 use core::iter::FusedIterator;
 
+use hwtrace_flow::{Cache, Code, Counts, Edge, Protocol};
 use hwtrace_time::Counter;
 
-use super::{Cache, Code, Decoder, Edge, Event};
-use crate::{Config, Error};
+use super::decoder::Decoder;
+use super::event::Event;
+use crate::{Config, Error, ErrorKind, find_psb};
+
+fn lack_of_psb(trace: &[u8]) -> Option<Error> {
+    find_psb(trace).is_none().then_some(Error { kind: ErrorKind::NoPsb, offset: 0, ip: None })
+}
 
 /// An iterator over the edges of a whole trace, and the places where flow was lost.
 ///
@@ -14,14 +22,16 @@ pub struct Edges<'a, C: ?Sized> {
     cache: Cache,
     trace: &'a [u8],
     code: &'a C,
-    /// How many steps of the decoder's last walk have been given.
+    /// How many edges of the decoder's last walk have been given.
     given: usize,
+    lack_of_psb: Option<Error>,
 }
 
 impl<'a, C: Code + ?Sized> Edges<'a, C> {
-    /// The edges from the trace's first PSB on.
+    /// The edges from the trace's first PSB on. If it has none, that is an error.
     pub fn new(config: Config, trace: &'a [u8], code: &'a C) -> Self {
-        Self { decoder: Decoder::new(config), cache: Cache::new(), trace, code, given: 0 }
+        let (decoder, lack_of_psb) = (Decoder::new(config), lack_of_psb(trace));
+        Self { decoder, cache: Cache::new(), trace, code, given: 0, lack_of_psb }
     }
 
     /// The TSC at the last edge, as timing packets tell it.
@@ -36,18 +46,43 @@ impl<C: Code + ?Sized> Iterator for Edges<'_, C> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            if let Some(&step) = self.decoder.steps().get(self.given) {
+            if let Some(&edge) = self.decoder.walk().get(self.given) {
                 self.given += 1;
-                return Some(Ok(*self.cache.edge(step)));
+                return Some(Ok(self.cache.graph().edge(edge)));
             }
             self.given = 0;
-            match self.decoder.decode(&mut self.trace, &mut self.cache, self.code)? {
-                Event::Edge(edge) => return Some(Ok(edge)),
-                Event::Error(error) => return Some(Err(error)),
-                _ => {}
+            match self.decoder.decode(&mut self.trace, &mut self.cache, self.code) {
+                Some(Event::Edge(edge)) => return Some(Ok(edge)),
+                Some(Event::Error(error)) => return Some(Err(error)),
+                Some(_) => {}
+                None => return self.lack_of_psb.take().map(Err),
             }
         }
     }
 }
 
 impl<C: Code + ?Sized> FusedIterator for Edges<'_, C> {}
+
+impl Protocol for Config {
+    type Error = Error;
+
+    fn count(
+        self,
+        mut trace: &[u8],
+        code: &(impl Code + ?Sized),
+        cache: &mut Cache,
+        counts: &mut Counts,
+        mut on_error: impl FnMut(Error),
+    ) {
+        lack_of_psb(trace).map(&mut on_error);
+        let mut decoder = Decoder::new(self);
+        while let Some(event) = decoder.count(&mut trace, cache, code, counts, None) {
+            match event {
+                Event::Walk => counts.add(decoder.walk()),
+                Event::Edge(edge) => counts.add(&[cache.add_edge(code, edge)]),
+                Event::Error(error) => on_error(error),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,11 +1,12 @@
-use super::Edge;
+use hwtrace_flow::Edge;
+
 use crate::{Error, Payload, Transaction};
 
 /// What a [`Decoder`](super::Decoder) found next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
-    /// Ordinary edges, all at one time and in one space. [`steps`](super::Decoder::steps) has them.
+    /// Ordinary edges, all at one time and in one space. [`walk`](super::Decoder::walk) has them.
     Walk,
     /// One edge after which the code may be another: a far branch, an interrupt, a start or a stop,
     /// or a branch to another space, to missing code or to a watched address.

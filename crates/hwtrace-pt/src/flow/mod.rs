@@ -5,28 +5,46 @@
 //!
 //! [`Edges`] lists them and [`EdgeCounts`] counts them. Both are a few lines over [`Decoder`], which
 //! takes trace in pieces, and lets the code change between any two [`Event`]s.
+//!
+//! A fuzzer keeps one `EdgeCounts`, so that each run costs only what its own trace costs:
+//!
+//! ```
+//! use hwtrace_pt::Config;
+//! use hwtrace_pt::flow::EdgeCounts;
+//! # let program = hwtrace_testkit::pt::Program::random(1);
+//! # let runs = [program.run(1, 1_000), program.run(2, 9_000)];
+//! # let (traces, image) = (runs.each_ref().map(|run| run.trace()), runs[0].image());
+//!
+//! let (mut counts, mut seen) = (EdgeCounts::new(), std::collections::HashSet::new());
+//! for trace in traces {
+//!     counts.reset();
+//!     counts.add(Config::new(), trace, &image, |error| eprintln!("{error}"));
+//!     // A branch that was not taken is one too. Its target is the next instruction.
+//!     let branches = counts.iter().filter(|(edge, _)| edge.is_branch());
+//!     let new = branches.filter(|(edge, _)| seen.insert((edge.ip(), edge.target()))).count();
+//!     println!("{new} new edges");
+//! #   assert!(new > 0);
+//!
+//!     // Or as AFL's map of hit counts.
+//!     let mut map = [0; 1 << 16];
+//!     counts.add_to_map(&mut map);
+//! #   assert!(map.iter().any(|&hits| hits > 0));
+//! }
+//! ```
 
-mod block;
-mod cache;
-mod code;
-mod counts;
 mod decoder;
-mod edge;
 mod edges;
 mod event;
-mod indirect;
-mod plan;
+mod fast;
+mod follow;
+mod paths;
 mod reader;
-mod returns;
-mod sprint;
-mod step;
-mod steps;
+mod rules;
+mod state;
+mod walk;
+mod x86;
 
-pub use cache::Cache;
-pub use code::{Code, Image};
-pub use counts::EdgeCounts;
 pub use decoder::Decoder;
-pub use edge::Edge;
 pub use edges::Edges;
 pub use event::Event;
-pub use step::Step;
+pub use hwtrace_flow::{Cache, Code, Counts, Edge, EdgeCounts, EdgeId, Graph, Image, Region};

@@ -1,13 +1,14 @@
-//! Turns packets into cues: what the walk must account for next. The rest is kept as state.
+//! Finds the packets that a walk must account for. The others are kept as state.
 
 use hwtrace_time::Counter;
 
-use crate::packet::{Flaw, MAX_LENGTH, Parser};
+use crate::packet::{Flaw, MAX_LENGTH, MTC, Parser};
 use crate::psb::{PSB, Search};
 use crate::{Clock, Config, ExecMode, Ip, Outcomes, Packet, Payload, Reading, Transaction};
 
+/// A packet that bears on control flow, with its address in full and those that are bound to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Cue {
+pub(super) enum FlowPacket {
     Outcomes(Outcomes),
     /// An indirect branch went here.
     Target(Option<u64>),
@@ -16,11 +17,11 @@ pub(super) enum Cue {
     /// Tracing is off, and nothing says where that happened.
     Halt,
     /// Something came before the instruction at this address.
-    Asynchronous(u64, Jolt),
+    Asynchronous(u64, AsyncBranch),
     /// Something that is no branch happened at an instruction.
     Located {
         at: u64,
-        what: Notice,
+        what: Binding,
     },
     /// The next PTWRITE instruction wrote this.
     PtWrite(Payload),
@@ -36,7 +37,7 @@ pub(super) enum Cue {
 
 /// An interrupt, or the like.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Jolt {
+pub(super) struct AsyncBranch {
     pub(super) target: Option<u64>,
     pub(super) stops: bool,
     pub(super) is_abort: bool,
@@ -44,7 +45,7 @@ pub(super) struct Jolt {
 
 /// What a packet has said that the next FUP will locate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Notice {
+pub(super) enum Binding {
     PtWrite(Payload),
     Transaction(Transaction),
     Other,
@@ -59,9 +60,17 @@ pub(super) struct Context {
 
 /// A time, and how many instructions had been walked when its packet was read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Stamp {
+pub(super) struct Timestamp {
     pub(super) reading: Option<Reading>,
     pub(super) instructions: u64,
+}
+
+impl Timestamp {
+    /// Having no time is before any TSC but 0.
+    #[inline]
+    pub(super) fn is_before(&self, tsc: u64) -> bool {
+        self.reading.map_or(0, |reading| reading.counter().0) < tsc
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -74,7 +83,7 @@ enum Phase {
     },
     Plain,
     AfterOverflow,
-    Announced(Notice),
+    Announced(Binding),
     /// After a FUP that waits for its TIP.
     Interrupted {
         at: Option<u64>,
@@ -96,7 +105,7 @@ pub(super) struct Reader {
     pub(super) clock: Clock,
     /// A guest's TSC has an offset of its own, so after its PSB the host's clock is put back.
     clock_before_psb: Clock,
-    pub(super) stamp: Stamp,
+    pub(super) stamp: Timestamp,
 }
 
 impl Reader {
@@ -111,7 +120,7 @@ impl Reader {
             context: Context { mode: ExecMode::Bits64, is_guest: false },
             clock: Clock::new(config),
             clock_before_psb: Clock::new(config),
-            stamp: Stamp::default(),
+            stamp: Timestamp::default(),
         }
     }
 
@@ -121,10 +130,30 @@ impl Reader {
         matches!(self.phase, Phase::Plain) && self.carry.1 == 0 && !self.parser.is_in_block()
     }
 
-    /// Passes over TNT and TIP packets that were read elsewhere.
-    pub(super) fn skip(&mut self, length: usize, last_size: usize, last_ip: u64) {
-        self.position += length as u64;
-        (self.packet_offset, self.last_ip) = (self.position - last_size as u64, Some(last_ip));
+    /// Passes over TNT and TIP packets that were read elsewhere. Says whether there were any.
+    #[inline]
+    pub(super) fn skip(&mut self, bytes: &[u8], last_size: usize, last_ip: u64) -> bool {
+        self.position += bytes.len() as u64;
+        let has_packets = bytes.iter().any(|&byte| byte != 0);
+        if has_packets {
+            self.clock.pass_packet();
+            (self.packet_offset, self.last_ip) = (self.position - last_size as u64, Some(last_ip));
+        }
+        has_packets
+    }
+
+    /// Takes in the MTC or CYC packet at the front of `input`, where the trace is plain.
+    #[inline]
+    pub(super) fn take_timing(&mut self, input: &mut &[u8], instructions: u64) -> Option<()> {
+        let (packet, length) = match **input {
+            [MTC, value, ..] => (Packet::Mtc(value), 2),
+            [header, ..] if header & 3 == 3 => self.parser.parse(input).ok()?,
+            _ => return None,
+        };
+        self.packet_offset = self.position;
+        self.take(input, length);
+        self.keep_time(&packet, instructions);
+        Some(())
     }
 
     /// Forgets what depends on the packets before.
@@ -135,19 +164,19 @@ impl Reader {
         self.parser.leave_block();
     }
 
-    /// The next cue, or `None` once `input` is used up. `instructions` have been walked so far.
-    pub(super) fn next(&mut self, input: &mut &[u8], instructions: u64) -> Option<Cue> {
+    /// The next flow packet, or `None` once `input` is used up. `instructions` have been walked so far.
+    pub(super) fn next(&mut self, input: &mut &[u8], instructions: u64) -> Option<FlowPacket> {
         loop {
-            let cue = match self.packet(input) {
+            let found = match self.packet(input) {
                 Ok(packet) => {
                     self.keep_time(&packet, instructions);
                     self.interpret(packet)
                 }
                 Err(Flaw::Cut) => return None,
-                Err(Flaw::Bad) => Some(Cue::Bad),
+                Err(Flaw::Bad) => Some(FlowPacket::Bad),
             };
-            match cue {
-                Some(Cue::Bad) => {
+            match found {
+                Some(FlowPacket::Bad) => {
                     let mut search = match self.phase {
                         Phase::Status { offset, .. }
                             if offset + PSB.len() as u64 == self.packet_offset =>
@@ -164,7 +193,7 @@ impl Reader {
                 None => continue,
                 Some(_) => {}
             }
-            return cue;
+            return found;
         }
     }
 
@@ -188,7 +217,7 @@ impl Reader {
     /// Passes over all but PSBs, up to one that has the host's TSC, and gives that.
     pub(super) fn next_psb_timestamp(&mut self, input: &mut &[u8]) -> Option<Counter> {
         loop {
-            if let Cue::Sync { .. } = self.next(input, 0)?
+            if let FlowPacket::Sync { .. } = self.next(input, 0)?
                 && !self.context.is_guest
                 && let Some(reading) = self.stamp.reading
             {
@@ -264,66 +293,66 @@ impl Reader {
             packet
         {
             let reading = self.clock.reading();
-            self.stamp = Stamp { reading, instructions: reading.map_or(0, |_| instructions) };
+            self.stamp = Timestamp { reading, instructions: reading.map_or(0, |_| instructions) };
         } else if let Packet::Cbr(_) = packet {
             self.stamp.reading = self.clock.reading();
         }
     }
 
     #[inline(always)]
-    fn interpret(&mut self, packet: Packet) -> Option<Cue> {
-        let (phase, cue) = match (packet, self.phase) {
+    fn interpret(&mut self, packet: Packet) -> Option<FlowPacket> {
+        let (phase, found) = match (packet, self.phase) {
             (Packet::Psb, _) => {
                 // Where only user space is traced, there is no PIP to say that the host runs.
                 (self.last_ip, self.context.is_guest) = (Some(0), false);
                 (Phase::Status { offset: self.packet_offset, at: None }, None)
             }
-            (Packet::Ovf, _) => (Phase::AfterOverflow, Some(Cue::Overflow)),
+            (Packet::Ovf, _) => (Phase::AfterOverflow, Some(FlowPacket::Overflow)),
             (Packet::Pip { is_guest, .. }, phase) => {
                 self.context.is_guest = is_guest;
                 (phase, None)
             }
             (Packet::ModeExec { mode, .. }, phase) => {
                 self.context.mode = mode;
-                (announce(phase, Notice::Other), None)
+                (announce(phase, Binding::Other), None)
             }
-            (Packet::ModeTsx(state), phase) => (announce(phase, Notice::Transaction(state)), None),
+            (Packet::ModeTsx(state), phase) => (announce(phase, Binding::Transaction(state)), None),
             (Packet::PtWrite { payload, has_ip: true }, phase) => {
-                (announce(phase, Notice::PtWrite(payload)), None)
+                (announce(phase, Binding::PtWrite(payload)), None)
             }
             (
                 Packet::ExStop { has_ip: true }
                 | Packet::Bep { has_ip: true }
                 | Packet::Cfe { has_ip: true, .. },
                 phase,
-            ) => (announce(phase, Notice::Other), None),
+            ) => (announce(phase, Binding::Other), None),
             (Packet::Fup(ip), phase) => after_fup(phase, self.expand(ip)),
             (Packet::PsbEnd, Phase::Status { offset, at }) => {
-                (Phase::Plain, Some(Cue::Sync { offset, at }))
+                (Phase::Plain, Some(FlowPacket::Sync { offset, at }))
             }
             (
                 Packet::Tnt(_) | Packet::Tip(_) | Packet::TipPge(_) | Packet::TipPgd(_),
                 Phase::Status { .. },
-            ) => return Some(Cue::Bad),
+            ) => return Some(FlowPacket::Bad),
             (Packet::Tip(ip) | Packet::TipPgd(ip), phase) => {
                 let (target, stops) = (self.expand(ip), matches!(packet, Packet::TipPgd(_)));
-                let cue = match phase {
+                let found = match phase {
                     Phase::Interrupted { at: Some(at), is_abort } => {
-                        Cue::Asynchronous(at, Jolt { target, stops, is_abort })
+                        FlowPacket::Asynchronous(at, AsyncBranch { target, stops, is_abort })
                     }
-                    _ if stops => Cue::Disable(target),
-                    _ => Cue::Target(target),
+                    _ if stops => FlowPacket::Disable(target),
+                    _ => FlowPacket::Target(target),
                 };
-                (Phase::Plain, Some(cue))
+                (Phase::Plain, Some(found))
             }
-            (Packet::TipPge(ip), _) => (Phase::Plain, self.expand(ip).map(Cue::Enable)),
-            (Packet::Tnt(outcomes), _) => (Phase::Plain, Some(Cue::Outcomes(outcomes))),
-            (Packet::PtWrite { payload, .. }, phase) => (phase, Some(Cue::PtWrite(payload))),
-            (Packet::TraceStop, phase) => (phase, Some(Cue::Halt)),
+            (Packet::TipPge(ip), _) => (Phase::Plain, self.expand(ip).map(FlowPacket::Enable)),
+            (Packet::Tnt(outcomes), _) => (Phase::Plain, Some(FlowPacket::Outcomes(outcomes))),
+            (Packet::PtWrite { payload, .. }, phase) => (phase, Some(FlowPacket::PtWrite(payload))),
+            (Packet::TraceStop, phase) => (phase, Some(FlowPacket::Halt)),
             _ => return None,
         };
         self.phase = phase;
-        cue
+        found
     }
 
     #[inline(always)]
@@ -335,27 +364,27 @@ impl Reader {
 }
 
 /// In other phases the packet is only status, as the next FUP is spoken for.
-fn announce(phase: Phase, notice: Notice) -> Phase {
-    match (phase, notice) {
-        (Phase::Announced(_), Notice::Other) => phase,
-        (Phase::Plain | Phase::Announced(_), _) | (Phase::AfterOverflow, Notice::PtWrite(_)) => {
-            Phase::Announced(notice)
+fn announce(phase: Phase, binding: Binding) -> Phase {
+    match (phase, binding) {
+        (Phase::Announced(_), Binding::Other) => phase,
+        (Phase::Plain | Phase::Announced(_), _) | (Phase::AfterOverflow, Binding::PtWrite(_)) => {
+            Phase::Announced(binding)
         }
         _ => phase,
     }
 }
 
-fn after_fup(phase: Phase, at: Option<u64>) -> (Phase, Option<Cue>) {
+fn after_fup(phase: Phase, at: Option<u64>) -> (Phase, Option<FlowPacket>) {
     match phase {
         Phase::Status { offset, .. } => (Phase::Status { offset, at }, None),
-        Phase::AfterOverflow => (Phase::Plain, at.map(Cue::Recovery)),
-        Phase::Announced(Notice::Transaction(Transaction::Aborted)) => {
+        Phase::AfterOverflow => (Phase::Plain, at.map(FlowPacket::Recovery)),
+        Phase::Announced(Binding::Transaction(Transaction::Aborted)) => {
             (Phase::Interrupted { at, is_abort: true }, None)
         }
-        Phase::Announced(Notice::PtWrite(payload)) if at.is_none() => {
-            (Phase::Plain, Some(Cue::PtWrite(payload)))
+        Phase::Announced(Binding::PtWrite(payload)) if at.is_none() => {
+            (Phase::Plain, Some(FlowPacket::PtWrite(payload)))
         }
-        Phase::Announced(what) => (Phase::Plain, at.map(|at| Cue::Located { at, what })),
+        Phase::Announced(what) => (Phase::Plain, at.map(|at| FlowPacket::Located { at, what })),
         _ => (Phase::Interrupted { at, is_abort: false }, None),
     }
 }

@@ -83,8 +83,8 @@ impl Ip {
     }
 
     #[inline(always)]
-    pub(crate) fn length(form: u8) -> usize {
-        LENGTHS[usize::from(form & 7)].into()
+    pub(crate) const fn length(form: u8) -> usize {
+        LENGTHS[form as usize & 7] as usize
     }
 
     /// As [`expand`](Self::expand) for a form whose length is not 0, with no branch to mispredict.

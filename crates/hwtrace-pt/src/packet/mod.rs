@@ -13,7 +13,7 @@ pub use ip::Ip;
 pub use outcomes::Outcomes;
 pub use packets::{Packets, Span};
 #[cfg(any(feature = "flow", feature = "flow-no-std"))]
-pub(crate) use parse::{Flaw, MAX_LENGTH, Parser, TIP};
+pub(crate) use parse::{Flaw, MAX_LENGTH, MTC, Parser, TIP, TIP_PGD, TIP_PGE};
 pub use power::{CoreRatio, PowerEntry, PowerExit, WaitRequest};
 
 /// One packet, under the name that Intel's manual gives it. It prints as `perf report -D` does.

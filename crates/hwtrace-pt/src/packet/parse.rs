@@ -6,11 +6,12 @@ use crate::psb::PSB;
 pub(crate) const MAX_LENGTH: usize = 16;
 /// The low five bits of the headers that carry an address.
 pub(crate) const TIP: u8 = 0x0d;
-pub(super) const TIP_PGE: u8 = 0x11;
-pub(super) const TIP_PGD: u8 = 0x01;
+pub(crate) const TIP_PGE: u8 = 0x11;
+pub(crate) const TIP_PGD: u8 = 0x01;
 pub(super) const FUP: u8 = 0x1d;
 /// The first byte of the packets whose second byte names them.
 pub(super) const EXTENDED: u8 = 0x02;
+pub(crate) const MTC: u8 = 0x59;
 const OVF: u8 = 0xf3;
 const LONGEST_CYC: usize = 10;
 
@@ -91,7 +92,7 @@ impl Parser {
             (TIP, _) => ip(Packet::Tip),
             (_, 0) => (Some(Packet::Pad), 1),
             _ if header & 3 == 3 => self.cyc(window, available),
-            (_, 0x59) => (Some(Packet::Mtc(window[1])), 2),
+            (_, MTC) => (Some(Packet::Mtc(window[1])), 2),
             (TIP_PGE, _) => ip(Packet::TipPge),
             (TIP_PGD, _) => ip(Packet::TipPgd),
             (FUP, _) => ip(Packet::Fup),

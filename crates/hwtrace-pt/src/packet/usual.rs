@@ -2,10 +2,8 @@
 //!
 //! Their order is as good as random, so a mispredicted branch costs more than all the rest.
 
-use super::parse::TIP;
+use super::parse::{MTC, TIP};
 use super::{Ip, Outcomes, Packet};
-
-const MTC: u8 = 0x59;
 
 /// The length by the header, or 0 for any other packet.
 static LENGTHS: [u8; 256] = {

@@ -220,7 +220,7 @@ fn direct_branches_keep_the_time_before_the_packet_that_ends_them() {
     let mut times = Vec::new();
     while decoder.decode(&mut input, &mut cache, Image::new().add(BASE, &code)).is_some() {
         times.push((
-            decoder.steps().len(),
+            decoder.walk().len(),
             decoder.counter().unwrap().0,
             decoder.estimate().unwrap().0,
         ));
@@ -231,7 +231,7 @@ fn direct_branches_keep_the_time_before_the_packet_that_ends_them() {
 /// Two programs at one address.
 #[derive(Default)]
 struct Remapped {
-    generation: Cell<u64>,
+    generation: Cell<u32>,
     reads: Cell<usize>,
 }
 
@@ -242,7 +242,7 @@ impl Code for Remapped {
         Image::new().add(BASE, &code).read(address, buffer)
     }
 
-    fn space(&self, _: u64) -> u64 {
+    fn space(&self, _: u64) -> u32 {
         self.generation.get()
     }
 }

@@ -47,9 +47,8 @@ pub(crate) fn decode(config: Config, trace: &[u8], size: usize, code: &impl Code
     for mut piece in trace.chunks(size) {
         while let Some(event) = decoder.decode(&mut piece, &mut cache, code) {
             match event {
-                Event::Walk => {
-                    found.extend(decoder.steps().iter().map(|&it| Found::Edge(*cache.edge(it))))
-                }
+                Event::Walk => found
+                    .extend(decoder.walk().iter().map(|&it| Found::Edge(cache.graph().edge(it)))),
                 Event::Edge(edge) => found.push(Found::Edge(edge)),
                 other => found.push(Found::Other(other)),
             }
@@ -84,8 +83,8 @@ pub(crate) fn words(found: &[Found]) -> String {
 
 #[derive(Clone)]
 pub(crate) struct Case {
-    code: Vec<u8>,
-    trace: Vec<u8>,
+    pub(crate) code: Vec<u8>,
+    pub(crate) trace: Vec<u8>,
     config: Config,
     model: u32,
 }

@@ -87,8 +87,8 @@ fn a_loop_through_two_spaces_ends_too() {
             Image::new().add(BASE, &self.0).read(address, buffer)
         }
 
-        fn space(&self, address: u64) -> u64 {
-            address / 2
+        fn space(&self, address: u64) -> u32 {
+            (address / 2) as u32
         }
     }
     let trace = encode(&[Psb, PsbEnd, TipPge(at(0)), tnt("T")]);

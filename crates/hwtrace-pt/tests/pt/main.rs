@@ -8,6 +8,8 @@ mod branches;
 #[cfg(feature = "flow")]
 mod case;
 #[cfg(feature = "flow")]
+mod counts;
+#[cfg(feature = "flow")]
 mod errata;
 #[cfg(feature = "flow")]
 mod losses;

@@ -1,8 +1,6 @@
 //! Whole made-up programs, under every liberty that a core may take.
 
-use std::collections::HashMap;
-
-use hwtrace_pt::flow::{EdgeCounts, Edges, Event};
+use hwtrace_pt::flow::Event;
 use hwtrace_pt::{BranchKind, ExecMode, Packet, Packets};
 use hwtrace_testkit::pt::{Op, Options, Program};
 use proptest::prelude::*;
@@ -10,7 +8,7 @@ use proptest::prelude::*;
 use crate::case::*;
 use crate::tnt;
 
-fn options() -> impl Strategy<Value = Options> {
+pub(crate) fn options() -> impl Strategy<Value = Options> {
     let sizes = (prop::sample::select(&[1, 6, 6, 47][..]), 40..600usize);
     (any::<[bool; 5]>(), sizes).prop_map(|(flags, (tnt_size, psb_bytes))| {
         let [mtc, cyc, compresses_returns, defers_tips, locates_ptwrite] = flags;
@@ -47,7 +45,7 @@ fn libipt_agrees_on_every_instruction() {
 }
 
 /// Packets that may or may not fit the code in [`tangle`].
-fn any_packet() -> impl Strategy<Value = Packet> {
+pub(crate) fn any_packet() -> impl Strategy<Value = Packet> {
     let mode = |mode| Packet::ModeExec { mode, interrupts: false };
     let rare = [Packet::Pad, Packet::Tip(at(12)), mode(ExecMode::Bits32), mode(ExecMode::Bits64)];
     prop_oneof![
@@ -58,7 +56,7 @@ fn any_packet() -> impl Strategy<Value = Packet> {
 }
 
 /// Each kind of near branch, an endless loop, and a NOP that is two instructions in 32-bit code.
-fn tangle(packets: &[Packet]) -> Case {
+pub(crate) fn tangle(packets: &[Packet]) -> Case {
     case(&[&[0x48, NOP], &jnz(-4), &call(1), &[RET], &JMP_RAX, &jmp(-2)], packets)
 }
 
@@ -115,24 +113,6 @@ proptest! {
         };
         let rest = edges(&run.trace()[pick.get(&psbs).offset() as usize..]);
         prop_assert!(is_start(&rest[0]) && edges(run.trace()).ends_with(&rest[1..]));
-    }
-
-    #[test]
-    fn counts_add_up_the_edges(seed: u64, options in options()) {
-        let program = Program::random(seed);
-        let (run, mut counts, mut expected) = (program.run_with(options, seed, 3_000), EdgeCounts::new(), HashMap::new());
-        for edge in Edges::new(options.config(), run.trace(), &run.image()) {
-            *expected.entry(edge.unwrap()).or_insert(0) += 2;
-        }
-        for round in 0..3 {
-            if round == 1 {
-                counts.reset();
-            }
-            counts.add(options.config(), run.trace(), &run.image(), |error| panic!("{error}"));
-        }
-        let mut found = HashMap::new();
-        counts.iter().for_each(|(edge, count)| *found.entry(*edge).or_insert(0) += count);
-        prop_assert_eq!(found, expected);
     }
 
     #[test]

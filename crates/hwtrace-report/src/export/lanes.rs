@@ -1,29 +1,27 @@
 //! Sorts Intel PT's rows, which come merged by time, back into each thread's flow of control.
 
-use hwtrace::{Batch, Cpu, Gap, GapReason, Pid, Query, Row, Run, Thread, Tid};
+use hwtrace::{Batch, Cpu, Gap, GapReason, Pid, Query, Row, Thread, Tid};
 use rustc_hash::FxHashMap;
 
 use crate::GapTally;
 
-const BATCH_ROWS: usize = 1024;
+const WINDOW_ROWS: usize = 8 << 10;
 
 /// Passes every row in order, and gives the gaps among them or the first failure.
-pub(super) fn each_row<E>(
+///
+/// Other threads decode and merge meanwhile.
+pub(super) fn each_row<E: Send>(
     query: &Query<'_>,
-    mut step: impl FnMut(&Row) -> Result<(), E>,
+    mut step: impl FnMut(&Row) -> Result<(), E> + Send,
 ) -> Result<GapTally, E> {
-    let (mut rows, mut batch, mut gaps) = (query.rows(), Batch::new(), GapTally::default());
-    while rows.fill(&mut batch, BATCH_ROWS) > 0 {
-        for run in batch.runs() {
-            match run {
-                Run::Branches(mut branches) => branches.try_for_each(|it| step(&Row::Branch(it))),
-                Run::Rows(rows) => rows.iter().try_for_each(|row| {
-                    row.as_gap().inspect(|gap| gaps.add(gap));
-                    step(row)
-                }),
-            }?;
-        }
-    }
+    let mut gaps = GapTally::default();
+    let sink = |batch: &Batch<'_>, (): &mut ()| {
+        batch.try_for_each(|row| {
+            row.as_gap().inspect(|gap| gaps.add(gap));
+            step(row)
+        })
+    };
+    query.map_ordered(WINDOW_ROWS, || (), |(), _, ()| {}, sink)?;
     Ok(gaps)
 }
 

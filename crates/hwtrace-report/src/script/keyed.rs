@@ -6,13 +6,14 @@ use hwtrace::abi::CpuMode;
 use hwtrace::regs::Registers;
 use hwtrace::spe::{Detail, Operation};
 use hwtrace::{
-    Address, BranchRow, Gap, PtWriteRow, Row, SampleRow, SampledBranch, SpeRow, StackFrame, Stacks,
+    Address, Batch, BranchId, BranchRow, Branches, Gap, PtWriteRow, Row, SampleRow, SampledBranch,
+    SpeRow, StackFrame, Stacks,
 };
 
 use super::calls::Call;
-use super::memo::{Memo, Refrain};
+use super::memo::{Memo, Prefix};
 use super::syntax::{Json, Syntax};
-use super::{Formatter, Leap, Nature, Style, Who, event_names};
+use super::{BranchKey, Formatter, MEMO_BYTES, Nature, Style, Who, each_spe, event_names};
 use crate::buffer::Buffer;
 use crate::nested::{self, list};
 
@@ -45,17 +46,19 @@ const GAP: &[&str] = &["reason", "file_offset", "count"];
 const PT: &[&str] = &["type", "stops", "instructions", "payload"];
 const LAST: &[&str] = &["dso_offset", "counts", "fields"];
 
+#[derive(Clone)]
 pub(super) struct Keyed<'r, S> {
     style: Style<'r>,
     threads: Memo<Who, 64>,
-    opening: Refrain<128>,
-    leaps: Memo<Leap, 192>,
+    opening: Prefix<128>,
+    branches: Memo<BranchId, 192>,
+    /// The branches that come alone, such as system calls.
+    branch_rows: Memo<BranchKey, 192>,
     instructions: Memo<Option<Address>, 128>,
     dso_offsets: Memo<Option<Address>, 16>,
     targets: Memo<Option<Address>, 96>,
     natures: Memo<Nature, 128>,
     events: Memo<Option<usize>, 32>,
-    stacks: Stacks<'r>,
     frames: Memo<StackFrame, 128>,
     branch_ends: Memo<(Address, bool), 96>,
     syntax: PhantomData<S>,
@@ -63,18 +66,18 @@ pub(super) struct Keyed<'r, S> {
 
 impl<'r, S: Syntax> Keyed<'r, S> {
     pub(super) fn new(style: Style<'r>) -> Self {
-        let bytes = style.memo_bytes;
+        let bytes = MEMO_BYTES;
         Self {
             style,
             threads: Memo::new(bytes / 8),
-            opening: Refrain::default(),
-            leaps: Memo::new(bytes),
+            opening: Prefix::default(),
+            branches: Memo::new(bytes),
+            branch_rows: Memo::new(bytes / 4),
             instructions: Memo::new(bytes),
             dso_offsets: Memo::new(bytes / 4),
             targets: Memo::new(bytes / 2),
             natures: Memo::new(bytes / 8),
             events: Memo::new(bytes / 8),
-            stacks: style.recording.stacks(),
             frames: Memo::new(bytes),
             branch_ends: Memo::new(bytes / 2),
             syntax: PhantomData,
@@ -185,7 +188,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         S::skip(out, SAMPLE.len() + GAP.len() + PT.len());
     }
 
-    fn sample(&mut self, row: &SampleRow, out: &mut Buffer) {
+    fn sample(&mut self, row: &SampleRow, stacks: &mut Stacks<'r>, out: &mut Buffer) {
         let (recording, names) = (self.style.recording, self.style.recording.event_names());
         let access = row.memory_access();
         S::skip(out, 1);
@@ -202,8 +205,8 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         S::nested(out, "regs", recording.registers(row), registers);
         S::nested(out, "interrupt_regs", recording.interrupt_registers(row), registers);
         let branches = recording.branches(row);
-        S::nested(out, "branches", branches, |out, branches| self.branches(row, branches, out));
-        let (style, stack) = (self.style, self.stacks.of(row));
+        S::nested(out, "branches", branches, |out, branches| self.branch_stack(row, branches, out));
+        let (style, stack) = (self.style, stacks.of(row));
         S::nested(out, "stack", stack, |out, stack| {
             list(out, ["[", "]"], stack.frames(), |out, &frame| {
                 self.frames
@@ -214,7 +217,7 @@ impl<'r, S: Syntax> Keyed<'r, S> {
         S::skip(out, GAP.len() + PT.len());
     }
 
-    fn branches(
+    fn branch_stack(
         &mut self,
         row: &SampleRow,
         branches: impl Iterator<Item = SampledBranch>,
@@ -273,31 +276,20 @@ fn call(call: &Call<'_>, out: &mut Buffer) {
     out.str(if call.is_inlined { r#","inlined":true},"# } else { "}," });
 }
 
-impl<S: Syntax> Formatter for Keyed<'_, S> {
-    fn expect(&mut self, rows: &[Row]) {
-        if let [Row::Spe(_), ..] = rows {
-            self.instructions.expect(rows, |row| Some(row.as_spe()?.ip()));
-            self.targets.expect(rows, |row| row.as_spe()?.target().map(Some));
-        }
-    }
-
-    fn open_run(&mut self, first: &Row) {
-        self.opening.set(|out| Self::open(&mut self.threads, self.style, "branch", first, out));
-    }
-
+impl<S: Syntax> Keyed<'_, S> {
     /// As in perf, an end that lies outside the trace is 0.
+    fn branch_ends(style: Style<'_>, row: &BranchRow, out: &mut Buffer) {
+        let (ip, target) = (row.ip(), row.target());
+        let or_zero = |address: Option<Address>| Some(address.map_or(0, Address::value));
+        Self::place(style, or_zero(ip), ip, out);
+        S::skip(out, 1 + SPE.len());
+        S::address(out, "target", or_zero(target));
+        S::name(out, "target_symbol", style.recording.symbol(target).map(|it| it.name()));
+        S::skip(out, 3);
+    }
+
     #[inline(always)]
-    fn branch(&mut self, row: BranchRow, out: &mut Buffer) {
-        let style = &self.style;
-        self.opening.write(out);
-        self.leaps.write(Leap::of(&row), out, |Leap { ip, target, .. }, out| {
-            let or_zero = |address: Option<Address>| Some(address.map_or(0, Address::value));
-            Self::place(*style, or_zero(ip), ip, out);
-            S::skip(out, 1 + SPE.len());
-            S::address(out, "target", or_zero(target));
-            S::name(out, "target_symbol", style.recording.symbol(target).map(|it| it.name()));
-            S::skip(out, 3);
-        });
+    fn branch_rest(&mut self, row: &BranchRow, out: &mut Buffer) {
         S::number(out, "counter", row.counter().filter(|_| row.time().is_none()).map(|it| it.0));
         S::skip(out, SAMPLE.len() + GAP.len());
         S::word(out, "type", Some(row.kind().name()));
@@ -306,16 +298,46 @@ impl<S: Syntax> Formatter for Keyed<'_, S> {
         S::skip(out, 1);
         self.close(row.ip(), None, out);
     }
+}
 
-    fn row(&mut self, row: &Row, out: &mut Buffer) {
+impl<'r, S: Syntax> Formatter<'r> for Keyed<'r, S> {
+    fn expect(&mut self, batch: &Batch<'_>) {
+        self.instructions.begin();
+        self.targets.begin();
+        each_spe(
+            batch,
+            #[inline(always)]
+            |row| {
+                self.instructions.expect(row.ip());
+                row.target().inspect(|&target| self.targets.expect(Some(target)));
+            },
+        );
+    }
+
+    #[inline(never)]
+    fn branches(&mut self, branches: &Branches<'_>, out: &mut Buffer) {
+        let (first, style) = (Row::Branch(branches.first()), self.style);
+        self.opening.set(|out| Self::open(&mut self.threads, style, "branch", &first, out));
+        for each in branches.iter() {
+            self.opening.write(out);
+            self.branches
+                .write(each.id(), out, |_, out| Self::branch_ends(style, &each.row(), out));
+            self.branch_rest(&each.row(), out);
+        }
+    }
+
+    #[inline(always)]
+    fn row(&mut self, row: &Row, stacks: &mut Stacks<'r>, out: &mut Buffer) {
         match row {
             Row::Spe(op) => {
                 self.common("spe", row, op.data_address(), out);
                 self.spe(op, out);
             }
             Row::Branch(branch) => {
-                self.open_run(row);
-                return self.branch(*branch, out);
+                Self::open(&mut self.threads, self.style, "branch", row, out);
+                let make = |_, out: &mut _| Self::branch_ends(self.style, branch, out);
+                self.branch_rows.write(BranchKey::of(branch), out, make);
+                return self.branch_rest(branch, out);
             }
             Row::PtWrite(write) => {
                 self.common("ptwrite", row, None, out);
@@ -323,7 +345,7 @@ impl<S: Syntax> Formatter for Keyed<'_, S> {
             }
             Row::Sample(sample) => {
                 self.common("sample", row, sample.data_address(), out);
-                self.sample(sample, out);
+                self.sample(sample, stacks, out);
             }
             Row::Gap(gap) => {
                 self.common("gap", row, None, out);

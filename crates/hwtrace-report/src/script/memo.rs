@@ -1,62 +1,147 @@
-use std::hash::Hash;
+//! Text that is made once for each key, and shared by all threads.
+
+use std::hash::{BuildHasher, Hash};
 use std::hint::black_box;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use hwtrace::Row;
+use hwtrace::BranchId;
+use rustc_hash::FxBuildHasher;
 
-use super::GROUP_ROWS;
 use crate::buffer::Buffer;
-use crate::cache::Cache;
 
-/// The text that was made for each key, so that it is made once. When full, it starts afresh.
+/// A table has this many places for each text that it may hold, so that a search seldom passes one.
+const SPARSENESS: usize = 2;
+
+pub(super) trait Key: Copy + Hash + Eq {
+    #[inline(always)]
+    fn place(self) -> usize {
+        FxBuildHasher.hash_one(self) as usize
+    }
+}
+
+/// Branches that were found together run together, and so share cache lines.
+impl Key for BranchId {
+    #[inline(always)]
+    fn place(self) -> usize {
+        self.index()
+    }
+}
+
+/// One thread's handle on a table of texts. When that is full, all threads start a new one.
 ///
 /// A text of up to `BLOCK` bytes lies beside its key, and is copied as one block, which needs no call.
 pub(super) struct Memo<K, const BLOCK: usize> {
-    texts: Cache<K, Text<BLOCK>>,
-    longer: Buffer,
+    newest: Arc<Mutex<Arc<Table<K, BLOCK>>>>,
+    table: Arc<Table<K, BLOCK>>,
+    /// The most bytes that a table may take.
     limit: usize,
-    /// The likely places of the next keys, and how many of those have been used.
-    expected: ([u32; GROUP_ROWS], usize),
+    draft: Buffer,
+    /// The likely numbers of the next keys, and how many of those have been used.
+    expected: (Vec<u32>, usize),
+}
+
+/// It is only ever added to, so that reading takes no lock.
+struct Table<K, const BLOCK: usize> {
+    /// One more than a text's number, by open addressing.
+    index: Box<[AtomicU32]>,
+    /// In the order first seen, which keeps the hot ones close.
+    texts: boxcar::Vec<Text<K, BLOCK>>,
+    bytes: AtomicUsize,
 }
 
 #[repr(C)]
-struct Text<const BLOCK: usize> {
+struct Text<K, const BLOCK: usize> {
+    key: K,
     length: u32,
-    /// Where it starts among the longer texts, if it is one.
-    start: u32,
     block: [u8; BLOCK],
+    longer: Option<Box<[u8]>>,
 }
 
-impl<K: Copy + Hash + Eq, const BLOCK: usize> Memo<K, BLOCK> {
-    pub(super) fn new(limit: usize) -> Self {
-        Self {
-            texts: Cache::new(),
-            longer: Buffer::default(),
-            limit,
-            expected: ([0; GROUP_ROWS], 0),
+impl<K, const BLOCK: usize> Text<K, BLOCK> {
+    #[inline(always)]
+    fn write(&self, out: &mut Buffer) {
+        match self.length as usize {
+            length if length <= BLOCK => out.block(&self.block, length),
+            _ => out.bytes(self.longer.as_deref().unwrap_or_default()),
+        };
+    }
+}
+
+impl<K: Key, const BLOCK: usize> Table<K, BLOCK> {
+    fn new(places: usize) -> Arc<Self> {
+        // Made so, the zeros are the system's, and cost nothing until they are used.
+        let index = vec![0; places].into_iter().map(AtomicU32::new).collect();
+        Arc::new(Self { index, texts: boxcar::Vec::new(), bytes: AtomicUsize::new(0) })
+    }
+
+    #[inline(always)]
+    fn text(&self, number: u32) -> Option<&Text<K, BLOCK>> {
+        self.texts.get(number.checked_sub(1)? as usize)
+    }
+
+    #[inline(always)]
+    fn find(&self, key: K) -> Option<(u32, &Text<K, BLOCK>)> {
+        let mut place = key.place();
+        loop {
+            let number = self.index[place & (self.index.len() - 1)].load(Acquire);
+            match self.text(number)? {
+                text if text.key == key => return Some((number, text)),
+                _ => place = place.wrapping_add(1),
+            }
         }
+    }
+
+    fn insert(&self, text: Text<K, BLOCK>) {
+        let (mut place, number) = (text.key.place(), self.texts.push(text) as u32 + 1);
+        let mask = self.index.len() - 1;
+        while self.index[place & mask].compare_exchange(0, number, Release, Relaxed).is_err() {
+            place = place.wrapping_add(1);
+        }
+    }
+}
+
+impl<K, const BLOCK: usize> Clone for Memo<K, BLOCK> {
+    fn clone(&self) -> Self {
+        let (newest, table) = (self.newest.clone(), self.table.clone());
+        Self {
+            newest,
+            table,
+            limit: self.limit,
+            draft: Buffer::default(),
+            expected: (Vec::new(), 0),
+        }
+    }
+}
+
+impl<K: Key, const BLOCK: usize> Memo<K, BLOCK> {
+    pub(super) fn new(limit: usize) -> Self {
+        let table = Table::new(1);
+        let newest = Arc::new(Mutex::new(table.clone()));
+        Self { newest, table, limit, draft: Buffer::default(), expected: (Vec::new(), 0) }
     }
 
     #[inline(always)]
     pub(super) fn write(&mut self, key: K, out: &mut Buffer, make: impl FnOnce(K, &mut Buffer)) {
-        let place = self.texts.find(key).unwrap_or_else(|| self.insert(key, make));
-        self.copy(place, out);
+        match self.table.find(key) {
+            Some((_, text)) => text.write(out),
+            None => self.write_new(key, out, make),
+        }
     }
 
-    /// Finds the keys of the next rows. In this tight loop their cache misses overlap.
-    #[inline(always)]
-    pub(super) fn expect(&mut self, rows: &[Row], key: impl Fn(&Row) -> Option<K>) {
-        if self.texts.len() == 0 {
-            return;
-        }
-        let mut count = 0;
-        for key in rows.iter().filter_map(key) {
-            self.expected.0[count % GROUP_ROWS] = self.texts.find(key).unwrap_or(0);
-            count += 1;
-        }
+    /// Forgets the keys that were expected.
+    pub(super) fn begin(&mut self) {
+        self.expected.0.clear();
         self.expected.1 = 0;
-        let ends =
-            self.expected.0[..count].iter().map(|&place| self.texts.at(place).block[BLOCK - 1]);
-        black_box(ends.fold(0, |all, end| all ^ end));
+    }
+
+    /// Fetches the text of a key that is to come. In a tight loop, these cache misses overlap.
+    #[inline(always)]
+    pub(super) fn expect(&mut self, key: K) {
+        let found = self.table.find(key);
+        black_box(found.map(|(_, text)| text.block[BLOCK - 1]));
+        self.expected.0.push(found.map_or(0, |(number, _)| number));
     }
 
     /// As `write`, and faster if the keys come as expected.
@@ -67,56 +152,59 @@ impl<K: Copy + Hash + Eq, const BLOCK: usize> Memo<K, BLOCK> {
         out: &mut Buffer,
         make: impl FnOnce(K, &mut Buffer),
     ) {
-        let (places, used) = &mut self.expected;
-        let mut place = places[*used % GROUP_ROWS];
+        let (numbers, used) = &mut self.expected;
+        let text = numbers.get(*used).and_then(|&number| self.table.text(number));
         *used += 1;
-        if !self.texts.holds(place, key) {
-            place = self.find_or_insert(key, make);
+        match text.filter(|text| text.key == key) {
+            Some(text) => text.write(out),
+            None => self.write_unexpected(key, out, make),
         }
-        self.copy(place, out);
     }
 
-    #[inline(always)]
-    fn copy(&self, place: u32, out: &mut Buffer) {
-        let text = self.texts.at(place);
-        match text.length as usize {
-            length if length <= BLOCK => out.block(&text.block, length),
-            length => out.bytes(&self.longer[text.start as usize..][..length]),
-        };
+    #[inline(never)]
+    fn write_unexpected(&mut self, key: K, out: &mut Buffer, make: impl FnOnce(K, &mut Buffer)) {
+        self.write(key, out, make);
     }
 
     #[cold]
-    fn find_or_insert(&mut self, key: K, make: impl FnOnce(K, &mut Buffer)) -> u32 {
-        self.texts.find(key).unwrap_or_else(|| self.insert(key, make))
+    fn write_new(&mut self, key: K, out: &mut Buffer, make: impl FnOnce(K, &mut Buffer)) {
+        self.draft.truncate(0);
+        make(key, &mut self.draft);
+        out.bytes(&self.draft);
+
+        let (mut block, length) = ([0; BLOCK], self.draft.len());
+        let fits = block.get_mut(..length).map(|room| room.copy_from_slice(&self.draft)).is_some();
+        let longer = (!fits).then(|| Box::from(&*self.draft));
+        let size = size_of::<Text<K, BLOCK>>() + if fits { 0 } else { length };
+        if self.table.index.len() > 1
+            && self.table.bytes.fetch_add(size, Relaxed) + size <= self.limit
+        {
+            self.table.insert(Text { key, length: length as u32, block, longer });
+        } else if size <= self.limit {
+            self.renew();
+        }
     }
 
-    #[cold]
-    fn insert(&mut self, key: K, make: impl FnOnce(K, &mut Buffer)) -> u32 {
-        if self.longer.len() + self.texts.len() * size_of::<(K, Text<BLOCK>)>() > self.limit {
-            self.texts.clear();
-            self.longer.truncate(0);
+    fn renew(&mut self) {
+        let mut newest = self.newest.lock().unwrap_or_else(PoisonError::into_inner);
+        if Arc::ptr_eq(&newest, &self.table) {
+            let most = self.limit / size_of::<Text<K, BLOCK>>();
+            *newest = Table::new((SPARSENESS * most).next_power_of_two());
         }
-        let (start, mut block) = (self.longer.len(), [0; BLOCK]);
-        make(key, &mut self.longer);
-        let length = self.longer.len() - start;
-        if let Some(room) = block.get_mut(..length) {
-            room.copy_from_slice(&self.longer[start..]);
-            self.longer.truncate(start);
-        }
-        self.texts.insert(key, Text { length: length as u32, start: start as u32, block })
+        self.table = newest.clone();
     }
 }
 
-/// A text that many rows in a run repeat.
-#[derive(Default)]
-pub(super) struct Refrain<const BLOCK: usize> {
+/// The start of a line, which many lines in a run repeat.
+#[derive(Clone, Default)]
+pub(super) struct Prefix<const BLOCK: usize> {
     /// The text, and then a block of padding.
     padded: Buffer,
     length: usize,
 }
 
-impl<const BLOCK: usize> Refrain<BLOCK> {
-    #[inline(always)]
+impl<const BLOCK: usize> Prefix<BLOCK> {
+    #[inline]
     pub(super) fn set(&mut self, make: impl FnOnce(&mut Buffer)) {
         self.padded.truncate(0);
         make(&mut self.padded);
@@ -137,18 +225,32 @@ impl<const BLOCK: usize> Refrain<BLOCK> {
 mod tests {
     use proptest::prelude::*;
 
-    use super::{Buffer, Memo};
+    use super::{Buffer, Key, Memo};
+
+    impl Key for u8 {}
 
     proptest! {
         #[test]
-        fn texts_of_any_length_outlive_a_full_memo(keys: Vec<u8>, limit in 0..2000usize) {
+        fn texts_of_any_length_outlive_a_full_memo_on_any_thread(keys: Vec<u8>, limit in 0..2000usize) {
             let text = |key: u8| key.to_string().repeat(usize::from(key % 16));
-            let (mut memo, mut out) = (Memo::<u8, 16>::new(limit), Buffer::default());
-            for &key in keys.iter().chain(&keys) {
-                memo.write_next(key, &mut out, |key, out| _ = out.str(&text(key)));
-            }
             let expected = String::from_iter(keys.iter().map(|&key| text(key))).repeat(2);
-            prop_assert_eq!(&*out, expected.as_bytes());
+            let write = |mut memo: Memo<u8, 16>| {
+                let mut out = Buffer::default();
+                for _ in 0..2 {
+                    memo.begin();
+                    keys.iter().for_each(|&key| memo.expect(key));
+                    for &key in &keys {
+                        memo.write_next(key, &mut out, |key, out| _ = out.str(&text(key)));
+                    }
+                }
+                assert_eq!(&*out, expected.as_bytes());
+            };
+            let memo = Memo::new(limit);
+            std::thread::scope(|scope| {
+                for memo in [memo.clone(), memo] {
+                    scope.spawn(|| write(memo));
+                }
+            });
         }
     }
 }

@@ -3,25 +3,30 @@
 mod calls;
 mod keyed;
 mod memo;
-mod pipeline;
 mod syntax;
 mod text;
 
+use std::convert::Infallible;
 use std::hash::{Hash, Hasher};
 use std::io::{self, Write};
 
 use hwtrace::pt::BranchKind;
-use hwtrace::{Address, BranchRow, Pid, Query, Recording, Row, Thread};
+use hwtrace::{
+    Address, Batch, BranchRow, Branches, Cpu, Pid, Query, Recording, Row, Run, StackFrame, Stacks,
+    Thread,
+};
 
 use crate::buffer::Buffer;
-use crate::{Format, Remarks, checked};
+use crate::{Format, GapTally, Remarks, checked};
 use keyed::Keyed;
+use memo::Key;
 use syntax::{Csv, Json};
 use text::Text;
 
-/// How many bytes of ready-made text all threads together may keep in each of their memos.
-const MEMO_BUDGET: usize = 32 << 20;
-const GROUP_ROWS: usize = 128;
+/// How many bytes the largest tables of ready-made text may each take.
+const MEMO_BYTES: usize = 32 << 20;
+/// A window's text stays in the processor's cache until it is written.
+const WINDOW_ROWS: usize = 2048;
 
 /// Writes a query's rows, one on each line. The output does not depend on the number of threads.
 ///
@@ -65,22 +70,53 @@ impl Script {
     }
 
     fn write_rows(&self, query: &Query<'_>, mut out: impl Write + Send) -> io::Result<Remarks> {
-        let style = Style {
-            recording: query.recording(),
-            lines: self.lines,
-            inlined: self.inlined,
-            memo_bytes: MEMO_BUDGET / query.thread_count(),
-        };
+        let style =
+            Style { recording: query.recording(), lines: self.lines, inlined: self.inlined };
         let remarks = match self.format {
-            Format::Text => pipeline::run(query, || Text::new(style), out),
-            Format::Jsonl => pipeline::run(query, || Keyed::<Json>::new(style), out),
+            Format::Text => write_lines(query, Text::new(style), out),
+            Format::Jsonl => write_lines(query, Keyed::<Json>::new(style), out),
             Format::Csv => {
                 writeln!(out, "{}", keyed::COLUMNS.concat().join(","))?;
-                pipeline::run(query, || Keyed::<Csv>::new(style), out)
+                write_lines(query, Keyed::<Csv>::new(style), out)
             }
         };
         Ok(remarks?.explained(query))
     }
+}
+
+fn write_lines<'r>(
+    query: &Query<'r>,
+    formatter: impl Formatter<'r> + Clone + Send + Sync,
+    mut out: impl Write + Send,
+) -> io::Result<Remarks> {
+    let mut gaps = GapTally::default();
+    query.map_ordered(
+        WINDOW_ROWS,
+        || (formatter.clone(), query.recording().stacks()),
+        |(formatter, stacks), batch, (text, gaps): &mut (Buffer, GapTally)| {
+            text.truncate(0);
+            formatter.expect(batch);
+            let Ok(()) = batch.try_for_each_run(
+                #[inline(always)]
+                |run| {
+                    match run {
+                        Run::Row(row) => {
+                            row.as_gap().inspect(|gap| gaps.add(gap));
+                            formatter.row(row, stacks, text);
+                        }
+                        Run::Branches(branches) => formatter.branches(&branches, text),
+                    }
+                    Ok::<(), Infallible>(())
+                },
+            );
+        },
+        |_, (text, more)| {
+            gaps.merge(&std::mem::take(more));
+            out.write_all(text)
+        },
+    )?;
+    out.flush()?;
+    Ok(gaps.into())
 }
 
 /// What every formatter is made from.
@@ -89,7 +125,6 @@ struct Style<'r> {
     recording: &'r Recording<'r>,
     lines: bool,
     inlined: bool,
-    memo_bytes: usize,
 }
 
 impl Style<'_> {
@@ -149,21 +184,21 @@ impl Nature {
 
 /// All that decides a branch's text, after its opening.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Leap {
+struct BranchKey {
     ip: Option<Address>,
     target: Option<Address>,
     kind: BranchKind,
     stops: bool,
 }
 
-impl Leap {
+impl BranchKey {
     #[inline(always)]
     fn of(row: &BranchRow) -> Self {
         Self { ip: row.ip(), target: row.target(), kind: row.kind(), stops: row.stops() }
     }
 }
 
-impl Hash for Leap {
+impl Hash for BranchKey {
     #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.ip.inspect(|ip| ip.hash(state));
@@ -171,11 +206,34 @@ impl Hash for Leap {
     }
 }
 
-trait Formatter {
-    /// Gets ready for the next rows, which are at most [`GROUP_ROWS`].
-    fn expect(&mut self, rows: &[Row]);
-    /// Gets ready for branches that have the time, CPU and thread of this one.
-    fn open_run(&mut self, first: &Row);
-    fn branch(&mut self, row: BranchRow, out: &mut Buffer);
-    fn row(&mut self, row: &Row, out: &mut Buffer);
+impl Key for Address {}
+impl Key for Option<Address> {}
+impl Key for (Address, bool) {}
+impl Key for BranchKey {}
+impl Key for Nature {}
+impl Key for Option<usize> {}
+impl Key for StackFrame {}
+impl Key for Who {}
+impl Key for (Who, Cpu, bool) {}
+
+/// A clone is for another thread, and shares the text that has been made.
+trait Formatter<'r> {
+    /// Gets ready for the rows of a batch.
+    fn expect(&mut self, batch: &Batch<'_>);
+    fn branches(&mut self, branches: &Branches<'_>, out: &mut Buffer);
+    fn row(&mut self, row: &Row, stacks: &mut Stacks<'r>, out: &mut Buffer);
+}
+
+/// Visits the SPE rows of a batch, and passes over its runs of branches at no cost.
+#[inline(always)]
+fn each_spe(batch: &Batch<'_>, mut visit: impl FnMut(&hwtrace::SpeRow)) {
+    let Ok(()) = batch.try_for_each_run(
+        #[inline(always)]
+        |run| {
+            if let Run::Row(Row::Spe(row)) = run {
+                visit(row);
+            }
+            Ok::<(), Infallible>(())
+        },
+    );
 }

@@ -82,6 +82,7 @@ pub(super) trait Syntax {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Json;
 
 impl Syntax for Json {
@@ -108,6 +109,7 @@ impl Syntax for Json {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Csv;
 
 impl Syntax for Csv {

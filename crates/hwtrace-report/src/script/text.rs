@@ -3,12 +3,13 @@
 use hwtrace::regs::Registers;
 use hwtrace::spe::{Detail, Operation, OperationKind};
 use hwtrace::{
-    Address, BranchRow, Cpu, Gap, Location, Recording, Row, SampleRow, SpeRow, StackFrame, Stacks,
+    Address, Batch, BranchId, BranchRow, Branches, Counter, Cpu, Gap, Location, Recording, Row,
+    SampleRow, SpeRow, StackFrame, Stacks,
 };
 
 use super::calls::Call;
-use super::memo::{Memo, Refrain};
-use super::{Formatter, Leap, Nature, Style, Who, event_names};
+use super::memo::{Memo, Prefix};
+use super::{BranchKey, Formatter, MEMO_BYTES, Nature, Style, Who, each_spe, event_names};
 use crate::buffer::Buffer;
 use crate::escape::printable;
 use crate::{Format, Printable, nested};
@@ -18,32 +19,34 @@ const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
 type Threads = Memo<(Who, Cpu, bool), 48>;
 
+#[derive(Clone)]
 pub(super) struct Text<'r> {
     style: Style<'r>,
     threads: Threads,
-    opening: Refrain<64>,
-    leaps: Memo<Leap, 192>,
+    opening: Prefix<64>,
+    branches: Memo<BranchId, 192>,
+    /// The branches that come alone, such as system calls.
+    branch_rows: Memo<BranchKey, 192>,
     instructions: Memo<Address, 96>,
     targets: Memo<Address, 64>,
     natures: Memo<Nature, 128>,
     events: Memo<Option<usize>, 32>,
-    stacks: Stacks<'r>,
     frames: Memo<StackFrame, 128>,
 }
 
 impl<'r> Text<'r> {
     pub(super) fn new(style: Style<'r>) -> Self {
-        let bytes = style.memo_bytes;
+        let bytes = MEMO_BYTES;
         Self {
             style,
             threads: Memo::new(bytes / 4),
-            opening: Refrain::default(),
-            leaps: Memo::new(bytes),
+            opening: Prefix::default(),
+            branches: Memo::new(bytes),
+            branch_rows: Memo::new(bytes / 4),
             instructions: Memo::new(bytes),
             targets: Memo::new(bytes / 2),
             natures: Memo::new(bytes / 8),
             events: Memo::new(bytes / 8),
-            stacks: style.recording.stacks(),
             frames: Memo::new(bytes),
         }
     }
@@ -108,7 +111,7 @@ impl<'r> Text<'r> {
         });
     }
 
-    fn sample(&mut self, whole: &Row, row: &SampleRow, out: &mut Buffer) {
+    fn sample(&mut self, whole: &Row, row: &SampleRow, stacks: &mut Stacks<'r>, out: &mut Buffer) {
         let (style, names) = (self.style, self.style.recording.event_names());
         opening(&mut self.threads, style.recording, whole, !style.recording.has_stack(row), out);
         if let Some(period) = row.period() {
@@ -127,7 +130,7 @@ impl<'r> Text<'r> {
             out.str(" ");
         }
         // perf's line ends here too. Tools would take anything more for the whole stack.
-        if let Some(stack) = self.stacks.of(row) {
+        if let Some(stack) = stacks.of(row) {
             out.str("\n");
             for &frame in stack.frames() {
                 self.frames
@@ -222,47 +225,67 @@ fn place(location: Option<Location<'_>>, [open, close]: [&str; 2], out: &mut Buf
     Some(())
 }
 
-impl Formatter for Text<'_> {
-    fn expect(&mut self, rows: &[Row]) {
-        if let [Row::Spe(_), ..] = rows {
-            self.instructions.expect(rows, |row| row.as_spe()?.ip());
-            self.targets.expect(rows, |row| row.as_spe()?.target());
-        }
+/// A branch's line, after its opening.
+fn branch(style: Style<'_>, row: &BranchRow, out: &mut Buffer) {
+    let end = |address, out: &mut Buffer| match address {
+        Some(address) => instruction(style, address, out),
+        None => _ = out.format(format_args!("{:>17} {UNKNOWN} ({UNKNOWN})", 0)),
+    };
+    end(row.ip(), out.format(format_args!("{:13}", row.kind())));
+    end(row.target(), out.str(" =>"));
+    out.str(if row.stops() { " trace-stop\n" } else { "\n" });
+}
+
+/// Adds to the last line the counter, which stands in for a time.
+fn add_counter(counter: Option<Counter>, out: &mut Buffer) {
+    if let Some(counter) = counter {
+        out.truncate(out.len() - 1);
+        out.str(" counter=").decimal(counter.0).str("\n");
+    }
+}
+
+impl<'r> Formatter<'r> for Text<'r> {
+    fn expect(&mut self, batch: &Batch<'_>) {
+        self.instructions.begin();
+        self.targets.begin();
+        each_spe(
+            batch,
+            #[inline(always)]
+            |row| {
+                row.ip().inspect(|&ip| self.instructions.expect(ip));
+                row.target().inspect(|&target| self.targets.expect(target));
+            },
+        );
     }
 
-    fn open_run(&mut self, first: &Row) {
-        self.opening.set(|out| opening(&mut self.threads, self.style.recording, first, true, out));
+    #[inline(never)]
+    fn branches(&mut self, branches: &Branches<'_>, out: &mut Buffer) {
+        let (first, style) = (branches.first(), &self.style);
+        let counter = first.counter().filter(|_| first.time().is_none());
+        let open = |out: &mut _| {
+            opening(&mut self.threads, style.recording, &Row::Branch(first), true, out)
+        };
+        self.opening.set(open);
+        for each in branches.iter() {
+            self.opening.write(out);
+            self.branches.write(each.id(), out, |_, out| branch(*style, &each.row(), out));
+            add_counter(counter, out);
+        }
     }
 
     #[inline(always)]
-    fn branch(&mut self, row: BranchRow, out: &mut Buffer) {
-        let style = &self.style;
-        self.opening.write(out);
-        self.leaps.write(Leap::of(&row), out, |leap, out| {
-            let end = |address, out: &mut Buffer| match address {
-                Some(address) => instruction(*style, address, out),
-                None => _ = out.format(format_args!("{:>17} {UNKNOWN} ({UNKNOWN})", 0)),
-            };
-            end(leap.ip, out.format(format_args!("{:13}", leap.kind)));
-            end(leap.target, out.str(" =>"));
-            out.str(if leap.stops { " trace-stop" } else { "" });
-        });
-        if let Some(counter) = row.counter().filter(|_| row.time().is_none()) {
-            out.str(" counter=").decimal(counter.0);
-        }
-        out.str("\n");
-    }
-
-    fn row(&mut self, row: &Row, out: &mut Buffer) {
+    fn row(&mut self, row: &Row, stacks: &mut Stacks<'r>, out: &mut Buffer) {
         match row {
             Row::Spe(op) => {
                 opening(&mut self.threads, self.style.recording, row, true, out);
                 self.spe(op, out);
             }
-            Row::Sample(sample) => self.sample(row, sample, out),
-            Row::Branch(branch) => {
-                self.open_run(row);
-                return self.branch(*branch, out);
+            Row::Sample(sample) => self.sample(row, sample, stacks, out),
+            Row::Branch(one) => {
+                opening(&mut self.threads, self.style.recording, row, true, out);
+                let make = |_, out: &mut _| branch(self.style, one, out);
+                self.branch_rows.write(BranchKey::of(one), out, make);
+                return add_counter(one.counter().filter(|_| one.time().is_none()), out);
             }
             Row::PtWrite(write) => {
                 opening(&mut self.threads, self.style.recording, row, true, out);

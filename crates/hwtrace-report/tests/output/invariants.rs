@@ -60,7 +60,7 @@ pub(crate) fn check(recording: &Recording<'_>, size: usize, outputs: &[Output]) 
 fn folds(query: &Query<'_>, rows: &[Row]) {
     let key = |row: &Row| (row.time(), row.cpu(), row.tid(), row.ip().map(|ip| ip.value()));
     let mut expected = Vec::from_iter(rows.iter().map(key));
-    let mut folded = query.clone().batch_bytes(1).fold(
+    let mut folded = query.clone().piece_rows(1).fold(
         Vec::new,
         |keys, row| keys.push(key(row)),
         |one, other| [one, other].concat(),

@@ -108,7 +108,7 @@ fn output_does_not_depend_on_threads_or_pieces() {
         open(Simulation { scope: Scope::CpusAndKernel, ..Simulation::default() }.run().recorded);
     let [one, many] = [(1, usize::MAX), (5, 1)].map(|(threads, bytes)| {
         let query =
-            recording.query().threads(NonZeroUsize::new(threads).unwrap()).batch_bytes(bytes);
+            recording.query().threads(NonZeroUsize::new(threads).unwrap()).piece_rows(bytes);
         let views = [View::Function, View::Thread, View::Edge];
         (script(&query, Format::Text), views.map(|view| report(&query, view, Format::Csv)))
     });

@@ -17,6 +17,7 @@ pub(crate) enum Domain {
 }
 
 const DOMAIN_BITS: u32 = 2;
+const PART_BITS: u32 = 6;
 
 impl Domain {
     /// For an address that comes with no privilege level. Linux keeps the upper half for itself.
@@ -94,13 +95,28 @@ impl Address {
 
     /// A number that is the same for exactly the addresses of one state of one address space.
     #[inline]
-    pub(crate) fn space_key(self) -> u64 {
-        self.place.get().into()
+    pub(crate) fn space_key(self) -> u32 {
+        self.place.get()
     }
 
-    /// The address in the space that has this [key](Self::space_key).
-    pub(crate) fn in_space(key: u64, value: u64) -> Self {
-        Self { value, place: NonZeroU32::new(key as u32).unwrap_or(NonZeroU32::MAX) }
+    /// The number of a region of code that is this address's whole state of its address space.
+    #[inline]
+    pub(crate) fn whole_region(self) -> u32 {
+        self.space_key() << 1
+    }
+
+    /// The number of a region of code that is one part of the mapping that made a state.
+    pub(super) fn mapped_region(self, Space(mapping): Space, part: usize) -> Option<u32> {
+        let place = mapping << DOMAIN_BITS | (self.space_key() % (1 << DOMAIN_BITS));
+        let fits = part < 1 << PART_BITS && place.leading_zeros() > PART_BITS;
+        fits.then_some((place << PART_BITS | part as u32) << 1 | 1)
+    }
+
+    /// An address in a numbered region of code, in the first state that had it.
+    #[inline]
+    pub(crate) fn in_region(region: u32, value: u64) -> Self {
+        let place = region >> (1 + PART_BITS * (region & 1));
+        Self { value, place: NonZeroU32::new(place).unwrap_or(NonZeroU32::MAX) }
     }
 
     pub(super) fn space(self) -> Space {

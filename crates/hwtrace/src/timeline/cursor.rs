@@ -31,6 +31,16 @@ impl<'t> Cursor<'t> {
         self.occupant.1
     }
 
+    /// The time for which the last occupant holds.
+    pub(crate) fn occupant_period(&self) -> Period {
+        self.occupant.0
+    }
+
+    /// The time for which the last setting holds.
+    pub(crate) fn setting_period(&self) -> Period {
+        self.setting.0
+    }
+
     #[inline]
     pub(crate) fn setting(&mut self, (pid, tid): (Pid, Tid), time: Time) -> Setting {
         if self.asked != (pid, tid) || !self.setting.0.contains(time) {

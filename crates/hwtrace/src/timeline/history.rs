@@ -10,6 +10,16 @@ pub(crate) struct Period {
 impl Period {
     pub(crate) const ALWAYS: Self = Self { first: Time::MIN, last: Time::MAX };
     pub(crate) const NEVER: Self = Self { first: Time::MAX, last: Time::MIN };
+    pub(crate) const AT_THE_END: Self = Self { first: Time::MAX, last: Time::MAX };
+    pub(crate) const BEFORE_THE_END: Self = Self { first: Time::MIN, last: Time(u64::MAX - 1) };
+
+    pub(crate) fn last(self) -> Time {
+        self.last
+    }
+
+    pub(crate) fn within(self, other: Self) -> Self {
+        Self { first: self.first.max(other.first), last: self.last.min(other.last) }
+    }
 
     #[inline]
     pub(crate) fn contains(self, time: Time) -> bool {

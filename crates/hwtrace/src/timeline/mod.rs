@@ -21,7 +21,8 @@ pub use builder::TimelineBuilder;
 pub(crate) use cursor::Cursor;
 pub(crate) use files::{COMPAT_VDSO, KERNEL};
 pub use files::{FileId, FileKind, MappedFile};
-use history::{History, Period};
+use history::History;
+pub(crate) use history::Period;
 pub(crate) use schedule::Turn;
 pub(crate) use spaces::CodeSpaces;
 use spaces::{Region, Space, Spaces};
@@ -108,6 +109,20 @@ impl Timeline {
     pub fn mapping(&self, address: Address) -> Option<Mapping<'_>> {
         let region = self.spaces.find(address.space(), address.value())?;
         Some(Mapping { region, file: &self.files[region.file.index()] })
+    }
+
+    /// The number of the region that holds the `length` bytes at an address, and their mapping.
+    ///
+    /// A region stays the same through later mappings elsewhere, and through forks.
+    pub(crate) fn code_region(&self, address: Address, length: u64) -> (u32, Option<Mapping<'_>>) {
+        let part = self.spaces.part(address.space(), address.value());
+        let mapped =
+            part.filter(|part| part.last - address.value() >= length - 1).and_then(|part| {
+                let mapping =
+                    Mapping { region: part.region, file: &self.files[part.region.file.index()] };
+                Some((address.mapped_region(part.made, part.index)?, Some(mapping)))
+            });
+        mapped.unwrap_or((address.whole_region(), None))
     }
 
     /// Every file that was mapped, and the kernel.

@@ -95,7 +95,7 @@ impl SpacesBuilder {
             paths[path as usize].nodes.push(node);
             path_of.push(path);
         }
-        Spaces { regions, parents, path_of, paths }
+        Spaces { regions, parents, path_of, paths, cuts: OnceLock::new() }
     }
 }
 
@@ -105,6 +105,17 @@ pub(crate) struct Spaces {
     parents: Vec<Space>,
     path_of: Vec<u32>,
     paths: Vec<Path>,
+    /// Sorted pairs of a mapping, and an address in it at which a later one starts or ends.
+    cuts: OnceLock<Vec<(u32, u64)>>,
+}
+
+pub(crate) struct Part<'s> {
+    pub(crate) region: &'s Region,
+    /// The state that the mapping made.
+    pub(crate) made: Space,
+    /// Its number among the mapping's parts, and its last address.
+    pub(crate) index: usize,
+    pub(crate) last: u64,
 }
 
 #[derive(Debug)]
@@ -130,18 +141,44 @@ impl Spaces {
         seen.into_iter().map(|node| &self.regions[node])
     }
 
-    pub(crate) fn find(&self, mut space: Space, address: u64) -> Option<&Region> {
-        let region = |&node: &u32| &self.regions[node as usize];
+    pub(crate) fn find(&self, space: Space, address: u64) -> Option<&Region> {
+        Some(&self.regions[self.find_node(space, address)? as usize])
+    }
+
+    /// The part of a mapping around an address that every state has either whole or not at all.
+    pub(crate) fn part(&self, space: Space, address: u64) -> Option<Part<'_>> {
+        let (node, cuts) = (self.find_node(space, address)?, self.cuts.get_or_init(|| self.cut()));
+        let [first, next] = [0, address].map(|at| cuts.partition_point(|&cut| cut <= (node, at)));
+        let region = &self.regions[node as usize];
+        let last =
+            cuts.get(next).filter(|cut| cut.0 == node).map_or(region.last(), |cut| cut.1 - 1);
+        Some(Part { region, made: Space(node + 1), index: next - first, last })
+    }
+
+    fn cut(&self) -> Vec<(u32, u64)> {
+        let mut cuts = Vec::new();
+        for (region, &parent) in self.regions.iter().zip(&self.parents) {
+            for bound in [Some(region.start), region.last().checked_add(1)].into_iter().flatten() {
+                let is_inside = |&node: &u32| self.regions[node as usize].start < bound;
+                cuts.extend(self.find_node(parent, bound).filter(is_inside).map(|it| (it, bound)));
+            }
+        }
+        cuts.sort_unstable();
+        cuts.dedup();
+        cuts
+    }
+
+    fn find_node(&self, mut space: Space, address: u64) -> Option<u32> {
         loop {
             let newest = space.node()?;
             let path = &self.paths[*self.path_of.get(newest)? as usize];
             let visible =
                 &path.nodes[..path.nodes.partition_point(|&node| node as usize <= newest)];
             let found = if visible.len() <= SHORT_PATH {
-                visible.iter().rev().map(region).find(|region| region.contains(address))
+                visible.iter().copied().rfind(|&node| self.regions[node as usize].contains(address))
             } else {
                 let build = || Box::new(SegmentTree::new(&path.nodes, &self.regions));
-                path.index.get_or_init(build).newest(address, newest as u32).as_ref().map(region)
+                path.index.get_or_init(build).newest(address, newest as u32)
             };
             if found.is_some() {
                 return found;

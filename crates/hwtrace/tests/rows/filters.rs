@@ -151,7 +151,7 @@ fn a_window_of_time_skips_the_pieces_outside_it_and_is_not_misled_by_one_bad_tim
     }
     let recording = open(story.finish());
     let query =
-        recording.query().batch_bytes(1).filter(Filter::new().time(Time(29_000)..=Time(32_000)));
+        recording.query().piece_rows(1).filter(Filter::new().time(Time(29_000)..=Time(32_000)));
     let numbers = query.rows().filter_map(|row| row.as_spe()?.total_latency());
     assert_eq!(numbers.collect::<Vec<_>>(), [29, 30, 31, 32]);
     let gaps = |query: hwtrace::Query<'_>| {

@@ -9,6 +9,7 @@ mod fields;
 mod filters;
 mod fold;
 mod losses;
+mod order;
 mod processes;
 mod pt;
 mod pt_side_band;

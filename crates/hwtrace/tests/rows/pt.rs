@@ -5,13 +5,11 @@ use std::num::NonZeroUsize;
 
 use hwtrace::data::PtSwitches;
 use hwtrace::pt::BranchKind;
-use hwtrace::{
-    Address, Batch, BranchRow, Cpu, Filter, GapReason, Query, Recording, Row, Run, Tid, Time,
-};
+use hwtrace::{Address, BranchRow, Cpu, Filter, GapReason, Query, Recording, Row, Tid, Time};
 use hwtrace_testkit::pt::{Branch, Options, Program, Scope, Simulation};
 use hwtrace_testkit::{Setup, Story};
 
-use crate::support::{SERVER, open};
+use crate::support::{SERVER, in_order, open, uncut};
 
 const SCOPES: [Scope; 4] = [Scope::Tasks, Scope::Threads, Scope::Cpus, Scope::CpusAndKernel];
 
@@ -106,7 +104,7 @@ fn folded(query: &Query<'_>) -> Vec<Row> {
 }
 
 fn split_everywhere<'r>(recording: &'r Recording<'_>) -> Query<'r> {
-    recording.query().batch_bytes(1).threads(NonZeroUsize::new(3).unwrap())
+    recording.query().piece_rows(1).threads(NonZeroUsize::new(3).unwrap())
 }
 
 #[test]
@@ -115,7 +113,7 @@ fn splitting_at_every_psb_gives_the_same_rows_as_not_splitting() {
         let recorded = Simulation { instructions: 12_000, ..simulation.clone() }.run().recorded;
         for recording in [open(recorded.clone()), open(recorded.without_file("/bin/odd"))] {
             let split = folded(&split_everywhere(&recording));
-            assert!(sorted(split) == sorted(recording.rows()), "{simulation:?}");
+            assert!(sorted(split) == sorted(uncut(&recording)), "{simulation:?}");
         }
     }
 }
@@ -134,7 +132,7 @@ fn nor_does_damage_before_each_psb_make_them_differ() {
     story.following(SERVER).map(SERVER, &program.binary("/bin/main")).trace(&trace);
     let recording = open(story.finish());
     assert!(recording.rows().filter(|row| row.as_gap().is_some()).count() > 10);
-    assert!(sorted(folded(&split_everywhere(&recording))) == sorted(recording.rows()));
+    assert!(sorted(folded(&split_everywhere(&recording))) == sorted(uncut(&recording)));
 }
 
 #[test]
@@ -142,7 +140,7 @@ fn one_cpus_trace_is_shared_among_threads() {
     let recording = open(Simulation { cpus: 1, ..Simulation::default() }.run().recorded);
     let values = |query: Query<'_>| query.fold_edges(|| 1, |_, _| {}, |_, _| {}, |a, b| a + b);
     assert_eq!(values(split_everywhere(&recording)), 3);
-    assert_eq!(values(split_everywhere(&recording).batch_bytes(usize::MAX)), 1);
+    assert_eq!(values(split_everywhere(&recording).piece_rows(usize::MAX)), 1);
 }
 
 #[test]
@@ -195,24 +193,15 @@ fn skipping_to_a_window_of_time_loses_none_of_its_rows() {
 }
 
 #[test]
-fn batches_of_any_size_hold_the_rows_in_order() {
-    for (simulation, limit) in simulations().zip([1, 7, 1000, usize::MAX].into_iter().cycle()) {
+fn windows_of_any_size_hold_the_uncut_rows_in_order() {
+    for (simulation, size) in simulations().zip([1, 7, 1000, 5000].into_iter().cycle()) {
         let recording = open(simulation.run().recorded);
         for filter in [Filter::new(), Filter::new().dsos(["[kernel.kallsyms]"])] {
             let is_kept =
                 |row: &Row| filter == Filter::new() || row.ip().is_some_and(Address::is_kernel);
-            let expected = Vec::from_iter(recording.rows().filter(is_kept));
-            let mut rows = recording.query().filter(filter).rows();
-            // A batch may begin in the middle of a run.
-            let (mut all, mut batch) = (Vec::from_iter(rows.by_ref().take(3)), Batch::new());
-            while let count @ 1.. = rows.fill(&mut batch, limit) {
-                assert_eq!(count, limit.min(expected.len() - all.len()));
-                batch.runs().for_each(|run| match run {
-                    Run::Rows(rows) => all.extend(rows),
-                    Run::Branches(branches) => all.extend(branches.map(Row::Branch)),
-                });
-            }
-            assert!(all == expected, "{simulation:?}");
+            let expected = Vec::from_iter(uncut(&recording).filter(is_kept));
+            let query = split_everywhere(&recording).piece_rows(size).filter(filter);
+            assert!(in_order(&query) == expected, "{simulation:?}");
         }
     }
 }

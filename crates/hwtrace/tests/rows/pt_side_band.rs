@@ -266,10 +266,9 @@ fn psbs_that_never_end_are_no_places_to_split() {
     let trace = encode(&[Psb, Pad]).repeat(20_000);
     let recording =
         Recording::new(BareTrace::from_bytes(&trace).into_perf_data(AuxKind::INTEL_PT).unwrap());
-    assert_eq!(
-        recording.query().batch_bytes(1).fold_edges(|| 1, |_, _| {}, |_, _| {}, |a, b| a + b),
-        1
-    );
+    let gaps =
+        recording.query().piece_rows(1).fold_edges(|| 0, |_, _| {}, |n, _| *n += 1, |a, b| a + b);
+    assert_eq!(gaps, 1);
 }
 
 #[test]
@@ -281,7 +280,7 @@ fn a_psb_that_has_lost_its_time_is_no_place_to_split() {
     story.trace(&encode(&[TipPge(top), taken, Psb, Fup(top), PsbEnd, taken, Fup(top), STOP]));
     story.trace(&encode(&[TipPge(top), Fup(top), STOP]));
     let recording = open(story.finish());
-    let query = recording.query().batch_bytes(1);
+    let query = recording.query().piece_rows(1);
     let tids = query.fold(Vec::new, |tids, row| tids.push(row.tid()), |a, b| [a, b].concat());
     assert_eq!(tids, [Some(SERVER.tid); 6]);
 }
@@ -303,7 +302,7 @@ fn a_psb_that_the_next_packet_contradicts_is_no_place_to_split() {
         STOP,
     ]));
     let recording = open(story.finish());
-    let folded = recording.query().batch_bytes(1).fold(|| 0, |sum, _| *sum += 1, |a, b| a + b);
+    let folded = recording.query().piece_rows(1).fold(|| 0, |sum, _| *sum += 1, |a, b| a + b);
     assert_eq!([folded, recording.rows().count()], [4; 2]);
 }
 
@@ -319,7 +318,7 @@ fn a_psb_that_is_too_long_is_found_at_its_end_whether_split_or_not() {
         let recording = open(story.finish());
         let rows = Vec::from_iter(recording.rows());
         assert_eq!(rows.iter().filter_map(Row::as_branch).count(), 4, "{extra_pairs}");
-        let folded = recording.query().batch_bytes(1).fold(|| 0, |sum, _| *sum += 1, |a, b| a + b);
+        let folded = recording.query().piece_rows(1).fold(|| 0, |sum, _| *sum += 1, |a, b| a + b);
         assert_eq!(folded, rows.len(), "{extra_pairs}");
     }
 }

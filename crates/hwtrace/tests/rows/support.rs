@@ -125,3 +125,23 @@ pub(crate) fn places(recording: &Recording<'_>) -> Vec<String> {
 fn or_unknown(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "?".to_owned(), |value| value.to_string())
 }
+
+/// The rows of each stream decoded in one go, on this thread.
+pub(crate) fn uncut<'r>(recording: &'r Recording<'_>) -> hwtrace::Rows<'r> {
+    recording.query().piece_rows(usize::MAX).rows()
+}
+
+/// The rows that threads map, a window each.
+pub(crate) fn in_order(query: &hwtrace::Query<'_>) -> Vec<hwtrace::Row> {
+    let mut all = Vec::new();
+    let Ok(()) = query.map_ordered(
+        2048,
+        || (),
+        |(), batch, rows: &mut Vec<_>| batch.for_each(|row| rows.push(*row)),
+        |_, rows| {
+            all.append(rows);
+            Ok::<(), std::convert::Infallible>(())
+        },
+    );
+    all
+}

@@ -1,0 +1,213 @@
+//! The fast walk, over edges that are in the cache and over TNT and TIP packets.
+//!
+//! It only ever does what the rules would do, and leaves all else to them.
+
+use hwtrace_flow::{BlockId, Cache, EdgeId, Exit, Links, ReturnStack};
+
+use super::state::{State, TntBits};
+use super::walk::CAPACITY;
+use crate::Ip;
+use crate::packet::TIP;
+
+/// A short TNT packet holds up to this many outcomes.
+pub(super) const SHORT_TNT: u32 = 6;
+
+/// The outcomes of the short TNT packets and the padding at the front of `input`, as many as fit.
+#[inline]
+fn gather(input: &mut &[u8]) -> TntBits {
+    let (mut bits, mut count) = (0u64, 0);
+    while let [header, rest @ ..] = *input
+        && let Some((more, more_bits)) = SHORT_TNTS[usize::from(*header)]
+        && count < u64::BITS - SHORT_TNT
+    {
+        (bits, count) = (bits << more | u64::from(more_bits), count + u32::from(more));
+        *input = rest;
+    }
+    TntBits::new(bits, count)
+}
+
+/// Only those of the oldest packet, and the bytes up to its end, of the bytes last gathered.
+///
+/// The rules hold one packet's outcomes at a time, which decides what is a mismatch.
+fn oldest_packet(mut outcomes: TntBits, mut gathered: &[u8]) -> (TntBits, usize) {
+    while let [earlier @ .., header] = gathered
+        && outcomes.count > short_tnt_count(*header)
+    {
+        (outcomes.count, gathered) = (outcomes.count - short_tnt_count(*header), earlier);
+    }
+    outcomes.bits &= !(u64::MAX >> outcomes.count);
+    (outcomes, gathered.len())
+}
+
+/// Padding counts as a packet of no outcomes.
+#[inline]
+const fn short_tnt_count(header: u8) -> u32 {
+    (header >> 1 | 1).ilog2()
+}
+
+/// For each header of a short TNT packet or of padding, how many outcomes it holds, and those.
+static SHORT_TNTS: [Option<(u8, u8)>; 256] = {
+    let (mut table, mut header) = ([None; 256], 4);
+    table[0] = Some((0, 0));
+    while header < table.len() {
+        let count = short_tnt_count(header as u8);
+        table[header] = Some((count as u8, (header >> 1 ^ 1 << count) as u8));
+        header += 2;
+    }
+    table
+};
+
+/// The form and payload of the TIP at the front of `input`, if it has an address.
+#[inline]
+fn peek_tip(input: &[u8]) -> Option<(u8, u64)> {
+    let (&header, rest) = input.split_first()?;
+    let form = header >> 5;
+    if header & 0x1f != TIP || Ip::length(form) == 0 {
+        return None;
+    }
+    let payload = match rest.first_chunk() {
+        Some(&payload) => u64::from_le_bytes(payload),
+        None => rest.get(..Ip::length(form))?.iter().rfold(0, |all, &it| all << 8 | u64::from(it)),
+    };
+    Some((form, payload))
+}
+
+/// A decoder's place in the graph, held apart so that it stays in registers.
+struct Walker<'a> {
+    links: Links<'a>,
+    returns: &'a mut ReturnStack,
+    compresses_returns: bool,
+    has_used_returns: &'a mut bool,
+    outcomes: TntBits,
+    block: BlockId,
+    room: &'a mut [EdgeId; CAPACITY],
+    length: usize,
+}
+
+/// Why a [`Walker`] goes no further on the outcomes that it has.
+enum Wants {
+    Outcomes,
+    Target,
+    Rules,
+}
+
+impl Walker<'_> {
+    /// Follows direct branches and compressed returns, while it has at least `least` outcomes.
+    #[inline(always)]
+    fn run(&mut self, least: u32) -> Wants {
+        loop {
+            while !self.block.is_indirect() {
+                let block = self.block;
+                let mut edge = block.edge(self.outcomes.is_taken());
+                let mut next = self.links.successor(edge);
+                if self.outcomes.count < u32::from(block.uses_outcome()) | least {
+                    return if least == 1 { Wants::Outcomes } else { Wants::Rules };
+                }
+                if next == BlockId::NONE || self.length >= CAPACITY {
+                    let may_leave_region = edge.is_taken() && self.length < CAPACITY;
+                    match self.links.branch(block, Exit::Direct).filter(|_| may_leave_region) {
+                        Some(link) => (edge, next) = link,
+                        None => return Wants::Rules,
+                    }
+                }
+                self.step(edge, next);
+                self.outcomes.drop_if(block.uses_outcome());
+                self.returns.push_if_call(block);
+            }
+            if self.length >= CAPACITY {
+                return Wants::Rules;
+            }
+            if !(self.block.uses_outcome() & self.compresses_returns) || self.outcomes.is_empty() {
+                return Wants::Target;
+            }
+            let link = self.links.branch(self.block, Exit::Return(self.returns.top()));
+            let Some((edge, next)) = link.filter(|_| self.outcomes.is_taken()) else {
+                return Wants::Rules;
+            };
+            *self.has_used_returns = true;
+            self.outcomes.drop_if(true);
+            self.returns.pop_if(true);
+            self.step(edge, next);
+        }
+    }
+
+    #[inline(always)]
+    fn take_indirect(&mut self, target: u64) -> Option<()> {
+        let (edge, next) = self.links.branch(self.block, Exit::Target(target))?;
+        self.returns.pop_if(self.block.uses_outcome());
+        self.returns.push_if_call(self.block);
+        self.step(edge, next);
+        Some(())
+    }
+
+    /// Goes along an edge, for which there must be room.
+    #[inline(always)]
+    fn step(&mut self, edge: EdgeId, next: BlockId) {
+        (self.block, self.room[self.length % CAPACITY]) = (next, edge);
+        self.length += 1;
+    }
+}
+
+/// Walks on from a block that has been found. Says whether it went along any edge.
+#[inline(never)]
+pub(super) fn walk(state: &mut State, input: &mut &[u8], cache: &mut Cache) -> bool {
+    let Some(mut last_ip) = state.plain_last_ip() else { return false };
+    let mut walker = Walker {
+        links: cache.links(state.space),
+        returns: &mut state.returns,
+        compresses_returns: !state.config.spells_out_returns,
+        has_used_returns: &mut state.has_used_returns,
+        outcomes: state.outcomes,
+        block: state.block,
+        room: &mut state.walk.room,
+        length: state.walk.length,
+    };
+    // The input that is left, and how much that was after the last gathering.
+    let (mut rest, mut left) = (*input, input.len());
+    // The last packet's size places an error. With no outcomes in hand, another is read first.
+    let mut last_size = 1;
+    loop {
+        if walker.outcomes.is_empty() {
+            walker.outcomes = gather(&mut rest);
+            left = rest.len();
+        }
+        // With no packet in hand, an interrupt may come before even a direct jump.
+        let tip = peek_tip(rest);
+        let least = u32::from(tip.is_none());
+        if walker.outcomes.count < least {
+            break;
+        }
+        match walker.run(least) {
+            Wants::Outcomes => continue,
+            Wants::Target => {}
+            Wants::Rules => break,
+        }
+        let Some((form, payload)) = tip else {
+            if walker.outcomes.is_empty() { continue } else { break }
+        };
+        if !walker.outcomes.is_empty() {
+            // A TIP is deferred past one packet at most.
+            let (oldest, _) = oldest_packet(walker.outcomes, &input[..input.len() - left]);
+            if oldest.count < walker.outcomes.count {
+                break;
+            }
+            last_size = 1 + Ip::length(form);
+        }
+        let target = Ip::expand_parts(form, payload, last_ip);
+        let Some(()) = walker.take_indirect(target) else { break };
+        (last_ip, rest) = (target, &rest[1 + Ip::length(form)..]);
+    }
+    let Walker { links, mut outcomes, block, room, length, .. } = walker;
+    if rest.len() == left {
+        let (oldest, end) = oldest_packet(outcomes, &input[..input.len() - left]);
+        (outcomes, rest, last_size) = (oldest, &input[end..], 1);
+    }
+    let taken = &input[..input.len() - rest.len()];
+    state.reader.skip(taken, last_size, last_ip);
+    let edges = &room[state.walk.length..length];
+    state.instructions += edges.iter().map(|&edge| links.instructions(edge)).sum::<u64>();
+    let has_moved = !edges.is_empty();
+    (*input, state.outcomes, state.block, state.walk.length) = (rest, outcomes, block, length);
+    state.ip = cache.graph().block(block).start();
+    has_moved
+}

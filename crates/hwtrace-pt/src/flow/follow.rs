@@ -1,0 +1,486 @@
+//! Carries out the rules' moves, and lets the fast walk and the cached paths take over where they can.
+
+use core::ops::ControlFlow::{self, Break, Continue};
+
+use hwtrace_flow::{BlockId, BranchKind, Cache, Code, Counts, Edge, EdgeId, Exit};
+use hwtrace_time::Counter;
+
+use super::event::Event;
+use super::reader::{AsyncBranch, Binding, FlowPacket};
+use super::rules::{Move, Uses};
+use super::state::{State, TntBits, Tracing};
+use super::walk::LoopFinder;
+use super::{fast, paths};
+use crate::{Config, Error, ErrorKind};
+
+#[derive(Clone, Debug)]
+pub(super) struct Follower {
+    pub(super) state: State,
+    horizon: Horizon,
+    loops: LoopFinder,
+    queued: Option<Event>,
+}
+
+/// What the caller need not hear of.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Horizon {
+    /// A walk goes on through timing packets before this TSC.
+    until: u64,
+    /// Whether it goes on through stops and starts of tracing too.
+    with_stops: bool,
+}
+
+impl Horizon {
+    pub(super) const NOW: Self = Self { until: 0, with_stops: false };
+
+    pub(super) fn new(until: Option<Counter>) -> Self {
+        Self { until: until.map_or(u64::MAX, |until| until.0), with_stops: until.is_none() }
+    }
+}
+
+/// Breaks with the next event, or with `None` at the input's end.
+type Progress = ControlFlow<Option<Event>>;
+
+impl Follower {
+    pub(super) fn new(config: Config) -> Self {
+        let (state, loops) = (State::new(config), LoopFinder::default());
+        Self { state, horizon: Horizon::NOW, loops, queued: None }
+    }
+
+    /// Gets ready to go on, and gives any event that was waiting.
+    #[inline]
+    pub(super) fn resume(
+        &mut self,
+        cache: &mut Cache,
+        code: &(impl Code + ?Sized),
+        horizon: Horizon,
+    ) -> Option<Event> {
+        let state = &mut self.state;
+        // Since the last event, the caller may have changed the code or the cache.
+        let space = code.space(state.ip);
+        if state.returns.move_to(cache.graph_mut()) || space != state.space {
+            state.block = BlockId::NONE;
+        }
+        (state.space, self.horizon) = (space, horizon);
+        state.walk.clear();
+        self.queued.take()
+    }
+
+    pub(super) fn run(
+        &mut self,
+        input: &mut &[u8],
+        cache: &mut Cache,
+        code: &(impl Code + ?Sized),
+    ) -> Option<Event> {
+        loop {
+            self.walk_fast(input, cache);
+            if let Break(event) = self.step(input, cache, code) {
+                return event;
+            }
+        }
+    }
+
+    pub(super) fn count(
+        &mut self,
+        input: &mut &[u8],
+        cache: &mut Cache,
+        code: &(impl Code + ?Sized),
+        counts: &mut Counts,
+    ) -> Option<Event> {
+        loop {
+            let before = self.state.instructions;
+            let event = if counts.follows_paths() && self.is_before_horizon() {
+                match self.count_paths(input, cache, code, counts) {
+                    Continue(()) => continue,
+                    Break(event) => event,
+                }
+            } else {
+                let event = self.run(input, cache, code);
+                counts.rest(self.state.instructions - before);
+                event
+            };
+            if event != Some(Event::Walk) || !self.state.latched.is_before(self.horizon.until) {
+                return event;
+            }
+            counts.add(self.state.walk.edges());
+            self.state.walk.clear();
+            if let Some(queued) = self.queued.take() {
+                return Some(queued);
+            }
+        }
+    }
+
+    /// Follows the cached paths, and then walks and learns one more or else makes one move.
+    fn count_paths(
+        &mut self,
+        input: &mut &[u8],
+        cache: &mut Cache,
+        code: &(impl Code + ?Sized),
+        counts: &mut Counts,
+    ) -> Progress {
+        let (Horizon { until, with_stops }, state) = (self.horizon, &mut self.state);
+        if state.tracing == Tracing::On && !state.block.is_some() {
+            state.block = cache.block_at(code, state.ip, state.context.mode).unwrap_or_default();
+        }
+        if paths::position(state, with_stops).is_none() {
+            // No path has a long TNT packet.
+            if state.outcomes.count > fast::SHORT_TNT {
+                self.walk_fast(input, cache);
+            }
+            return self.step(input, cache, code);
+        }
+        counts.add(state.walk.edges());
+        state.walk.clear();
+        let Some(length) = paths::follow(state, input, (cache.graph(), counts), until, with_stops)
+        else {
+            return self.step(input, cache, code);
+        };
+        let mut packets = &input[..length];
+        let event = self.run(&mut packets, cache, code);
+        *input = &input[length - packets.len()..];
+        let state = &self.state;
+        if event == Some(Event::Walk)
+            && packets.is_empty()
+            && !state.walk.is_full()
+            && let Some(position) = paths::position(state, with_stops)
+        {
+            let path = (state.walk.edges(), position);
+            counts.learn(cache.graph(), path, &state.returns, state.has_used_returns);
+        }
+        // It was only those packets that ended.
+        if event.is_some() { Break(event) } else { Continue(()) }
+    }
+
+    pub(super) fn skip_loss(&mut self, is_aligned: bool) {
+        self.state.reader.lose(is_aligned);
+        self.state.packet = None;
+        self.lose(None);
+    }
+
+    fn lose(&mut self, missing: Option<u32>) {
+        let state = &mut self.state;
+        (state.tracing, state.block) = (Tracing::Lost(missing), BlockId::NONE);
+        state.outcomes = TntBits::default();
+        state.returns.clear();
+    }
+
+    /// Whether the packets that have been read lie before the horizon.
+    #[inline]
+    fn is_before_horizon(&self) -> bool {
+        self.state.reader.stamp.is_before(self.horizon.until)
+    }
+
+    /// Whether the walk so far must end before the next packet is used, as that has another time.
+    #[inline]
+    fn ends_with_time(&self) -> bool {
+        self.state.latched != self.state.reader.stamp && !self.is_before_horizon()
+    }
+
+    #[inline]
+    fn walk_fast(&mut self, input: &mut &[u8], cache: &mut Cache) {
+        if !self.state.block.is_some() || self.ends_with_time() {
+            return;
+        }
+        let (start, state) = (self.state.walk.length, &mut self.state);
+        let uses_packet = |cache: &Cache, edge| !cache.graph().edge(edge).is_unconditional();
+        if fast::walk(state, input, cache)
+            && state.latched != state.reader.stamp
+            && state.walk.edges()[start..].iter().any(|&edge| uses_packet(cache, edge))
+        {
+            state.latched = state.reader.stamp;
+        }
+    }
+
+    /// Makes one move by the rules.
+    fn step(
+        &mut self,
+        input: &mut &[u8],
+        cache: &mut Cache,
+        code: &(impl Code + ?Sized),
+    ) -> Progress {
+        if self.state.walk.is_full() {
+            return self.end_full_walk(input, cache);
+        }
+        let state = &mut self.state;
+        match (state.tracing, state.packet) {
+            (Tracing::On, _) => {}
+            (_, Some(packet)) => return self.wait(packet, cache, code),
+            (_, None) => return self.read(input),
+        }
+        let next = state.plan_ahead().unwrap_or_else(|| {
+            if !state.block.is_some() {
+                match cache.block_at(code, state.ip, state.context.mode) {
+                    Ok(block) => state.block = block,
+                    Err(fault) => return state.plan_blind(fault),
+                }
+            }
+            state.plan(cache.graph(), code)
+        });
+        match next {
+            Move::Read => self.read(input),
+            Move::Pass(edge, uses) => self.pass(edge, uses, cache, code),
+            Move::Arrive => {
+                self.flush()?;
+                self.use_packet().map_or(Continue(()), |packet| self.arrive(packet))
+            }
+            Move::Fail(kind, ip) => {
+                self.flush()?;
+                self.fail(kind, Some(ip), code)
+            }
+        }
+    }
+
+    fn end_full_walk(&mut self, input: &mut &[u8], cache: &Cache) -> Progress {
+        if self.state.walk.cut_endless_loop(cache.graph()) {
+            let dropped = self.state.walk.room[self.state.walk.length..].iter();
+            self.state.instructions -=
+                dropped.map(|&edge| u64::from(cache.graph().instructions(edge))).sum::<u64>();
+            // The error lies at the TIP ahead, which a fast walk has only peeked at.
+            if self.state.packet.is_none() && self.state.outcomes.is_empty() {
+                _ = self.read(input);
+            }
+            let last = self.state.walk.edges().last();
+            self.leave_loop(last.and_then(|&edge| cache.graph().edge(edge).target()));
+        }
+        self.flush()
+    }
+
+    fn read(&mut self, input: &mut &[u8]) -> Progress {
+        let state = &mut self.state;
+        state.packet = state.reader.next(input, state.instructions);
+        if state.packet.is_none() {
+            self.flush()?;
+            return Break(None);
+        }
+        self.take_outcomes();
+        Continue(())
+    }
+
+    /// Outcomes are of use only to a walk, and to one that has used all earlier ones.
+    fn take_outcomes(&mut self) {
+        let state = &mut self.state;
+        if let (Some(FlowPacket::Outcomes(outcomes)), Tracing::On) = (state.packet, state.tracing)
+            && state.outcomes.is_empty()
+        {
+            state.outcomes = TntBits::new(outcomes.bits(), outcomes.len() as u32);
+            state.packet = None;
+        }
+    }
+
+    fn start(&mut self, ip: u64) -> Progress {
+        (self.state.tracing, self.state.ip) = (Tracing::On, ip);
+        self.take_outcomes();
+        Break(Some(Event::Edge(Edge::trace_start(ip))))
+    }
+
+    /// The walk so far comes before an event, and keeps its time.
+    fn flush(&self) -> Progress {
+        if self.state.walk.length > 0 { Break(Some(Event::Walk)) } else { Continue(()) }
+    }
+
+    /// The walk has reached the packet, so those that came with it take effect.
+    fn use_packet(&mut self) -> Option<FlowPacket> {
+        let state = &mut self.state;
+        (state.latched, state.context) = (state.reader.stamp, state.reader.context);
+        state.packet.take()
+    }
+
+    /// The edge's number and the next block, unless the edge must be an event of its own.
+    fn link(
+        &self,
+        (from, edge, uses): (BlockId, Edge, Uses),
+        cache: &mut Cache,
+        code: &(impl Code + ?Sized),
+    ) -> Option<(EdgeId, BlockId)> {
+        let state = &self.state;
+        let exit = match (uses, state.packet) {
+            (Uses::Outcome, _) if from.is_indirect() => Exit::Return(state.returns.top()),
+            (Uses::Nothing | Uses::Outcome, _) => Exit::Direct,
+            _ if state.context != state.reader.context => return None,
+            (_, Some(FlowPacket::Target(Some(target)))) => Exit::Target(target),
+            (_, Some(FlowPacket::Disable(_))) if self.horizon.with_stops => {
+                return Some((cache.add_edge(code, edge), BlockId::NONE));
+            }
+            _ => return None,
+        };
+        from.is_some().then(|| cache.link(code, (from, exit), edge, state.context.mode))?
+    }
+
+    fn pass(
+        &mut self,
+        edge: Edge,
+        uses: Uses,
+        cache: &mut Cache,
+        code: &(impl Code + ?Sized),
+    ) -> Progress {
+        // A call that leaves the trace is not pushed, as its return will not be seen.
+        let is_branch = !edge.stops() && !edge.kind().is_some_and(BranchKind::is_asynchronous);
+        let is_whole = |&id: &BlockId| cache.graph().block(id).next() == edge.block().end;
+        let from =
+            Some(self.state.block).filter(|id| is_branch && is_whole(id)).unwrap_or_default();
+        let link = self.link((from, edge, uses), cache, code);
+        if link.is_none() || uses != Uses::Nothing && self.ends_with_time() {
+            self.flush()?;
+        }
+        match uses {
+            Uses::Nothing => {}
+            Uses::Outcome => {
+                self.state.latched = self.state.reader.stamp;
+                self.state.has_used_returns |= from.is_indirect();
+                self.state.outcomes.drop_if(true);
+            }
+            Uses::Packet => {
+                if let Some(
+                    FlowPacket::PtWrite(payload)
+                    | FlowPacket::Located { what: Binding::PtWrite(payload), .. },
+                ) = self.use_packet()
+                {
+                    self.queued = Some(Event::PtWrite { ip: edge.ip(), payload });
+                }
+            }
+        }
+        let state = &mut self.state;
+        state.returns.pop_if(edge.kind() == Some(BranchKind::Return));
+        state.returns.push_if_call(from);
+        state.instructions += u64::from(edge.instructions());
+        state.tracing = if edge.stops() { Tracing::Off } else { Tracing::On };
+        state.ip = edge.target().filter(|_| !edge.stops()).unwrap_or(state.ip);
+        if let Some((id, next)) = link {
+            state.block = next;
+            state.walk.push(id);
+            return Continue(());
+        }
+        state.block = BlockId::NONE;
+        let progress = (state.reader.position, state.outcomes.count);
+        if uses == Uses::Nothing && self.loops.closes_loop(progress, edge.target()) {
+            self.leave_loop(edge.target());
+        }
+        Break(Some(Event::Edge(edge)))
+    }
+
+    /// Takes in a packet that is no branch.
+    fn arrive(&mut self, packet: FlowPacket) -> Progress {
+        let state = &mut self.state;
+        // The code may have another width from here on.
+        state.block = BlockId::NONE;
+        Break(Some(match packet {
+            FlowPacket::Sync { offset, at } => {
+                state.returns.clear();
+                // What was walked on the way here came before the PSB's time.
+                state.reader.stamp.instructions =
+                    state.latched.reading.map_or(0, |_| state.instructions);
+                state.latched = state.reader.stamp;
+                Event::Sync { offset, ip: at }
+            }
+            FlowPacket::Located { at, what: Binding::Transaction(state) } => {
+                Event::Transaction { ip: at, state }
+            }
+            FlowPacket::Located { at, what: Binding::PtWrite(payload) } => {
+                Event::PtWrite { ip: Some(at), payload }
+            }
+            FlowPacket::PtWrite(payload) => Event::PtWrite { ip: None, payload },
+            FlowPacket::Halt => {
+                state.tracing = Tracing::Off;
+                return Continue(());
+            }
+            _ => return Continue(()),
+        }))
+    }
+
+    /// Takes in a packet while there is no address to walk from.
+    fn wait(
+        &mut self,
+        packet: FlowPacket,
+        cache: &mut Cache,
+        code: &(impl Code + ?Sized),
+    ) -> Progress {
+        use FlowPacket::*;
+        if let Enable(ip) = packet
+            && self.walks_through_start(ip, cache, code)
+        {
+            return Continue(());
+        }
+        self.flush()?;
+        match (packet, self.state.tracing) {
+            (Overflow, _) => self.fail(ErrorKind::Overflow, None, code),
+            (Bad, _) => self.fail(ErrorKind::BadPacket, None, code),
+            (Enable(ip), _) => {
+                self.use_packet();
+                self.start(ip)
+            }
+            (_, Tracing::Resuming) if !matches!(packet, Sync { at: None, .. }) => {
+                self.start(self.state.ip)
+            }
+            (Outcomes(_) | Target(_), Tracing::Off) => self.fail(ErrorKind::Mismatch, None, code),
+            (
+                Target(Some(ip))
+                | Asynchronous(_, AsyncBranch { target: Some(ip), stops: false, .. }),
+                tracing,
+            ) => {
+                let before = self.state.context;
+                self.use_packet();
+                // Only the way out of missing code is worth telling.
+                let is_still_missing = tracing == Tracing::Lost(Some(code.space(ip)))
+                    && before == self.state.context
+                    && (before.is_guest || cache.block_at(code, ip, before.mode).is_err());
+                if is_still_missing { Continue(()) } else { self.start(ip) }
+            }
+            _ => {
+                self.use_packet();
+                let state = &mut self.state;
+                match packet {
+                    Recovery(ip) | Sync { at: Some(ip), .. } => {
+                        (state.tracing, state.ip) = (Tracing::Resuming, ip);
+                    }
+                    Sync { .. } | Disable(_) | Asynchronous(_, AsyncBranch { stops: true, .. }) => {
+                        state.tracing = Tracing::Off;
+                    }
+                    _ => {}
+                }
+                self.arrive(packet)
+            }
+        }
+    }
+
+    /// Makes a start of tracing an edge of the walk, if the caller need not hear of it.
+    fn walks_through_start(
+        &mut self,
+        ip: u64,
+        cache: &mut Cache,
+        code: &(impl Code + ?Sized),
+    ) -> bool {
+        let state = &mut self.state;
+        if self.horizon.with_stops
+            && state.tracing == Tracing::Off
+            && state.context == state.reader.context
+            && !state.context.is_guest
+            && code.space(ip) == state.space
+            && let Ok(block) = cache.block_at(code, ip, state.context.mode)
+        {
+            state.walk.push(cache.add_edge(code, Edge::trace_start(ip)));
+            (state.tracing, state.ip, state.block) = (Tracing::On, ip, block);
+            self.use_packet();
+            return true;
+        }
+        false
+    }
+
+    /// Any packet that gives an address stays, for decoding to resume from.
+    fn fail(&mut self, kind: ErrorKind, ip: Option<u64>, code: &(impl Code + ?Sized)) -> Progress {
+        let state = &mut self.state;
+        state.packet.take_if(|packet| matches!(packet, FlowPacket::Overflow | FlowPacket::Bad));
+        state.latched = state.reader.stamp;
+        self.lose(ip.filter(|_| kind == ErrorKind::MissingCode).map(|ip| code.space(ip)));
+        Break(Some(self.error(kind, ip)))
+    }
+
+    /// The edges of the last lap come first.
+    fn leave_loop(&mut self, ip: Option<u64>) {
+        self.queued = Some(self.error(ErrorKind::EndlessLoop, ip));
+        self.lose(None);
+    }
+
+    fn error(&self, kind: ErrorKind, ip: Option<u64>) -> Event {
+        Event::Error(Error { kind, offset: self.state.reader.packet_offset, ip })
+    }
+}

@@ -1,0 +1,13 @@
+//! Runs sources on all cores: in any order, or merged by time.
+
+mod merge;
+mod ordered;
+mod pool;
+mod tournament;
+mod unordered;
+mod window;
+
+pub(crate) use merge::{Merge, Round, Sizes};
+pub(crate) use ordered::map_ordered;
+pub(crate) use pool::Pool;
+pub(crate) use unordered::{Batches, Pieces};

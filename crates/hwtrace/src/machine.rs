@@ -1,0 +1,102 @@
+use std::sync::{Mutex, PoisonError};
+
+use hwtrace_flow::{Block, Graph, Region};
+use hwtrace_symbols::{Binary, Find};
+use hwtrace_time::{Conversion, Time};
+
+use crate::binaries::{Binaries, Location};
+use crate::timeline::{Address, FileKind, Timeline};
+
+/// Once a graph has room for this many blocks and edges, at some 60 bytes each, a new one is begun.
+const MAX_GRAPH: usize = 1 << 20;
+
+/// What a timeline is laid out along.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Axis {
+    Time,
+    /// The side band has no times, so each record's number in the file stands in for one.
+    FileOrder,
+}
+
+impl Axis {
+    /// Where a record lies on the axis.
+    #[inline]
+    pub(crate) fn place(self, time: Option<Time>, number: u64) -> Option<Time> {
+        match self {
+            Self::Time => time,
+            Self::FileOrder => Some(Time(number)),
+        }
+    }
+}
+
+/// The recorded machine: which thread ran, what was mapped, and what time a counter means.
+///
+/// It borrows nothing and owns no trace.
+#[derive(Debug)]
+pub(crate) struct Machine {
+    pub(crate) timeline: Timeline,
+    pub(crate) binaries: Binaries,
+    pub(crate) axis: Axis,
+    pub(crate) conversion: Option<Conversion>,
+    /// The code that has been decoded, and how many graphs came before this one.
+    graph: Mutex<(Graph, u32)>,
+}
+
+impl Machine {
+    pub(crate) fn new(
+        timeline: Timeline,
+        binaries: Binaries,
+        axis: Axis,
+        conversion: Option<Conversion>,
+    ) -> Self {
+        Self { timeline, binaries, axis, conversion, graph: Mutex::default() }
+    }
+
+    pub(crate) fn set_finder(&mut self, finder: Box<dyn Find>) {
+        self.binaries.set_finder(finder);
+        self.graph = Mutex::default();
+    }
+
+    /// Adds a binary that no mapping leads to.
+    pub(crate) fn place(&mut self, name: &str, binary: Binary) {
+        self.binaries.place(self.timeline.add_file(name.as_bytes()), name, binary);
+        self.graph = Mutex::default();
+    }
+
+    pub(crate) fn locate(&self, address: Address) -> Option<Location<'_>> {
+        self.binaries.locate(&self.timeline, address)
+    }
+
+    pub(crate) fn code(&self, address: Address) -> Option<&[u8]> {
+        self.binaries.code(&self.timeline, address)
+    }
+
+    /// The region of code that holds an address.
+    pub(crate) fn region(&self, address: Address) -> Region {
+        let (id, mapping) = self.timeline.code_region(address, Block::MAX_BYTES as u64);
+        // A placed binary stands in, by address, for whatever a mapped one lacks.
+        match mapping.filter(|it| it.file().kind() == FileKind::User && !self.binaries.has_placed())
+        {
+            Some(mapping) => {
+                let offset = mapping.offset().wrapping_add(address.value() - mapping.start());
+                Region::new(id).in_file(mapping.file().id().index() as u32, offset)
+            }
+            None => Region::new(id),
+        }
+    }
+
+    /// The graph that all threads share, and its generation.
+    pub(crate) fn graph(&self) -> (Graph, u32) {
+        let (graph, generation) = &mut *self.graph.lock().unwrap_or_else(PoisonError::into_inner);
+        graph.refresh();
+        if is_full(graph) {
+            (*graph, *generation) = (Graph::new(), generation.wrapping_add(1));
+        }
+        (graph.clone(), *generation)
+    }
+}
+
+#[inline]
+pub(crate) fn is_full(graph: &Graph) -> bool {
+    graph.capacity() >= MAX_GRAPH
+}

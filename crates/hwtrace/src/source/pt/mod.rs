@@ -1,0 +1,73 @@
+//! Intel PT: control flow, kept in step with the side band.
+
+mod attribution;
+mod code;
+mod decoder;
+mod seams;
+mod setup;
+
+use hwtrace_data::PerfData;
+
+use super::piece::{Piece, Source, Times};
+use crate::aux_trace::TraceBuffer;
+use crate::machine::Machine;
+use decoder::PtPiece;
+use seams::{PtStream, Start};
+pub(crate) use setup::PtSetup;
+
+/// About how many branches a byte stands for.
+const ROWS_PER_BYTE: usize = 2;
+
+pub(crate) fn pt<'r>(
+    data: &'r PerfData<'r>,
+    machine: &'r Machine,
+    buffer: &'r TraceBuffer,
+    setup: &'r PtSetup,
+    times: Times,
+) -> Box<dyn Source<'r> + 'r> {
+    let stream = PtStream::new(data, machine, buffer, setup);
+    let (next, end) = wanted_part(stream, times);
+    let bytes = stream.stream.slices().iter().map(|slice| slice.len() as u64).sum();
+    Box::new(Pt { stream, next, end, bytes, has_time_limits: !times.is_all() })
+}
+
+struct Pt<'r> {
+    stream: PtStream<'r>,
+    next: Option<Start<'r>>,
+    /// The offset of the first piece that is not wanted, and the stream's size.
+    end: Option<u64>,
+    bytes: u64,
+    has_time_limits: bool,
+}
+
+impl<'r> Source<'r> for Pt<'r> {
+    fn remaining(&self) -> usize {
+        let bytes = self.next.map_or(0, |next| self.end.unwrap_or(self.bytes) - next.offset);
+        usize::try_from(bytes).unwrap_or(usize::MAX).saturating_mul(ROWS_PER_BYTE)
+    }
+
+    fn cut(&mut self, cost: usize) -> Option<Box<dyn Piece<'r> + 'r>> {
+        let start = self.next.take()?;
+        let next = self.stream.next_start(start, cost / ROWS_PER_BYTE);
+        self.next = next.filter(|next| self.end.is_none_or(|end| next.offset < end));
+        let length = self.next.map(|next| next.offset).or(self.end).map(|end| end - start.offset);
+        Some(Box::new(PtPiece::new(self.stream, start, length, self.has_time_limits)))
+    }
+}
+
+/// The start of the first piece that may have rows in the times, and the offset after the last.
+fn wanted_part(stream: PtStream<'_>, times: Times) -> (Option<Start<'_>>, Option<u64>) {
+    if times.is_all() {
+        return (Some(stream.start()), None);
+    }
+    let next = |&start: &_| stream.next_start(start, times.step);
+    let starts = Vec::from_iter(std::iter::successors(Some(stream.start()), next));
+    let is_wanted = |&index: &usize| {
+        // A piece runs on into the next, but no further.
+        let last = starts.get(index + 2).and_then(|after| after.time.max(starts[index + 1].time));
+        times.overlap(starts[index].time, last)
+    };
+    let last = (0..starts.len()).rfind(is_wanted);
+    let first = (0..starts.len()).find(is_wanted);
+    (first.map(|first| starts[first]), last.and_then(|last| Some(starts.get(last + 1)?.offset)))
+}

@@ -1,0 +1,265 @@
+//! SPE records, with their times and threads.
+
+use std::num::NonZeroU32;
+use std::ops::Range;
+
+use hwtrace_abi::{Pid, Tid};
+use hwtrace_spe::{Decoder, ErrorKind, Record, Records};
+use hwtrace_time::Time;
+
+use super::namespace::context_of;
+use crate::aux_trace::{End, Slice, Stream, TraceBuffer};
+use crate::batch::{self, Columns, SpeOrigin, spe_time};
+use crate::gap::{Gap, GapReason};
+use crate::machine::{Axis, Machine};
+use crate::row::Row;
+use crate::source::piece::{Piece, Worker};
+use crate::timeline::{Cursor, Domain, Period};
+
+/// How many records are asked for a piece's first time. One damaged time must not decide it.
+const SAMPLED_TIMES: usize = 3;
+
+#[derive(Clone, Copy)]
+pub(super) struct SpeStream<'r> {
+    pub(super) stream: Stream<'r>,
+    pub(super) machine: &'r Machine,
+    pub(super) buffer: &'r TraceBuffer,
+    /// Whether context packets hold the ids of another pid namespace than the side band's.
+    pub(super) has_foreign_contexts: bool,
+}
+
+impl SpeStream<'_> {
+    fn first_records(&self, slices: &[Slice]) -> impl Iterator<Item = Record> {
+        let records = slices.iter().flat_map(|slice| Records::new(self.stream.bytes(slice)));
+        // Damage is no reason to read far.
+        records.take(4 * SAMPLED_TIMES).flatten().filter(|record| record.pc().is_some())
+    }
+
+    /// The least and the greatest time among the first records of some slices.
+    pub(super) fn first_times(&self, slices: &[Slice]) -> Option<(Time, Time)> {
+        let times =
+            self.first_records(slices).map(|it| spe_time(&it, self.machine.conversion.as_ref()));
+        let times = Vec::from_iter(times.take(SAMPLED_TIMES));
+        let whole = times.first_chunk::<SAMPLED_TIMES>()?;
+        (*whole.iter().min()?).zip(*whole.iter().max()?)
+    }
+}
+
+/// Whether the next packet is known to start a record. If not, stray payload may pass for packets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Alignment {
+    Sure,
+    AfterDamage,
+    /// At a wrapped ring's oldest bytes, where a part of a record is to be expected.
+    Blind,
+}
+
+/// Some slices of one stream. Nothing carries over the end of a slice at which a record ends.
+pub(super) struct SpePiece<'r> {
+    stream: Stream<'r>,
+    slices: &'r [Slice],
+    /// The slices that have been begun since the last such end, and how many bytes they have.
+    begun: Range<usize>,
+    begun_bytes: u64,
+    input: &'r [u8],
+    decoder: Decoder,
+    alignment: Alignment,
+    attribution: Attribution<'r>,
+}
+
+/// Finds a record's thread, once for each run of records that share it.
+struct Attribution<'r> {
+    source: SpeStream<'r>,
+    cursor: Cursor<'r>,
+    /// The latest time. Before there is one, the end of the recording stands in.
+    moment: Time,
+    /// The context packets and the time for which the batch's latest origin holds.
+    contexts: [Option<u32>; 2],
+    period: Period,
+}
+
+impl Attribution<'_> {
+    /// Gives a record's time, and sees that the batch's latest origin is the record's.
+    #[inline(always)]
+    fn place(&mut self, record: &Record, origins: &mut Vec<SpeOrigin>) -> Option<Time> {
+        let machine = self.source.machine;
+        let time = spe_time(record, machine.conversion.as_ref());
+        self.moment = time.filter(|_| machine.axis == Axis::Time).unwrap_or(self.moment);
+        let contexts = [record.context_el1(), record.context_el2()];
+        if contexts != self.contexts || !self.period.contains(self.moment) {
+            origins.push(self.origin(contexts));
+        }
+        time
+    }
+
+    #[cold]
+    fn origin(&mut self, contexts: [Option<u32>; 2]) -> SpeOrigin {
+        let (SpeStream { buffer, has_foreign_contexts, .. }, now) = (self.source, self.moment);
+        let mut period = Period::ALWAYS;
+        let ids = match context_of(contexts) {
+            Some(tid) if !has_foreign_contexts || tid == Tid(0) => Some((Pid::NONE, tid)),
+            _ if now == Time::MAX => {
+                period = Period::AT_THE_END;
+                None
+            }
+            context => {
+                let occupant = self.cursor.occupant(now);
+                period = self.cursor.occupant_period().within(Period::BEFORE_THE_END);
+                // To the side band, every task outside the recorder's namespace is 0.
+                let is_outside = context.is_some() && matches!(occupant, Some((_, Tid(0))));
+                if is_outside { Some((Pid::NONE, Tid::NONE)) } else { occupant }
+            }
+        };
+        let ids = ids.unwrap_or((Pid::NONE, buffer.tid().unwrap_or(Tid::NONE)));
+        let setting = self.cursor.setting(ids, now);
+        (self.contexts, self.period) = (contexts, period.within(self.cursor.setting_period()));
+        // A kernel that writes EL2's context runs at EL2, so that EL1 and its context are a guest's.
+        let el1 = if matches!(contexts[1], Some(1..)) { Domain::Foreign } else { Domain::Kernel };
+        let midr = buffer.midr().and_then(|midr| NonZeroU32::new(midr.0 as u32));
+        SpeOrigin { cpu: buffer.cpu(), setting, midr, el1 }
+    }
+}
+
+impl<'r> SpePiece<'r> {
+    pub(super) fn new(source: SpeStream<'r>, slices: &'r [Slice]) -> Self {
+        let cursor = Cursor::new(&source.machine.timeline, source.buffer.cpu());
+        let (moment, contexts, period) = (Time::MAX, [None; 2], Period::NEVER);
+        Self {
+            stream: source.stream,
+            slices,
+            begun: 0..0,
+            begun_bytes: 0,
+            input: &[],
+            decoder: Decoder::new(),
+            alignment: Alignment::Sure,
+            attribution: Attribution { source, cursor, moment, contexts, period },
+        }
+    }
+
+    /// Takes sound records with known layouts. Says whether it stopped after one that has no PC.
+    #[inline(never)]
+    fn skim(&mut self, out: &mut Columns<'r>, limit: usize) -> bool {
+        let (attribution, mut lacks_pc) = (&mut self.attribution, false);
+        self.decoder.skim(
+            &mut self.input,
+            #[inline(always)]
+            |view, layouts| {
+                let record = layouts.record(view);
+                lacks_pc = record.pc().is_none();
+                if !lacks_pc {
+                    let time = attribution.place(&record, &mut out.spe.origins);
+                    out.push_spe(view, batch::key(time, record.counter()));
+                }
+                !lacks_pc && out.cost() < limit
+            },
+        );
+        lacks_pc
+    }
+
+    /// Takes one record, error or slice's end. Says whether there may be more.
+    fn step(&mut self, out: &mut Columns<'r>) -> bool {
+        match (self.decoder.decode(&mut self.input), self.alignment) {
+            (Some(Ok(record)), alignment) if is_whole(&record, alignment) => {
+                self.alignment = Alignment::Sure;
+                let time = self.attribution.place(&record, &mut out.spe.origins);
+                out.push(out.spe.origins[out.spe.origins.len() - 1].row(record, time));
+            }
+            (Some(Ok(_)), Alignment::Sure) => out.push(self.cut_record()),
+            (Some(Ok(_)), _) | (Some(Err(_)), Alignment::Blind) => {}
+            (Some(Err(error)), _) => {
+                if error.kind() == ErrorKind::BadPacket {
+                    self.alignment = Alignment::AfterDamage;
+                }
+                out.push(Row::Gap(self.error_gap(error)));
+            }
+            (None, _) => {
+                if let Some(gap) = self.end_slice() {
+                    out.push(Row::Gap(gap));
+                }
+                let Some(slice) = self.slices.get(self.begun.end) else { return false };
+                self.begun.end += 1;
+                self.begun_bytes += slice.len() as u64;
+                if slice.starts_blind {
+                    self.alignment = Alignment::Blind;
+                }
+                self.input = self.stream.bytes(slice);
+            }
+        }
+        true
+    }
+
+    fn end_slice(&mut self) -> Option<Gap> {
+        let slice =
+            self.slices[self.begun.clone()].last().filter(|slice| slice.end != End::Open)?;
+        let cut = self.decoder.finish().filter(|_| self.alignment != Alignment::Blind);
+        let cut = cut.map(|error| self.error_gap(error));
+        (self.begun.start, self.begun_bytes) = (self.begun.end, 0);
+        (self.attribution.moment, self.alignment) = (Time::MAX, Alignment::Sure);
+        self.stream.loss(slice).or(cut)
+    }
+
+    /// The gap for the record that was just read, which lacks its start.
+    fn cut_record(&self) -> Row {
+        Row::Gap(self.gap(GapReason::CutRecord, self.decoder.position() - 1))
+    }
+
+    fn error_gap(&self, error: hwtrace_spe::Error) -> Gap {
+        let reason = match error.kind() {
+            ErrorKind::CutRecord => GapReason::CutRecord,
+            _ => GapReason::BadPacket,
+        };
+        self.gap(reason, error.offset())
+    }
+
+    fn gap(&self, reason: GapReason, offset: u64) -> Gap {
+        let cpu = self.attribution.source.buffer.cpu();
+        Gap { cpu, ..Gap::new(reason, self.file_offset(offset)) }
+    }
+
+    /// Where in the file an offset in the slices that have been begun lies.
+    fn file_offset(&self, offset: u64) -> Option<u64> {
+        // Counting back from the end keeps this short where they are many.
+        let mut start = self.begun_bytes;
+        let slice = self.slices[self.begun.clone()].iter().rev().find(|slice| {
+            start -= slice.len() as u64;
+            start <= offset
+        })?;
+        Some(self.stream.file_offset(slice)? + offset - start)
+    }
+}
+
+/// Hardware gives every record a PC and an operation, though not always as its first packets.
+fn is_whole(record: &Record, alignment: Alignment) -> bool {
+    record.pc().is_some() && (alignment == Alignment::Sure || record.operation().is_some())
+}
+
+impl<'r> Piece<'r> for SpePiece<'r> {
+    fn first_key(&self) -> u64 {
+        let source = &self.attribution.source;
+        let key = |it: Record| {
+            batch::key(spe_time(&it, source.machine.conversion.as_ref()), it.counter())
+        };
+        source.first_records(self.slices).next().map_or(0, key)
+    }
+
+    fn decode(&mut self, out: &mut Columns<'r>, limit: usize, _: &mut Worker<'_>) -> bool {
+        out.spe.conversion = self.attribution.source.machine.conversion;
+        out.spe.layouts.clone_from(self.decoder.layouts());
+        self.attribution.period = Period::NEVER;
+        while out.cost() < limit {
+            if self.alignment == Alignment::Sure && self.skim(out, limit) {
+                out.push(self.cut_record());
+            } else if out.cost() < limit && !self.step(out) {
+                return false;
+            }
+            // If the layouts have been forgotten, the batch ends, since its views need the old ones.
+            let (learnt, kept) = (self.decoder.layouts(), &mut out.spe.layouts);
+            if learnt.known() < kept.known() {
+                break;
+            } else if learnt.known() > kept.known() {
+                kept.clone_from(learnt);
+            }
+        }
+        true
+    }
+}

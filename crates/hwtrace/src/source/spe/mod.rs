@@ -1,0 +1,91 @@
+//! Arm SPE. A stream is cut where an AUX record says that the hardware had finished a record.
+
+mod decoder;
+mod namespace;
+
+use hwtrace_data::PerfData;
+
+use super::piece::{Piece, Source, Times};
+use crate::aux_trace::{End, Slice, TraceBuffer};
+use crate::machine::Machine;
+use decoder::{SpePiece, SpeStream};
+pub(crate) use namespace::has_foreign_contexts;
+
+/// The bit of an SPE event's config that asks for timestamps.
+pub(crate) const TS_ENABLE: u64 = 1;
+/// About the size of a record.
+const BYTES_PER_ROW: usize = 64;
+
+/// The index of the event that asked for SPE trace.
+pub(crate) fn spe_event(data: &PerfData<'_>) -> Option<usize> {
+    data.events().iter().position(|event| {
+        data.spe_info().is_some_and(|info| info.pmu == event.attr.pmu)
+            || event.display_name(data.metadata()).starts_with("arm_spe")
+    })
+}
+
+pub(crate) fn spe<'r>(
+    data: &'r PerfData<'r>,
+    machine: &'r Machine,
+    buffer: &'r TraceBuffer,
+    has_foreign_contexts: bool,
+    times: Times,
+) -> Box<dyn Source<'r> + 'r> {
+    let stream = SpeStream { stream: buffer.stream(data), machine, buffer, has_foreign_contexts };
+    let slices = wanted_slices(stream, times);
+    Box::new(Spe { stream, slices, bytes: slices.iter().map(Slice::len).sum() })
+}
+
+struct Spe<'r> {
+    stream: SpeStream<'r>,
+    /// Those that are left, and their size.
+    slices: &'r [Slice],
+    bytes: usize,
+}
+
+impl<'r> Source<'r> for Spe<'r> {
+    fn remaining(&self) -> usize {
+        self.bytes / BYTES_PER_ROW
+    }
+
+    fn cut(&mut self, cost: usize) -> Option<Box<dyn Piece<'r> + 'r>> {
+        let slices = groups(self.slices, cost.saturating_mul(BYTES_PER_ROW)).next()?;
+        self.slices = &self.slices[slices.len()..];
+        self.bytes -= slices.iter().map(Slice::len).sum::<usize>();
+        Some(Box::new(SpePiece::new(self.stream, slices)))
+    }
+}
+
+/// Slices in groups that no record spans, of at least `bytes` where there are that many.
+fn groups(slices: &[Slice], bytes: usize) -> impl Iterator<Item = &[Slice]> {
+    let mut size = 0;
+    slices.split_inclusive(move |slice| {
+        size += slice.len();
+        let is_full = size >= bytes && slice.end != End::Open;
+        size = if is_full { 0 } else { size };
+        is_full
+    })
+}
+
+/// A stream's slices, less the ends that lie outside the times.
+fn wanted_slices(stream: SpeStream<'_>, times: Times) -> &[Slice] {
+    let slices = stream.stream.slices();
+    if times.is_all() {
+        return slices;
+    }
+    let (mut first, mut end, mut next) = (0, None, 0);
+    for group in groups(slices, times.step) {
+        let start = next;
+        next += group.len();
+        let Some((earliest, latest)) = stream.first_times(group) else { continue };
+        // Once the times have reached the window, nothing is skipped that might come back to it.
+        if end.is_none() && !times.overlap(None, Some(latest)) {
+            first = start;
+        } else if times.overlap(Some(earliest), None) {
+            end = Some(slices.len());
+        } else {
+            end = end.filter(|&end| end < start).or(Some(start));
+        }
+    }
+    &slices[first..end.unwrap_or(slices.len())]
+}
