@@ -23,8 +23,8 @@ impl<'a> Symbol<'a> {
 
     /// The name for people: demangled, without Rust's hash, C++'s return type or an ELF version.
     ///
-    /// It is worked out once. C++ is demangled on a helper thread, so that a malformed name
-    /// cannot hang the caller.
+    /// It is worked out once. A malformed name stays as it is, as does one that would take undue
+    /// work.
     pub fn name(&self) -> &'a str {
         self.table.spelling(self.index).readable()
     }

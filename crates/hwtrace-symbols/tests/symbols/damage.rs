@@ -74,9 +74,28 @@ fn leaves_a_name_mangled_if_it_would_explode() {
 
 #[test]
 fn gives_up_on_a_name_that_would_take_years_to_parse() {
-    let name = format!("_Z1fDT{}", "nw".repeat(56));
-    let binary = Binary::from_symbols([(LinkAddress(0), 1, &*name), (LinkAddress(1), 1, "_Z1fv")]);
-    assert_eq!((name_at(&binary, 0), name_at(&binary, 1)), (Some(&*name), Some("f()")));
+    let lists = ["nw", "dl", "gsna", "srDT", "Lb"].map(|part| format!("DT{}", part.repeat(56)));
+    let wide = format!("{}{}", "SaI".repeat(17), "i".repeat(2000));
+    let nests = [format!("I{}", "L".repeat(28)), format!("Ncv{}", "T_I".repeat(28)), wide];
+    for name in lists.iter().chain(&nests).map(|rest| format!("_Z1f{rest}")) {
+        let names = [(LinkAddress(0), 1, &*name), (LinkAddress(1), 1, "_Z1fv")];
+        let binary = Binary::from_symbols(names);
+        assert_eq!((name_at(&binary, 0), name_at(&binary, 1)), (Some(&*name), Some("f()")));
+    }
+}
+
+#[test]
+fn a_name_of_any_depth_fits_a_threads_stack() {
+    for depth in (1..130).chain([5_000]) {
+        let types = [("P", ""), ("1aI", "E"), ("Fv", "E"), ("DTngst", "E"), ("A1_", "")];
+        let types = types.map(|(open, close)| open.repeat(depth) + "i" + &close.repeat(depth));
+        for parameter in types.into_iter().chain([format!("DT{}fp_E", "ng".repeat(depth))]) {
+            let name = format!("_Z1f{parameter}");
+            let binary = Binary::from_symbols([(LinkAddress(0), 1, &name)]);
+            let readable = name_at(&binary, 0).unwrap();
+            assert!(readable.starts_with('f') || (depth > 10 && readable == name), "{name}");
+        }
+    }
 }
 
 #[test]
