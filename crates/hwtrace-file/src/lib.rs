@@ -1,7 +1,7 @@
 //! Files as they are while other programs, and the user, go on acting.
 //!
 //! A [`Map`] outlives a change to its file, and can tell of it. A [`Staged`] file or folder takes
-//! its name once it is whole, or else goes away.
+//! its name once it is whole, or else goes away. [`Contents`] holds more files than can be mapped.
 //!
 //! ```
 //! use std::fs::{self, File};
@@ -26,6 +26,7 @@
 //! While anything is staged, those of SIGHUP, SIGINT, SIGQUIT, SIGTERM and SIGXFSZ that would end
 //! the process first remove it. One that the program ignores or handles is left alone.
 
+mod contents;
 mod identity;
 mod map;
 mod staged;
@@ -33,6 +34,7 @@ mod staged;
 #[cfg_attr(not(unix), path = "windows.rs")]
 mod sys;
 
+pub use contents::Contents;
 pub use identity::{Identity, generation};
 pub use map::{Change, Map};
 pub use staged::Staged;

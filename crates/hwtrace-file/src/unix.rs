@@ -52,6 +52,10 @@ fn regions() -> MutexGuard<'static, BTreeMap<usize, Region>> {
     REGIONS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+pub(crate) fn live_maps() -> usize {
+    regions().len()
+}
+
 /// A map that turns to zeros where a plain one would raise SIGBUS.
 pub(crate) struct Mapping(Mmap);
 

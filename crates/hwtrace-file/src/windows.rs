@@ -25,6 +25,11 @@ impl Mapping {
     }
 }
 
+/// Maps are not rationed here, so none are counted.
+pub(crate) fn live_maps() -> usize {
+    0
+}
+
 pub(crate) fn device_and_inode(_: &Metadata) -> Option<(u64, u64)> {
     None
 }

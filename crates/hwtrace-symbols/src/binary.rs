@@ -15,7 +15,7 @@ use crate::{
     elf::{Elf, ElfSet},
     error::Cause,
     frames::Dwarf,
-    kallsyms::{Kallsyms, Owner},
+    kallsyms::{Blocks, Kallsyms, Owner},
     perf_map,
     placement::Placement,
     table::{Entry, Name, Overlap, Table},
@@ -23,8 +23,7 @@ use crate::{
 
 enum Source {
     Elf(Box<ElfSet>),
-    /// The symbols of one owner, or of all.
-    Kallsyms(Arc<Kallsyms>, Option<Owner>),
+    Kallsyms(Arc<Kallsyms>, Blocks),
     PerfMap(Bytes),
     List(Bytes, Vec<Entry>),
 }
@@ -47,10 +46,10 @@ pub struct Binary {
     build_id: Option<BuildId>,
     path: Option<PathBuf>,
     /// A copy of the running kernel's memory, whose segments are at run-time addresses.
-    kcore: Option<Elf>,
+    kcore: Option<Box<Elf>>,
     table: OnceLock<Table>,
     dwarf: OnceLock<Option<Dwarf>>,
-    unwind_module: OnceLock<Option<Module<'static>>>,
+    unwind_module: OnceLock<Option<Box<Module<'static>>>>,
 }
 
 /// Making a binary.
@@ -111,7 +110,7 @@ impl Binary {
         };
         let debug = Elf::parse(Bytes::new(bytes))?;
         debug.check_build_id(files.main.build_id())?;
-        files.debug = Some(debug);
+        files.debug = Some(Box::new(debug));
         let (table, dwarf, unwind_module) = Default::default();
         Ok(Self { source: Source::Elf(files), table, dwarf, unwind_module, ..self })
     }
@@ -155,9 +154,8 @@ impl Binary {
             Some(path) => Error::from(cause).in_file(path),
             None => cause.into(),
         })?;
-        if let Source::Kallsyms(_, owner) = &mut self.source {
-            *owner = (slide != 0).then_some(Owner::KERNEL);
-            self.table = OnceLock::new();
+        if let Source::Kallsyms(kallsyms, blocks) = &mut self.source {
+            *blocks = kallsyms.blocks((slide != 0).then_some(Owner::KERNEL));
         }
         Ok(self.with_bias(slide))
     }
@@ -170,7 +168,7 @@ impl Binary {
         let (owner, text) = kallsyms.module(name)?;
         let maybe_same_boot = matches!(self.placement, Placement::Bias(0));
         let placement = Placement::ListedModule { text, maybe_same_boot };
-        let source = Source::Kallsyms(kallsyms.clone(), Some(owner));
+        let source = Source::Kallsyms(kallsyms.clone(), kallsyms.blocks(Some(owner)));
         Some(Self { path: self.path.clone(), ..Self::new(source, placement) })
     }
 
@@ -180,11 +178,12 @@ impl Binary {
     }
 
     pub(crate) fn from_parsed_kallsyms(kallsyms: Arc<Kallsyms>) -> Self {
-        Self::new(Source::Kallsyms(kallsyms, None), Placement::Bias(0))
+        let blocks = kallsyms.blocks(None);
+        Self::new(Source::Kallsyms(kallsyms, blocks), Placement::Bias(0))
     }
 
     pub(crate) fn with_kcore(self, kcore: Option<Elf>) -> Self {
-        Self { kcore, ..self }
+        Self { kcore: kcore.map(Box::new), ..self }
     }
 
     fn new(source: Source, placement: Placement) -> Self {
@@ -237,12 +236,18 @@ impl Binary {
     /// Of nested symbols it is the innermost. Of aliases it is one with a size, then a global one
     /// before a weak or a local one, then the one with the fewest leading underscores.
     pub fn symbol(&self, address: LinkAddress) -> Option<Symbol<'_>> {
-        self.table().at(address)
+        match &self.source {
+            Source::Kallsyms(kallsyms, blocks) => kallsyms.at(blocks, address),
+            _ => self.table().at(address),
+        }
     }
 
     /// The symbol with this raw or demangled name, a global one for choice. This scans the table.
     pub fn symbol_named(&self, name: &str) -> Option<Symbol<'_>> {
-        self.table().named(name)
+        match &self.source {
+            Source::Kallsyms(kallsyms, blocks) => Table::named(&kallsyms.tables(blocks), name),
+            _ => Table::named(&[self.table()], name),
+        }
     }
 
     /// The source position of an address and the inlined calls that lead to it, innermost first.
@@ -280,10 +285,10 @@ impl Binary {
     /// [`Unwinder`](hwtrace_unwind::Unwinder). They include its debug file's `.debug_frame`.
     pub fn unwind_module(&self) -> Option<&Module<'static>> {
         let load = || match &self.source {
-            Source::Elf(files) => files.unwind_module(),
+            Source::Elf(files) => files.unwind_module().map(Box::new),
             _ => None,
         };
-        self.unwind_module.get_or_init(load).as_ref()
+        self.unwind_module.get_or_init(load).as_deref()
     }
 
     /// Where in the ELF file the byte at this address lies, if the file holds it.
@@ -313,11 +318,14 @@ impl Binary {
     pub fn changed_file(&self) -> Option<(&Path, Change)> {
         let own = match &self.source {
             Source::Elf(files) => {
-                [Some(&files.main), files.debug.as_ref(), files.supplement.as_ref()]
+                [Some(&files.main), files.debug.as_deref(), files.supplement.as_deref()]
             }
             _ => [None; 3],
         };
-        own.into_iter().flatten().chain(&self.kcore).find_map(|elf| elf.bytes().changed_file())
+        own.into_iter()
+            .flatten()
+            .chain(self.kcore.as_deref())
+            .find_map(|elf| elf.bytes().changed_file())
     }
 
     /// The file that the binary was read from.
@@ -330,7 +338,8 @@ impl Binary {
             Source::Elf(files) => {
                 files.table(|address| self.unwind_module()?.function_limit(address))
             }
-            Source::Kallsyms(kallsyms, owner) => kallsyms.table(*owner),
+            // Its symbols are in its blocks.
+            Source::Kallsyms(..) => Table::new(Vec::new(), Vec::new(), Overlap::Innermost),
             Source::PerfMap(text) => perf_map::table(text),
             Source::List(names, entries) => {
                 Table::new(vec![names.clone()], entries.clone(), Overlap::Innermost)

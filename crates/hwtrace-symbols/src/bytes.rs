@@ -4,12 +4,12 @@ use std::{
     sync::Arc,
 };
 
-use hwtrace_file::{Change, Map};
+use hwtrace_file::{Change, Contents};
 
 /// Shared contents, whether mapped, read or lent by the caller.
 #[derive(Clone)]
 pub(crate) enum Bytes {
-    Mapped(Arc<Map>),
+    File(Arc<Contents>),
     Other(Arc<dyn AsRef<[u8]> + Send + Sync>),
 }
 
@@ -19,8 +19,8 @@ impl Bytes {
     }
 
     pub(crate) fn changed_file(&self) -> Option<(&Path, Change)> {
-        let Self::Mapped(map) = self else { return None };
-        map.path().zip(map.check().err())
+        let Self::File(contents) = self else { return None };
+        contents.change()
     }
 }
 
@@ -29,7 +29,7 @@ impl Deref for Bytes {
 
     fn deref(&self) -> &[u8] {
         match self {
-            Self::Mapped(map) => map,
+            Self::File(contents) => contents,
             Self::Other(owner) => (**owner).as_ref(),
         }
     }

@@ -1,24 +1,26 @@
 //! The kernel's own symbol list: lines of `ADDRESS TYPE NAME [MODULE]`.
 
-use std::{collections::HashMap, ops::Range};
+use std::{collections::HashMap, ops::Range, sync::OnceLock};
 
 use crate::{
-    LinkAddress,
+    LinkAddress, Symbol,
     address::PAGE_SIZE,
     bytes::Bytes,
     error::Cause,
     table::{Binding, Entry, Name, Overlap, Table, is_assembler_label},
-    text::{self, hex_number},
+    text::{self, Line, hex_number, hex_u64},
 };
 
 /// No symbol is this large. A longer gap lies between regions, such as per-CPU data and code.
 const MAX_SYMBOL_SIZE: u64 = 16 << 20;
+/// A profile touches few of a kernel's symbols, so tables are made of about this many at a time.
+const BLOCK: usize = 64;
 /// Symbols that name the end of a region, and not what follows.
 const END_MARKERS: [&[u8]; 3] = [b"_etext", b"_einittext", b"_end"];
 
 /// The kernel proper, a module, or a pseudo-module such as `[bpf]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Owner(usize);
+pub(crate) struct Owner(u32);
 
 impl Owner {
     pub(crate) const KERNEL: Self = Self(0);
@@ -26,9 +28,15 @@ impl Owner {
 
 struct Listed {
     address: u64,
-    name: Range<usize>,
+    name: Range<u32>,
     owner: Owner,
     letter: u8,
+}
+
+impl Listed {
+    fn name(&self) -> Range<usize> {
+        self.name.start as usize..self.name.end as usize
+    }
 }
 
 /// A parsed file, shared by the kernel and all its modules.
@@ -37,37 +45,66 @@ pub(crate) struct Kallsyms {
     /// In order of address.
     symbols: Vec<Listed>,
     modules: HashMap<Vec<u8>, Owner>,
+    /// By owner.
+    extents: Vec<Extent>,
+}
+
+#[derive(Clone, Default)]
+struct Extent {
+    /// From its first symbol to its last. Those of others may lie between.
+    symbols: Range<usize>,
+    first_function: Option<LinkAddress>,
+}
+
+/// The tables of one owner's symbols, or of all. Each is made when first needed.
+pub(crate) struct Blocks {
+    owner: Option<Owner>,
+    first: usize,
+    tables: Vec<OnceLock<Box<Table>>>,
 }
 
 impl Kallsyms {
     pub(crate) fn parse(text: Bytes) -> Result<Self, Cause> {
-        let (mut symbols, mut modules, mut saw_zero) = (Vec::new(), HashMap::new(), false);
-        for mut line in text::lines(&text) {
-            let (address, letter, name) = (line.word(), line.word(), line.word_range());
-            // Old kernels print a hidden address as a null pointer.
-            let address = if address == b"(null)" { Some(0) } else { hex_number(address) };
-            let (Some(address), &[letter], false) = (address, letter, name.is_empty()) else {
-                continue;
-            };
-            saw_zero |= address == 0;
-            if address == 0 || is_assembler_label(&text[name.clone()]) {
+        let (mut modules, mut saw_zero) = (HashMap::new(), false);
+        let bytes = &text[..text.len().min(u32::MAX as usize)];
+        let mut symbols = Vec::with_capacity(bytes.len() / 40);
+        let mut previous = (&[][..], Owner::KERNEL);
+        for mut line in text::lines(bytes) {
+            let Some((address, letter)) = address_and_letter(&mut line) else { continue };
+            let name = line.word_range();
+            saw_zero |= address == 0 && !name.is_empty();
+            if address == 0 || name.is_empty() || is_assembler_label(&bytes[name.clone()]) {
                 continue;
             }
             let owner = match line.word() {
-                [b'[', module @ .., b']'] => modules.get(module).copied().unwrap_or_else(|| {
-                    let owner = Owner(modules.len() + 1);
-                    modules.insert(module.to_vec(), owner);
-                    owner
-                }),
+                [] => Owner::KERNEL,
+                word if word == previous.0 => previous.1,
+                word @ [b'[', module @ .., b']'] => {
+                    let next = Owner(modules.len() as u32 + 1);
+                    previous = (word, *modules.entry(module.to_vec()).or_insert(next));
+                    previous.1
+                }
                 _ => Owner::KERNEL,
             };
+            let name = name.start as u32..name.end as u32;
             symbols.push(Listed { address, name, owner, letter });
         }
         if symbols.is_empty() {
             return Err(if saw_zero { Cause::HiddenAddresses } else { Cause::NoKernelSymbols });
         }
-        symbols.sort_by_key(|symbol| symbol.address);
-        Ok(Self { text, symbols, modules })
+        // The kernel's own come in order, and only the modules' do not.
+        if !symbols.is_sorted_by_key(|symbol| symbol.address) {
+            symbols.sort_by_key(|symbol| symbol.address);
+        }
+        let mut extents = vec![Extent::default(); modules.len() + 1];
+        for (index, symbol) in symbols.iter().enumerate() {
+            let Extent { symbols, first_function } = &mut extents[symbol.owner.0 as usize];
+            *symbols = if symbols.end == 0 { index } else { symbols.start }..index + 1;
+            if first_function.is_none() && matches!(symbol.letter, b't' | b'T' | b'w' | b'W') {
+                *first_function = Some(LinkAddress(symbol.address));
+            }
+        }
+        Ok(Self { text, symbols, modules, extents })
     }
 
     /// The address of a symbol of the kernel proper.
@@ -79,21 +116,50 @@ impl Kallsyms {
     /// A module, and the address of its first function.
     pub(crate) fn module(&self, name: &[u8]) -> Option<(Owner, LinkAddress)> {
         let owner = *self.modules.get(name)?;
-        let mut symbols = self.symbols.iter().filter(|symbol| symbol.owner == owner);
-        let first = symbols.find(|symbol| matches!(symbol.letter, b't' | b'T' | b'w' | b'W'))?;
-        Some((owner, LinkAddress(first.address)))
+        Some((owner, self.extents[owner.0 as usize].first_function?))
     }
 
-    /// The symbols of one owner, or of all.
-    pub(crate) fn table(&self, owner: Option<Owner>) -> Table {
-        let mut entries = Vec::new();
-        let mut groups = self.symbols.chunk_by(|a, b| a.address == b.address).peekable();
-        while let Some(aliases) = groups.next() {
-            let next = groups.peek().map(|next| &next[0]);
-            let wanted = aliases.iter().filter(|it| owner.is_none_or(|owner| it.owner == owner));
-            entries.extend(wanted.map(|symbol| self.entry(symbol, next)));
-        }
-        Table::new(vec![self.text.clone()], entries, Overlap::Innermost)
+    pub(crate) fn blocks(&self, owner: Option<Owner>) -> Blocks {
+        let all = 0..self.symbols.len();
+        let symbols = owner.map_or(all, |it| self.extents[it.0 as usize].symbols.clone());
+        let blocks = self.block_of(symbols.start)..=self.block_of(symbols.end.saturating_sub(1));
+        Blocks { owner, first: *blocks.start(), tables: blocks.map(|_| OnceLock::new()).collect() }
+    }
+
+    /// No symbol reaches past the next, so only the last one at or before an address can hold it.
+    pub(crate) fn at<'a>(&self, blocks: &'a Blocks, address: LinkAddress) -> Option<Symbol<'a>> {
+        let last = self.symbols.partition_point(|it| it.address <= address.0).checked_sub(1)?;
+        self.table(blocks, self.block_of(last))?.at(address)
+    }
+
+    pub(crate) fn tables<'a>(&self, blocks: &'a Blocks) -> Vec<&'a Table> {
+        (blocks.first..).map_while(|block| self.table(blocks, block)).collect()
+    }
+
+    /// Aliases all go to the block of the last of them.
+    fn block_of(&self, index: usize) -> usize {
+        let address = self.symbols[index].address;
+        (index + self.symbols[index..].partition_point(|it| it.address == address) - 1) / BLOCK
+    }
+
+    fn table<'a>(&self, blocks: &'a Blocks, block: usize) -> Option<&'a Table> {
+        let make = || {
+            let start_of = |block: usize| match self.symbols.get(block * BLOCK) {
+                Some(first) => self.symbols.partition_point(|it| it.address < first.address),
+                None => self.symbols.len(),
+            };
+            let (mut next, mut entries) = (start_of(block), Vec::new());
+            for aliases in
+                self.symbols[next..start_of(block + 1)].chunk_by(|a, b| a.address == b.address)
+            {
+                next += aliases.len();
+                let wanted =
+                    aliases.iter().filter(|it| blocks.owner.is_none_or(|owner| it.owner == owner));
+                entries.extend(wanted.map(|symbol| self.entry(symbol, self.symbols.get(next))));
+            }
+            Box::new(Table::new(vec![self.text.clone()], entries, Overlap::Innermost))
+        };
+        Some(blocks.tables.get(block.checked_sub(blocks.first)?)?.get_or_init(make))
     }
 
     fn entry(&self, symbol: &Listed, next: Option<&Listed>) -> Entry {
@@ -111,10 +177,23 @@ impl Kallsyms {
             b'A'..=b'Z' => Binding::Global,
             _ => Binding::Local,
         };
-        Entry { address, size: 0, limit, binding, name: Name::plain(symbol.name.clone()) }
+        Entry { address, size: 0, limit, binding, name: Name::plain(symbol.name()) }
     }
 
     fn name(&self, symbol: &Listed) -> &[u8] {
-        &self.text[symbol.name.clone()]
+        &self.text[symbol.name()]
     }
+}
+
+fn address_and_letter(line: &mut Line<'_>) -> Option<(u64, u8)> {
+    // As a 64-bit kernel prints them.
+    if let Some([digits @ .., b' ', letter, b' ']) = line.peek::<19>()
+        && let (Some(address), true) = (hex_u64(digits), letter.is_ascii_graphic())
+    {
+        line.skip(19);
+        return Some((address, *letter));
+    }
+    let (address, &[letter]) = (line.word(), line.word()) else { return None };
+    // Old kernels print a hidden address as a null pointer.
+    Some((if address == b"(null)" { 0 } else { hex_number(address)? }, letter))
 }

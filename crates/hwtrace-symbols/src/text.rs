@@ -21,10 +21,19 @@ pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
 }
 
 impl<'a> Line<'a> {
+    pub(crate) fn peek<const N: usize>(&self) -> Option<&'a [u8; N]> {
+        self.rest.first_chunk()
+    }
+
+    pub(crate) fn skip(&mut self, count: usize) {
+        self.rest = &self.rest[count..];
+    }
+
     /// Takes the next word, which is empty at the end of the line.
     pub(crate) fn word(&mut self) -> &'a [u8] {
         let rest = self.rest.trim_ascii_start();
-        let length = memchr::memchr2(b' ', b'\t', rest).unwrap_or(rest.len());
+        let blank = (!rest.is_empty()).then(|| memchr::memchr2(b' ', b'\t', rest));
+        let length = blank.flatten().unwrap_or(rest.len());
         self.rest = &rest[length..];
         &rest[..length]
     }
@@ -48,4 +57,22 @@ pub(crate) fn hex_number(word: &[u8]) -> Option<u64> {
         Some(number.checked_mul(16)? | u64::from(char::from(digit).to_digit(16)?))
     };
     digits.iter().try_fold(0, add_digit).filter(|_| !digits.is_empty())
+}
+
+/// Parses exactly 16 hexadecimal digits, with no branch for each.
+pub(crate) fn hex_u64(digits: &[u8; 16]) -> Option<u64> {
+    const VALUES: [u8; 256] = {
+        let (mut values, mut value) = ([u8::MAX; 256], 0);
+        while value < 16 {
+            values[b"0123456789abcdef"[value] as usize] = value as u8;
+            values[b"0123456789ABCDEF"[value] as usize] = value as u8;
+            value += 1;
+        }
+        values
+    };
+    let (mut number, mut all) = (0, 0);
+    for value in digits.iter().map(|&digit| VALUES[usize::from(digit)]) {
+        (number, all) = (number << 4 | u64::from(value), all | value);
+    }
+    (all < 16).then_some(number)
 }

@@ -165,8 +165,8 @@ impl Elf {
 #[derive(Clone)]
 pub(crate) struct ElfSet {
     pub(crate) main: Elf,
-    pub(crate) debug: Option<Elf>,
-    pub(crate) supplement: Option<Elf>,
+    pub(crate) debug: Option<Box<Elf>>,
+    pub(crate) supplement: Option<Box<Elf>>,
 }
 
 impl ElfSet {
@@ -175,7 +175,7 @@ impl ElfSet {
     }
 
     fn files(&self) -> impl Iterator<Item = &Elf> {
-        [&self.main].into_iter().chain(&self.debug)
+        [&self.main].into_iter().chain(self.debug.as_deref())
     }
 
     /// `function_limit` says how far a function of size 0 at an address can reach, if that is known.
@@ -191,6 +191,7 @@ impl ElfSet {
         let has_symtab = self.files().any(|file| file.has_symtab);
         limit_sizeless(&mut entries, has_symtab, function_limit);
         let texts = self.files().map(|file| file.bytes.clone()).collect();
+        entries.shrink_to_fit();
         Table::new(texts, entries, Overlap::Innermost)
     }
 
@@ -204,7 +205,7 @@ impl ElfSet {
 
     pub(crate) fn dwarf(&self) -> Option<Dwarf> {
         let sections = debug_sections::load(self.file_with_dwarf()?)?;
-        Dwarf::new(sections, self.supplement.as_ref().and_then(debug_sections::load))
+        Dwarf::new(sections, self.supplement.as_deref().and_then(debug_sections::load))
     }
 }
 
@@ -219,9 +220,14 @@ fn limit_sizeless(
             && it.name.form != Form::Stub
             && function_limit(it.address) == Some(it.address.saturating_add(it.size))
     };
+    let is_open = |it: &Entry| it.size == 0 && it.limit > it.address;
+    // The unwind tables are loaded only if they are needed.
+    if !entries.iter().any(is_open) {
+        return;
+    }
     // With neither symbols nor tables for its neighbours, only its first byte is known to be its own.
     let are_neighbours_known = has_symtab || entries.iter().any(is_described);
-    for entry in entries.iter_mut().filter(|it| it.size == 0 && it.limit > it.address) {
+    for entry in entries.iter_mut().filter(|it| is_open(it)) {
         let otherwise = if are_neighbours_known { entry.limit } else { entry.address + 1 };
         entry.limit = function_limit(entry.address).unwrap_or(otherwise).min(entry.limit);
     }

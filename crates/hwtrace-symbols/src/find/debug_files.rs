@@ -24,9 +24,10 @@ impl Finder {
         recorded_path: Option<&[u8]>,
     ) -> ElfSet {
         let (debug_path, debug) = self.debug_file(&main, path, recorded_path).unzip();
-        let mut set = ElfSet { debug, ..ElfSet::new(main) };
+        let mut set = ElfSet { debug: debug.map(Box::new), ..ElfSet::new(main) };
         let dwarf_path = debug_path.as_deref().or(path);
-        set.supplement = set.file_with_dwarf().and_then(|file| self.supplement(file, dwarf_path));
+        let supplement = set.file_with_dwarf().and_then(|file| self.supplement(file, dwarf_path));
+        set.supplement = supplement.map(Box::new);
         set
     }
 

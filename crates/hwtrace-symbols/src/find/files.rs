@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use hwtrace_file::Map;
+use hwtrace_file::Contents;
 
 use crate::{bytes::Bytes, elf::Elf, error::Cause};
 
@@ -31,8 +31,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, Cause> {
 }
 
 pub(super) fn map_elf(path: &Path) -> Result<Elf, Cause> {
-    let map = Map::new(open(path)?)?.closed(path);
-    Elf::parse(Bytes::Mapped(map.into()))
+    Elf::parse(Bytes::File(Contents::new(open(path)?, path)?.into()))
 }
 
 impl crate::BuildId {

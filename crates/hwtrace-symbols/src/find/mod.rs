@@ -76,7 +76,8 @@ impl<T: Find + ?Sized> Find for Arc<T> {
 /// this host is used.
 ///
 /// Only regular files are opened. ELF files are mapped into memory, and [`Binary::changed_file`]
-/// tells if one has been rewritten in place since.
+/// tells if one has been rewritten in place since. Past the first thousands, they are
+/// [copied](hwtrace_file::Contents) into a temporary file.
 #[derive(Debug, Default)]
 #[must_use]
 pub struct Finder {

@@ -48,14 +48,17 @@ impl Table {
         (span.start <= address).then(|| Symbol::new(self, span.entry))
     }
 
-    pub(crate) fn named(&self, name: &str) -> Option<Symbol<'_>> {
-        let best = |is_match: &dyn Fn(&Name) -> bool| {
-            let matches = self.entries.iter().enumerate().filter(|(_, it)| is_match(&it.name));
-            matches.min_by_key(|(_, entry)| entry.binding).map(|(index, _)| index)
+    /// The first with the best binding in any of the tables.
+    pub(crate) fn named<'a>(tables: &[&'a Self], name: &str) -> Option<Symbol<'a>> {
+        let best = |is_match: &dyn Fn(&Name, &[Bytes]) -> bool| {
+            let all =
+                tables.iter().flat_map(|&it| (0..it.entries.len()).map(move |index| (it, index)));
+            all.filter(|&(table, index)| is_match(&table.entries[index].name, &table.texts))
+                .min_by_key(|&(table, index)| table.entries[index].binding)
         };
-        best(&|it| it.is_spelled(name.as_bytes(), &self.texts))
-            .or_else(|| best(&|it| it.spell(&self.texts).readable() == name))
-            .map(|index| Symbol::new(self, index))
+        best(&|it, texts| it.is_spelled(name.as_bytes(), texts))
+            .or_else(|| best(&|it, texts| it.spell(texts).readable() == name))
+            .map(|(table, index)| Symbol::new(table, index))
     }
 
     fn spelling(&self, index: usize) -> &Spelling {

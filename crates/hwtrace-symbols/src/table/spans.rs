@@ -14,7 +14,13 @@ pub(super) struct Span {
 
 /// Gives each address to the best alias of the innermost symbol. Sorts and sizes the entries.
 pub(super) fn innermost(entries: &mut [Entry], texts: &[Bytes]) -> Vec<Span> {
-    entries.sort_by_key(|entry| (entry.address, Reverse(entry.size)));
+    // Entries are large, so it pays to sort their keys and to move each only once.
+    if !entries.is_sorted_by_key(|entry| entry.address) {
+        entries.sort_by_cached_key(|entry| entry.address);
+    }
+    for group in entries.chunk_by_mut(|a, b| a.address == b.address).filter(|it| it.len() > 1) {
+        group.sort_by_key(|entry| Reverse(entry.size));
+    }
     infer_sizes(entries);
 
     let mut chosen = Vec::with_capacity(entries.len());

@@ -76,6 +76,29 @@ fn covers(&(start, size): &(u64, u64), address: u64) -> bool {
 }
 
 proptest! {
+    /// It has many blocks, with runs of aliases across their bounds.
+    #[test]
+    fn a_long_kallsyms_gives_each_address_to_the_last_symbol_before_it(
+        lines in prop::collection::vec((1..120u64, any::<bool>()), 1..400),
+    ) {
+        let line = |(n, &(address, is_in_module)): (usize, &(u64, bool))| {
+            format!("{:016x} t s{n:03}{}\n", address * 2, if is_in_module { "\t[m]" } else { "" })
+        };
+        let all = Binary::from_kallsyms(lines.iter().enumerate().map(line).collect::<String>()).unwrap();
+        let module = all.module(b"m");
+        for address in 0..250 {
+            let start = lines.iter().map(|it| it.0).filter(|it| it * 2 <= address).max();
+            let first = |only_module: bool| {
+                let fits = |it: &(u64, bool)| Some(it.0) == start && (it.1 || !only_module);
+                lines.iter().position(fits).map(|n| format!("s{n:03}"))
+            };
+            prop_assert_eq!(name_at(&all, address).map(String::from), first(false));
+            prop_assert_eq!(module.as_ref().and_then(|it| name_at(it, address)).map(String::from), first(true));
+        }
+        let last = all.symbol(LinkAddress(250)).unwrap();
+        prop_assert_eq!(all.symbol_named(last.name()), Some(last));
+    }
+
     #[test]
     fn later_lines_of_a_jit_map_win(lines in prop::collection::vec((0..64u64, 0..32u64), 0..12)) {
         let text = (0..).zip(&lines).map(|(n, (start, size))| format!("{start:x} {size:x} {n}\n"));
