@@ -14,9 +14,12 @@ fn main() {
         (Criterion::default().configure_from_args(), Program::with_functions(1, 500));
     let usual = Options { psb_bytes: 16 << 10, ..Options::default() };
     let spelt_out = Options { compresses_returns: false, mtc: false, ..usual };
-    for (name, options) in
-        [("pt", usual), ("pt noretcomp", spelt_out), ("pt cyc", Options { cyc: true, ..usual })]
-    {
+    for (name, options) in [
+        ("pt", usual),
+        ("pt noretcomp", spelt_out),
+        ("pt cyc", Options { cyc: true, ..usual }),
+        ("pt fuzzer", Options::fuzzer()),
+    ] {
         let run = program.run_with(options, 1, INSTRUCTIONS);
         let (trace, image, config) = (run.trace(), run.image(), options.config());
         let mut group = criterion.benchmark_group(name);

@@ -10,7 +10,8 @@ use crate::tnt;
 
 pub(crate) fn options() -> impl Strategy<Value = Options> {
     let sizes = (prop::sample::select(&[1, 6, 6, 47][..]), 40..600usize);
-    (any::<[bool; 5]>(), sizes).prop_map(|(flags, (tnt_size, psb_bytes))| {
+    (any::<([bool; 5], [bool; 4])>(), sizes).prop_map(|((flags, real), (tnt_size, psb_bytes))| {
+        let [pads, is_in_guest, filters, repeats] = real;
         let [mtc, cyc, compresses_returns, defers_tips, locates_ptwrite] = flags;
         let tsc = true;
         Options {
@@ -22,6 +23,10 @@ pub(crate) fn options() -> impl Strategy<Value = Options> {
             tnt_size,
             psb_bytes,
             locates_ptwrite,
+            pads,
+            is_in_guest,
+            filters,
+            repeats,
         }
     })
 }

@@ -1,4 +1,4 @@
-//! Programs of real x86-64 instructions, whose branches go by chance.
+//! Programs of real x86-64 instructions, whose branches go by chance or repeat.
 
 use std::ops::Range;
 
@@ -12,6 +12,10 @@ use crate::elf::{ElfBuilder, Machine};
 const BASE: u64 = 0x40_1000;
 const KERNEL_BASE: u64 = 0xffff_ffff_8100_0000;
 const ALIGNMENT: usize = 16;
+/// One function in this many lies outside the address filter, if there is one.
+const LIBRARY_SHARE: usize = 8;
+/// How many paths through `main`'s loop a thread has, if it repeats them.
+const PATHS: f64 = 256.0;
 const PLAIN: [&[u8]; 5] = [
     &[0x90],                         // nop
     &[0x31, 0xc0],                   // xor eax, eax
@@ -96,11 +100,24 @@ impl Program {
 
     /// It as a file. A kernel is `/vmlinux`, and all others are at one address.
     pub fn binary(&self, path: &str) -> crate::Program {
+        self.binary_of(self.functions.len(), path)
+    }
+
+    /// The same without the functions that an [address filter](Options::filters) leaves out.
+    pub fn filtered_binary(&self, path: &str) -> crate::Program {
+        self.binary_of(self.functions_in_filter(), path)
+    }
+
+    fn functions_in_filter(&self) -> usize {
+        self.functions.len() - self.functions.len() / LIBRARY_SHARE
+    }
+
+    fn binary_of(&self, functions: usize, path: &str) -> crate::Program {
         let base = if path == "/vmlinux" { KERNEL_BASE } else { BASE } - 0x1000;
         let mut elf = ElfBuilder::new(Machine::X86_64).base(base).label("_text");
         let starts = self.functions.iter().map(|&(_, first)| self.instructions[first].bytes.start);
         let ends = starts.clone().skip(1).chain([self.bytes.len()]);
-        for ((name, _), (start, end)) in self.functions.iter().zip(starts.zip(ends)) {
+        for ((name, _), (start, end)) in self.functions[..functions].iter().zip(starts.zip(ends)) {
             elf = elf.code(name, &self.bytes[start..end]);
         }
         crate::Program::from_elf(path, 0, elf)
@@ -109,7 +126,8 @@ impl Program {
     /// A thread at the start of a function, with the program's first byte at `base`.
     pub fn start(&self, function: &str, base: u64, seed: u64) -> Execution<'_> {
         let (_, next) = *self.functions.iter().find(|(name, _)| name == function).unwrap();
-        Execution { program: self, base, next, stack: Vec::new(), rng: Rng::with_seed(seed) }
+        let rng = Rng::with_seed(seed);
+        Execution { program: self, base, next, stack: Vec::new(), rng, paths: None }
     }
 
     /// Traces this many instructions of `main` in user space, with the default options.
@@ -121,6 +139,10 @@ impl Program {
     pub fn run_with(&self, options: Options, seed: u64, instructions: usize) -> Run<'_> {
         let (mut thread, mut tracer) = (self.start("main", BASE, seed), Tracer::new(options));
         let (mut executed, mut rng) = (Vec::new(), Rng::with_seed(seed));
+        thread.repeat(options.repeats);
+        // A function calls only later ones, so these never call back.
+        let library = self.functions.get(self.functions_in_filter()).filter(|_| options.filters);
+        let library = library.map_or(usize::MAX, |&(_, first)| first);
         tracer.power_on(1 << 40);
         tracer.enable(thread.ip());
         for _ in 0..instructions {
@@ -130,7 +152,14 @@ impl Program {
             }
             let step = thread.step();
             executed.push(step);
-            if step.op == Op::Branch(BranchKind::Syscall) {
+            if thread.next >= library {
+                tracer.leave_filter(&step);
+                while thread.next >= library {
+                    thread.step();
+                }
+                tracer.pass(50);
+                tracer.enter_filter(thread.ip());
+            } else if step.op == Op::Branch(BranchKind::Syscall) {
                 tracer.retire(&Executed { target: None, ..step });
                 tracer.pass(500);
                 tracer.enable(thread.ip());
@@ -268,9 +297,16 @@ pub struct Execution<'p> {
     next: usize,
     stack: Vec<usize>,
     rng: Rng,
+    /// Picks each round's path, if paths repeat.
+    paths: Option<Rng>,
 }
 
 impl Execution<'_> {
+    /// Sets whether each round of `main` takes one of a few paths, of which some are hot.
+    pub fn repeat(&mut self, repeats: bool) {
+        self.paths = repeats.then(|| self.rng.clone());
+    }
+
     /// The next instruction.
     pub fn ip(&self) -> u64 {
         self.base + self.program.instructions[self.next].bytes.start as u64
@@ -280,6 +316,9 @@ impl Execution<'_> {
     pub fn step(&mut self) -> Executed {
         let Instruction { ref bytes, op, ref targets, bias } = self.program.instructions[self.next];
         let (ip, after) = (self.ip(), self.next + 1);
+        if let (0, Some(paths)) = (self.next, &mut self.paths) {
+            self.rng.seed(PATHS.powf(paths.f64()) as u64);
+        }
         let is_taken = match op {
             Op::Branch(BranchKind::Conditional) => self.rng.u8(..) < bias,
             _ => matches!(op, Op::Branch(_)),
@@ -323,7 +362,7 @@ impl Run<'_> {
         Image::new().add(BASE, &self.program.bytes).clone()
     }
 
-    /// Every instruction, in order.
+    /// Every instruction that was traced, in order.
     pub fn executed(&self) -> &[Executed] {
         &self.executed
     }

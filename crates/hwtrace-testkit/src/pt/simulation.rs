@@ -140,7 +140,8 @@ impl Simulation {
             let (task, parity) = (Task::process(FIRST_PID + index), index as usize % self.programs);
             story.name(task, ["even", "odd"][parity]).map(task, &binaries[parity]);
             let (base, seed) = (binaries[parity].address("main"), self.seed + u64::from(index));
-            let execution = programs[parity].start("main", base, seed);
+            let mut execution = programs[parity].start("main", base, seed);
+            execution.repeat(self.options.repeats);
             let tracer = (self.scope == Scope::Threads).then(|| Tracer::new(self.options));
             Thread { task, execution, ready: clock.counter(START).0, tracer }
         });

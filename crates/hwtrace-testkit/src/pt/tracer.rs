@@ -14,6 +14,8 @@ const TICKS_PER_CRYSTAL: u64 = 40;
 const MTC_PERIOD: u8 = 3;
 const CYCLES_PER_MTC: u64 = (CYCLES_PER_TICK * TICKS_PER_CRYSTAL) << MTC_PERIOD;
 const REMEMBERED_CALLS: usize = 64;
+const GUEST_CR3: u64 = 0x123_4000;
+const GUEST_VMCS: u64 = 0x5678_9000;
 
 /// What is traced, and the liberties that a core may take. The default is much as perf's.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +36,15 @@ pub struct Options {
     pub psb_bytes: usize,
     /// Whether a FUP follows each PTWRITE.
     pub locates_ptwrite: bool,
+    /// Whether padding aligns packets, as on Intel's cores.
+    pub pads: bool,
+    /// Whether the program runs in a virtual machine, so that each PSB has a PIP and a VMCS.
+    pub is_in_guest: bool,
+    /// Whether an address filter leaves out the last functions, as it would the C library. Only
+    /// [`Program::run_with`](super::Program::run_with) heeds this.
+    pub filters: bool,
+    /// Whether the program takes the same paths again and again. If not, branches go by chance.
+    pub repeats: bool,
 }
 
 impl Default for Options {
@@ -47,11 +58,21 @@ impl Default for Options {
             tnt_size: 6,
             psb_bytes: 2048,
             locates_ptwrite: true,
+            pads: false,
+            is_in_guest: false,
+            filters: false,
+            repeats: false,
         }
     }
 }
 
 impl Options {
+    /// As a fuzzer traces a real program in a virtual machine.
+    pub fn fuzzer() -> Self {
+        let bare = Self { tsc: false, mtc: false, compresses_returns: false, ..Self::default() };
+        Self { pads: true, is_in_guest: true, filters: true, repeats: true, ..bare }
+    }
+
     /// What a decoder must be told.
     pub fn config(&self) -> Config {
         Config::new()
@@ -85,6 +106,8 @@ impl Options {
 pub struct Tracer {
     options: Options,
     out: Vec<u8>,
+    /// The bytes before those of `out`.
+    taken: usize,
     /// The bytes since the last PSB, if there was one.
     since_psb: Option<usize>,
     cycles: u64,
@@ -109,6 +132,7 @@ impl Tracer {
     /// The packets since the last call.
     pub fn take(&mut self) -> Vec<u8> {
         self.flush();
+        self.taken += self.out.len();
         std::mem::take(&mut self.out)
     }
 
@@ -128,6 +152,19 @@ impl Tracer {
     /// Control arrives in traced code.
     pub fn enable(&mut self, ip: u64) {
         self.put(Packet::ModeExec { mode: ExecMode::Bits64, interrupts: false });
+        self.put_ip(Packet::TipPge, Some(ip));
+    }
+
+    /// A call or a jump has run, whose target the address filter leaves out.
+    pub fn leave_filter(&mut self, step: &Executed) {
+        self.spend(1);
+        self.put_ip(Packet::TipPgd, step.target);
+        // No return is compressed across untraced code.
+        self.returns.clear();
+    }
+
+    /// Control comes back within the address filter, in the same mode.
+    pub fn enter_filter(&mut self, ip: u64) {
         self.put_ip(Packet::TipPge, Some(ip));
     }
 
@@ -173,10 +210,16 @@ impl Tracer {
         self.returns.clear();
         self.put(Packet::Psb);
         self.clocks();
-        if ip.is_some() {
+        if ip.is_some() || self.options.is_in_guest {
             self.put(Packet::ModeTsx(Transaction::Outside));
+        }
+        if ip.is_some() {
             self.put(Packet::ModeExec { mode: ExecMode::Bits64, interrupts: false });
             self.put_ip(Packet::Fup, ip);
+        }
+        if self.options.is_in_guest {
+            self.put(Packet::Pip { cr3: GUEST_CR3, is_guest: true });
+            self.put(Packet::Vmcs(GUEST_VMCS));
         }
         self.put(Packet::PsbEnd);
     }
@@ -256,6 +299,24 @@ impl Tracer {
     fn put(&mut self, packet: Packet) {
         let start = self.out.len();
         packet.encode(&mut self.out);
+        if self.options.pads {
+            let count = padding(packet, self.taken + start, self.out.len() - start);
+            self.out.splice(start..start, std::iter::repeat_n(0, count));
+        }
         self.since_psb = self.since_psb.map(|bytes| bytes + self.out.len() - start);
     }
+}
+
+/// The padding before a packet, as real traces have it: long payloads start a word, and short
+/// packets do not straddle one.
+fn padding(packet: Packet, offset: usize, length: usize) -> usize {
+    let (header, alignment) = match packet {
+        Packet::Psb => (0, 16),
+        Packet::TipPge(_) | Packet::TipPgd(_) => (1, 16),
+        Packet::Pip { .. } | Packet::Vmcs(_) => (2, 8),
+        _ if length > 6 => (1, 8),
+        _ if offset % 8 + length > 8 => (0, 8),
+        _ => (0, 1),
+    };
+    (offset + header).next_multiple_of(alignment) - header - offset
 }
