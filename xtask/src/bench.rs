@@ -25,7 +25,7 @@ pub(crate) fn run(workspace: &Workspace, options: Options) -> Result<()> {
     });
     let (shell, target) = (&workspace.shell, &workspace.target);
     cmd!(shell, "cargo build --release -p hwtrace-cli").quiet().run()?;
-    cmd!(shell, "cargo bench -p hwtrace-benches --bench peers -- {arguments...}")
+    cmd!(shell, "cargo bench -p hwtrace-benches --features iptr --bench peers -- {arguments...}")
         .env("HWTRACE_BIN", target.join("release/hwtrace"))
         .env("HWTRACE_BENCH_INPUTS", target.join("bench"))
         .quiet()

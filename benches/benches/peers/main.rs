@@ -1,6 +1,9 @@
-//! hwtrace beside perf and libipt, in one run. `cargo xtask bench` starts it.
+//! hwtrace beside perf, libipt and iptr, in one run. `cargo xtask bench` starts it.
 
+mod bare;
 mod inputs;
+#[cfg(feature = "iptr")]
+mod iptr;
 mod race;
 mod races;
 
@@ -9,7 +12,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
+use crate::bare::Bare;
 use crate::inputs::Input;
+use crate::race::Race;
 
 /// Times hwtrace beside the peers that are installed, and checks that their totals agree.
 #[derive(Parser)]
@@ -20,6 +25,9 @@ struct Options {
     /// Where their binaries are
     #[arg(long, value_name = "DIR")]
     symfs: Option<PathBuf>,
+    /// A bare Intel PT trace without compressed returns, and its code. It may be given again
+    #[arg(long, num_args = 2, value_names = ["TRACE", "ELF"])]
+    bare: Vec<PathBuf>,
     /// Only the races whose input or work has this in its name
     #[arg(long, value_name = "TEXT", default_value = "", allow_hyphen_values = true)]
     only: String,
@@ -29,7 +37,7 @@ struct Options {
     /// Decides the simulated inputs
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Their size, where 1 is some 250 MB of SPE and 32 MB of PT
+    /// Their size, where 1 is some 250 MB of SPE, 32 MB of PT and 256 MB of each bare trace
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
     /// Where they are written, and stay for the next run
@@ -44,21 +52,38 @@ struct Options {
 }
 
 fn main() -> Result<()> {
+    #[cfg(feature = "iptr")]
+    if let Some(outcome) = iptr::serve() {
+        return outcome;
+    }
     let options = Options::parse();
-    let given = options.files.iter().map(|file| Input::given(file, options.symfs.as_deref()));
-    let inputs = if options.files.is_empty() { inputs::made(&options)? } else { given.collect() };
+    let (inputs, bare): (Vec<_>, _) = if options.files.is_empty() && options.bare.is_empty() {
+        (inputs::made(&options)?, Bare::made(&options)?)
+    } else {
+        let given = options.files.iter().map(|file| Input::given(file, options.symfs.as_deref()));
+        let bare = options.bare.chunks(2).map(|files| Bare::given(&files[0], &files[1]));
+        (given.collect(), bare.collect::<Result<_>>()?)
+    };
 
-    println!("| input | work | beside | hwtrace | peer | ratio | totals |\n|{}", "---|".repeat(7));
+    println!("| input | work | beside | hwtrace | peer | ratio | serial | totals |");
+    println!("|{}", "---|".repeat(8));
     let mut disagreements = 0;
-    for input in &inputs {
-        let recording = input.open().with_context(|| input.name.clone())?;
-        for race in races::of(input, &recording, &options)? {
-            if input.name.contains(&options.only) || race.work.contains(&options.only) {
+    let mut run = |input: &str, races: Vec<Race<'_>>| -> Result<()> {
+        for race in races {
+            if input.contains(&options.only) || race.work.contains(&options.only) {
                 let (line, agrees) = race.run(options.runs)?;
-                println!("| {} | {line} |", input.name);
+                println!("| {input} | {line} |");
                 disagreements += u32::from(!agrees);
             }
         }
+        Ok(())
+    };
+    for input in &inputs {
+        let recording = input.open().with_context(|| input.name.clone())?;
+        run(&input.name, races::of(input, &recording, &options)?)?;
+    }
+    for input in &bare {
+        run(&input.name, input.races(&options)?)?;
     }
     ensure!(disagreements == 0, "{disagreements} totals disagree");
     Ok(())

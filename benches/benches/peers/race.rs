@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 const SLOW: Duration = Duration::from_secs(20);
+/// The peer of a race between two threads and one.
+const ONE_THREAD: &str = "`-j 1`";
 
 pub(crate) type Job<'a, T> = Box<dyn Fn() -> Result<T> + 'a>;
 
@@ -20,7 +22,13 @@ pub(crate) struct Race<'a> {
     pub(crate) totals: Option<(&'static str, [Job<'a, u64>; 2])>,
 }
 
-impl Race<'_> {
+impl<'a> Race<'a> {
+    /// Two threads beside one. `job` runs the work with the words that say how many.
+    pub(crate) fn of_threads(work: &str, place: &str, job: impl Fn(&str) -> Job<'a, ()>) -> Self {
+        let timed = ["-j 2", "-j 1"].map(job);
+        Self { work: format!("`{work} -j 2`{place}"), peer: ONE_THREAD, timed, totals: None }
+    }
+
     /// Its cells of the table, and whether the totals agree. A peer that fails is only reported.
     pub(crate) fn run(&self, runs: u32) -> Result<(String, bool)> {
         let (mut times, Self { work, peer, .. }) = ([Vec::new(), Vec::new()], self);
@@ -30,7 +38,7 @@ impl Race<'_> {
                 match time(&self.timed[1]) {
                     Ok(time) => times[1].push(time),
                     Err(why) => {
-                        return Ok((format!("{work} | {peer} | | failed: {why} | |"), true));
+                        return Ok((format!("{work} | {peer} | | failed: {why} | | |"), true));
                     }
                 }
             }
@@ -47,11 +55,16 @@ impl Race<'_> {
             },
         };
         let ratio = theirs / ours;
-        Ok((
-            format!("{work} | {peer} | {ours:.3} s | {theirs:.3} s | {ratio:.2} | {totals}"),
-            agrees,
-        ))
+        // By Amdahl's law, two threads take (1 + serial) / 2 of the time of one.
+        let serial = (*peer == ONE_THREAD).then(|| format!("{:.0}%", 100.0 * (2.0 / ratio - 1.0)));
+        let (times, serial) =
+            ([ours, theirs].map(duration).join(" | "), serial.unwrap_or_default());
+        Ok((format!("{work} | {peer} | {times} | {ratio:.2} | {serial} | {totals}"), agrees))
     }
+}
+
+fn duration(seconds: f64) -> String {
+    if seconds < 0.1 { format!("{:.2} ms", seconds * 1e3) } else { format!("{seconds:.3} s") }
 }
 
 fn time(job: &Job<'_, ()>) -> Result<Duration> {
@@ -79,6 +92,16 @@ impl Line {
     /// Runs it with its output thrown away.
     pub(crate) fn job<'a>(self) -> Job<'a, ()> {
         Box::new(move || self.check(self.command().stdout(Stdio::null()).status()?))
+    }
+
+    /// Runs it with its output into a pipe, and counts the bytes.
+    pub(crate) fn piped<'a>(self) -> Job<'a, u64> {
+        Box::new(move || {
+            let mut child = self.command().stdout(Stdio::piped()).spawn()?;
+            let pipe = child.stdout.take().map(|it| BufReader::with_capacity(1 << 20, it));
+            let bytes = pipe.map_or(Ok(0), |mut pipe| io::copy(&mut pipe, &mut io::sink()));
+            self.check(child.wait()?).and(Ok(bytes?))
+        })
     }
 
     /// Runs it, and adds up what `value` makes of each line of its output.

@@ -54,16 +54,29 @@ pub(crate) fn of<'a>(
             sides.beside_perf("script --no-inline", "script --no-inline", samples, "samples");
         }
     }
-    for work in ["report", "script"] {
-        let timed = [2, 1].map(|threads| sides.ours(&format!("{work} -j {threads}")).job());
-        sides.races.push(Race {
-            work: format!("`{work} -j 2`"),
-            peer: "`-j 1`",
-            timed,
-            totals: None,
-        });
-    }
+    let own = beside_itself(|words| sides.ours(words));
+    sides.races.extend(own);
     Ok(sides.races)
+}
+
+/// What a second thread gains, and what a pipe costs. `ours` completes a command with its input.
+pub(crate) fn beside_itself<'a>(ours: impl Fn(&str) -> Line) -> Vec<Race<'a>> {
+    let piped = |threads: &str| ours("script").words(threads).piped();
+    let works = ["report", "script", "export --to parquet -o -"];
+    let mut races = Vec::from(
+        works.map(|work| Race::of_threads(work, "", |threads| ours(work).words(threads).job())),
+    );
+    races.push(Race {
+        totals: Some(("bytes", ["-j 2", "-j 1"].map(piped))),
+        ..Race::of_threads("script", " into a pipe", |threads| untotalled(piped(threads)))
+    });
+    races.push(Race {
+        work: "`script` into a pipe".into(),
+        peer: "`/dev/null`",
+        timed: [untotalled(ours("script").piped()), ours("script").job()],
+        totals: None,
+    });
+    races
 }
 
 impl<'a> Sides<'a> {
@@ -172,7 +185,7 @@ fn spe_in_memory<'a>(trace: Rc<Vec<u8>>) -> Race<'a> {
     }
 }
 
-fn untotalled<'a>(job: impl Fn() -> Result<u64> + 'a) -> Job<'a, ()> {
+pub(crate) fn untotalled<'a>(job: impl Fn() -> Result<u64> + 'a) -> Job<'a, ()> {
     Box::new(move || job().map(|total| _ = black_box(total)))
 }
 
@@ -195,7 +208,7 @@ fn streams(recording: &Recording<'_>) -> Vec<u8> {
     bytes
 }
 
-fn field(line: &[u8], key: &str) -> Option<u64> {
+pub(crate) fn field(line: &[u8], key: &str) -> Option<u64> {
     serde_json::from_slice::<Value>(line).ok()?[key].as_u64()
 }
 
