@@ -11,7 +11,7 @@ use crate::tnt;
 pub(crate) fn options() -> impl Strategy<Value = Options> {
     let sizes = (prop::sample::select(&[1, 6, 6, 47][..]), 40..600usize);
     (any::<([bool; 5], [bool; 4])>(), sizes).prop_map(|((flags, real), (tnt_size, psb_bytes))| {
-        let [pads, is_in_guest, filters, repeats] = real;
+        let [pads, states_paging, filters, repeats] = real;
         let [mtc, cyc, compresses_returns, defers_tips, locates_ptwrite] = flags;
         let tsc = true;
         Options {
@@ -24,7 +24,8 @@ pub(crate) fn options() -> impl Strategy<Value = Options> {
             psb_bytes,
             locates_ptwrite,
             pads,
-            is_in_guest,
+            states_paging,
+            is_in_guest: false,
             filters,
             repeats,
         }

@@ -14,8 +14,8 @@ const TICKS_PER_CRYSTAL: u64 = 40;
 const MTC_PERIOD: u8 = 3;
 const CYCLES_PER_MTC: u64 = (CYCLES_PER_TICK * TICKS_PER_CRYSTAL) << MTC_PERIOD;
 const REMEMBERED_CALLS: usize = 64;
-const GUEST_CR3: u64 = 0x123_4000;
-const GUEST_VMCS: u64 = 0x5678_9000;
+const CR3: u64 = 0x123_4000;
+const VMCS: u64 = 0x5678_9000;
 
 /// What is traced, and the liberties that a core may take. The default is much as perf's.
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +38,9 @@ pub struct Options {
     pub locates_ptwrite: bool,
     /// Whether padding aligns packets, as on Intel's cores.
     pub pads: bool,
-    /// Whether the program runs in a virtual machine, so that each PSB has a PIP and a VMCS.
+    /// Whether each PSB has a PIP and a VMCS, as on a machine that hosts guests.
+    pub states_paging: bool,
+    /// Whether that PIP says that the program runs in a guest.
     pub is_in_guest: bool,
     /// Whether an address filter leaves out the last functions, as it would the C library. Only
     /// [`Program::run_with`](super::Program::run_with) heeds this.
@@ -59,6 +61,7 @@ impl Default for Options {
             psb_bytes: 2048,
             locates_ptwrite: true,
             pads: false,
+            states_paging: false,
             is_in_guest: false,
             filters: false,
             repeats: false,
@@ -70,7 +73,14 @@ impl Options {
     /// As a fuzzer traces a real program in a virtual machine.
     pub fn fuzzer() -> Self {
         let bare = Self { tsc: false, mtc: false, compresses_returns: false, ..Self::default() };
-        Self { pads: true, is_in_guest: true, filters: true, repeats: true, ..bare }
+        Self {
+            pads: true,
+            states_paging: true,
+            is_in_guest: true,
+            filters: true,
+            repeats: true,
+            ..bare
+        }
     }
 
     /// What a decoder must be told.
@@ -210,16 +220,16 @@ impl Tracer {
         self.returns.clear();
         self.put(Packet::Psb);
         self.clocks();
-        if ip.is_some() || self.options.is_in_guest {
+        if ip.is_some() || self.options.states_paging {
             self.put(Packet::ModeTsx(Transaction::Outside));
         }
         if ip.is_some() {
             self.put(Packet::ModeExec { mode: ExecMode::Bits64, interrupts: false });
             self.put_ip(Packet::Fup, ip);
         }
-        if self.options.is_in_guest {
-            self.put(Packet::Pip { cr3: GUEST_CR3, is_guest: true });
-            self.put(Packet::Vmcs(GUEST_VMCS));
+        if self.options.states_paging {
+            self.put(Packet::Pip { cr3: CR3, is_guest: self.options.is_in_guest });
+            self.put(Packet::Vmcs(VMCS));
         }
         self.put(Packet::PsbEnd);
     }
