@@ -23,6 +23,13 @@ impl Deref for Buffer {
     }
 }
 
+impl AsMut<Self> for Buffer {
+    #[inline(always)]
+    fn as_mut(&mut self) -> &mut Self {
+        self
+    }
+}
+
 impl fmt::Write for Buffer {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.str(text);

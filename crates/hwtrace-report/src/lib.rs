@@ -33,6 +33,8 @@ mod events;
 mod export;
 mod gaps;
 mod info;
+mod keys;
+mod memo;
 mod nested;
 mod registers;
 mod script;

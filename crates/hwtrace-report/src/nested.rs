@@ -1,6 +1,7 @@
-//! The parts of a sample that are JSON in any table: its counts, and a tracepoint's fields.
+//! The parts of a sample that are JSON in any table: counts, registers and a tracepoint's fields.
 
 use hwtrace::data::FieldValue;
+use hwtrace::regs::Registers;
 use hwtrace::{Recording, SampleRow};
 
 use crate::Format;
@@ -25,6 +26,17 @@ pub(crate) fn counts(recording: &Recording<'_>, row: &SampleRow, out: &mut Buffe
         out.str(r#"{"event":"#).json_string(&recording.event_names()[count.event()]);
         out.str(r#","period":"#).decimal(count.period());
         out.str(r#","value":"#).decimal(count.value()).str("},");
+    });
+}
+
+pub(crate) fn registers(out: &mut Buffer, registers: Registers) {
+    list(out, ["{", "}"], registers.iter(), |out, (register, low)| {
+        out.str("\"").str(register.name()).str("\":\"0x");
+        match registers.get_wide(register).map_or(0, |value| (value >> 64) as u64) {
+            0 => out.hex(low, 1),
+            high => out.hex(high, 1).hex(low, 16),
+        };
+        out.str("\",");
     });
 }
 

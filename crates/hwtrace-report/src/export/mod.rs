@@ -28,7 +28,8 @@ use crate::{ExportFormat, Remarks};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-/// Writes a query's rows for another tool. The output does not depend on the number of threads.
+/// Writes a query's rows for another tool. The output does not depend on the number of threads,
+/// except in how `parquet` lays out the same rows.
 ///
 /// ```
 /// use hwtrace_report::{Export, ExportFormat};

@@ -7,11 +7,11 @@ use hwtrace::{
     SampleRow, SpeRow, StackFrame, Stacks,
 };
 
-use super::calls::Call;
-use super::memo::{Memo, Prefix};
-use super::{BranchKey, Formatter, MEMO_BYTES, Nature, Style, Who, each_spe, event_names};
+use super::formatter::Formatter;
 use crate::buffer::Buffer;
 use crate::escape::printable;
+use crate::keys::{BranchKey, Call, Nature, Style, Who, counter, each_spe};
+use crate::memo::{MEMO_BYTES, Memo, Prefix};
 use crate::{Format, Printable, nested};
 
 const UNKNOWN: &str = "[unknown]";
@@ -104,7 +104,7 @@ impl<'r> Text<'r> {
             }
             let details = record.operation().into_iter().flat_map(Operation::details);
             let details = details.map(Detail::name).collect();
-            let events = event_names(row).into_iter().flatten().collect();
+            let events = row.events().iter().flat_map(|it| it.names_for(row.midr())).collect();
             for (key, names) in [(" details=", details), (" events=", events)] as [(_, Vec<_>); 2] {
                 out.str(if names.is_empty() { "" } else { key }).str(&names.join(","));
             }
@@ -261,7 +261,7 @@ impl<'r> Formatter<'r> for Text<'r> {
     #[inline(never)]
     fn branches(&mut self, branches: &Branches<'_>, out: &mut Buffer) {
         let (first, style) = (branches.first(), &self.style);
-        let counter = first.counter().filter(|_| first.time().is_none());
+        let counter = counter(&Row::Branch(first));
         let open = |out: &mut _| {
             opening(&mut self.threads, style.recording, &Row::Branch(first), true, out)
         };
@@ -285,7 +285,7 @@ impl<'r> Formatter<'r> for Text<'r> {
                 opening(&mut self.threads, self.style.recording, row, true, out);
                 let make = |_, out: &mut _| branch(self.style, one, out);
                 self.branch_rows.write(BranchKey::of(one), out, make);
-                return add_counter(one.counter().filter(|_| one.time().is_none()), out);
+                return add_counter(counter(row), out);
             }
             Row::PtWrite(write) => {
                 opening(&mut self.threads, self.style.recording, row, true, out);

@@ -11,10 +11,12 @@ use rustc_hash::FxBuildHasher;
 
 use crate::buffer::Buffer;
 
+/// How many bytes the largest tables may each take.
+pub(crate) const MEMO_BYTES: usize = 32 << 20;
 /// A table has this many places for each text that it may hold, so that a search seldom passes one.
 const SPARSENESS: usize = 2;
 
-pub(super) trait Key: Copy + Hash + Eq {
+pub(crate) trait Key: Copy + Hash + Eq {
     #[inline(always)]
     fn place(self) -> usize {
         FxBuildHasher.hash_one(self) as usize
@@ -32,12 +34,11 @@ impl Key for BranchId {
 /// One thread's handle on a table of texts. When that is full, all threads start a new one.
 ///
 /// A text of up to `BLOCK` bytes lies beside its key, and is copied as one block, which needs no call.
-pub(super) struct Memo<K, const BLOCK: usize> {
+pub(crate) struct Memo<K, const BLOCK: usize> {
     newest: Arc<Mutex<Arc<Table<K, BLOCK>>>>,
     table: Arc<Table<K, BLOCK>>,
     /// The most bytes that a table may take.
     limit: usize,
-    draft: Buffer,
     /// The likely numbers of the next keys, and how many of those have been used.
     expected: (Vec<u32>, usize),
 }
@@ -105,40 +106,39 @@ impl<K: Key, const BLOCK: usize> Table<K, BLOCK> {
 impl<K, const BLOCK: usize> Clone for Memo<K, BLOCK> {
     fn clone(&self) -> Self {
         let (newest, table) = (self.newest.clone(), self.table.clone());
-        Self {
-            newest,
-            table,
-            limit: self.limit,
-            draft: Buffer::default(),
-            expected: (Vec::new(), 0),
-        }
+        Self { newest, table, limit: self.limit, expected: (Vec::new(), 0) }
     }
 }
 
 impl<K: Key, const BLOCK: usize> Memo<K, BLOCK> {
-    pub(super) fn new(limit: usize) -> Self {
+    pub(crate) fn new(limit: usize) -> Self {
         let table = Table::new(1);
         let newest = Arc::new(Mutex::new(table.clone()));
-        Self { newest, table, limit, draft: Buffer::default(), expected: (Vec::new(), 0) }
+        Self { newest, table, limit, expected: (Vec::new(), 0) }
     }
 
     #[inline(always)]
-    pub(super) fn write(&mut self, key: K, out: &mut Buffer, make: impl FnOnce(K, &mut Buffer)) {
+    pub(crate) fn write<O: AsMut<Buffer>>(
+        &mut self,
+        key: K,
+        out: &mut O,
+        make: impl FnOnce(K, &mut O),
+    ) {
         match self.table.find(key) {
-            Some((_, text)) => text.write(out),
+            Some((_, text)) => text.write(out.as_mut()),
             None => self.write_new(key, out, make),
         }
     }
 
     /// Forgets the keys that were expected.
-    pub(super) fn begin(&mut self) {
+    pub(crate) fn begin(&mut self) {
         self.expected.0.clear();
         self.expected.1 = 0;
     }
 
     /// Fetches the text of a key that is to come. In a tight loop, these cache misses overlap.
     #[inline(always)]
-    pub(super) fn expect(&mut self, key: K) {
+    pub(crate) fn expect(&mut self, key: K) {
         let found = self.table.find(key);
         black_box(found.map(|(_, text)| text.block[BLOCK - 1]));
         self.expected.0.push(found.map_or(0, |(number, _)| number));
@@ -146,35 +146,40 @@ impl<K: Key, const BLOCK: usize> Memo<K, BLOCK> {
 
     /// As `write`, and faster if the keys come as expected.
     #[inline(always)]
-    pub(super) fn write_next(
+    pub(crate) fn write_next<O: AsMut<Buffer>>(
         &mut self,
         key: K,
-        out: &mut Buffer,
-        make: impl FnOnce(K, &mut Buffer),
+        out: &mut O,
+        make: impl FnOnce(K, &mut O),
     ) {
         let (numbers, used) = &mut self.expected;
         let text = numbers.get(*used).and_then(|&number| self.table.text(number));
         *used += 1;
         match text.filter(|text| text.key == key) {
-            Some(text) => text.write(out),
+            Some(text) => text.write(out.as_mut()),
             None => self.write_unexpected(key, out, make),
         }
     }
 
     #[inline(never)]
-    fn write_unexpected(&mut self, key: K, out: &mut Buffer, make: impl FnOnce(K, &mut Buffer)) {
+    fn write_unexpected<O: AsMut<Buffer>>(
+        &mut self,
+        key: K,
+        out: &mut O,
+        make: impl FnOnce(K, &mut O),
+    ) {
         self.write(key, out, make);
     }
 
     #[cold]
-    fn write_new(&mut self, key: K, out: &mut Buffer, make: impl FnOnce(K, &mut Buffer)) {
-        self.draft.truncate(0);
-        make(key, &mut self.draft);
-        out.bytes(&self.draft);
+    fn write_new<O: AsMut<Buffer>>(&mut self, key: K, out: &mut O, make: impl FnOnce(K, &mut O)) {
+        let start = out.as_mut().len();
+        make(key, out);
+        let made = &out.as_mut()[start..];
 
-        let (mut block, length) = ([0; BLOCK], self.draft.len());
-        let fits = block.get_mut(..length).map(|room| room.copy_from_slice(&self.draft)).is_some();
-        let longer = (!fits).then(|| Box::from(&*self.draft));
+        let (mut block, length) = ([0; BLOCK], made.len());
+        let fits = block.get_mut(..length).map(|room| room.copy_from_slice(made)).is_some();
+        let longer = (!fits).then(|| Box::from(made));
         let size = size_of::<Text<K, BLOCK>>() + if fits { 0 } else { length };
         if self.table.index.len() > 1
             && self.table.bytes.fetch_add(size, Relaxed) + size <= self.limit
@@ -197,7 +202,7 @@ impl<K: Key, const BLOCK: usize> Memo<K, BLOCK> {
 
 /// The start of a line, which many lines in a run repeat.
 #[derive(Clone, Default)]
-pub(super) struct Prefix<const BLOCK: usize> {
+pub(crate) struct Prefix<const BLOCK: usize> {
     /// The text, and then a block of padding.
     padded: Buffer,
     length: usize,
@@ -205,7 +210,7 @@ pub(super) struct Prefix<const BLOCK: usize> {
 
 impl<const BLOCK: usize> Prefix<BLOCK> {
     #[inline]
-    pub(super) fn set(&mut self, make: impl FnOnce(&mut Buffer)) {
+    pub(crate) fn set(&mut self, make: impl FnOnce(&mut Buffer)) {
         self.padded.truncate(0);
         make(&mut self.padded);
         self.length = self.padded.len();
@@ -213,7 +218,7 @@ impl<const BLOCK: usize> Prefix<BLOCK> {
     }
 
     #[inline(always)]
-    pub(super) fn write(&self, out: &mut Buffer) {
+    pub(crate) fn write(&self, out: &mut Buffer) {
         match self.padded.first_chunk::<BLOCK>() {
             Some(block) if self.length <= BLOCK => out.block(block, self.length),
             _ => out.bytes(&self.padded[..self.length]),

@@ -1,27 +1,43 @@
-//! One frame of a stack, as the calls that it stands for.
+//! What an address is shown as: its source line, and in a stack the calls that it stands for.
 
 use hwtrace::symbols::Frame;
-use hwtrace::{Location, StackFrame};
-
-use super::Style;
+use hwtrace::{Address, Location, Recording, StackFrame};
 
 /// One line of a stack.
-pub(super) struct Call<'a> {
-    pub(super) ip: u64,
-    pub(super) symbol: Option<&'a str>,
+pub(crate) struct Call<'a> {
+    pub(crate) ip: u64,
+    pub(crate) symbol: Option<&'a str>,
     /// From the start of the function in the binary, so an inlined call has none.
-    pub(super) offset: Option<u64>,
-    pub(super) dso: Option<&'a str>,
+    pub(crate) offset: Option<u64>,
+    pub(crate) dso: Option<&'a str>,
     /// From the start of the binary, where there is no symbol.
-    pub(super) dso_offset: Option<u64>,
-    pub(super) file: Option<&'a str>,
-    pub(super) line: Option<u32>,
-    pub(super) is_inlined: bool,
+    pub(crate) dso_offset: Option<u64>,
+    pub(crate) file: Option<&'a str>,
+    pub(crate) line: Option<u32>,
+    pub(crate) is_inlined: bool,
+}
+
+/// A recording, and how much of its DWARF to show.
+#[derive(Clone, Copy)]
+pub(crate) struct Style<'r> {
+    pub(crate) recording: &'r Recording<'r>,
+    pub(crate) lines: bool,
+    pub(crate) inlined: bool,
 }
 
 impl Style<'_> {
+    /// An instruction's offset in its binary, if it has no symbol to go by.
+    pub(crate) fn dso_offset(&self, ip: Option<Address>) -> Option<u64> {
+        self.recording.dso_offset(ip).filter(|_| self.recording.symbol(ip).is_none())
+    }
+
+    /// The source file and line of an instruction, if they were asked for.
+    pub(crate) fn source_line(&self, location: Option<Location<'_>>) -> Option<Frame> {
+        location.filter(|_| self.lines)?.source()
+    }
+
     /// Visits a frame's inlined calls, innermost first, and then the function that holds them.
-    pub(super) fn each_call(&self, frame: StackFrame, mut visit: impl FnMut(Call<'_>)) {
+    pub(crate) fn each_call(&self, frame: StackFrame, mut visit: impl FnMut(Call<'_>)) {
         let (ip, location) = (frame.ip().value(), self.recording.locate(frame.lookup_address()));
         let frames = location
             .filter(|_| self.lines || self.inlined)

@@ -1,0 +1,74 @@
+use hwtrace::{Branch, Branches, StackFrame};
+
+use super::table::Key;
+use crate::buffer::Buffer;
+use crate::memo::{self, Memo};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Target {
+    Json,
+    Csv,
+    Parquet,
+}
+
+/// A format, which is told a row's values in the order of [`Key`]. A key that is not told is unknown.
+pub(crate) trait Visitor: AsMut<Buffer> + Sized {
+    const TARGET: Target;
+
+    /// Has `recall` append the keys from the first to the last of `keys`, perhaps as kept earlier.
+    fn recall(&mut self, keys: [Key; 2], recall: impl FnOnce(&mut Self));
+    /// Has `visit` tell the keys up to `last`, and appends them in a form that can be kept.
+    fn keep(&mut self, last: Key, visit: impl FnOnce(&mut Self));
+
+    fn number(&mut self, key: Key, value: Option<impl Into<u64>>);
+    fn flag(&mut self, key: Key, value: bool);
+    /// A string of ours, which needs no escaping.
+    fn word(&mut self, key: Key, word: Option<&'static str>);
+    /// A string from the recording.
+    fn name(&mut self, key: Key, name: Option<&str>);
+    fn words(&mut self, key: Key, words: Option<impl Iterator<Item = &'static str>>);
+    fn json<T>(&mut self, key: Key, value: Option<T>, write: impl FnOnce(&mut Buffer, T));
+    /// A stack, for a format that has it as a list of functions and not as JSON.
+    fn functions(&mut self, _: &[StackFrame]) {}
+    fn end_row(&mut self);
+
+    /// Visits a row for each branch. All have the keys up to [`Key::Comm`] that `open` tells.
+    fn run(
+        &mut self,
+        branches: &Branches<'_>,
+        open: impl FnOnce(&mut Self),
+        visit: impl FnMut(&mut Self, Branch<'_>),
+    );
+
+    /// Keys whose values depend on `scope` alone, so that one visit does for all rows and threads.
+    #[inline(always)]
+    fn shared<K: memo::Key, const BLOCK: usize>(
+        &mut self,
+        memo: &mut Memo<K, BLOCK>,
+        scope: K,
+        keys: [Key; 2],
+        visit: impl FnOnce(&mut Self),
+    ) {
+        self.recall(
+            keys,
+            #[inline(always)]
+            |out| memo.write(scope, out, move |_, out| out.keep(keys[1], visit)),
+        );
+    }
+
+    /// The same, where the memo may have been told which scopes are to come.
+    #[inline(always)]
+    fn expected<K: memo::Key, const BLOCK: usize>(
+        &mut self,
+        memo: &mut Memo<K, BLOCK>,
+        scope: K,
+        keys: [Key; 2],
+        visit: impl FnOnce(&mut Self),
+    ) {
+        self.recall(
+            keys,
+            #[inline(always)]
+            |out| memo.write_next(scope, out, move |_, out| out.keep(keys[1], visit)),
+        );
+    }
+}
