@@ -117,14 +117,6 @@ impl Block {
         Edge::new(self.start, self.extent, Some(kind), target)
     }
 
-    /// Whether its call will be returned from. A call to the next instruction only reads the IP.
-    pub(crate) fn pushes_return(&self) -> bool {
-        match self.end {
-            End::Call(target) => target != self.next(),
-            end => end == End::IndirectCall,
-        }
-    }
-
     /// The same instructions at another address.
     pub(crate) fn moved_to(self, start: u64) -> Self {
         let moved = |target: u64| target.wrapping_add(start.wrapping_sub(self.start));

@@ -14,7 +14,7 @@ use rustc_hash::FxBuildHasher;
 use crate::{BlockId, Code, Edge, EdgeId, End, Graph, InstructionSet};
 
 /// How many targets have a place among the recent links.
-const RECENT: usize = 1 << 13;
+const RECENT: usize = 1 << 14;
 /// Beyond this many links they are forgotten, and learnt again from the graph.
 const MAX_LINKS: usize = 7 << 13;
 
@@ -50,47 +50,53 @@ impl Key {
     #[inline]
     fn new(space: u32, from: BlockId, exit: Exit) -> Self {
         match exit {
-            Exit::Direct => Self { target: from.0.into(), from: from.0, space },
+            Exit::Direct => Self { target: 0, from: from.0, space },
             Exit::Target(target) => Self { target, from: from.0, space },
-            Exit::Return(call) => {
-                Self { target: (call.0 >> 2).into(), from: from.as_compressed(), space }
-            }
+            Exit::Return(call) => Self { target: call.0.into(), from: from.as_compressed(), space },
         }
     }
 
-    /// A walk knows the target long before it knows the block, so this load need not wait for it.
     #[inline]
     fn place(self) -> usize {
-        (self.target >> 2 ^ self.target >> 15) as usize % RECENT
+        let sum = (self.target as u32).wrapping_add(self.from << 3);
+        (sum.wrapping_mul(0x9e37_79b9) >> (u32::BITS - RECENT.ilog2())) as usize
     }
 }
 
 type Link = (EdgeId, BlockId);
 
+const NO_LINK: Link = (EdgeId(0), BlockId::NONE);
+
 #[derive(Clone, Debug, Default)]
 struct Targets {
     all: HashMap<Key, Link, FxBuildHasher>,
-    /// The latest link to each target. It is empty until one is used again.
+    /// The latest link in each place. It is empty until one is used again.
     recent: Box<[(Key, Link)]>,
 }
 
 impl Targets {
-    #[inline]
     fn get(&mut self, key: Key) -> Option<Link> {
+        Some(self.get_or_none(key)).filter(|link| link.1.is_some())
+    }
+
+    #[inline]
+    fn get_or_none(&mut self, key: Key) -> Link {
         match self.recent.get(key.place()) {
-            Some(&(known, link)) if known == key => Some(link),
-            _ => self.recall(key),
+            Some(&(known, link)) if known == key => link,
+            _ => self.recall(key.target, key.from, key.space),
         }
     }
 
+    /// The key comes in parts, so that it need not be in memory.
     #[cold]
-    fn recall(&mut self, key: Key) -> Option<Link> {
-        let link = *self.all.get(&key)?;
+    fn recall(&mut self, target: u64, from: u32, space: u32) -> Link {
+        let key = Key { target, from, space };
+        let Some(&link) = self.all.get(&key) else { return NO_LINK };
         if self.recent.is_empty() {
             self.recent = vec![(key, link); RECENT].into();
         }
         self.recent[key.place()] = (key, link);
-        Some(link)
+        link
     }
 
     fn insert(&mut self, key: Key, link: Link) {
@@ -211,9 +217,11 @@ impl Links<'_> {
     }
 
     /// The edge and the next block, for a taken branch that is indirect or leaves its region.
+    ///
+    /// If it is not known, the block is [`BlockId::NONE`].
     #[inline]
-    pub fn branch(&mut self, from: BlockId, exit: Exit) -> Option<(EdgeId, BlockId)> {
-        self.targets.get(Key::new(self.space, from, exit))
+    pub fn branch(&mut self, from: BlockId, exit: Exit) -> (EdgeId, BlockId) {
+        self.targets.get_or_none(Key::new(self.space, from, exit))
     }
 
     /// How many instructions an edge has.

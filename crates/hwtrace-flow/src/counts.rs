@@ -1,8 +1,7 @@
 use alloc::vec::Vec;
 
-use crate::paths::{Paths, top_calls};
-use crate::returns::FLOOR;
-use crate::{BlockId, EdgeId, Graph, PathKey, Position, ReturnStack};
+use crate::paths::{Miss, Paths};
+use crate::{EdgeId, Graph, PathKey, Position, ReturnStack};
 
 /// A path that is not cached costs about as much more as one of this many instructions saves.
 const MISS_COST: i64 = 96;
@@ -15,8 +14,6 @@ const REST: i64 = 1 << 24;
 const MAX_BYTES: usize = 1 << 30;
 
 /// How often each edge of one [`Graph`] was taken.
-///
-/// Listing and clearing take time only for the edges that have a count.
 #[derive(Clone, Debug)]
 pub struct Counts {
     edges: EdgeTable,
@@ -24,14 +21,14 @@ pub struct Counts {
     /// What the paths have saved. Below 0, how long they have yet to rest.
     credit: i64,
     bytes: usize,
-    missed: Option<(PathKey, Position, [BlockId; FLOOR])>,
+    missed: Option<Miss>,
 }
 
 #[derive(Clone, Debug, Default)]
 struct EdgeTable {
     counts: Vec<u64>,
-    /// The edges whose count is not 0, and then room for one more.
-    used: Vec<EdgeId>,
+    /// If this is kept: the edges whose count is not 0, and then room for one more.
+    used: Option<Vec<EdgeId>>,
     used_count: usize,
 }
 
@@ -39,22 +36,42 @@ impl EdgeTable {
     #[inline]
     fn add(&mut self, mut edges: &[EdgeId], times: u64) {
         loop {
-            let (counts, used) = (&mut self.counts[..], &mut self.used[..]);
-            let mut used_count = self.used_count;
-            while let [edge, rest @ ..] = edges
-                && let Some(count) = counts.get_mut(edge.index())
-            {
-                used[used_count] = *edge;
-                used_count += usize::from(*count == 0);
-                *count += times;
-                edges = rest;
-            }
+            let (counts, mut used_count) = (&mut self.counts[..], self.used_count);
+            edges = match self.used.as_deref_mut() {
+                None => add_known(counts, edges, times, |_, _| {}),
+                Some(used) => add_known(counts, edges, times, |edge, is_new| {
+                    used[used_count] = edge;
+                    used_count += usize::from(is_new);
+                }),
+            };
             self.used_count = used_count;
             let Some(edge) = edges.first() else { return };
             self.counts.resize((edge.index() + 1).next_multiple_of(1024), 0);
-            self.used.resize(self.counts.len() + 1, EdgeId::default());
+            if let Some(used) = &mut self.used {
+                used.resize(self.counts.len() + 1, EdgeId::default());
+            }
         }
     }
+
+    fn used(&self) -> &[EdgeId] {
+        self.used.as_ref().map_or(&[], |used| &used[..self.used_count])
+    }
+}
+
+/// Counts edges up to the first that has no place, and gives the rest. `note` hears which are new.
+#[inline]
+fn add_known<'e>(
+    counts: &mut [u64],
+    edges: &'e [EdgeId],
+    times: u64,
+    mut note: impl FnMut(EdgeId, bool),
+) -> &'e [EdgeId] {
+    for (done, &edge) in edges.iter().enumerate() {
+        let Some(count) = counts.get_mut(edge.index()) else { return &edges[done..] };
+        note(edge, *count == 0);
+        *count += times;
+    }
+    &[]
 }
 
 impl Default for Counts {
@@ -79,17 +96,25 @@ impl Counts {
         self.edges.add(edges, 1);
     }
 
-    /// Each edge that was taken, and how often, in no order.
+    /// Each edge that was taken, and how often.
     pub fn iter(&mut self) -> impl Iterator<Item = (EdgeId, u64)> {
         self.settle();
-        self.settled()
+        let counts = (0..).map(EdgeId).zip(self.edges.counts.iter().copied());
+        counts.filter(|&(_, count)| count > 0)
     }
 
-    /// Sets all counts to 0.
-    pub fn clear(&mut self) {
-        self.paths.drain(|_, _| {});
+    /// Counts that keep a list of their edges, so that they can be read and cleared in no more time.
+    pub(crate) fn listed() -> Self {
+        Self { edges: EdgeTable { used: Some(Vec::new()), ..EdgeTable::default() }, ..Self::new() }
+    }
+
+    /// Sets the listed counts to 0. They must have been settled.
+    pub(crate) fn clear(&mut self) {
         let EdgeTable { counts, used, used_count } = &mut self.edges;
-        used[..core::mem::take(used_count)].iter().for_each(|edge| counts[edge.index()] = 0);
+        used.iter()
+            .flatten()
+            .take(core::mem::take(used_count))
+            .for_each(|edge| counts[edge.index()] = 0);
     }
 
     pub(crate) fn settle(&mut self) {
@@ -97,9 +122,8 @@ impl Counts {
         self.bytes = 0;
     }
 
-    pub(crate) fn settled(&self) -> impl Iterator<Item = (EdgeId, u64)> {
-        let EdgeTable { counts, used, used_count } = &self.edges;
-        used[..*used_count].iter().map(|&edge| (edge, counts[edge.index()]))
+    pub(crate) fn list(&self) -> impl Iterator<Item = (EdgeId, u64)> {
+        self.edges.used().iter().map(|&edge| (edge, self.edges.counts[edge.index()]))
     }
 }
 
@@ -120,29 +144,46 @@ impl Counts {
         }
     }
 
-    /// Counts the paths for the keys that `next` gives, while they are cached.
+    /// Counts the paths for the keys that `next` reads at a cursor, while they are cached.
     ///
-    /// Says whether the last key has no path. Walk that one, and then call [`learn`](Self::learn).
+    /// Says whether the cursor has stopped before a key with no path. Walk that one, and then call
+    /// [`learn`](Self::learn).
     #[inline(always)]
-    pub fn follow(
+    pub fn follow<C: Copy>(
         &mut self,
         position: &mut Position,
         returns: &mut ReturnStack,
-        next: impl FnMut() -> Option<PathKey>,
+        cursor: &mut C,
+        next: impl Fn(&mut C) -> Option<PathKey> + Copy,
     ) -> bool {
-        let before = position.instructions;
-        let missed = if self.paths.depends_on_calls {
-            self.paths.follow::<true>(position, returns, next)
-        } else {
-            self.paths.follow::<false>(position, returns, next)
+        self.prepare(returns);
+        let (before, paths) = (position.instructions, &mut self.paths);
+        self.missed = match (paths.keeps_calls, paths.depends_on_calls) {
+            (false, _) => paths.follow::<false, false, C>((position, returns), cursor, next),
+            (true, false) => paths.follow::<true, false, C>((position, returns), cursor, next),
+            (true, true) => paths.follow::<true, true, C>((position, returns), cursor, next),
         };
         let saved = position.instructions - before;
         self.credit = self.credit.saturating_add_unsigned(saved).min(FIRST_CREDIT);
-        let Some(key) = missed else { return false };
-        self.credit = if self.credit < MISS_COST { -REST } else { self.credit - MISS_COST };
-        self.missed = ReturnStack::has_room(returns.depth)
-            .then(|| (key, *position, top_calls(returns, returns.depth)));
-        true
+        if self.missed.is_some() {
+            self.credit = if self.credit < MISS_COST { -REST } else { self.credit - MISS_COST };
+        }
+        self.missed.is_some()
+    }
+
+    /// Forgets the paths if there is no room for more, or they do too little with this return stack.
+    #[inline]
+    fn prepare(&mut self, returns: &ReturnStack) {
+        let needs = (
+            returns.is_needed,
+            returns.is_needed && (returns.has_been_used || self.paths.depends_on_calls),
+        );
+        if self.paths.is_full() || needs != (self.paths.keeps_calls, self.paths.depends_on_calls) {
+            self.settle();
+            self.paths.clear();
+            (self.paths.keeps_calls, self.paths.depends_on_calls) = needs;
+            self.missed = None;
+        }
     }
 
     /// Tells how many bytes of trace were just followed.
@@ -154,23 +195,13 @@ impl Counts {
         }
     }
 
-    /// Caches the edges that the last key led along, without counting them.
-    ///
-    /// `used_stack` says whether a return among them took its target from the return stack.
-    pub fn learn(
-        &mut self,
-        graph: &Graph,
-        (edges, position): (&[EdgeId], Position),
-        returns: &ReturnStack,
-        used_stack: bool,
-    ) {
-        if self.paths.is_full() || used_stack && !self.paths.depends_on_calls {
-            self.settle();
-            self.paths.clear();
-            self.paths.depends_on_calls |= used_stack;
-        }
-        if let Some(missed) = self.missed.take() {
-            self.paths.insert(graph, missed, (edges, position), returns);
+    /// Counts the edges that the last key led along, and caches them as its path.
+    pub fn learn(&mut self, graph: &Graph, edges: &[EdgeId], end: Position, returns: &ReturnStack) {
+        self.prepare(returns);
+        let returns = Some(returns).filter(|it| it.is_needed);
+        let miss = self.missed.take();
+        if miss.and_then(|miss| self.paths.insert(graph, miss, (edges, end), returns)).is_none() {
+            self.add(edges);
         }
     }
 }

@@ -21,16 +21,22 @@ pub trait Protocol {
 /// It keeps the decoded code from one trace to the next, so make a new one when the code changes.
 /// Adding, listing and resetting each cost what the traces since the last reset cost, however many
 /// edges came before. The documentation of `hwtrace_pt::flow` has an example.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct EdgeCounts {
     cache: Cache,
     counts: Counts,
 }
 
+impl Default for EdgeCounts {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl EdgeCounts {
     /// No counts, and no code decoded.
     pub fn new() -> Self {
-        Self::default()
+        Self { cache: Cache::new(), counts: Counts::listed() }
     }
 
     /// Counts the edges of a whole trace.
@@ -51,7 +57,7 @@ impl EdgeCounts {
     ///
     /// One branch may end several edges, whose blocks start at different instructions.
     pub fn iter(&self) -> impl Iterator<Item = (Edge, u64)> {
-        self.counts.settled().map(|(id, count)| (self.cache.graph().edge(id), count))
+        self.counts.list().map(|(id, count)| (self.cache.graph().edge(id), count))
     }
 
     /// Adds the [branches](Edge::is_branch), taken or not, to a map of hit counts as AFL has.

@@ -103,6 +103,18 @@ impl Edge {
         self.stops
     }
 
+    /// How many calls it adds to the return stack.
+    pub(crate) fn nesting(&self) -> i8 {
+        match self.kind {
+            Some(BranchKind::Return) => -1,
+            // The return of a call that leaves the trace will not be seen.
+            _ if self.stops => 0,
+            // A call to the next instruction only reads the IP.
+            Some(BranchKind::Call) => (self.target != self.block().end).into(),
+            kind => (kind == Some(BranchKind::IndirectCall)).into(),
+        }
+    }
+
     /// Whether the code alone decides that control goes this way.
     #[inline]
     pub fn is_unconditional(&self) -> bool {

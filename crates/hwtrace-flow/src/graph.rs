@@ -9,7 +9,7 @@ use alloc::sync::Arc;
 use core::fmt;
 use core::hash::BuildHasher;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicI8, AtomicU8, AtomicU32, AtomicUsize};
 
 use hashbrown::HashMap;
 use rustc_hash::FxBuildHasher;
@@ -54,6 +54,8 @@ pub(crate) struct Tables {
     pub(crate) successors: Box<[AtomicU32]>,
     /// By node.
     pub(crate) instructions: Box<[AtomicU8]>,
+    /// By edge: 1 for a call that will be returned from, and -1 for a return.
+    nesting: Box<[AtomicI8]>,
     nodes: Box<[Once<Node>]>,
     /// The nodes' numbers, by open addressing.
     index: Box<[AtomicU32]>,
@@ -127,6 +129,11 @@ impl Graph {
     #[inline]
     pub fn instructions(&self, id: EdgeId) -> u32 {
         self.tables.instructions[id.node()].load(Relaxed).into()
+    }
+
+    #[inline]
+    pub(crate) fn nesting(&self, id: EdgeId) -> i8 {
+        self.tables.nesting[id.index()].load(Relaxed)
     }
 
     /// The [regions](Code::region) of an edge's two ends. It panics as [`edge`](Self::edge) does.
@@ -216,7 +223,8 @@ impl Graph {
         };
         let uses_outcome = matches!(block.end, End::Conditional(_) | End::Return);
         let always_branches = matches!(block.end, End::Jump(_) | End::Call(_));
-        let flags = [uses_outcome, block.pushes_return(), block.end.is_indirect()];
+        let flags =
+            [uses_outcome, block.taken(block.end.target()).nesting() > 0, block.end.is_indirect()];
         BlockId::new(EdgeId::new(node, always_branches), flags)
     }
 
@@ -257,6 +265,7 @@ impl Tables {
         Self {
             successors: defaults(2 * nodes),
             instructions: defaults(nodes),
+            nesting: defaults(2 * nodes),
             nodes: defaults(nodes),
             index: defaults(2 * nodes),
         }
@@ -299,11 +308,12 @@ impl Tables {
     }
 
     fn insert(&self, number: u32, node: Node, vacancy: usize) {
-        let extent = match node {
-            Node::Block { block, .. } => block.extent,
-            Node::Edge(edge, _) => edge.extent,
+        let taken = match node {
+            Node::Block { block, .. } => block.taken(block.end.target()),
+            Node::Edge(edge, _) => edge,
         };
-        self.instructions[number as usize].store(extent.instructions, Relaxed);
+        self.instructions[number as usize].store(taken.extent.instructions, Relaxed);
+        self.nesting[EdgeId::new(number, true).index()].store(taken.nesting(), Relaxed);
         self.nodes[number as usize].call_once(|| node);
         self.index[vacancy].store(number, Release);
     }

@@ -5,13 +5,14 @@
 
 use alloc::vec;
 use alloc::vec::Vec;
+use core::hint::black_box;
 use core::ops::Range;
 
 use crate::returns::{BURST, FLOOR, PEAK};
-use crate::{BlockId, BranchKind, EdgeId, Graph, ReturnStack};
+use crate::{BlockId, EdgeId, Graph, ReturnStack};
 
 const MAX_PATHS: usize = u16::MAX as usize;
-const MAX_EDGES: usize = 1 << 20;
+const MAX_EDGES: usize = 3 << 19;
 /// The index has at least this many places for each path, so that few paths lie off their own.
 const SPARSENESS: usize = 4;
 const FIRST_PLACES: usize = 1 << 10;
@@ -34,6 +35,16 @@ pub struct Position {
     pub space: u32,
     /// How many instructions have been walked.
     pub instructions: u64,
+}
+
+/// A key that has no path, and all that the path will be sought by.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Miss {
+    key: PathKey,
+    from: Position,
+    top: [BlockId; FLOOR],
+    hash: u32,
+    has_room: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,103 +70,156 @@ pub(crate) struct Paths {
     index: Vec<u16>,
     /// Path 0 matches nothing.
     paths: Vec<Path>,
-    /// Each path's part of `edges`.
-    spans: Vec<Range<u32>>,
+    /// Each path's part of `edges`, and its hash.
+    spans: Vec<(Range<u32>, u32)>,
     edges: Vec<EdgeId>,
     /// The paths whose count is not 0, and then room for one more.
     used: Vec<u16>,
     used_count: usize,
+    /// Whether a return may be compressed, so that a path tells what it does to the return stack.
+    pub(crate) keeps_calls: bool,
     /// Whether any return was compressed, so that a path depends on the return stack.
     pub(crate) depends_on_calls: bool,
 }
 
 impl Path {
     #[inline]
-    fn starts<const CALLS: bool>(&self, key: PathKey, at: Position, top: [BlockId; FLOOR]) -> bool {
-        let mut difference = (self.key.packets ^ key.packets) | (self.key.target ^ key.target);
-        difference |= u64::from((self.from.0 ^ at.block.0) | (self.space ^ at.space));
-        if CALLS {
-            for (caller, call) in self.callers.into_iter().zip(top) {
-                difference |= u64::from(if caller.0 == 0 { 0 } else { caller.0 ^ call.0 });
-            }
-        }
-        difference == 0
+    fn starts<const CHECKS: bool>(
+        &self,
+        key: PathKey,
+        block: BlockId,
+        space: u32,
+        top: [BlockId; FLOOR],
+    ) -> bool {
+        let is_caller =
+            |(caller, call): (BlockId, BlockId)| (caller == call) | (caller == BlockId::NONE);
+        (self.key, self.from, self.space) == (key, block, space)
+            && (!CHECKS
+                || self.callers.into_iter().zip(top).fold(true, |all, it| all & is_caller(it)))
     }
 }
 
-/// The block comes in last, since all else is known before the path that leads to it is found.
+/// Where a path is sought. `origin` stands for its first block.
 #[inline]
-fn hash(key: PathKey, space: u32, call: BlockId, block: BlockId) -> usize {
-    let packets = (key.packets ^ key.packets >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let target = (key.target ^ u64::from(space) << 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
-    let early = (packets.wrapping_add(target) >> 32) as u32;
-    let sum = early.wrapping_add(call.0.wrapping_mul(0x85eb_ca6b));
-    (sum.wrapping_add(block.0.wrapping_mul(0x9e37_79b9)) >> 14) as usize
+fn hash(key: PathKey, origin: u64, space: u32, call: BlockId) -> u32 {
+    const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
+    let early = key.packets.wrapping_mul(MIX).rotate_left(29)
+        ^ key.target
+        ^ u64::from(space ^ call.0) << 28;
+    ((early ^ origin.rotate_left(17)).wrapping_mul(MIX) >> 46) as u32
 }
 
 /// The latest calls, latest first.
 #[inline]
-pub(crate) fn top_calls(returns: &ReturnStack, depth: usize) -> [BlockId; FLOOR] {
-    core::array::from_fn(|below| returns.calls[depth - 1 - below])
+fn top_calls(returns: &ReturnStack, depth: usize) -> [BlockId; FLOOR] {
+    core::array::from_fn(|below| returns.calls[depth + FLOOR - 1 - below])
 }
 
 impl Paths {
-    /// Follows paths until `next` has no key, or gives one that has no path, which is returned.
-    #[inline(always)]
-    pub(crate) fn follow<const CALLS: bool>(
+    /// Follows the paths for the keys at a cursor, and moves that on. Gives a key that has none.
+    ///
+    /// With `CALLS` it keeps the return stack, and with `CHECKS` paths depend on that.
+    #[inline]
+    pub(crate) fn follow<const CALLS: bool, const CHECKS: bool, C: Copy>(
         &mut self,
-        position: &mut Position,
-        returns: &mut ReturnStack,
-        mut next: impl FnMut() -> Option<PathKey>,
-    ) -> Option<PathKey> {
-        let (index, paths, used) = (&mut self.index[..], &mut self.paths[..], &mut self.used[..]);
-        if index.is_empty() {
-            return next();
+        (at, returns): (&mut Position, &mut ReturnStack),
+        cursor: &mut C,
+        next: impl Fn(&mut C) -> Option<PathKey> + Copy,
+    ) -> Option<Miss> {
+        let mut origin = u64::from(at.block.0);
+        loop {
+            let key = self.run::<CALLS, CHECKS, C>((at, returns, &mut origin), cursor, next)?;
+            let has_room = !CALLS || ReturnStack::has_room(returns.depth);
+            let top = if CHECKS && has_room {
+                top_calls(returns, returns.depth)
+            } else {
+                [BlockId::NONE; FLOOR]
+            };
+            let miss =
+                Miss { key, from: *at, top, hash: hash(key, origin, at.space, top[0]), has_room };
+            if !has_room || !self.bring_home::<CHECKS>(&miss) {
+                return Some(miss);
+            }
         }
-        let (mut at, mut depth, mut used_count) = (*position, returns.depth, self.used_count);
+    }
+
+    /// The same, for paths that are in their own places.
+    ///
+    /// It calls nothing, so that its state stays in registers.
+    #[inline(never)]
+    fn run<const CALLS: bool, const CHECKS: bool, C: Copy>(
+        &mut self,
+        (position, returns, last_origin): (&mut Position, &mut ReturnStack, &mut u64),
+        cursor: &mut C,
+        next: impl Fn(&mut C) -> Option<PathKey>,
+    ) -> Option<PathKey> {
+        let (index, paths, used) = (&self.index[..], &mut self.paths[..], &mut self.used[..]);
+        let (mut block, mut depth, mut origin) = (position.block, returns.depth, *last_origin);
+        let mut here = *cursor;
         let missed = loop {
-            let Some(key) = next() else { break None };
-            if !ReturnStack::has_room(depth) {
+            let Some(key) = next(&mut here) else {
+                *cursor = here;
+                break None;
+            };
+            if CALLS && !ReturnStack::has_room(depth) || index.is_empty() {
                 break Some(key);
             }
-            let top = if CALLS { top_calls(returns, depth) } else { [BlockId::NONE; FLOOR] };
-            let home = hash(key, at.space, top[0], at.block) & (index.len() - 1);
-            let mut number = index[home];
-            if !paths[usize::from(number)].starts::<CALLS>(key, at, top) {
-                number = probe::<CALLS>(index, paths, home, key, at, top);
-                if number == 0 {
-                    break Some(key);
-                }
+            let top = if CHECKS { top_calls(returns, depth) } else { [BlockId::NONE; FLOOR] };
+            let number =
+                index[hash(key, origin, position.space, top[0]) as usize & (index.len() - 1)];
+            let is_it = |path: &&mut Path| path.starts::<CHECKS>(key, block, position.space, top);
+            let Some(path) = paths.get_mut(usize::from(number)).filter(is_it) else {
+                break Some(key);
+            };
+            if path.count == 0 {
+                used[self.used_count] = number;
+                self.used_count += 1;
             }
-            let path = &mut paths[usize::from(number)];
-            used[used_count] = number;
-            used_count += usize::from(path.count == 0);
             path.count += 1;
-            depth = FLOOR.max(depth.saturating_sub(path.pop_count.into()));
-            returns.calls[depth..depth + BURST].copy_from_slice(&path.pushes);
-            depth += usize::from(path.push_count);
-            at.block = path.to;
-            at.instructions += u64::from(path.instructions);
+            if CALLS {
+                depth = depth.saturating_sub(path.pop_count.into());
+                returns.calls[FLOOR + depth..][..BURST].copy_from_slice(&path.pushes);
+                depth += usize::from(path.push_count);
+            }
+            position.instructions += u64::from(path.instructions);
+            (block, *cursor) = (path.to, here);
+            // An address stands for the next block long before this path has been loaded, so that
+            // look-ups overlap. `black_box` keeps the choice a branch, which need not wait for both.
+            origin = if key.target != 0 { key.target } else { black_box(block.0).into() };
         };
-        (*position, returns.depth, self.used_count) = (at, depth, used_count);
+        (position.block, returns.depth, *last_origin) = (block, depth, origin);
         missed
+    }
+
+    /// Looks on from a path's own place. One that is found takes that place, for the next time.
+    fn bring_home<const CHECKS: bool>(&mut self, miss: &Miss) -> bool {
+        let mask = self.index.len().wrapping_sub(1);
+        let (home, Position { block, space, .. }) = (miss.hash as usize & mask, miss.from);
+        let mut place = home;
+        while let Some(&number @ 1..) = self.index.get(place) {
+            if self.paths[usize::from(number)].starts::<CHECKS>(miss.key, block, space, miss.top) {
+                self.index.swap(place, home);
+                return true;
+            }
+            place = (place + 1) & mask;
+        }
+        false
     }
 
     pub(crate) fn is_full(&self) -> bool {
         self.paths.len() >= MAX_PATHS || self.edges.len() >= MAX_EDGES
     }
 
-    /// Keeps a path that was just walked, unless it does too much to the return stack.
-    ///
-    /// `top` is what lay on top of that stack before, and `returns` is the stack now.
+    /// Keeps and counts a path that was just walked, unless it does too much to the return stack.
     pub(crate) fn insert(
         &mut self,
         graph: &Graph,
-        (key, from, top): (PathKey, Position, [BlockId; FLOOR]),
+        Miss { key, from, top, hash, has_room }: Miss,
         (edges, to): (&[EdgeId], Position),
-        returns: &ReturnStack,
+        returns: Option<&ReturnStack>,
     ) -> Option<()> {
-        let (pops, pushes) = stack_effect(graph, edges)?;
+        let (pops, pushes) =
+            returns.map_or(Some((0, 0)), |_| stack_effect(graph, edges)).filter(|_| has_room)?;
         let mut path = Path {
             key,
             from: from.block,
@@ -164,19 +228,23 @@ impl Paths {
             instructions: (to.instructions - from.instructions).try_into().ok()?,
             pop_count: pops.try_into().ok()?,
             push_count: pushes.try_into().ok()?,
+            count: 1,
             ..Path::default()
         };
-        let open = &returns.calls[returns.depth - pushes..returns.depth];
-        path.pushes.get_mut(..pushes)?.copy_from_slice(open);
+        if let Some(returns) = returns {
+            // After a path that clears the stack, these mean nothing.
+            let open = &returns.calls[FLOOR..][returns.depth.checked_sub(pushes)?..returns.depth];
+            path.pushes.get_mut(..pushes)?.copy_from_slice(open);
+        }
         if self.depends_on_calls {
             path.callers.get_mut(..pops)?.copy_from_slice(&top[..pops]);
-            // The latest call is in the hash, so the path must be found again by it.
-            path.callers[0] = top[0];
         }
         if self.paths.is_empty() {
-            self.push(Path::default(), &[]);
+            self.push(Path::default(), &[], 0);
         }
-        self.push(path, edges);
+        self.push(path, edges, hash);
+        self.used[self.used_count] = (self.paths.len() - 1) as u16;
+        self.used_count += 1;
         let mut unlisted = self.paths.len() - 1..self.paths.len();
         if self.index.len() < SPARSENESS * self.paths.len() {
             (self.index, unlisted.start) = (vec![0; FIRST_PLACES.max(4 * self.index.len())], 1);
@@ -185,17 +253,17 @@ impl Paths {
         Some(())
     }
 
-    fn push(&mut self, path: Path, edges: &[EdgeId]) {
+    fn push(&mut self, path: Path, edges: &[EdgeId], hash: u32) {
         let start = self.edges.len() as u32;
         self.edges.extend_from_slice(edges);
-        self.spans.push(start..self.edges.len() as u32);
+        self.spans.push((start..self.edges.len() as u32, hash));
         self.paths.push(path);
         self.used.push(0);
     }
 
     fn list(&mut self, number: usize) {
-        let (path, mask) = (&self.paths[number], self.index.len() - 1);
-        let mut place = hash(path.key, path.space, path.callers[0], path.from) & mask;
+        let mask = self.index.len() - 1;
+        let mut place = self.spans[number].1 as usize & mask;
         while self.index[place] != 0 {
             place = (place + 1) & mask;
         }
@@ -205,7 +273,7 @@ impl Paths {
     /// Gives the edges of each path that was followed, and how often. Their counts go back to 0.
     pub(crate) fn drain(&mut self, mut add: impl FnMut(&[EdgeId], u64)) {
         for &number in &self.used[..core::mem::take(&mut self.used_count)] {
-            let Range { start, end } = self.spans[usize::from(number)];
+            let (Range { start, end }, _) = self.spans[usize::from(number)];
             let count = core::mem::take(&mut self.paths[usize::from(number)].count);
             add(&self.edges[start as usize..end as usize], count.into());
         }
@@ -221,43 +289,13 @@ impl Paths {
     }
 }
 
-/// Looks on from a path's own place. One that is found there takes that place, for the next time.
-#[cold]
-fn probe<const CALLS: bool>(
-    index: &mut [u16],
-    paths: &[Path],
-    home: usize,
-    key: PathKey,
-    at: Position,
-    top: [BlockId; FLOOR],
-) -> u16 {
-    let mut place = home;
-    while index[place] != 0 {
-        if paths[usize::from(index[place])].starts::<CALLS>(key, at, top) {
-            index.swap(place, home);
-            return index[home];
-        }
-        place = (place + 1) & (index.len() - 1);
-    }
-    0
-}
-
 /// How many earlier calls some edges return from, and how many new ones they leave open.
 fn stack_effect(graph: &Graph, edges: &[EdgeId]) -> Option<(usize, usize)> {
-    let (mut pops, mut pushes) = (0, 0);
-    for edge in edges.iter().filter(|id| id.is_taken()).map(|&id| graph.edge(id)) {
-        match edge.kind {
-            Some(BranchKind::Return) if pushes == 0 => pops += 1,
-            Some(BranchKind::Return) => pushes -= 1,
-            // A call that leaves the trace is not pushed, as its return will not be seen.
-            _ if edge.stops => {}
-            Some(BranchKind::Call) => pushes += usize::from(edge.target != edge.block().end),
-            Some(BranchKind::IndirectCall) => pushes += 1,
-            _ => {}
-        }
-        if pushes == PEAK {
-            return None;
-        }
+    let (mut depth, mut least, mut most) = (0isize, 0, 0);
+    for &edge in edges {
+        depth += isize::from(graph.nesting(edge));
+        least = least.min(depth);
+        most = most.max(depth - least);
     }
-    Some((pops, pushes))
+    (most < PEAK as isize).then_some((least.unsigned_abs(), depth.abs_diff(least)))
 }

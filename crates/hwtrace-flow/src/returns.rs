@@ -1,7 +1,8 @@
-use crate::{BlockId, Graph};
+use crate::graph::Graph;
+use crate::id::BlockId;
 
 /// Hardware remembers at most 64 calls, and spells out the return from any older one.
-const CAPACITY: usize = 512;
+const CAPACITY: usize = 256;
 /// This many places below the oldest call hold none, so that they can be read with no check.
 pub(crate) const FLOOR: usize = 3;
 /// So many calls can be written in one go.
@@ -9,30 +10,27 @@ pub(crate) const BURST: usize = 4;
 /// The most calls that are ever open in the middle of a cached path.
 pub(crate) const PEAK: usize = 32;
 
-/// The latest calls, which compressed returns go back to. When full, it forgets the older half.
+/// The latest calls, which compressed returns go back to.
 #[derive(Clone, Debug)]
 pub struct ReturnStack {
-    /// The blocks that end in the calls.
-    pub(crate) calls: [BlockId; CAPACITY + BURST],
+    /// The blocks that end in the calls, as a ring.
+    pub(crate) calls: [BlockId; FLOOR + CAPACITY + BURST],
     pub(crate) depth: usize,
+    pub(crate) is_needed: bool,
+    pub(crate) has_been_used: bool,
     graph: Option<Graph>,
 }
 
-impl Default for ReturnStack {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 impl ReturnStack {
-    /// A stack with no calls.
-    pub fn new() -> Self {
-        Self { calls: [BlockId::NONE; CAPACITY + BURST], depth: FLOOR, graph: None }
+    /// A stack with no calls. Unless returns may be compressed, it need not be kept up to date.
+    pub fn new(compresses_returns: bool) -> Self {
+        let calls = [BlockId::NONE; FLOOR + CAPACITY + BURST];
+        Self { calls, depth: 0, is_needed: compresses_returns, has_been_used: false, graph: None }
     }
 
     /// Forgets all calls.
     pub fn clear(&mut self) {
-        self.depth = FLOOR;
+        self.depth = 0;
     }
 
     /// Renumbers the calls for the graph that is walked from now on. Says whether that is a new one.
@@ -41,7 +39,9 @@ impl ReturnStack {
         graph.refresh();
         let is_new = !self.graph.as_ref().is_some_and(|own| own.is(graph));
         if is_new && let Some(old) = self.graph.replace(graph.clone()) {
-            for call in &mut self.calls[FLOOR..self.depth] {
+            for call in
+                self.calls[FLOOR..][..self.depth.min(CAPACITY)].iter_mut().filter(|it| it.is_some())
+            {
                 *call = graph.copy_block(&old, *call);
             }
         }
@@ -52,34 +52,32 @@ impl ReturnStack {
     #[inline]
     pub fn push_if_call(&mut self, block: BlockId) {
         // Writing in any case spares a branch that would be hard to predict.
-        self.calls[self.depth % CAPACITY] = block;
-        self.depth += usize::from(block.pushes_return());
-        if self.depth == CAPACITY {
-            self.forget();
-        }
-    }
-
-    #[cold]
-    fn forget(&mut self) {
-        self.calls.copy_within(CAPACITY / 2..CAPACITY, FLOOR);
-        self.depth = FLOOR + CAPACITY / 2;
+        self.calls[FLOOR + self.depth % CAPACITY] = block;
+        self.depth = self.depth.wrapping_add(block.pushes_return().into());
     }
 
     /// The block that ends in the latest call, or else [`BlockId::NONE`].
     #[inline]
     pub fn top(&self) -> BlockId {
-        self.calls[(self.depth - 1) % CAPACITY]
+        self.depth.checked_sub(1).map_or(BlockId::NONE, |top| self.calls[FLOOR + top % CAPACITY])
     }
 
     /// Drops the latest call, if there is one and `is_return` is set.
     #[inline]
     pub fn pop_if(&mut self, is_return: bool) {
-        self.depth = FLOOR.max(self.depth - usize::from(is_return));
+        self.depth = self.depth.saturating_sub(is_return.into());
     }
 
-    /// Whether no cached path can fill a stack of this depth.
+    /// Drops the latest call, which a compressed return has gone back to.
+    #[inline]
+    pub fn take(&mut self) {
+        self.has_been_used = true;
+        self.pop_if(true);
+    }
+
+    /// Whether no cached path can make the ring wrap from this depth.
     #[inline]
     pub(crate) fn has_room(depth: usize) -> bool {
-        (FLOOR..CAPACITY - PEAK).contains(&depth)
+        depth < CAPACITY - PEAK
     }
 }

@@ -2,7 +2,8 @@ use hwtrace_flow::{Cache, Code, Counts, EdgeId};
 use hwtrace_time::Counter;
 
 use super::event::Event;
-use super::follow::{Follower, Horizon};
+use super::follow::Follower;
+use super::paths::Horizon;
 use super::state::Tracing;
 use crate::packet::Flaw;
 use crate::{Config, ExecMode};
@@ -39,12 +40,13 @@ pub struct Decoder {
     follower: Follower,
     /// The last answer of `next_timestamp`, and the position up to which it holds.
     upcoming: (Option<Counter>, u64),
+    psbs_from: u64,
 }
 
 impl Decoder {
     /// A decoder that will start at the first PSB.
     pub fn new(config: Config) -> Self {
-        Self { follower: Follower::new(config), upcoming: (None, 0) }
+        Self { follower: Follower::new(config), upcoming: (None, 0), psbs_from: 0 }
     }
 
     /// Takes bytes from the front of `input` up to the next event. `None` asks for more of them.
@@ -71,8 +73,16 @@ impl Decoder {
         counts: &mut Counts,
         until: Option<Counter>,
     ) -> Option<Event> {
-        let queued = self.follower.resume(cache, code, Horizon::new(until));
+        let (with_stops, psbs_from) = (until.is_none(), self.psbs_from);
+        let horizon =
+            Horizon { until: until.map_or(u64::MAX, |until| until.0), with_stops, psbs_from };
+        let queued = self.follower.resume(cache, code, horizon);
         queued.or_else(|| self.follower.count(input, cache, code, counts))
+    }
+
+    /// Lets [`count`](Self::count), where time changes nothing, pass the PSBs before a position too.
+    pub fn pass_psbs_before(&mut self, position: u64) {
+        self.psbs_from = position;
     }
 
     /// The edges of the [`Event::Walk`] that was just returned, by their numbers in the cache's graph.

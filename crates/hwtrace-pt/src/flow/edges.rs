@@ -76,6 +76,7 @@ impl Protocol for Config {
     ) {
         lack_of_psb(trace).map(&mut on_error);
         let mut decoder = Decoder::new(self);
+        decoder.pass_psbs_before(u64::MAX);
         while let Some(event) = decoder.count(&mut trace, cache, code, counts, None) {
             match event {
                 Event::Walk => counts.add(decoder.walk()),

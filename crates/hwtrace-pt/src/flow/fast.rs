@@ -77,7 +77,6 @@ struct Walker<'a> {
     links: Links<'a>,
     returns: &'a mut ReturnStack,
     compresses_returns: bool,
-    has_used_returns: &'a mut bool,
     outcomes: TntBits,
     block: BlockId,
     room: &'a mut [EdgeId; CAPACITY],
@@ -96,44 +95,58 @@ impl Walker<'_> {
     #[inline(always)]
     fn run(&mut self, least: u32) -> Wants {
         loop {
-            while !self.block.is_indirect() {
-                let block = self.block;
-                let mut edge = block.edge(self.outcomes.is_taken());
-                let mut next = self.links.successor(edge);
-                if self.outcomes.count < u32::from(block.uses_outcome()) | least {
-                    return if least == 1 { Wants::Outcomes } else { Wants::Rules };
-                }
-                if next == BlockId::NONE || self.length >= CAPACITY {
-                    let may_leave_region = edge.is_taken() && self.length < CAPACITY;
-                    match self.links.branch(block, Exit::Direct).filter(|_| may_leave_region) {
-                        Some(link) => (edge, next) = link,
-                        None => return Wants::Rules,
-                    }
-                }
-                self.step(edge, next);
-                self.outcomes.drop_if(block.uses_outcome());
-                self.returns.push_if_call(block);
-            }
+            self.run_direct(least);
+            let (block, has_outcome) = (self.block, !self.outcomes.is_empty());
             if self.length >= CAPACITY {
                 return Wants::Rules;
             }
-            if !(self.block.uses_outcome() & self.compresses_returns) || self.outcomes.is_empty() {
-                return Wants::Target;
-            }
-            let link = self.links.branch(self.block, Exit::Return(self.returns.top()));
-            let Some((edge, next)) = link.filter(|_| self.outcomes.is_taken()) else {
-                return Wants::Rules;
+            let (exit, is_taken) = if block.is_indirect() {
+                if !(block.uses_outcome() & self.compresses_returns & has_outcome) {
+                    return Wants::Target;
+                }
+                (Exit::Return(self.returns.top()), self.outcomes.is_taken())
+            } else if self.outcomes.count < u32::from(block.uses_outcome()) | least {
+                return if least == 1 { Wants::Outcomes } else { Wants::Rules };
+            } else {
+                (Exit::Direct, block.edge(self.outcomes.is_taken()).is_taken())
             };
-            *self.has_used_returns = true;
-            self.outcomes.drop_if(true);
-            self.returns.pop_if(true);
+            let (edge, next) = self.links.branch(block, exit);
+            if !is_taken || next == BlockId::NONE {
+                return Wants::Rules;
+            }
+            if block.is_indirect() {
+                self.returns.take();
+            } else {
+                self.returns.push_if_call(block);
+            }
+            self.outcomes.drop_if(block.uses_outcome());
             self.step(edge, next);
+        }
+    }
+
+    /// Follows the direct branches that stay in their region. Here is where the time goes.
+    #[inline(always)]
+    fn run_direct(&mut self, least: u32) {
+        while !self.block.is_indirect() && self.length < CAPACITY {
+            let (block, edge) = (self.block, self.block.edge(self.outcomes.is_taken()));
+            let next = self.links.successor(edge);
+            if next == BlockId::NONE
+                || self.outcomes.count < u32::from(block.uses_outcome()) | least
+            {
+                break;
+            }
+            self.step(edge, next);
+            self.outcomes.drop_if(block.uses_outcome());
+            self.returns.push_if_call(block);
         }
     }
 
     #[inline(always)]
     fn take_indirect(&mut self, target: u64) -> Option<()> {
-        let (edge, next) = self.links.branch(self.block, Exit::Target(target))?;
+        let (edge, next) = self.links.branch(self.block, Exit::Target(target));
+        if next == BlockId::NONE {
+            return None;
+        }
         self.returns.pop_if(self.block.uses_outcome());
         self.returns.push_if_call(self.block);
         self.step(edge, next);
@@ -156,7 +169,6 @@ pub(super) fn walk(state: &mut State, input: &mut &[u8], cache: &mut Cache) -> b
         links: cache.links(state.space),
         returns: &mut state.returns,
         compresses_returns: !state.config.spells_out_returns,
-        has_used_returns: &mut state.has_used_returns,
         outcomes: state.outcomes,
         block: state.block,
         room: &mut state.walk.room,

@@ -3,9 +3,9 @@
 use core::ops::ControlFlow::{self, Break, Continue};
 
 use hwtrace_flow::{BlockId, BranchKind, Cache, Code, Counts, Edge, EdgeId, Exit};
-use hwtrace_time::Counter;
 
 use super::event::Event;
+use super::paths::Horizon;
 use super::reader::{AsyncBranch, Binding, FlowPacket};
 use super::rules::{Move, Uses};
 use super::state::{State, TntBits, Tracing};
@@ -17,25 +17,10 @@ use crate::{Config, Error, ErrorKind};
 pub(super) struct Follower {
     pub(super) state: State,
     horizon: Horizon,
+    /// Whether a guest ran at the last event, which is all that the caller's code can know.
+    was_guest: bool,
     loops: LoopFinder,
     queued: Option<Event>,
-}
-
-/// What the caller need not hear of.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Horizon {
-    /// A walk goes on through timing packets before this TSC.
-    until: u64,
-    /// Whether it goes on through stops and starts of tracing too.
-    with_stops: bool,
-}
-
-impl Horizon {
-    pub(super) const NOW: Self = Self { until: 0, with_stops: false };
-
-    pub(super) fn new(until: Option<Counter>) -> Self {
-        Self { until: until.map_or(u64::MAX, |until| until.0), with_stops: until.is_none() }
-    }
 }
 
 /// Breaks with the next event, or with `None` at the input's end.
@@ -44,7 +29,7 @@ type Progress = ControlFlow<Option<Event>>;
 impl Follower {
     pub(super) fn new(config: Config) -> Self {
         let (state, loops) = (State::new(config), LoopFinder::default());
-        Self { state, horizon: Horizon::NOW, loops, queued: None }
+        Self { state, horizon: Horizon::NOW, was_guest: false, loops, queued: None }
     }
 
     /// Gets ready to go on, and gives any event that was waiting.
@@ -61,7 +46,7 @@ impl Follower {
         if state.returns.move_to(cache.graph_mut()) || space != state.space {
             state.block = BlockId::NONE;
         }
-        (state.space, self.horizon) = (space, horizon);
+        (state.space, self.horizon, self.was_guest) = (space, horizon, state.context.is_guest);
         state.walk.clear();
         self.queued.take()
     }
@@ -118,10 +103,9 @@ impl Follower {
         code: &(impl Code + ?Sized),
         counts: &mut Counts,
     ) -> Progress {
-        let (Horizon { until, with_stops }, state) = (self.horizon, &mut self.state);
-        if state.tracing == Tracing::On && !state.block.is_some() {
-            state.block = cache.block_at(code, state.ip, state.context.mode).unwrap_or_default();
-        }
+        self.find_block(cache, code);
+        let (with_stops, state) = (self.with_stops(), &mut self.state);
+        let horizon = Horizon { with_stops, ..self.horizon };
         if paths::position(state, with_stops).is_none() {
             // No path has a long TNT packet.
             if state.outcomes.count > fast::SHORT_TNT {
@@ -131,24 +115,35 @@ impl Follower {
         }
         counts.add(state.walk.edges());
         state.walk.clear();
-        let Some(length) = paths::follow(state, input, (cache.graph(), counts), until, with_stops)
-        else {
+        let Some(length) = paths::follow(state, input, (cache.graph(), counts), horizon) else {
             return self.step(input, cache, code);
         };
         let mut packets = &input[..length];
         let event = self.run(&mut packets, cache, code);
         *input = &input[length - packets.len()..];
+        if !matches!(event, None | Some(Event::Walk)) {
+            return Break(event);
+        }
+        self.find_block(cache, code);
         let state = &self.state;
-        if event == Some(Event::Walk)
+        if self.queued.is_none()
             && packets.is_empty()
             && !state.walk.is_full()
             && let Some(position) = paths::position(state, with_stops)
         {
-            let path = (state.walk.edges(), position);
-            counts.learn(cache.graph(), path, &state.returns, state.has_used_returns);
+            counts.learn(cache.graph(), state.walk.edges(), position, &state.returns);
+            self.state.walk.clear();
+            return Continue(());
         }
         // It was only those packets that ended.
         if event.is_some() { Break(event) } else { Continue(()) }
+    }
+
+    fn find_block(&mut self, cache: &mut Cache, code: &(impl Code + ?Sized)) {
+        let state = &mut self.state;
+        if state.tracing == Tracing::On && !state.block.is_some() {
+            state.block = cache.block_at(code, state.ip, state.context.mode).unwrap_or_default();
+        }
     }
 
     pub(super) fn skip_loss(&mut self, is_aligned: bool) {
@@ -162,6 +157,19 @@ impl Follower {
         (state.tracing, state.block) = (Tracing::Lost(missing), BlockId::NONE);
         state.outcomes = TntBits::default();
         state.returns.clear();
+    }
+
+    #[inline]
+    fn with_stops(&self) -> bool {
+        self.horizon.with_stops && self.state.context.is_guest == self.was_guest
+    }
+
+    /// Whether the packet in hand is a PSB that the caller need not hear of.
+    fn walks_through_psb(&self) -> bool {
+        let State { packet, context, reader, latched, .. } = &self.state;
+        matches!(*packet, Some(FlowPacket::Sync { offset, .. }) if self.horizon.passes_psb(offset))
+            && self.with_stops()
+            && (*context, None, None) == (reader.context, reader.stamp.reading, latched.reading)
     }
 
     /// Whether the packets that have been read lie before the horizon.
@@ -220,8 +228,12 @@ impl Follower {
             Move::Read => self.read(input),
             Move::Pass(edge, uses) => self.pass(edge, uses, cache, code),
             Move::Arrive => {
-                self.flush()?;
-                self.use_packet().map_or(Continue(()), |packet| self.arrive(packet))
+                let is_quiet = self.walks_through_psb();
+                if !is_quiet {
+                    self.flush()?;
+                }
+                let progress = self.use_packet().map_or(Continue(()), |packet| self.arrive(packet));
+                if is_quiet { Continue(()) } else { progress }
             }
             Move::Fail(kind, ip) => {
                 self.flush()?;
@@ -295,10 +307,14 @@ impl Follower {
         let state = &self.state;
         let exit = match (uses, state.packet) {
             (Uses::Outcome, _) if from.is_indirect() => Exit::Return(state.returns.top()),
+            // The part of a block before a PSB.
+            (Uses::Nothing, _) if !from.is_some() && self.walks_through_psb() => {
+                return Some((cache.add_edge(code, edge), BlockId::NONE));
+            }
             (Uses::Nothing | Uses::Outcome, _) => Exit::Direct,
             _ if state.context != state.reader.context => return None,
             (_, Some(FlowPacket::Target(Some(target)))) => Exit::Target(target),
-            (_, Some(FlowPacket::Disable(_))) if self.horizon.with_stops => {
+            (_, Some(FlowPacket::Disable(_))) if self.with_stops() => {
                 return Some((cache.add_edge(code, edge), BlockId::NONE));
             }
             _ => return None,
@@ -326,7 +342,6 @@ impl Follower {
             Uses::Nothing => {}
             Uses::Outcome => {
                 self.state.latched = self.state.reader.stamp;
-                self.state.has_used_returns |= from.is_indirect();
                 self.state.outcomes.drop_if(true);
             }
             Uses::Packet => {
@@ -340,7 +355,11 @@ impl Follower {
             }
         }
         let state = &mut self.state;
-        state.returns.pop_if(edge.kind() == Some(BranchKind::Return));
+        if uses == Uses::Outcome && from.is_indirect() {
+            state.returns.take();
+        } else {
+            state.returns.pop_if(edge.kind() == Some(BranchKind::Return));
+        }
         state.returns.push_if_call(from);
         state.instructions += u64::from(edge.instructions());
         state.tracing = if edge.stops() { Tracing::Off } else { Tracing::On };
@@ -449,11 +468,10 @@ impl Follower {
         cache: &mut Cache,
         code: &(impl Code + ?Sized),
     ) -> bool {
-        let state = &mut self.state;
-        if self.horizon.with_stops
+        let (with_stops, state) = (self.with_stops(), &mut self.state);
+        if with_stops
             && state.tracing == Tracing::Off
             && state.context == state.reader.context
-            && !state.context.is_guest
             && code.space(ip) == state.space
             && let Ok(block) = cache.block_at(code, ip, state.context.mode)
         {

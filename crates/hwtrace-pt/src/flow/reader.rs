@@ -4,7 +4,9 @@ use hwtrace_time::Counter;
 
 use crate::packet::{Flaw, MAX_LENGTH, MTC, Parser};
 use crate::psb::{PSB, Search};
-use crate::{Clock, Config, ExecMode, Ip, Outcomes, Packet, Payload, Reading, Transaction};
+use crate::{
+    Clock, Config, CoreRatio, ExecMode, Ip, Outcomes, Packet, Payload, Reading, Transaction,
+};
 
 /// A packet that bears on control flow, with its address in full and those that are bound to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +73,14 @@ impl Timestamp {
     pub(super) fn is_before(&self, tsc: u64) -> bool {
         self.reading.map_or(0, |reading| reading.counter().0) < tsc
     }
+}
+
+/// A PSB+ that tells no time, and changes nothing but the last address and the core's ratio.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Status {
+    pub(super) length: usize,
+    pub(super) ip: Option<u64>,
+    ratio: Option<CoreRatio>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -156,6 +166,41 @@ impl Reader {
         Some(())
     }
 
+    /// Such a PSB+ at the front of `input`, where the trace is plain and has told no time.
+    #[inline]
+    pub(super) fn peek_untimed_status(&self, input: &[u8]) -> Option<Status> {
+        let mut rest = input.strip_prefix(&PSB).filter(|_| self.clock.reading().is_none())?;
+        let (mut parser, mut context) = (self.parser, Context { is_guest: false, ..self.context });
+        let (mut ip, mut ratio) = (None, None);
+        loop {
+            rest = &rest[leading_zeros(rest)..];
+            let (packet, length) = parser.parse(rest).ok()?;
+            rest = &rest[length..];
+            match packet {
+                Packet::Pad | Packet::Vmcs(_) | Packet::ModeTsx(_) => {}
+                Packet::Pip { is_guest, .. } => context.is_guest = is_guest,
+                Packet::ModeExec { mode, .. } => context.mode = mode,
+                Packet::Cbr(new) if ratio.is_none() => ratio = Some(new),
+                Packet::Fup(new) if ip.is_none() => ip = Some(new.expand(Some(0))?),
+                Packet::PsbEnd if context == self.context && self.stamp.reading.is_none() => {
+                    return Some(Status { length: input.len() - rest.len(), ip, ratio });
+                }
+                _ => return None,
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn take_status(&mut self, input: &mut &[u8], status: Status) {
+        self.take(input, status.length);
+        self.last_ip = status.ip.or(Some(0));
+        if !self.context.is_guest {
+            self.clock.update(&Packet::Psb);
+            status.ratio.inspect(|&ratio| self.clock.update(&Packet::Cbr(ratio)));
+        }
+        self.clock.pass_packet();
+    }
+
     /// Forgets what depends on the packets before.
     pub(super) fn lose(&mut self, is_aligned: bool) {
         let is_aligned = is_aligned && !matches!(self.phase, Phase::Seeking(_));
@@ -168,6 +213,10 @@ impl Reader {
     pub(super) fn next(&mut self, input: &mut &[u8], instructions: u64) -> Option<FlowPacket> {
         loop {
             let found = match self.packet(input) {
+                Ok(Packet::Pad) => {
+                    self.take(input, if self.carry.1 == 0 { leading_zeros(input) } else { 0 });
+                    continue;
+                }
                 Ok(packet) => {
                     self.keep_time(&packet, instructions);
                     self.interpret(packet)
@@ -231,6 +280,9 @@ impl Reader {
 
     #[inline(always)]
     fn packet(&mut self, input: &mut &[u8]) -> Result<Packet, Flaw> {
+        if input.is_empty() && self.carry.1 == 0 {
+            return Err(Flaw::Cut);
+        }
         if self.carry.1 == 0
             && !matches!(self.phase, Phase::Seeking(_))
             && let Ok((packet, length)) = self.parser.parse(input)
@@ -361,6 +413,12 @@ impl Reader {
         self.last_ip = address.or(self.last_ip);
         address
     }
+}
+
+/// As much padding as one load can count. Cores write it by the dozen bytes.
+#[inline]
+fn leading_zeros(input: &[u8]) -> usize {
+    input.first_chunk().map_or(0, |&bytes| u128::from_le_bytes(bytes).trailing_zeros() as usize / 8)
 }
 
 /// In other phases the packet is only status, as the next FUP is spoken for.

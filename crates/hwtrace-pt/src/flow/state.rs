@@ -20,8 +20,6 @@ pub(super) struct State {
     pub(super) outcomes: TntBits,
     pub(super) packet: Option<FlowPacket>,
     pub(super) returns: ReturnStack,
-    /// Whether a return has been compressed.
-    pub(super) has_used_returns: bool,
     pub(super) walk: Walk,
     pub(super) instructions: u64,
     /// The time of the last packet whose instruction the walk has reached.
@@ -51,8 +49,7 @@ impl State {
             space: 0,
             outcomes: TntBits::default(),
             packet: None,
-            returns: ReturnStack::new(),
-            has_used_returns: false,
+            returns: ReturnStack::new(!config.spells_out_returns),
             walk: Walk::new(),
             instructions: 0,
             latched: Timestamp::default(),

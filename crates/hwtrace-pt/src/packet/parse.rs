@@ -126,6 +126,7 @@ impl Parser {
         (None, LONGEST_CYC)
     }
 
+    #[inline]
     fn extended(&self, window: &Window) -> (Option<Packet>, usize) {
         let (name, body, third) = (window[1], word(window, 2), window[2]);
         let has_ip = name & 0x80 != 0;

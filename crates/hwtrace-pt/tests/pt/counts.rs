@@ -18,12 +18,16 @@ use crate::{encode, tnt};
 /// The edges' counts, and all else that was found, with its time.
 type Tally = (HashMap<Edge, u64>, Vec<(Event, Option<Counter>, Option<Counter>)>);
 
+/// PSBs before this position need be no events, unless they have a time.
+const QUIET: u64 = 600;
+
 /// With no `until`, it goes by the rules alone: single bytes keep the decoder off its fast paths.
 fn tally(config: Config, trace: &[u8], code: &Image, until: Option<Option<Counter>>) -> Tally {
     let (mut cache, mut counts, mut others) = (Cache::new(), Counts::new(), Vec::new());
     // The first round caches the paths.
     for _ in 0..2 {
         let mut decoder = Decoder::new(config);
+        decoder.pass_psbs_before(QUIET);
         for mut piece in trace.chunks(until.map_or(1, |_| usize::MAX)) {
             while let Some(event) = match until {
                 Some(until) => decoder.count(&mut piece, &mut cache, code, &mut counts, until),
@@ -32,6 +36,7 @@ fn tally(config: Config, trace: &[u8], code: &Image, until: Option<Option<Counte
                 match event {
                     Event::Walk => counts.add(decoder.walk()),
                     Event::Edge(edge) => counts.add(&[cache.add_edge(code, edge)]),
+                    Event::Sync { offset: ..QUIET, .. } if decoder.counter().is_none() => {}
                     other => others.push((other, decoder.counter(), decoder.estimate())),
                 }
             }
@@ -42,6 +47,14 @@ fn tally(config: Config, trace: &[u8], code: &Image, until: Option<Option<Counte
         *edges.entry(cache.graph().edge(id)).or_default() += count;
     }
     (edges, others)
+}
+
+/// A PSB+ with no time, whose address may be that of a block, in one, or none.
+fn status() -> impl Strategy<Value = Vec<hwtrace_pt::Packet>> {
+    let guest = Pip { cr3: 0x1000, is_guest: true };
+    let extra = prop::sample::select(vec![Pad, Pad, Pad, LONG_MODE, Vmcs(1), guest]);
+    let ip = prop::option::weighted(0.8, prop::sample::select(&[0, 2, 4, 9, 10]));
+    (extra, ip).prop_map(|(extra, ip)| vec![Psb, extra, ip.map_or(Pad, |ip| Fup(at(ip))), PsbEnd])
 }
 
 proptest! {
@@ -59,11 +72,19 @@ proptest! {
     }
 
     #[test]
-    fn and_so_on_any_packets(packets in prop::collection::vec(prop_oneof![
-        12 => any_packet(),
-        1 => prop::sample::select(vec![STOP, TipPgd(at(10)), TipPge(at(0)), TipPge(at(4)), Ovf]),
-        1 => (1..9u64).prop_map(Tsc),
-    ], 200)) {
+    fn and_so_on_any_packets(
+        groups in prop::collection::vec(prop_oneof![
+            12 => any_packet().prop_map(|packet| vec![packet]),
+            1 => prop::sample::select(vec![STOP, TipPgd(at(10)), TipPge(at(0)), TipPge(at(4)), Ovf])
+                .prop_map(|packet| vec![packet]),
+            1 => status(),
+        ], 200),
+        times in prop::collection::vec((any::<prop::sample::Index>(), 1..9u64), 0..4),
+    ) {
+        let mut packets = groups.concat();
+        for (place, time) in times {
+            packets.insert(place.index(packets.len()), Tsc(time));
+        }
         let case = tangle(&packets);
         let mut image = Image::new();
         image.add(BASE, &case.code);

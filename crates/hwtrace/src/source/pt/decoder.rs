@@ -118,6 +118,7 @@ impl<'r> PtPiece<'r> {
             unsynced: (start.offset == 0).then(|| start.slices.iter().find(has_packets)).flatten(),
             carried: 0,
         };
+        piece.decoder.pass_psbs_before(length.unwrap_or(u64::MAX));
         piece.begin_slice();
         piece.input = &piece.input[start.skipped..];
         piece

@@ -18,6 +18,8 @@ use crate::timeline::Setting;
 
 /// Cores write under 100 bytes from a PSB to its PSBEND.
 const LONGEST_STATUS: usize = 256;
+/// How many PSBs in a row are tried as a start.
+const TRIES: u32 = 8;
 
 #[derive(Clone, Copy)]
 pub(super) struct PtStream<'r> {
@@ -60,13 +62,18 @@ impl<'r> PtStream<'r> {
     pub(super) fn next_start(&self, last: Start<'r>, bytes: usize) -> Option<Start<'r>> {
         let (attribution, mut cache) = (Attribution::new(self.view.machine, self.buffer), None);
         let mut passed = last.offset - last.skipped as u64;
-        let earliest = last.offset.saturating_add(bytes.max(1) as u64);
+        let (mut earliest, mut tries) = (last.offset.saturating_add(bytes.max(1) as u64), 0);
         for (index, slice) in last.slices.iter().enumerate() {
             let trace = self.stream.bytes(slice);
-            let mut from = earliest.saturating_sub(passed).try_into().unwrap_or(usize::MAX);
-            while let Some(found) = trace.get(from..).and_then(find_psb) {
+            while let Ok(from) = usize::try_from(earliest.saturating_sub(passed))
+                && let Some(found) = trace.get(from..).and_then(find_psb)
+            {
                 let (skipped, mut decoder) = (from + found, Decoder::new(self.setup.config));
-                from = skipped + 1;
+                let offset = passed + skipped as u64;
+                // A guest's trace has no start at all, so the search takes ever longer strides.
+                tries += 1;
+                earliest =
+                    offset + 1 + if tries % TRIES == 0 { (offset - last.offset) / 2 } else { 0 };
                 self.give_reference(slice, &mut decoder);
                 let mut status = &trace[skipped..trace.len().min(skipped + LONGEST_STATUS)];
                 let cache = cache.get_or_insert_with(Cache::new);
@@ -80,7 +87,7 @@ impl<'r> PtStream<'r> {
                         decoder.decode(&mut status, cache, &Image::new())
                     && edge.target() == Some(ip)
                 {
-                    let (slices, offset) = (&last.slices[index..], passed + skipped as u64);
+                    let slices = &last.slices[index..];
                     return Some(Start {
                         slices,
                         skipped,
