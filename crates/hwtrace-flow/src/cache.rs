@@ -13,7 +13,7 @@ use rustc_hash::FxBuildHasher;
 
 use crate::{BlockId, Code, Edge, EdgeId, End, Graph, InstructionSet};
 
-/// How many targets have a place among the recent links.
+/// At most so many have a place among the recent links.
 const RECENT: usize = 1 << 14;
 /// Beyond this many links they are forgotten, and learnt again from the graph.
 const MAX_LINKS: usize = 7 << 13;
@@ -57,9 +57,9 @@ impl Key {
     }
 
     #[inline]
-    fn place(self) -> usize {
+    fn place(self, places: usize) -> usize {
         let sum = (self.target as u32).wrapping_add(self.from << 3);
-        (sum.wrapping_mul(0x9e37_79b9) >> (u32::BITS - RECENT.ilog2())) as usize
+        (sum.wrapping_mul(0x9e37_79b9) >> (u32::BITS - RECENT.ilog2())) as usize & places.wrapping_sub(1)
     }
 }
 
@@ -70,7 +70,7 @@ const NO_LINK: Link = (EdgeId(0), BlockId::NONE);
 #[derive(Clone, Debug, Default)]
 struct Targets {
     all: HashMap<Key, Link, FxBuildHasher>,
-    /// The latest link in each place. It is empty until one is used again.
+    /// The latest link in each place. It grows with their number.
     recent: Box<[(Key, Link)]>,
 }
 
@@ -81,7 +81,7 @@ impl Targets {
 
     #[inline]
     fn get_or_none(&mut self, key: Key) -> Link {
-        match self.recent.get(key.place()) {
+        match self.recent.get(key.place(self.recent.len())) {
             Some(&(known, link)) if known == key => link,
             _ => self.recall(key.target, key.from, key.space),
         }
@@ -92,10 +92,11 @@ impl Targets {
     fn recall(&mut self, target: u64, from: u32, space: u32) -> Link {
         let key = Key { target, from, space };
         let Some(&link) = self.all.get(&key) else { return NO_LINK };
-        if self.recent.is_empty() {
-            self.recent = vec![(key, link); RECENT].into();
+        let places = (2 * self.all.len()).next_power_of_two().min(RECENT);
+        if self.recent.len() < places {
+            self.recent = vec![(key, link); places].into();
         }
-        self.recent[key.place()] = (key, link);
+        self.recent[key.place(self.recent.len())] = (key, link);
         link
     }
 

@@ -103,6 +103,14 @@ impl Counts {
         counts.filter(|&(_, count)| count > 0)
     }
 
+    /// Adds the counts of another, which must be of the same graph.
+    pub fn merge(&mut self, other: &mut Self) {
+        other.settle();
+        let (own, more) = (&mut self.edges.counts, &other.edges.counts);
+        own.resize(own.len().max(more.len()), 0);
+        own.iter_mut().zip(more).for_each(|(count, more)| *count += more);
+    }
+
     /// Counts that keep a list of their edges, so that they can be read and cleared in no more time.
     pub(crate) fn listed() -> Self {
         Self { edges: EdgeTable { used: Some(Vec::new()), ..EdgeTable::default() }, ..Self::new() }
@@ -117,7 +125,8 @@ impl Counts {
             .for_each(|edge| counts[edge.index()] = 0);
     }
 
-    pub(crate) fn settle(&mut self) {
+    /// Spreads the counts of whole paths over their edges. All that reads the counts does this first.
+    pub fn settle(&mut self) {
         self.paths.drain(|edges, times| self.edges.add(edges, times));
         self.bytes = 0;
     }

@@ -1,11 +1,12 @@
 //! The blocks and edges that have run, shared by all threads.
 //!
-//! Reading takes no lock. Nodes are only ever added, and when the tables are full they are copied
-//! into larger ones. A handle that still has the old tables misses the new nodes until it tries to
-//! add one, which brings it up to date.
+//! Reading takes no lock. Nodes are only ever added, and never move. The flat tables that a walk
+//! needs are copied into larger ones when they are full. A handle that still has the old tables
+//! misses the new nodes until it tries to add one, which brings it up to date.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
+use alloc::vec;
 use core::fmt;
 use core::hash::BuildHasher;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,7 +14,6 @@ use core::sync::atomic::{AtomicI8, AtomicU8, AtomicU32, AtomicUsize};
 
 use hashbrown::HashMap;
 use rustc_hash::FxBuildHasher;
-use spin::Once;
 
 use crate::{Block, BlockId, Code, Edge, EdgeId, End, InstructionSet};
 
@@ -22,11 +22,11 @@ type Mutex<T> = spin::mutex::SpinMutex<T, spin::relax::Yield>;
 #[cfg(not(feature = "std"))]
 type Mutex<T> = spin::mutex::SpinMutex<T>;
 
-const FIRST_NODES: usize = 256;
+const FIRST_NODES: usize = 1024;
 
 /// Decoded blocks and the edges between them. A clone is another handle on the same graph.
 ///
-/// It grows with the code that ran, by about 100 bytes for each block and each indirect edge.
+/// It grows with the code that ran, by about 80 bytes for each block and each indirect edge.
 #[derive(Clone)]
 pub struct Graph {
     shared: Arc<Shared>,
@@ -34,6 +34,8 @@ pub struct Graph {
 }
 
 struct Shared {
+    /// Node `n` is at `n - 1`, so that 0 can mean none.
+    nodes: boxcar::Vec<Node>,
     /// That of the newest tables.
     capacity: AtomicUsize,
     writer: Mutex<Writer>,
@@ -41,8 +43,6 @@ struct Shared {
 
 struct Writer {
     tables: Arc<Tables>,
-    /// Node 0 is never used.
-    length: u32,
     /// The first block that was decoded from each file, offset and instruction set.
     originals: HashMap<((u32, u64), u8), u32, FxBuildHasher>,
 }
@@ -56,7 +56,6 @@ pub(crate) struct Tables {
     pub(crate) instructions: Box<[AtomicU8]>,
     /// By edge: 1 for a call that will be returned from, and -1 for a return.
     nesting: Box<[AtomicI8]>,
-    nodes: Box<[Once<Node>]>,
     /// The nodes' numbers, by open addressing.
     index: Box<[AtomicU32]>,
 }
@@ -74,7 +73,7 @@ impl Node {
         match self {
             Self::Block { block, region, .. } => block_hash(*region, block.start),
             Self::Edge(edge, regions) => {
-                FxBuildHasher.hash_one((edge.block().end, edge.target, regions)) as usize
+                FxBuildHasher.hash_one((edge.block().end, edge.target, regions[0], regions[1])) as usize
             }
         }
     }
@@ -94,8 +93,8 @@ impl Graph {
     /// An empty graph.
     pub fn new() -> Self {
         let tables = Arc::new(Tables::new(1));
-        let writer = Writer { tables: tables.clone(), length: 1, originals: HashMap::default() };
-        let shared = Shared { capacity: AtomicUsize::new(1), writer: Mutex::new(writer) };
+        let writer = Writer { tables: tables.clone(), originals: HashMap::default() };
+        let shared = Shared { nodes: boxcar::Vec::new(), capacity: AtomicUsize::new(1), writer: Mutex::new(writer) };
         Self { shared: Arc::new(shared), tables }
     }
 
@@ -108,24 +107,25 @@ impl Graph {
     /// How many blocks and edges it has room for, which is at most four times what it holds.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.tables.nodes.len()
+        self.tables.instructions.len()
     }
 
     /// The edge that has a number.
     ///
     /// # Panics
     ///
-    /// It may, unless the number came from this handle or from one that it was later cloned from.
+    /// It may, if the number is another graph's.
     #[inline]
     pub fn edge(&self, id: EdgeId) -> Edge {
-        match self.tables.node(id.node()) {
+        match self.node(id.node()) {
             Node::Block { block, .. } if id.is_taken() => block.taken(block.end.target()),
             Node::Block { block, .. } => block.fall_through(),
             Node::Edge(edge, _) => *edge,
         }
     }
 
-    /// How many instructions an edge has. It panics as [`edge`](Self::edge) does.
+    /// How many instructions an edge has. It may panic if another handle gave the number, and this
+    /// one has not been [refreshed](Self::refresh) since.
     #[inline]
     pub fn instructions(&self, id: EdgeId) -> u32 {
         self.tables.instructions[id.node()].load(Relaxed).into()
@@ -138,7 +138,7 @@ impl Graph {
 
     /// The [regions](Code::region) of an edge's two ends. It panics as [`edge`](Self::edge) does.
     pub fn regions(&self, id: EdgeId) -> [u32; 2] {
-        match *self.tables.node(id.node()) {
+        match *self.node(id.node()) {
             Node::Block { region, .. } => [region; 2],
             Node::Edge(_, regions) => regions,
         }
@@ -147,7 +147,7 @@ impl Graph {
     /// The block that has a number. It panics as [`edge`](Self::edge) does.
     #[inline]
     pub fn block(&self, id: BlockId) -> &Block {
-        match self.tables.node(id.node()) {
+        match self.node(id.node()) {
             Node::Block { block, .. } => block,
             Node::Edge(..) => panic!("{id:?} is another graph's"),
         }
@@ -170,7 +170,7 @@ impl Graph {
             matches!(node, Node::Block { block, region, set }
                 if (block.start, *region, *set) == (start, place.id, number))
         };
-        if let Ok(node) = self.tables.find(block_hash(place.id, start), is_it) {
+        if let Some(node) = self.find(block_hash(place.id, start), is_it) {
             return Ok(self.block_id(node));
         }
         let origin = place.origin.filter(|_| set.is_relocatable()).map(|it| (it, number));
@@ -184,9 +184,7 @@ impl Graph {
 
     /// This graph's number for a block of another.
     pub(crate) fn copy_block(&mut self, other: &Self, id: BlockId) -> BlockId {
-        // The handle that the number came from may have had newer tables.
-        let node = *other.shared.writer.lock().tables.node(id.node());
-        let node = self.add(node, None);
+        let node = self.add(*other.node(id.node()), None);
         self.block_id(node)
     }
 
@@ -218,7 +216,7 @@ impl Graph {
     }
 
     fn block_id(&self, node: u32) -> BlockId {
-        let Node::Block { block, .. } = self.tables.node(node as usize) else {
+        let Node::Block { block, .. } = self.node(node as usize) else {
             return BlockId::NONE;
         };
         let uses_outcome = matches!(block.end, End::Conditional(_) | End::Return);
@@ -230,22 +228,34 @@ impl Graph {
 
     fn add(&mut self, node: Node, origin: Option<((u32, u64), u8)>) -> u32 {
         let hash = node.hash();
-        if let Ok(number) = self.tables.find(hash, |known| *known == node) {
+        if let Some(number) = self.find(hash, |known| *known == node) {
             return number;
         }
         let mut writer = self.shared.writer.lock();
-        if writer.length as usize == writer.tables.nodes.len() {
-            writer.tables = Arc::new(writer.tables.grown());
-            self.shared.capacity.store(writer.tables.nodes.len(), Relaxed);
+        let number = self.shared.nodes.count() + 1;
+        if number == writer.tables.instructions.len() {
+            writer.tables = Arc::new(writer.tables.grown(&self.shared.nodes));
+            self.shared.capacity.store(writer.tables.instructions.len(), Relaxed);
         }
         writer.share(&mut self.tables);
-        self.tables.find(hash, |known| *known == node).unwrap_or_else(|vacancy| {
-            let number = writer.length;
-            writer.length += 1;
-            writer.originals.extend(origin.map(|origin| (origin, number)));
-            self.tables.insert(number, node, vacancy);
-            number
+        self.find(hash, |known| *known == node).unwrap_or_else(|| {
+            self.shared.nodes.push(node);
+            self.tables.list(number as u32, &node, hash);
+            writer.originals.extend(origin.map(|origin| (origin, number as u32)));
+            number as u32
         })
+    }
+
+    #[inline]
+    fn node(&self, number: usize) -> &Node {
+        &self.shared.nodes[number.wrapping_sub(1)]
+    }
+
+    /// The number of the node that `is_it` picks.
+    #[inline]
+    fn find(&self, hash: usize, is_it: impl Fn(&Node) -> bool) -> Option<u32> {
+        let mut numbers = self.tables.probe(hash).map(|place| place.load(Acquire));
+        numbers.find(|&number| number == 0 || is_it(self.node(number as usize))).filter(|&it| it != 0)
     }
 }
 
@@ -259,28 +269,21 @@ impl Writer {
 
 impl Tables {
     fn new(nodes: usize) -> Self {
-        fn defaults<T: Default>(length: usize) -> Box<[T]> {
-            core::iter::repeat_with(T::default).take(length).collect()
-        }
+        // Made so, the zeros are the system's, and cost nothing until they are used.
         Self {
-            successors: defaults(2 * nodes),
-            instructions: defaults(nodes),
-            nesting: defaults(2 * nodes),
-            nodes: defaults(nodes),
-            index: defaults(2 * nodes),
+            successors: vec![0; 2 * nodes].into_iter().map(AtomicU32::new).collect(),
+            instructions: vec![0; nodes].into_iter().map(AtomicU8::new).collect(),
+            nesting: vec![0; 2 * nodes].into_iter().map(AtomicI8::new).collect(),
+            index: vec![0; 2 * nodes].into_iter().map(AtomicU32::new).collect(),
         }
     }
 
-    fn grown(&self) -> Self {
-        let length = self.nodes.len();
+    fn grown(&self, nodes: &boxcar::Vec<Node>) -> Self {
+        let length = self.instructions.len();
         // While they are small, copying costs more than the room.
         let grown = Self::new(FIRST_NODES.max(length * if length < 1 << 14 { 4 } else { 2 }));
-        for (number, node) in (0..).zip(&self.nodes) {
-            if let Some(&node) = node.get()
-                && let Err(vacancy) = grown.find(node.hash(), |_| false)
-            {
-                grown.insert(number, node, vacancy);
-            }
+        for (index, node) in nodes {
+            grown.list(index as u32 + 1, node, node.hash());
         }
         for (new, old) in grown.successors.iter().zip(&self.successors) {
             new.store(old.load(Relaxed), Relaxed);
@@ -288,34 +291,22 @@ impl Tables {
         grown
     }
 
+    /// The places in the index to try for a hash, without end. Half of them are vacant.
     #[inline]
-    fn node(&self, number: usize) -> &Node {
-        self.nodes[number].get().expect("the number is another graph's")
+    fn probe(&self, hash: usize) -> impl Iterator<Item = &AtomicU32> {
+        (0..).map(move |step| &self.index[hash.wrapping_add(step) & (self.index.len() - 1)])
     }
 
-    /// The number of the node that `is_it` picks, or else the place in the index for one.
-    #[inline]
-    fn find(&self, hash: usize, is_it: impl Fn(&Node) -> bool) -> Result<u32, usize> {
-        let mut place = hash;
-        loop {
-            place &= self.index.len() - 1;
-            match self.index[place].load(Acquire) {
-                0 => return Err(place),
-                number if is_it(self.node(number as usize)) => return Ok(number),
-                _ => place += 1,
-            }
-        }
-    }
-
-    fn insert(&self, number: u32, node: Node, vacancy: usize) {
+    fn list(&self, number: u32, node: &Node, hash: usize) {
         let taken = match node {
             Node::Block { block, .. } => block.taken(block.end.target()),
-            Node::Edge(edge, _) => edge,
+            Node::Edge(edge, _) => *edge,
         };
         self.instructions[number as usize].store(taken.extent.instructions, Relaxed);
         self.nesting[EdgeId::new(number, true).index()].store(taken.nesting(), Relaxed);
-        self.nodes[number as usize].call_once(|| node);
-        self.index[vacancy].store(number, Release);
+        if let Some(vacancy) = self.probe(hash).find(|place| place.load(Relaxed) == 0) {
+            vacancy.store(number, Release);
+        }
     }
 }
 

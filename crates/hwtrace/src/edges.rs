@@ -1,15 +1,20 @@
 //! Counts the edges of control-flow trace, without making a row of each.
 
 use std::convert::Infallible;
+use std::sync::{Mutex, PoisonError};
 
-use hwtrace_flow::{BranchKind, Cache, Counts, Edge};
+use hwtrace_flow::{BranchKind, Counts, Edge, EdgeId, Graph};
 
 use crate::branch::BranchRow;
+use crate::executor::Batches;
 use crate::gap::Gap;
+use crate::machine;
 use crate::query::Query;
 use crate::row::{Context, Row};
-use crate::source::{Counting, Worker};
+use crate::source::Worker;
 use crate::timeline::Address;
+
+const EDGES_PER_SHARE: usize = 8192;
 
 /// A straight run of instructions, the way that control left it, and how often that happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +81,7 @@ impl Query<'_> {
         init: impl Fn() -> A + Sync,
         step: impl Fn(&mut A, &EdgeCount) + Sync,
         gap: impl Fn(&mut A, &Gap) + Sync,
-        merge: impl FnMut(A, A) -> A,
+        mut merge: impl FnMut(A, A) -> A,
     ) -> A {
         let (recording, matcher) = (self.recording(), self.matcher());
         let keeps = |context: Context| {
@@ -85,35 +90,41 @@ impl Query<'_> {
             let any = BranchRow { context, counter, ip, target, instructions, kind, stops };
             matcher.is_none_or(|it| it.matches_but_for_file(&Row::Branch(any), recording))
         };
-        let hand_in = |value: &mut A, worker: &mut Worker<'_>, cache: Option<Cache>| {
-            let Some((cache, counting)) = cache.zip(worker.counting.as_mut()) else { return };
-            for (id, count) in std::mem::take(&mut counting.counts).iter() {
-                let (edge, [from, to]) = (cache.graph().edge(id), cache.graph().regions(id));
-                let ip = edge.ip().map(|ip| Address::in_region(from, ip));
-                let target = edge.target().map(|target| Address::in_region(to, target));
-                if matcher.is_none_or(|it| it.matches_file(ip, recording)) {
-                    step(value, &EdgeCount { edge, ip, target, count });
-                }
+        let tell = |value: &mut A, graph: &Graph, (id, count): (EdgeId, u64)| {
+            let (edge, [from, to]) = (graph.edge(id), graph.regions(id));
+            let ip = edge.ip().map(|ip| Address::in_region(from, ip));
+            let target = edge.target().map(|target| Address::in_region(to, target));
+            if matcher.is_none_or(|it| it.matches_file(ip, recording)) {
+                step(value, &EdgeCount { edge, ip, target, count });
             }
         };
-        let values = self.fold_pieces(
-            self.trace_and_gaps(),
-            |batches| {
-                let keeps = matcher.map(|_| &keeps as _);
-                let (mut value, mut worker) =
-                    (init(), Worker::counting(Counting { counts: Counts::new(), keeps }));
-                while let Some(batch) = batches.next(&mut worker) {
-                    batch.for_each(|row| _ = row.as_gap().map(|it| gap(&mut value, it)));
-                    let full = worker.take_full_cache();
-                    hand_in(&mut value, &mut worker, full);
+        // The threads add up their counts by number, so that each edge is told of once.
+        let totals = Mutex::new(Vec::<(Graph, Counts)>::new());
+        let work = |batches: &mut Batches<'_, '_>| {
+            let (mut value, mut worker) = (init(), Worker::counting(matcher.map(|_| &keeps as _)));
+            while let Some(batch) = batches.next(&mut worker) {
+                batch.for_each(|row| _ = row.as_gap().map(|it| gap(&mut value, it)));
+                if let Some((graph, mut counts)) = worker.take_counts_if(machine::is_full) {
+                    counts.iter().for_each(|count| tell(&mut value, &graph, count));
                 }
-                let last = worker.take_cache();
-                hand_in(&mut value, &mut worker, last);
-                Ok::<A, Infallible>(value)
-            },
-            merge,
-        );
-        let Ok(total) = values;
+            }
+            if let Some((graph, mut counts)) = worker.take_counts_if(|_| true) {
+                counts.settle();
+                let mut totals = totals.lock().unwrap_or_else(PoisonError::into_inner);
+                match totals.iter_mut().find(|total| total.0.is(&graph)) {
+                    Some((_, total)) => total.merge(&mut counts),
+                    None => totals.push((graph, counts)),
+                }
+            }
+            Ok::<A, Infallible>(value)
+        };
+        let Ok(mut total) = self.fold_pieces(self.trace_and_gaps(), work, &mut merge);
+        for (graph, mut counts) in totals.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            let counts = Vec::from_iter(counts.iter());
+            let step = |value: &mut A, share: &[_]| share.iter().for_each(|&it| tell(value, &graph, it));
+            let value = self.fold_items(counts.chunks(EDGES_PER_SHARE), &init, step, &mut merge);
+            total = merge(total, value);
+        }
         total
     }
 }

@@ -67,7 +67,7 @@ proptest! {
         let count = |until| tally(options.config(), run.trace(), &run.image(), until);
         let plain = count(None);
         let end = plain.1.last().and_then(|it| it.1).map_or(0, |it| it.0);
-        let until = (part > 0).then(|| Counter(end - 1000 * (part - 1)));
+        let until = (part > 0).then(|| Counter(end.saturating_sub(1000 * (part - 1))));
         prop_assert_eq!(count(Some(until)), plain);
     }
 

@@ -10,8 +10,8 @@ use crate::tnt;
 
 pub(crate) fn options() -> impl Strategy<Value = Options> {
     let sizes = (prop::sample::select(&[1, 6, 6, 47][..]), 40..600usize);
-    (any::<([bool; 5], [bool; 4])>(), sizes).prop_map(|((flags, real), (tnt_size, psb_bytes))| {
-        let [pads, states_paging, filters, repeats] = real;
+    (any::<([bool; 5], [bool; 5])>(), sizes).prop_map(|((flags, real), (tnt_size, psb_bytes))| {
+        let [pads, states_paging, is_in_guest, filters, repeats] = real;
         let [mtc, cyc, compresses_returns, defers_tips, locates_ptwrite] = flags;
         let tsc = true;
         Options {
@@ -25,7 +25,7 @@ pub(crate) fn options() -> impl Strategy<Value = Options> {
             locates_ptwrite,
             pads,
             states_paging,
-            is_in_guest: false,
+            is_in_guest,
             filters,
             repeats,
         }

@@ -7,7 +7,7 @@ mod samples;
 mod spe;
 
 pub(crate) use gaps::Gaps;
-pub(crate) use piece::{Counting, Piece, Source, Times, Worker};
+pub(crate) use piece::{Piece, Source, Times, Worker};
 pub(crate) use pt::{PtSetup, pt};
 pub(crate) use samples::Samples;
 pub(crate) use spe::{TS_ENABLE, has_foreign_contexts, spe, spe_event};

@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use hwtrace_flow::{Cache, Counts};
+use hwtrace_flow::{Cache, Counts, Graph};
 use hwtrace_time::Time;
 
 use crate::batch::Columns;
@@ -66,8 +66,8 @@ pub(crate) struct Counting<'q> {
 }
 
 impl<'q> Worker<'q> {
-    pub(crate) fn counting(counting: Counting<'q>) -> Self {
-        Self { flow: None, counting: Some(counting) }
+    pub(crate) fn counting(keeps: Option<&'q (dyn Fn(Context) -> bool + Sync)>) -> Self {
+        Self { flow: None, counting: Some(Counting { counts: Counts::new(), keeps }) }
     }
 
     /// Its cache, and the generation of that one's graph. Counts keep it from moving to a newer.
@@ -76,7 +76,7 @@ impl<'q> Worker<'q> {
         machine: &Machine,
     ) -> (&mut Cache, u32, Option<&mut Counting<'q>>) {
         if self.counting.is_none() {
-            self.take_full_cache();
+            self.flow.take_if(|(cache, _)| machine::is_full(cache.graph()));
         }
         let (cache, generation) = self.flow.get_or_insert_with(|| {
             let (graph, generation) = machine.graph();
@@ -85,11 +85,9 @@ impl<'q> Worker<'q> {
         (cache, *generation, self.counting.as_mut())
     }
 
-    pub(crate) fn take_full_cache(&mut self) -> Option<Cache> {
-        Some(self.flow.take_if(|(cache, _)| machine::is_full(cache.graph()))?.0)
-    }
-
-    pub(crate) fn take_cache(&mut self) -> Option<Cache> {
-        Some(self.flow.take()?.0)
+    /// Its counts and their graph, which it then leaves, if that passes a test.
+    pub(crate) fn take_counts_if(&mut self, test: fn(&Graph) -> bool) -> Option<(Graph, Counts)> {
+        let (cache, _) = self.flow.take_if(|(cache, _)| test(cache.graph()))?;
+        Some((cache.graph().clone(), std::mem::take(&mut self.counting.as_mut()?.counts)))
     }
 }

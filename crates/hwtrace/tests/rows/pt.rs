@@ -138,7 +138,7 @@ fn nor_does_damage_before_each_psb_make_them_differ() {
 #[test]
 fn one_cpus_trace_is_shared_among_threads() {
     let recording = open(Simulation { cpus: 1, ..Simulation::default() }.run().recorded);
-    let values = |query: Query<'_>| query.fold_edges(|| 1, |_, _| {}, |_, _| {}, |a, b| a + b);
+    let values = |query: Query<'_>| query.fold(|| 1, |_, _| {}, |a, b| a + b);
     assert_eq!(values(split_everywhere(&recording)), 3);
     assert_eq!(values(split_everywhere(&recording).piece_rows(usize::MAX)), 1);
 }
