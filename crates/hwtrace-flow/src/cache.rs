@@ -59,7 +59,8 @@ impl Key {
     #[inline]
     fn place(self, places: usize) -> usize {
         let sum = (self.target as u32).wrapping_add(self.from << 3);
-        (sum.wrapping_mul(0x9e37_79b9) >> (u32::BITS - RECENT.ilog2())) as usize & places.wrapping_sub(1)
+        (sum.wrapping_mul(0x9e37_79b9) >> (u32::BITS - RECENT.ilog2())) as usize
+            & places.wrapping_sub(1)
     }
 }
 

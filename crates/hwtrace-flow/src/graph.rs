@@ -73,7 +73,8 @@ impl Node {
         match self {
             Self::Block { block, region, .. } => block_hash(*region, block.start),
             Self::Edge(edge, regions) => {
-                FxBuildHasher.hash_one((edge.block().end, edge.target, regions[0], regions[1])) as usize
+                FxBuildHasher.hash_one((edge.block().end, edge.target, regions[0], regions[1]))
+                    as usize
             }
         }
     }
@@ -94,7 +95,11 @@ impl Graph {
     pub fn new() -> Self {
         let tables = Arc::new(Tables::new(1));
         let writer = Writer { tables: tables.clone(), originals: HashMap::default() };
-        let shared = Shared { nodes: boxcar::Vec::new(), capacity: AtomicUsize::new(1), writer: Mutex::new(writer) };
+        let shared = Shared {
+            nodes: boxcar::Vec::new(),
+            capacity: AtomicUsize::new(1),
+            writer: Mutex::new(writer),
+        };
         Self { shared: Arc::new(shared), tables }
     }
 
@@ -255,7 +260,9 @@ impl Graph {
     #[inline]
     fn find(&self, hash: usize, is_it: impl Fn(&Node) -> bool) -> Option<u32> {
         let mut numbers = self.tables.probe(hash).map(|place| place.load(Acquire));
-        numbers.find(|&number| number == 0 || is_it(self.node(number as usize))).filter(|&it| it != 0)
+        numbers
+            .find(|&number| number == 0 || is_it(self.node(number as usize)))
+            .filter(|&it| it != 0)
     }
 }
 

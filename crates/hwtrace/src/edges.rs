@@ -121,7 +121,8 @@ impl Query<'_> {
         let Ok(mut total) = self.fold_pieces(self.trace_and_gaps(), work, &mut merge);
         for (graph, mut counts) in totals.into_inner().unwrap_or_else(PoisonError::into_inner) {
             let counts = Vec::from_iter(counts.iter());
-            let step = |value: &mut A, share: &[_]| share.iter().for_each(|&it| tell(value, &graph, it));
+            let step =
+                |value: &mut A, share: &[_]| share.iter().for_each(|&it| tell(value, &graph, it));
             let value = self.fold_items(counts.chunks(EDGES_PER_SHARE), &init, step, &mut merge);
             total = merge(total, value);
         }

@@ -1,7 +1,6 @@
 //! The views of Intel PT, which counts every instruction where the others sample a few.
 
-use std::cmp::Reverse;
-use std::hash::Hash;
+use std::cmp::{Ordering, Reverse};
 use std::ops::AddAssign;
 
 use hwtrace::data::AuxKind;
@@ -12,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::function::{self, Function};
 use super::profile::Names;
 use super::{Ranking, site, thread};
-use crate::count::{count, merge_counts, visit};
+use crate::count::{count, merge_counts};
 use crate::table::{Fields, TextColumn};
 use crate::{Cell, GapTally};
 
@@ -57,15 +56,16 @@ pub(crate) fn flow_notes(
 pub(super) fn functions<'r>(query: &Query<'r>) -> Ranking<'r> {
     let recording = query.recording();
     let name = |address| ((), Function::at(recording, address));
-    let (counts, gaps) = count_edges(query, |totals: &mut FxHashMap<_, Work>, edge| {
+    let add = |totals: &mut FxHashMap<_, Work>, edge: &EdgeCount| {
         if edge.instructions() > 0 {
             totals.entry(name(edge.ip())).or_default().instructions += edge.instructions();
         }
         if edge.kind().is_some_and(BranchKind::is_call) && edge.target().is_some() {
             totals.entry(name(edge.target())).or_default().calls += edge.count();
         }
-    });
-    let counts = function::join_unnamed(counts, |work| work.instructions);
+    };
+    let (counts, gaps) = fold_edges(query, add, merge_counts);
+    let counts = function::join_unnamed(Vec::from_iter(counts), |work| work.instructions);
     let counts = Vec::from_iter(counts.into_iter().map(|(((), name), work)| (name, work)));
     let names = function::names(recording, counts.iter().map(|&(name, _)| name));
     rank(recording, (counts, gaps), names)
@@ -108,33 +108,44 @@ fn rank<'r, N: Ord + Copy + 'r>(
     Ranking::new(&keys, rows, gaps).with_text(text).with_note(notes)
 }
 
+struct Taken {
+    ends: [Option<Address>; 2],
+    kind: BranchKind,
+    count: u64,
+}
+
 /// Taken branches by their count. The same code at the same address is one edge in all processes.
 pub(super) fn edges<'r>(query: &Query<'r>) -> Ranking<'r> {
-    #[derive(Clone, Copy, Default)]
-    struct Taken {
-        count: u64,
-        ends: [Option<Address>; 2],
-    }
-    impl AddAssign for Taken {
-        fn add_assign(&mut self, other: Self) {
-            *self = Self { count: self.count + other.count, ..other };
-        }
-    }
-
     let recording = query.recording();
-    let place = |address: Option<Address>| {
-        let mapping = address.and_then(|address| recording.timeline().mapping(address));
-        let origin = mapping.map(|it| (it.file().id(), it.start().wrapping_sub(it.offset())));
-        (address.map(Address::value), origin)
+    let origin = |address: Option<Address>| {
+        let mapping = recording.timeline().mapping(address?)?;
+        Some((mapping.file().id(), mapping.start().wrapping_sub(mapping.offset())))
     };
-    let (mut ranked, gaps) = count_edges(query, |totals: &mut FxHashMap<_, Taken>, edge| {
-        if let Some(kind) = edge.kind() {
-            let (count, ends) = (edge.count(), [edge.ip(), edge.target()]);
-            *totals.entry((ends.map(place), kind)).or_default() += Taken { count, ends };
-        }
+    let by_end = |one: Option<Address>, other: Option<Address>| {
+        let by_origin =
+            || if one == other { Ordering::Equal } else { origin(one).cmp(&origin(other)) };
+        one.map(Address::value).cmp(&other.map(Address::value)).then_with(by_origin)
+    };
+    let by_place = |one: &Taken, other: &Taken| {
+        let by_ip = by_end(one.ends[0], other.ends[0]);
+        by_ip.then_with(|| by_end(one.ends[1], other.ends[1])).then(one.kind.cmp(&other.kind))
+    };
+    let add = |all: &mut Vec<_>, edge: &EdgeCount| {
+        let (count, ends) = (edge.count(), [edge.ip(), edge.target()]);
+        all.extend(edge.kind().map(|kind| Taken { ends, kind, count }));
+    };
+    let (mut ranked, gaps) = fold_edges(query, add, |mut all, more| {
+        all.extend(more);
+        all
     });
-    ranked.sort_unstable_by_key(|&(key, taken)| (Reverse(taken.count), key));
-    let rows = ranked.into_iter().map(move |((_, kind), Taken { count, ends })| {
+    ranked.sort_unstable_by(by_place);
+    ranked.dedup_by(|later, first| {
+        let is_same = by_place(later, first).is_eq();
+        first.count += if is_same { later.count } else { 0 };
+        is_same
+    });
+    ranked.sort_by_key(|taken| Reverse(taken.count));
+    let rows = ranked.into_iter().map(move |Taken { ends, kind, count }| {
         let unnamed =
             ends.map(|end| recording.dso_offset(end.filter(|&it| recording.symbol(it).is_none())));
         let ends = ends.into_iter().flat_map(|address| {
@@ -174,22 +185,18 @@ fn end(row: Fields<'_>, address: &str, prefix: &str) -> Option<String> {
     site::place(row, prefix).or_else(address)
 }
 
-fn count_edges<N: Hash + Eq + Send, T: Default + AddAssign + Send>(
+fn fold_edges<A: Default + Send>(
     query: &Query<'_>,
-    add: impl Fn(&mut FxHashMap<N, T>, &EdgeCount) + Sync,
-) -> Counts<N, T> {
-    // No edges, but `fold_edges` would miss the gaps that lie in other kinds of trace.
-    if !is_flow(query.recording()) {
-        return (Vec::new(), visit(query, || (), |(), _| {}));
-    }
-    let (totals, gaps) = query.fold_edges(
-        <(FxHashMap<N, T>, GapTally)>::default,
+    add: impl Fn(&mut A, &EdgeCount) + Sync,
+    merge: impl Fn(A, A) -> A,
+) -> (A, GapTally) {
+    query.fold_edges(
+        <(A, GapTally)>::default,
         |(totals, _), edge| add(totals, edge),
         |(_, gaps), gap| gaps.add(gap),
         |(totals, mut gaps), (more, more_gaps)| {
             gaps.merge(&more_gaps);
-            (merge_counts(totals, more), gaps)
+            (merge(totals, more), gaps)
         },
-    );
-    (totals.into_iter().collect(), gaps)
+    )
 }
