@@ -20,6 +20,10 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     if shared.verbose {
         verbose::enable();
     }
+    #[cfg(target_os = "linux")]
+    if let Read::Script { .. } | Read::Export { .. } | Read::Dump { .. } = command {
+        crate::stdout::grow_pipe();
+    }
     let filter = match command {
         Read::Export { export, .. } => export::check(export, shared)?,
         _ => shared.filters.filter(),

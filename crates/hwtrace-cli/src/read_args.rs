@@ -136,7 +136,7 @@ pub(crate) struct Shared {
     /// How to write
     #[arg(long, default_value_t, value_parser = one_of::<Format>(Format::NAMES))]
     pub(crate) format: Format,
-    /// How many threads to work on [default: one for each core, up to 32]
+    /// How many threads to work on [default: one for each core]
     #[arg(short = 'j', long, value_name = "THREADS")]
     pub(crate) threads: Option<NonZeroUsize>,
     /// Log the decoders' steps to standard error, and work on one thread so that they are in order

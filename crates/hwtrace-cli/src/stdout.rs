@@ -11,6 +11,13 @@ pub(crate) fn is_named_by(path: &Path) -> bool {
     path == Path::new("-") || target.is_some_and(|target| is(&target))
 }
 
+/// Lets a pipe hold a few windows of rows, which halves the time that writing them takes.
+#[cfg(target_os = "linux")]
+pub(crate) fn grow_pipe() {
+    // Anything but a pipe refuses, as does a system that allows less. Neither matters.
+    _ = nix::fcntl::fcntl(std::io::stdout(), nix::fcntl::FcntlArg::F_SETPIPE_SZ(1 << 20));
+}
+
 pub(crate) fn is_file() -> bool {
     metadata().is_some_and(|metadata| metadata.is_file())
 }

@@ -83,12 +83,12 @@ impl<K: Key, const BLOCK: usize> Table<K, BLOCK> {
     }
 
     #[inline(always)]
-    fn find(&self, key: K) -> Option<(u32, &Text<K, BLOCK>)> {
+    fn find(&self, key: K) -> Option<&Text<K, BLOCK>> {
         let mut place = key.place();
         loop {
             let number = self.index[place & (self.index.len() - 1)].load(Acquire);
             match self.text(number)? {
-                text if text.key == key => return Some((number, text)),
+                text if text.key == key => return Some(text),
                 _ => place = place.wrapping_add(1),
             }
         }
@@ -125,7 +125,7 @@ impl<K: Key, const BLOCK: usize> Memo<K, BLOCK> {
         make: impl FnOnce(K, &mut O),
     ) {
         match self.table.find(key) {
-            Some((_, text)) => text.write(out.as_mut()),
+            Some(text) => text.write(out.as_mut()),
             None => self.write_new(key, out, make),
         }
     }
@@ -136,12 +136,28 @@ impl<K: Key, const BLOCK: usize> Memo<K, BLOCK> {
         self.expected.1 = 0;
     }
 
-    /// Fetches the text of a key that is to come. In a tight loop, these cache misses overlap.
+    /// Notes a key that is to come.
     #[inline(always)]
     pub(crate) fn expect(&mut self, key: K) {
-        let found = self.table.find(key);
-        black_box(found.map(|(_, text)| text.block[BLOCK - 1]));
-        self.expected.0.push(found.map_or(0, |(number, _)| number));
+        self.expected.0.push(key.place() as u32);
+    }
+
+    /// The same if `is_coming`, with no branch to mispredict.
+    #[inline(always)]
+    pub(crate) fn expect_if(&mut self, is_coming: bool, key: K) {
+        self.expect(key);
+        self.expected.0.truncate(self.expected.0.len() - usize::from(!is_coming));
+    }
+
+    /// Fetches the expected texts. In these tight loops, their cache misses overlap.
+    #[inline(never)]
+    pub(crate) fn fetch(&mut self) {
+        let (index, numbers) = (&self.table.index[..], &mut self.expected.0);
+        for place in numbers.iter_mut() {
+            *place = index[*place as usize & (index.len() - 1)].load(Acquire);
+        }
+        let texts = numbers.iter().filter_map(|&number| self.table.text(number));
+        black_box(texts.fold(0, |all, text| all ^ text.length ^ u32::from(text.block[BLOCK / 2])));
     }
 
     /// As `write`, and faster if the keys come as expected.
@@ -244,6 +260,7 @@ mod tests {
                 for _ in 0..2 {
                     memo.begin();
                     keys.iter().for_each(|&key| memo.expect(key));
+                    memo.fetch();
                     for &key in &keys {
                         memo.write_next(key, &mut out, |key, out| _ = out.str(&text(key)));
                     }

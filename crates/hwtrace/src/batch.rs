@@ -11,7 +11,8 @@ use hwtrace_spe::{Layouts, Record, RecordView};
 use hwtrace_time::{Conversion, Counter, Time};
 
 use crate::branch::BranchRow;
-use crate::row::{Context, Row, SpeRow};
+use crate::context::Context;
+use crate::row::{Row, SpeRow};
 use crate::timeline::{Address, Domain, Setting};
 
 /// Keys are held to this, which leaves a merge room for its own.

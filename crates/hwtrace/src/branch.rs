@@ -4,7 +4,7 @@ use hwtrace_pt::{BranchKind, Payload};
 use hwtrace_time::Counter;
 
 use crate::Address;
-use crate::row::Context;
+use crate::context::Context;
 
 /// A branch that Intel PT saw taken, or a start or a stop of tracing.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,11 +6,12 @@ use std::sync::{Mutex, PoisonError};
 use hwtrace_flow::{BranchKind, Counts, Edge, EdgeId, Graph};
 
 use crate::branch::BranchRow;
+use crate::context::Context;
 use crate::executor::Batches;
 use crate::gap::Gap;
 use crate::machine;
 use crate::query::Query;
-use crate::row::{Context, Row};
+use crate::row::Row;
 use crate::source::Worker;
 use crate::timeline::Address;
 

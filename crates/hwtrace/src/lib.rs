@@ -30,6 +30,7 @@ mod batch;
 mod binaries;
 mod branch;
 mod branch_stack;
+mod context;
 mod counts;
 mod edges;
 mod event_name;

@@ -6,7 +6,8 @@ use hwtrace_data::Position;
 use hwtrace_spe::{CodeAddress, Events, Midr, OperationKind};
 use hwtrace_time::Time;
 
-use crate::timeline::{Domain, Setting};
+use crate::context::Context;
+use crate::timeline::Domain;
 use crate::{Address, BranchRow, Gap, MemoryAccess, MemorySource, PtWriteRow, Thread};
 
 /// One thing that a recording shows.
@@ -30,26 +31,6 @@ pub enum Row {
 // Up to this size a row is copied without a call.
 const _: () = assert!(size_of::<Row>() <= 128);
 
-/// When and where a row happened. The ids' `NONE` and `Time::MAX` keep it small.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Context {
-    time: Time,
-    cpu: Cpu,
-    pub(crate) setting: Setting,
-}
-
-impl Context {
-    #[inline]
-    pub(crate) fn new(time: Option<Time>, cpu: Option<Cpu>, setting: Setting) -> Self {
-        Self { time: time.unwrap_or(Time::MAX), cpu: cpu.unwrap_or(Cpu::NONE), setting }
-    }
-
-    #[inline]
-    pub(crate) fn time(self) -> Option<Time> {
-        Some(self.time).filter(|&time| time != Time::MAX)
-    }
-}
-
 macro_rules! context_accessors {
     ($($row:ty),*) => {$(
         impl $row {
@@ -62,7 +43,7 @@ macro_rules! context_accessors {
             /// The CPU.
             #[inline]
             pub fn cpu(&self) -> Option<Cpu> {
-                self.context().cpu.known()
+                self.context().cpu()
             }
 
             /// The process.

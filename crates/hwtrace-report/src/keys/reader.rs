@@ -60,9 +60,11 @@ impl<'r> Reader<'r> {
             #[inline(always)]
             |row| {
                 self.places.expect(row.ip());
-                row.target().inspect(|&target| self.targets.expect(Some(target)));
+                self.targets.expect_if(row.target().is_some(), row.target());
             },
         );
+        self.places.fetch();
+        self.targets.fetch();
     }
 
     #[inline(always)]

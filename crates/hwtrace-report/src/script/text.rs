@@ -237,6 +237,7 @@ fn branch(style: Style<'_>, row: &BranchRow, out: &mut Buffer) {
 }
 
 /// Adds to the last line the counter, which stands in for a time.
+#[inline]
 fn add_counter(counter: Option<Counter>, out: &mut Buffer) {
     if let Some(counter) = counter {
         out.truncate(out.len() - 1);
@@ -252,10 +253,13 @@ impl<'r> Formatter<'r> for Text<'r> {
             batch,
             #[inline(always)]
             |row| {
-                row.ip().inspect(|&ip| self.instructions.expect(ip));
-                row.target().inspect(|&target| self.targets.expect(target));
+                let Some(ip) = row.ip() else { return };
+                self.instructions.expect(ip);
+                self.targets.expect_if(row.target().is_some(), row.target().unwrap_or(ip));
             },
         );
+        self.instructions.fetch();
+        self.targets.fetch();
     }
 
     #[inline(never)]

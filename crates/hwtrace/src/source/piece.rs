@@ -6,8 +6,8 @@ use hwtrace_flow::{Cache, Counts, Graph};
 use hwtrace_time::Time;
 
 use crate::batch::Columns;
+use crate::context::Context;
 use crate::machine::{self, Machine};
-use crate::row::Context;
 
 /// One stream of data, whose rows keep their order.
 ///

@@ -13,10 +13,11 @@ use rustc_hash::FxHashMap;
 
 use super::piece::{Piece, Source, Worker};
 use crate::batch::Columns;
+use crate::context::Context;
 use crate::machine::Machine;
 use crate::memory::MemoryAccess;
 use crate::reads::Group;
-use crate::row::{Context, Reads, Row, SampleRow};
+use crate::row::{Reads, Row, SampleRow};
 use crate::runs::{self, Place, Run, Runs};
 use crate::timeline::Cursor;
 

@@ -9,8 +9,8 @@ use hwtrace_pt::flow::Decoder;
 use hwtrace_time::{Conversion, Counter, Time};
 
 use crate::aux_trace::TraceBuffer;
+use crate::context::Context;
 use crate::machine::{Axis, Machine};
-use crate::row::Context;
 use crate::timeline::{Cursor, Domain, Setting, Timeline, Turn};
 
 const IDLE: Tid = Tid(0);

@@ -13,9 +13,10 @@ use super::seams::{PtStream, Seams, Start};
 use crate::aux_trace::{End, Slice};
 use crate::batch::{self, Columns};
 use crate::branch::{BranchRow, PtWriteRow};
+use crate::context::Context;
 use crate::gap::{Gap, GapReason};
 use crate::machine;
-use crate::row::{Context, Row};
+use crate::row::Row;
 use crate::source::piece::{Counting, Piece, Worker};
 use crate::timeline::{Address, Domain, Thread};
 
