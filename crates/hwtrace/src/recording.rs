@@ -107,6 +107,18 @@ impl<'data> Recording<'data> {
         self.machine.locate(address.into()?)
     }
 
+    /// The one address that stands for a place in a binary, whichever process mapped it, where
+    /// and when. It has the same location, but perhaps another value. Count by these.
+    ///
+    /// The answer holds for `length` bytes, so that it can be kept for a page. It is `None` if those
+    /// may not all be mapped alike, which one byte always is.
+    pub fn canonical(&self, address: Address, length: u64) -> Option<Address> {
+        let [own, first] = self.timeline().as_first_mapped(address, length)?;
+        // A binary that the caller gave a bias has one place, whatever maps it.
+        let link_address = |address| self.locate(address)?.link_address();
+        Some(if own == first || link_address(own) == link_address(first) { first } else { own })
+    }
+
     /// The function or variable at an address.
     pub fn symbol(&self, address: impl Into<Option<Address>>) -> Option<Symbol<'_>> {
         self.locate(address)?.symbol()

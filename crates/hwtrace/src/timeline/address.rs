@@ -89,8 +89,26 @@ impl Address {
 
     /// Another address in the same address space.
     #[inline]
-    pub(crate) fn with_value(self, value: u64) -> Self {
+    pub fn with_value(self, value: u64) -> Self {
         Self { value, ..self }
+    }
+
+    /// Plain numbers, to keep it in a file. The first is its value, and the second is not 0.
+    #[inline]
+    pub fn to_bits(self) -> [u64; 2] {
+        [self.value, self.place.get().into()]
+    }
+
+    /// The address that gave these [bits](Self::to_bits).
+    #[inline]
+    pub fn from_bits([value, place]: [u64; 2]) -> Option<Self> {
+        Some(Self { value, place: NonZeroU32::new(place.try_into().ok()?)? })
+    }
+
+    /// An address of the same domain in another state.
+    pub(super) fn moved(self, Space(space): Space, value: u64) -> Self {
+        let place = space << DOMAIN_BITS | (self.space_key() % (1 << DOMAIN_BITS));
+        Self { value, place: NonZeroU32::new(place).unwrap_or(NonZeroU32::MAX) }
     }
 
     /// A number that is the same for exactly the addresses of one state of one address space.

@@ -125,6 +125,27 @@ impl Timeline {
         mapped.unwrap_or((address.whole_region(), None))
     }
 
+    /// The `length` bytes at an address as their mapping made them, and as the first mapping of
+    /// that part of their file did, in any process. `None` if they may not all be mapped alike.
+    pub(crate) fn as_first_mapped(&self, address: Address, length: u64) -> Option<[Address; 2]> {
+        let value = address.value();
+        let Some(part) = self.spaces.part(address.space(), value) else {
+            let is_unmapped = length <= 1 || address.space() == Space::EMPTY;
+            return is_unmapped.then(|| [address.moved(Space::EMPTY, value); 2]);
+        };
+        if part.last - value < length.saturating_sub(1) {
+            return None;
+        }
+        let own = address.moved(part.made, value);
+        if self.files[part.region.file.index()].kind() != FileKind::User {
+            return Some([own; 2]);
+        }
+        let (made, first) = self.spaces.first_alike(part.made)?;
+        let fits = first.start.checked_add(first.length).is_some();
+        let moved = || address.moved(made, first.start + (value - part.region.start));
+        Some([own, if fits { moved() } else { own }])
+    }
+
     /// Every file that was mapped, and the kernel.
     pub fn files(&self) -> &[MappedFile] {
         &self.files
@@ -230,6 +251,18 @@ impl Thread {
     #[inline]
     pub fn tid(self) -> Tid {
         self.tid
+    }
+
+    /// Plain numbers, to keep it in a file.
+    #[inline]
+    pub fn to_bits(self) -> [u32; 3] {
+        [self.pid.0, self.tid.0, self.name.0]
+    }
+
+    /// The thread that gave these [bits](Self::to_bits).
+    #[inline]
+    pub fn from_bits([pid, tid, name]: [u32; 3]) -> Option<Self> {
+        Some(Self { pid: Pid(pid), tid: Tid(tid).known()?, name: NameId(name) })
     }
 }
 

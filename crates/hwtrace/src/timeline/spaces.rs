@@ -95,7 +95,7 @@ impl SpacesBuilder {
             paths[path as usize].nodes.push(node);
             path_of.push(path);
         }
-        Spaces { regions, parents, path_of, paths, cuts: OnceLock::new() }
+        Spaces { regions, parents, path_of, paths, cuts: OnceLock::new(), firsts: OnceLock::new() }
     }
 }
 
@@ -107,6 +107,8 @@ pub(crate) struct Spaces {
     paths: Vec<Path>,
     /// Sorted pairs of a mapping, and an address in it at which a later one starts or ends.
     cuts: OnceLock<Vec<(u32, u64)>>,
+    /// For each mapping, the first one of the same part of the same file.
+    firsts: OnceLock<Vec<u32>>,
 }
 
 pub(crate) struct Part<'s> {
@@ -153,6 +155,19 @@ impl Spaces {
         let last =
             cuts.get(next).filter(|cut| cut.0 == node).map_or(region.last(), |cut| cut.1 - 1);
         Some(Part { region, made: Space(node + 1), index: next - first, last })
+    }
+
+    /// The first mapping of the same bytes as the one that made a state, and the state that it made.
+    pub(crate) fn first_alike(&self, made: Space) -> Option<(Space, &Region)> {
+        let firsts = self.firsts.get_or_init(|| {
+            let mut seen = FxHashMap::default();
+            let first = |(it, node): (&Region, u32)| {
+                *seen.entry((it.file, it.offset, it.length)).or_insert(node)
+            };
+            self.regions.iter().zip(0..).map(first).collect()
+        });
+        let first = firsts[made.node()?];
+        Some((Space(first + 1), &self.regions[first as usize]))
     }
 
     fn cut(&self) -> Vec<(u32, u64)> {
