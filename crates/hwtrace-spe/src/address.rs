@@ -12,6 +12,7 @@ const PHYSICAL_TAG: u64 = 0xf << TOP_BYTE;
 
 /// Bit 55 chooses between the low and the high range of virtual addresses. It is clear where there
 /// is only a low range (EL3, and EL2 without VHE), so neither level nor security state matters.
+#[inline]
 const fn canonical(bits: u64) -> u64 {
     ((bits << 8) as i64 >> 8) as u64
 }

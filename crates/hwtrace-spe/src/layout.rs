@@ -94,7 +94,10 @@ impl Layout {
     /// The record in a window that [`matches`](Self::matches).
     #[inline(always)]
     pub(crate) fn read(&self, window: &Window) -> Record {
-        self.field_masks.select(|field| word_at(window, self.field_offsets[field]))
+        self.field_masks.select(
+            #[inline(always)]
+            |field| word_at(window, self.field_offsets[field]),
+        )
     }
 
     #[inline]

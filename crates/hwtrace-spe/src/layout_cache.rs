@@ -81,9 +81,15 @@ impl Layouts {
     /// The record at the start of `window` and its length, if its layout is known.
     #[inline(always)]
     pub(crate) fn find<'t>(&self, window: &'t Window) -> Option<(RecordView<'t>, usize)> {
-        let probes = &self.probes[..self.probe_count];
-        let differences = probes.iter().fold(0, |all, probe| all | probe.differences(window));
-        let lane = first_zero_lane(differences) % MAX_LAYOUTS;
+        // A probe that is not in use rules nothing out, and most cores need no more than these.
+        let [first, second, rest @ ..] = &self.probes;
+        let mut differences = first.differences(window) | second.differences(window);
+        if self.probe_count > 2 {
+            for probe in &rest[..self.probe_count - 2] {
+                differences |= probe.differences(window);
+            }
+        }
+        let lane = first_zero_lane(differences);
         let layout = &self.layouts[lane];
         layout.matches(window).then(|| (RecordView { window, layout: lane as u8 }, layout.len()))
     }
@@ -120,11 +126,11 @@ impl Layouts {
     }
 }
 
-/// The index of the first lane that is zero, or the number of lanes.
+/// The index of the first lane that is zero, or else of the last.
 #[inline(always)]
 fn first_zero_lane(lanes: Lanes) -> usize {
     let zeros = lanes.wrapping_sub(LANE_ONES) & !lanes & LANE_ONES << 7;
-    zeros.trailing_zeros() as usize / 8
+    (zeros | 1 << (Lanes::BITS - 1)).trailing_zeros() as usize / 8
 }
 
 impl fmt::Debug for Layouts {

@@ -260,10 +260,16 @@ impl Record {
     /// Takes `self` as a mask for each field, and applies it to `load(field as usize)`.
     #[inline(always)]
     pub(crate) fn select(&self, load: impl Fn(usize) -> u64) -> Self {
+        // `array::from_fn` is not always inlined, and then every field is loaded.
+        macro_rules! masked {
+            ($masks:ident: $type:ty, $first:expr, $($index:literal)*) => {
+                [$(self.$masks[$index] & load($first + $index) as $type),*]
+            };
+        }
         Self {
-            wide: core::array::from_fn(|i| self.wide[i] & load(i)),
-            contexts: core::array::from_fn(|i| self.contexts[i] & load(FIRST_CONTEXT + i) as u32),
-            narrow: core::array::from_fn(|i| self.narrow[i] & load(FIRST_NARROW + i) as u16),
+            wide: masked!(wide: u64, Field::Pc as usize, 0 1 2 3 4 5 6 7),
+            contexts: masked!(contexts: u32, FIRST_CONTEXT, 0 1),
+            narrow: masked!(narrow: u16, FIRST_NARROW, 0 1 2 3),
             present: self.present,
         }
     }

@@ -53,7 +53,9 @@ impl Conversion {
     /// The time at which the counter had this value, rounded down.
     #[inline]
     pub fn time(&self, counter: Counter) -> Time {
-        let scaled = (u128::from(self.extend(counter).0) * u128::from(self.mult)) >> self.shift;
+        // The remainder changes nothing, and spares the shift a test.
+        let shift = self.shift % u64::BITS;
+        let scaled = (u128::from(self.extend(counter).0) * u128::from(self.mult)) >> shift;
         Time(self.zero.wrapping_add(scaled as u64))
     }
 

@@ -27,11 +27,14 @@ pub(crate) struct Columns<'r> {
     pub(crate) keys: Vec<u64>,
     /// The same for the last row that was decoded, whether or not it was kept.
     pub(crate) last_key: u64,
+    /// Whether nothing will merge or filter the rows, so that SPE records need no entries of their own.
+    pub(crate) is_folded: bool,
     entries: Vec<Entry<'r>>,
     /// What the entries cost beyond one each.
     extra_cost: usize,
     rows: Vec<Row>,
     pub(crate) spe: SpeColumns,
+    pub(crate) views: Vec<RecordView<'r>>,
     walks: Vec<Walk>,
     /// Each taken edge, and the instructions since the one before.
     branches: Vec<(EdgeId, u32)>,
@@ -41,6 +44,7 @@ pub(crate) struct Columns<'r> {
 #[derive(Clone, Copy)]
 enum Entry<'r> {
     Spe { view: RecordView<'r>, origin: u32 },
+    SpeRun { start: u32, end: u32, origin: u32 },
     Walk(u32),
     Row(u32),
 }
@@ -102,12 +106,13 @@ impl<'r> Columns<'r> {
         self.entries.clear();
         self.rows.clear();
         self.spe.origins.clear();
+        self.views.clear();
         self.walks.clear();
         self.branches.clear();
         (self.last_key, self.extra_cost, self.graph) = (0, 0, None);
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_entry(&mut self, entry: Entry<'r>, key: u64) {
         self.last_key = self.last_key.max(key.min(LAST_KEY));
         self.keys.push(self.last_key);
@@ -130,10 +135,25 @@ impl<'r> Columns<'r> {
         self.extra_cost += cost - 1;
     }
 
-    /// Adds a record of the latest origin.
-    #[inline]
-    pub(crate) fn push_spe(&mut self, view: RecordView<'r>, key: u64) {
-        self.push_entry(Entry::Spe { view, origin: self.spe.origins.len() as u32 - 1 }, key);
+    /// Adds the views from `start` on, which are of the latest origin.
+    pub(crate) fn push_spe(&mut self, start: usize) {
+        let (origin, end) = (self.spe.origins.len() as u32 - 1, self.views.len());
+        if self.is_folded {
+            self.push_entry(Entry::SpeRun { start: start as u32, end: end as u32, origin }, 0);
+            self.extra_cost += end - start - 1;
+            return;
+        }
+        let (views, mut last_key) = (&self.views[start..], self.last_key);
+        let (layouts, conversion) = (&self.spe.layouts, self.spe.conversion);
+        self.keys.extend(views.iter().map(|&view| {
+            let record = layouts.record(view);
+            let key = key(spe_time(&record, conversion.as_ref()), record.counter());
+            last_key = last_key.max(key.min(LAST_KEY));
+            last_key
+        }));
+        self.entries.extend(views.iter().map(|&view| Entry::Spe { view, origin }));
+        self.last_key = last_key;
+        self.views.truncate(start);
     }
 
     /// Adds the taken edges of a walk. `carried` counts the instructions since the last branch.
@@ -176,6 +196,9 @@ impl<'r> Columns<'r> {
             let entry = self.entries[index];
             let is_kept = match entry {
                 Entry::Spe { view, origin } => keeps(&self.spe_row(view, origin)),
+                Entry::SpeRun { .. } => {
+                    unreachable!("only rows that are not filtered come in runs")
+                }
                 Entry::Row(row) => keeps(&self.rows[row as usize]),
                 Entry::Walk(walk) => self.retain_branches(walk as usize, keeps),
             };
@@ -269,9 +292,19 @@ impl Batch<'_> {
     ) -> Result<(), E> {
         for Span { part, entries } in self.spans {
             let part = &self.parts[*part as usize];
-            for &entry in &part.entries[entries.start as usize..entries.end as usize] {
-                match entry {
+            for entry in &part.entries[entries.start as usize..entries.end as usize] {
+                match *entry {
                     Entry::Spe { view, origin } => visit(Run::Row(&part.spe_row(view, origin))),
+                    Entry::SpeRun { start, end, origin } => {
+                        let SpeColumns { layouts, origins, conversion } = &part.spe;
+                        let origin = origins[origin as usize];
+                        for &view in &part.views[start as usize..end as usize] {
+                            let record = layouts.record(view);
+                            let time = spe_time(&record, conversion.as_ref());
+                            visit(Run::Row(&origin.row(record, time)))?;
+                        }
+                        Ok(())
+                    }
                     Entry::Row(row) => visit(Run::Row(&part.rows[row as usize])),
                     Entry::Walk(walk) => {
                         part.branches(walk).map_or(Ok(()), |it| visit(Run::Branches(it)))

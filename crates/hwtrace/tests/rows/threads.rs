@@ -1,8 +1,12 @@
 //! Which thread an SPE record belongs to.
 
-use hwtrace::Cpu;
+use std::num::NonZeroUsize;
+
 use hwtrace::abi::{Body, Misc, SampleType, SwitchCpuWide};
+use hwtrace::{Conversion, Counter, Cpu, Row};
 use hwtrace_testkit::{Setup, Story, Task};
+use proptest::collection::vec;
+use proptest::prelude::*;
 
 use crate::support::*;
 
@@ -151,4 +155,49 @@ fn in_a_pid_namespace_threads_come_from_switches_though_a_hosts_id_is_one_of_our
         story.at(time).switch_in(task).at(time + 10).spe(work().with_context_el1(global));
     }
     assert_eq!(threads(&open(story.finish())), ["10/10 server", "20/20 client", "?/? ?"]);
+}
+
+proptest! {
+    /// Records are attributed a run at a time, by their counters.
+    #[test]
+    fn each_record_has_the_thread_that_the_timeline_gives_for_it_alone(
+        (shift, mult) in (0..11u64, 500..50_000u64),
+        is_short: bool,
+        switches in vec((1..3000u64, 0..3usize), 0..30),
+        records in vec((-3..40i64, 0..40u32), 100..300),
+    ) {
+        let mut conversion = Conversion::new(shift, mult >> (10 - shift) | 1, 1000).unwrap();
+        if is_short {
+            conversion = conversion.with_short_counter(Counter(0), 0x3ff).unwrap();
+        }
+        let mut story = story(Setup { conversion, timestamps: false, ..Setup::default() });
+        let mut tick = 0;
+        for (pause, task) in switches {
+            tick += pause % 200 + 1;
+            let time = 1000 + ((tick * u64::from(conversion.mult())) >> shift) + pause % 3;
+            story.at(time).switch_in([SERVER, WORKER, CLIENT][task]);
+        }
+        let mut counter = 1u64;
+        for (step, kind) in records {
+            counter = counter.saturating_add_signed(step);
+            story.spe(match kind {
+                0 => work(),
+                1 => work().with_counter(Counter(0)),
+                2 => work_by(Task::process(0)).with_counter(Counter(counter)),
+                _ => work().with_counter(Counter(counter)),
+            });
+        }
+        let recording = open(story.finish());
+        let (rows, mut moment) = (operations(&recording), None);
+        for op in &rows {
+            moment = op.time().or(moment);
+            let scheduled = moment.and_then(|time| recording.timeline().thread_on(Cpu(0), time));
+            let tid = op.record().context_el1().or(scheduled.map(|thread| thread.tid().0));
+            prop_assert_eq!(op.tid().map(|tid| tid.0), tid);
+        }
+        prop_assert!(moment.is_some());
+        let collect = |all: &mut Vec<_>, row: &Row| all.extend(row.as_spe().copied());
+        let folded = recording.query().threads(NonZeroUsize::MIN).fold(Vec::new, collect, |all, _| all);
+        prop_assert_eq!(folded, rows);
+    }
 }

@@ -1,11 +1,11 @@
 //! SPE records, with their times and threads.
 
 use std::num::NonZeroU32;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use hwtrace_abi::{Pid, Tid};
-use hwtrace_spe::{Decoder, ErrorKind, Record, Records};
-use hwtrace_time::Time;
+use hwtrace_spe::{Decoder, ErrorKind, Record, RecordView, Records};
+use hwtrace_time::{Counter, Time};
 
 use super::namespace::context_of;
 use crate::aux_trace::{End, Slice, Stream, TraceBuffer};
@@ -18,6 +18,8 @@ use crate::timeline::{Cursor, Domain, Period};
 
 /// How many records are asked for a piece's first time. One damaged time must not decide it.
 const SAMPLED_TIMES: usize = 3;
+/// It fits a word when shifted as a conversion shifts.
+const MAX_RUN_NANOS: u64 = u32::MAX as u64;
 
 #[derive(Clone, Copy)]
 pub(super) struct SpeStream<'r> {
@@ -74,27 +76,51 @@ struct Attribution<'r> {
     /// The latest time. Before there is one, the end of the recording stands in.
     moment: Time,
     /// The context packets and the time for which the batch's latest origin holds.
-    contexts: [Option<u32>; 2],
+    contexts: [u64; 2],
     period: Period,
 }
 
 impl Attribution<'_> {
     /// Gives a record's time, and sees that the batch's latest origin is the record's.
-    #[inline(always)]
     fn place(&mut self, record: &Record, origins: &mut Vec<SpeOrigin>) -> Option<Time> {
-        let machine = self.source.machine;
-        let time = spe_time(record, machine.conversion.as_ref());
-        self.moment = time.filter(|_| machine.axis == Axis::Time).unwrap_or(self.moment);
-        let contexts = [record.context_el1(), record.context_el2()];
-        if contexts != self.contexts || !self.period.contains(self.moment) {
-            origins.push(self.origin(contexts));
+        let time = self.advance(record);
+        if context_words(record) != self.contexts || !self.period.contains(self.moment) {
+            origins.push(self.origin(record));
         }
         time
     }
 
-    #[cold]
-    fn origin(&mut self, contexts: [Option<u32>; 2]) -> SpeOrigin {
+    #[inline(always)]
+    fn advance(&mut self, record: &Record) -> Option<Time> {
+        let machine = self.source.machine;
+        let time = spe_time(record, machine.conversion.as_ref());
+        self.moment = time.filter(|_| machine.axis == Axis::Time).unwrap_or(self.moment);
+        time
+    }
+
+    /// Some counters, from that of the record just placed, for which its origin holds.
+    ///
+    /// Records are compared with these, and so need not have their times worked out.
+    fn counters(&self, record: &Record) -> RangeInclusive<u64> {
+        let (machine, first) = (self.source.machine, counter_word(record));
+        let Some(clock) = machine.conversion.filter(|_| machine.axis == Axis::Time) else {
+            return 0..=u64::MAX;
+        };
+        let nanos = self.period.last().0.saturating_sub(self.moment.0).min(MAX_RUN_NANOS);
+        let ticks = ((nanos << clock.shift()) / u64::from(clock.mult())).saturating_sub(1);
+        let last = first.saturating_add(ticks);
+        // A short counter may wrap on the way.
+        let [from, to] = [first, last].map(|it| clock.extend(Counter(it)).0);
+        if first != 0 && to.checked_sub(from) == Some(last - first) {
+            first..=last
+        } else {
+            first..=first
+        }
+    }
+
+    fn origin(&mut self, record: &Record) -> SpeOrigin {
         let (SpeStream { buffer, has_foreign_contexts, .. }, now) = (self.source, self.moment);
+        let contexts = [record.context_el1(), record.context_el2()];
         let mut period = Period::ALWAYS;
         let ids = match context_of(contexts) {
             Some(tid) if !has_foreign_contexts || tid == Tid(0) => Some((Pid::NONE, tid)),
@@ -112,7 +138,8 @@ impl Attribution<'_> {
         };
         let ids = ids.unwrap_or((Pid::NONE, buffer.tid().unwrap_or(Tid::NONE)));
         let setting = self.cursor.setting(ids, now);
-        (self.contexts, self.period) = (contexts, period.within(self.cursor.setting_period()));
+        self.contexts = context_words(record);
+        self.period = period.within(self.cursor.setting_period());
         // A kernel that writes EL2's context runs at EL2, so that EL1 and its context are a guest's.
         let el1 = if matches!(contexts[1], Some(1..)) { Domain::Foreign } else { Domain::Kernel };
         let midr = buffer.midr().and_then(|midr| NonZeroU32::new(midr.0 as u32));
@@ -123,7 +150,7 @@ impl Attribution<'_> {
 impl<'r> SpePiece<'r> {
     pub(super) fn new(source: SpeStream<'r>, slices: &'r [Slice]) -> Self {
         let cursor = Cursor::new(&source.machine.timeline, source.buffer.cpu());
-        let (moment, contexts, period) = (Time::MAX, [None; 2], Period::NEVER);
+        let (moment, contexts, period) = (Time::MAX, [0; 2], Period::NEVER);
         Self {
             stream: source.stream,
             slices,
@@ -137,23 +164,57 @@ impl<'r> SpePiece<'r> {
     }
 
     /// Takes sound records with known layouts. Says whether it stopped after one that has no PC.
-    #[inline(never)]
     fn skim(&mut self, out: &mut Columns<'r>, limit: usize) -> bool {
-        let (attribution, mut lacks_pc) = (&mut self.attribution, false);
+        let mut next = self.skim_run(&mut out.views, 0..=0, 0);
+        while let Some(first) = next {
+            let record = self.decoder.layouts().record(first);
+            if record.pc().is_none() {
+                return true;
+            }
+            self.attribution.place(&record, &mut out.spe.origins);
+            let (start, room) = (out.views.len(), limit.saturating_sub(out.cost() + 1));
+            out.views.push(first);
+            let counters = self.attribution.counters(&record);
+            next = if room > 0 { self.skim_run(&mut out.views, counters, room) } else { None };
+            let last = self.decoder.layouts().record(out.views[out.views.len() - 1]);
+            self.attribution.advance(&last);
+            out.push_spe(start);
+        }
+        false
+    }
+
+    /// Takes up to `room` records that have the latest origin's contexts, a PC and one of these
+    /// counters. Gives any other with a known layout that it came upon.
+    #[inline(never)]
+    fn skim_run(
+        &mut self,
+        views: &mut Vec<RecordView<'r>>,
+        counters: RangeInclusive<u64>,
+        mut room: usize,
+    ) -> Option<RecordView<'r>> {
+        let (first, span) = (*counters.start(), counters.end() - counters.start());
+        let (contexts, mut other) = (self.attribution.contexts, None);
         self.decoder.skim(
             &mut self.input,
             #[inline(always)]
             |view, layouts| {
                 let record = layouts.record(view);
-                lacks_pc = record.pc().is_none();
-                if !lacks_pc {
-                    let time = attribution.place(&record, &mut out.spe.origins);
-                    out.push_spe(view, batch::key(time, record.counter()));
+                let ([el1, el2], counter) = (context_words(&record), counter_word(&record));
+                let is_same = el1 == contexts[0] && el2 == contexts[1];
+                if !is_same
+                    || counter.wrapping_sub(first) > span
+                    || record.pc().is_none()
+                    || room == 0
+                {
+                    other = Some(view);
+                    return false;
                 }
-                !lacks_pc && out.cost() < limit
+                views.push(view);
+                room -= 1;
+                room > 0
             },
         );
-        lacks_pc
+        other
     }
 
     /// Takes one record, error or slice's end. Says whether there may be more.
@@ -226,6 +287,19 @@ impl<'r> SpePiece<'r> {
         })?;
         Some(self.stream.file_offset(slice)? + offset - start)
     }
+}
+
+/// A record's context packets, in a form that is quick to compare.
+#[inline(always)]
+fn context_words(record: &Record) -> [u64; 2] {
+    let word = |context: Option<u32>| context.map_or(u64::MAX, u64::from);
+    [word(record.context_el1()), word(record.context_el2())]
+}
+
+/// 0 if it has none, which is also what a core with no timer writes.
+#[inline(always)]
+fn counter_word(record: &Record) -> u64 {
+    record.counter().map_or(0, |counter| counter.0)
 }
 
 /// Hardware gives every record a PC and an operation, though not always as its first packets.
