@@ -1,10 +1,11 @@
-use std::hash::{BuildHasher, Hash};
+use std::hash::{Hash, Hasher};
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHasher;
 
 const VACANT: u32 = u32::MAX;
 /// The index has at least this many slots for each entry, so that a search seldom passes one.
 const SPARSENESS: usize = 3;
+const MAX_ANSWERS: usize = 1 << 18;
 
 /// A hash map whose entries lie in the order in which they came.
 ///
@@ -34,15 +35,17 @@ impl<K: Copy + Hash + Eq, V> Cache<K, V> {
         self.entries.clear();
     }
 
-    pub(crate) fn drain(&mut self) -> impl Iterator<Item = (K, V)> {
-        self.index.fill(VACANT);
-        self.entries.drain(..).map(|Entry(key, value)| (key, value))
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (K, V)>
+    where
+        V: Copy,
+    {
+        self.entries.iter().map(|&Entry(key, value)| (key, value))
     }
 
     /// A key's place among the entries.
     #[inline(always)]
     pub(crate) fn find(&self, key: K) -> Option<u32> {
-        let mut slot = FxBuildHasher.hash_one(key) as usize;
+        let mut slot = hash(key);
         loop {
             let place = self.index[slot & (self.index.len() - 1)];
             if self.entries.get(place as usize)?.0 == key {
@@ -57,13 +60,53 @@ impl<K: Copy + Hash + Eq, V> Cache<K, V> {
     where
         V: Default,
     {
-        let place = self.find(key).unwrap_or_else(|| self.insert(key, V::default()));
+        self.bounded_entry(key, usize::MAX, &|_| {})
+    }
+
+    /// The same, but where a key would be one too many, the others are first shown and dropped.
+    #[inline(always)]
+    pub(crate) fn bounded_entry(&mut self, key: K, most: usize, show: &dyn Fn(&Self)) -> &mut V
+    where
+        V: Default,
+    {
+        let place = match self.find(key) {
+            Some(place) => place,
+            None => self.insert_bounded(key, V::default(), most, show),
+        };
         &mut self.entries[place as usize].1
+    }
+
+    /// What `answer` gives for a key, from memory if it can be.
+    #[inline(always)]
+    pub(crate) fn memo(&mut self, key: K, answer: impl FnOnce(K) -> V) -> V
+    where
+        V: Copy,
+    {
+        let place = match self.find(key) {
+            Some(place) => place,
+            None => self.insert_bounded(key, answer(key), MAX_ANSWERS, &|_| {}),
+        };
+        *self.at(place)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn insert_bounded(&mut self, key: K, value: V, most: usize, show: &dyn Fn(&Self)) -> u32 {
+        if self.len() >= most {
+            show(self);
+            self.clear();
+        }
+        self.insert(key, value)
     }
 
     #[inline(always)]
     pub(crate) fn at(&self, place: u32) -> &V {
         &self.entries[place as usize].1
+    }
+
+    #[inline(always)]
+    pub(crate) fn at_mut(&mut self, place: u32) -> &mut V {
+        &mut self.entries[place as usize].1
     }
 
     #[inline(always)]
@@ -89,12 +132,19 @@ impl<K: Copy + Hash + Eq, V> Cache<K, V> {
 
     fn list(&mut self, place: u32) {
         let mask = self.index.len() - 1;
-        let mut slot = FxBuildHasher.hash_one(self.entries[place as usize].0) as usize & mask;
+        let mut slot = hash(self.entries[place as usize].0) & mask;
         while self.index[slot] != VACANT {
             slot = (slot + 1) & mask;
         }
         self.index[slot] = place;
     }
+}
+
+#[inline(always)]
+fn hash(key: impl Hash) -> usize {
+    let mut hasher = FxHasher::default();
+    key.hash(&mut hasher);
+    hasher.finish() as usize
 }
 
 #[cfg(test)]
@@ -116,7 +166,8 @@ mod tests {
                     *cache.or_default(key) += 1;
                     *model.entry(key).or_default() += 1;
                 }
-                prop_assert_eq!(BTreeMap::from_iter(cache.drain()), model);
+                prop_assert_eq!(BTreeMap::from_iter(cache.iter()), model);
+                cache.clear();
             }
         }
     }

@@ -1,85 +1,93 @@
-//! Adds up rows on all cores. A row is counted by its numbers, and each key is named once.
+//! Adds up rows on all cores. A row is counted by its numbers, and named afterwards.
 
-use std::hash::Hash;
+use std::convert::Infallible;
+use std::hash::{BuildHasher, Hash};
 use std::ops::AddAssign;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{iter, mem, thread};
+use std::sync::{Mutex, PoisonError};
 
-use hwtrace::{Query, Row, SampleRow};
-use rustc_hash::FxHashMap;
+use hwtrace::{Query, Row, Run, SampleRow};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::GapTally;
 use crate::cache::Cache;
+use crate::gaps::GapTally;
 
-/// How many keys all counters together may hold, and how many more may wait for their names.
-const KEY_BUDGET: usize = 1 << 18;
-const KEYS_PER_TURN: usize = 1024;
-const PENDING_ROWS: usize = 256;
+/// How many keys a thread counts before it names them.
+pub(crate) const MAX_KEYS: usize = 1 << 18;
+/// Enough that threads seldom wait for the same one.
+const SHARDS: usize = 256;
+/// How many names wait for their shards' locks.
+const NAMES_PER_TURN: usize = 32 * SHARDS;
 
-/// The totals of each name, in no order, and the gaps among the rows.
+/// Passes the rows to `step`, with a state for each thread, and gives what `finish` makes of those.
 ///
-/// `pick` gives a row's key and what it adds. Many keys may have one name.
-pub(crate) fn count<K, C, N, T>(
+/// Gaps are only counted, and runs of branches are left out. A sample that read counters comes once
+/// for each.
+pub(crate) fn fold<S: Send, A: Send>(
     query: &Query<'_>,
-    pick: impl Fn(&Row) -> Option<(K, C)> + Sync,
-    name: impl Fn(K) -> N + Sync,
-) -> (Vec<(N, T)>, GapTally)
-where
-    K: Copy + Hash + Eq + Send,
-    C: Send,
-    N: Hash + Eq + Send,
-    T: Default + AddAssign<C> + AddAssign + Send,
-{
-    let tally = Tally::new(query, name);
-    let gaps = visit(
+    init: impl Fn() -> S + Sync,
+    step: impl Fn(&mut S, &Row) + Sync,
+    finish: impl Fn(S) -> A + Sync,
+) -> (Vec<A>, GapTally) {
+    fold_runs(
         query,
-        || tally.counter(),
+        init,
         #[inline(always)]
-        |counter, row| {
-            if let Some((key, cost)) = pick(row) {
-                counter.add(key, cost);
-            }
+        |state, run| match run {
+            Run::Row(Row::Sample(row)) if row.has_counts() => per_event(query, row, state, &step),
+            Run::Row(row) => step(state, row),
+            Run::Branches(_) => {}
         },
-    );
-    (tally.finish(), gaps)
-}
-
-/// Passes every row but the gaps to `step`, with a state for each thread that is dropped at the end.
-pub(crate) fn visit<S: Send>(
-    query: &Query<'_>,
-    init: impl Fn() -> S + Sync,
-    step: impl Fn(&mut S, &Row) + Sync,
-) -> GapTally {
-    fold(query, init, step, |state, _| state).1
-}
-
-/// [`Query::fold`] over every row but the gaps, which it counts.
-///
-/// A sample that read counters comes once for each.
-pub(crate) fn fold<S: Send>(
-    query: &Query<'_>,
-    init: impl Fn() -> S + Sync,
-    step: impl Fn(&mut S, &Row) + Sync,
-    mut merge: impl FnMut(S, S) -> S,
-) -> (S, GapTally) {
-    query.fold(
-        || (init(), GapTally::default()),
-        #[inline(always)]
-        |(state, gaps), row| match row {
-            Row::Gap(gap) => gaps.add(gap),
-            Row::Sample(sample) if sample.has_counts() => per_event(query, sample, state, &step),
-            _ => step(state, row),
-        },
-        |(state, mut gaps), (other, more)| {
-            gaps.merge(&more);
-            (merge(state, other), gaps)
-        },
+        finish,
     )
 }
 
 #[inline(never)]
 fn per_event<S>(query: &Query<'_>, row: &SampleRow, state: &mut S, step: &dyn Fn(&mut S, &Row)) {
     query.per_event(row).for_each(|row| step(state, &Row::Sample(row)));
+}
+
+/// As [`fold`], for all but the gaps as they come. `finish` too runs on all threads.
+pub(crate) fn fold_runs<S: Send, A: Send>(
+    query: &Query<'_>,
+    init: impl Fn() -> S + Sync,
+    step: impl Fn(&mut S, Run<'_>) + Sync,
+    finish: impl Fn(S) -> A + Sync,
+) -> (Vec<A>, GapTally) {
+    let Ok((states, gaps)) = query.fold_batches(
+        || (vec![init()], GapTally::default()),
+        |(states, gaps), batch| {
+            let state = &mut states[0];
+            batch.try_for_each_run(
+                #[inline(always)]
+                |run| {
+                    match run {
+                        Run::Row(Row::Gap(gap)) => gaps.add(gap),
+                        _ => step(state, run),
+                    }
+                    Ok::<(), Infallible>(())
+                },
+            )
+        },
+        |(states, mut gaps), (others, more)| {
+            gaps.merge(&more);
+            (concat(states, others), gaps)
+        },
+    );
+    (map_items(query, states, finish), gaps)
+}
+
+/// Maps items on all threads, and gives the results in no order.
+pub(crate) fn map_items<T: Send, A: Send>(
+    query: &Query<'_>,
+    items: Vec<T>,
+    map: impl Fn(T) -> A + Sync,
+) -> Vec<A> {
+    query.fold_items(items.into_iter(), Vec::new, |done, item| done.push(map(item)), concat)
+}
+
+pub(crate) fn concat<T>(mut one: Vec<T>, other: Vec<T>) -> Vec<T> {
+    one.extend(other);
+    one
 }
 
 /// Adds the smaller map to the larger.
@@ -92,123 +100,69 @@ pub(crate) fn merge_counts<K: Hash + Eq, T: Default + AddAssign>(
     larger
 }
 
-/// Totals by key and then by name, which all threads share. So memory does not grow with their number.
-pub(crate) struct Tally<K, N, T, F> {
-    name: F,
-    threads: usize,
-    unnamed: Mutex<Cache<K, T>>,
-    named: Mutex<FxHashMap<N, T>>,
+pub(crate) trait Total: Copy + Default + AddAssign + Send {}
+
+impl<T: Copy + Default + AddAssign + Send> Total for T {}
+
+/// One thread's totals by key, which it passes on when they are many and at the end.
+pub(crate) struct Counter<'c, K, T> {
+    totals: Cache<K, T>,
+    collect: &'c (dyn Fn(&Cache<K, T>) + Sync),
 }
 
-impl<K, N, T, F> Tally<K, N, T, F>
-where
-    K: Copy + Hash + Eq + Send,
-    N: Hash + Eq + Send,
-    T: Default + AddAssign + Send,
-    F: Fn(K) -> N + Sync,
-{
-    pub(crate) fn new(query: &Query<'_>, name: F) -> Self {
-        let (unnamed, named) = (Mutex::new(Cache::new()), Mutex::default());
-        Self { name, threads: query.thread_count(), unnamed, named }
+impl<'c, K: Copy + Hash + Eq, T: Total> Counter<'c, K, T> {
+    pub(crate) fn new(collect: &'c (dyn Fn(&Cache<K, T>) + Sync)) -> Self {
+        Self { totals: Cache::new(), collect }
     }
 
-    pub(crate) fn counter<C>(&self) -> Counter<'_, K, C, T>
+    #[inline(always)]
+    pub(crate) fn add<C>(&mut self, key: K, more: C)
     where
         T: AddAssign<C>,
     {
-        let (pending, most_keys) = (Vec::new(), KEY_BUDGET / self.threads);
-        Counter { tally: self, pending, totals: Cache::new(), most_keys }
+        *self.totals.bounded_entry(key, MAX_KEYS, self.collect) += more;
     }
 
-    /// Names the keys that are left, on all threads.
-    pub(crate) fn finish(self) -> Vec<(N, T)> {
-        let mut keys = Vec::from_iter(lock(&self.unnamed).drain());
-        let wanted = self.threads.min(keys.len() / KEYS_PER_TURN);
-        let turns = Mutex::new(keys.chunks_mut(KEYS_PER_TURN));
-        let work = || {
-            for keys in iter::from_fn(|| lock(&turns).next()) {
-                self.name_all(keys.iter_mut().map(|(key, total)| (*key, mem::take(total))));
+    pub(crate) fn finish(self) {
+        (self.collect)(&self.totals);
+    }
+}
+
+/// Totals by name, which all threads share.
+pub(crate) struct Tally<N, T> {
+    shards: Vec<Mutex<Cache<N, T>>>,
+}
+
+impl<N: Copy + Hash + Eq, T: Total> Tally<N, T> {
+    pub(crate) fn new() -> Self {
+        Self { shards: (0..SHARDS).map(|_| Mutex::new(Cache::new())).collect() }
+    }
+
+    pub(crate) fn add<K: Copy + Hash + Eq>(&self, totals: &Cache<K, T>, name: impl Fn(K) -> N) {
+        let (mut totals, mut waiting) = (totals.iter(), vec![Vec::new(); SHARDS]);
+        while totals.len() > 0 {
+            for (key, total) in totals.by_ref().take(NAMES_PER_TURN) {
+                let name = name(key);
+                // The lower bits place it within its shard.
+                waiting[(FxBuildHasher.hash_one(name) >> 18) as usize % SHARDS].push((name, total));
             }
-        };
-        thread::scope(|scope| {
-            // If the system refuses more threads, those that we have do the work.
-            _ = (1..wanted)
-                .try_for_each(|_| thread::Builder::new().spawn_scoped(scope, work).map(drop));
-            work();
-        });
-        lock(&self.named).drain().collect()
-    }
-
-    fn name_all(&self, keys: impl Iterator<Item = (K, T)>) {
-        let names = Vec::from_iter(keys.map(|(key, total)| ((self.name)(key), total)));
-        let mut named = lock(&self.named);
-        names.into_iter().for_each(|(name, total)| *named.entry(name).or_default() += total);
-    }
-}
-
-/// A [`Tally`], as its counters see it.
-trait Collector<K, T>: Sync {
-    /// Takes all the totals.
-    fn collect(&self, totals: &mut Cache<K, T>);
-}
-
-impl<K, N, T, F> Collector<K, T> for Tally<K, N, T, F>
-where
-    K: Copy + Hash + Eq + Send,
-    N: Hash + Eq + Send,
-    T: Default + AddAssign + Send,
-    F: Fn(K) -> N + Sync,
-{
-    fn collect(&self, totals: &mut Cache<K, T>) {
-        let mut unnamed = lock(&self.unnamed);
-        if unnamed.len() == 0 {
-            mem::swap(&mut *unnamed, totals);
-        }
-        totals.drain().for_each(|(key, total)| *unnamed.or_default(key) += total);
-        if unnamed.len() >= KEY_BUDGET {
-            mem::swap(&mut *unnamed, totals);
-            drop(unnamed);
-            self.name_all(mem::replace(totals, Cache::new()).drain());
-        }
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// One thread's count, which joins the [`Tally`] when it is full and when it is dropped.
-pub(crate) struct Counter<'t, K: Copy + Hash + Eq, C, T: Default + AddAssign<C>> {
-    tally: &'t dyn Collector<K, T>,
-    /// Rows wait here, since lookups in a tight loop overlap their cache misses.
-    pending: Vec<(K, C)>,
-    totals: Cache<K, T>,
-    most_keys: usize,
-}
-
-impl<K: Copy + Hash + Eq, C, T: Default + AddAssign<C>> Counter<'_, K, C, T> {
-    #[inline(always)]
-    pub(crate) fn add(&mut self, key: K, cost: C) {
-        self.pending.push((key, cost));
-        if self.pending.len() == PENDING_ROWS {
-            self.settle();
+            for (shard, names) in self.shards.iter().zip(&mut waiting) {
+                let mut shard = shard.lock().unwrap_or_else(PoisonError::into_inner);
+                names.drain(..).for_each(|(name, total)| *shard.or_default(name) += total);
+            }
         }
     }
 
-    #[inline(never)]
-    fn settle(&mut self) {
-        if self.totals.len() >= self.most_keys {
-            self.tally.collect(&mut self.totals);
-        }
-        for (key, cost) in self.pending.drain(..) {
-            *self.totals.or_default(key) += cost;
-        }
+    /// Its shards, which have no name in common.
+    pub(crate) fn into_shards(self) -> Vec<Cache<N, T>> {
+        let open = |shard: Mutex<_>| shard.into_inner().unwrap_or_else(PoisonError::into_inner);
+        self.shards.into_iter().map(open).collect()
     }
-}
 
-impl<K: Copy + Hash + Eq, C, T: Default + AddAssign<C>> Drop for Counter<'_, K, C, T> {
-    fn drop(&mut self) {
-        self.settle();
-        self.tally.collect(&mut self.totals);
+    pub(crate) fn finish(self) -> Vec<(N, T)> {
+        let shards = self.into_shards();
+        let mut all = Vec::with_capacity(shards.iter().map(Cache::len).sum());
+        shards.into_iter().for_each(|shard| all.extend(shard.iter()));
+        all
     }
 }

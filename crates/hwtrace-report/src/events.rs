@@ -18,6 +18,11 @@ impl Event {
         Self(recording.event_of(row).map_or(u32::MAX, |index| index as u32))
     }
 
+    #[inline]
+    pub(crate) fn bits(self) -> u64 {
+        self.0.into()
+    }
+
     pub(crate) fn name<'r>(self, recording: &'r Recording<'_>) -> Option<&'r str> {
         recording.event_names().get(self.0 as usize).map(String::as_str)
     }

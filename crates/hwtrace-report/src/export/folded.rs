@@ -81,17 +81,14 @@ impl Folded {
 
     fn sampled(export: &Export, query: &Query<'_>, wanted: Events) -> Self {
         let recording = query.recording();
-        let (folder, gaps) = fold(
+        let (threads, gaps) = fold(
             query,
             || Folder::new(export, recording),
             #[inline(always)]
             |folder, row| folder.add(row),
-            |mut folder, other| {
-                folder.merged.extend(other.finish());
-                folder
-            },
+            Folder::finish,
         );
-        let mut parts = folder.finish();
+        let mut parts = Vec::from_iter(threads.into_iter().flatten());
         let weights =
             parts.iter().flat_map(|(event, lines)| lines.values().map(|&it| (*event, it)));
         let (events, mut remarks) = (Weights::new(recording, weights), Remarks::from(gaps));
@@ -163,7 +160,6 @@ struct Folder<'r> {
     trees: Vec<(Event, CallTree)>,
     /// The index of a thread's tree, and its node there.
     roots: Cache<(Event, Option<Thread>), (usize, Node)>,
-    merged: Vec<(Event, Lines)>,
 }
 
 impl<'r> Folder<'r> {
@@ -174,7 +170,6 @@ impl<'r> Folder<'r> {
             labels: Labels::new(recording, export.inlined),
             trees: Vec::new(),
             roots: Cache::new(),
-            merged: Vec::new(),
         }
     }
 
@@ -211,10 +206,8 @@ impl<'r> Folder<'r> {
         root
     }
 
-    fn finish(mut self) -> Vec<(Event, Lines)> {
-        let own = self.trees.iter().map(|(event, tree)| (*event, lines(tree, &self.labels)));
-        self.merged.extend(own);
-        self.merged
+    fn finish(self) -> Vec<(Event, Lines)> {
+        self.trees.iter().map(|(event, tree)| (*event, lines(tree, &self.labels))).collect()
     }
 }
 

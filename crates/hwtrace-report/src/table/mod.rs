@@ -1,12 +1,10 @@
 mod cell;
+mod column;
 mod text;
+mod write;
 
-use std::io::{self, Write};
-
-use crate::Format;
-use crate::buffer::Buffer;
 pub use cell::Cell;
-pub(crate) use text::{Fields, TextColumn, shortened};
+pub(crate) use column::{Fields, TextColumn, shortened};
 
 /// Rows of named values, best first.
 #[derive(Clone, Debug)]
@@ -45,7 +43,7 @@ impl Table {
 
     /// One cell.
     pub fn get(&self, row: usize, key: &str) -> Option<&Cell> {
-        self.rows.get(row)?.get(self.keys.iter().position(|&known| known == key)?)
+        Fields(&self.keys, self.rows.get(row)?).get(key)
     }
 
     /// What was left out and why, such as the recording option that a view needs.
@@ -59,33 +57,7 @@ impl Table {
         self.rows.truncate(rows);
     }
 
-    /// Writes the table.
-    pub fn write(&self, format: Format, mut out: impl Write) -> io::Result<()> {
-        let mut buffer = Buffer::default();
-        match format {
-            Format::Text => self.write_text("", &mut buffer),
-            Format::Jsonl => self.write_jsonl(None, &mut buffer),
-            Format::Csv => self.write_csv_rows(buffer.str(&self.keys.join(",")).str("\n")),
-        }
-        out.write_all(&buffer)?;
-        out.flush()
-    }
-
-    pub(crate) fn write_jsonl(&self, kind: Option<&str>, out: &mut Buffer) {
-        let kind = Cell::from(kind);
-        for row in &self.rows {
-            let fields = self.keys.iter().copied().zip(row);
-            cell::write_json_object(std::iter::once(("kind", &kind)).chain(fields), out);
-            out.str("\n");
-        }
-    }
-
-    pub(crate) fn write_csv_rows(&self, out: &mut Buffer) {
-        for row in &self.rows {
-            for (index, cell) in row.iter().enumerate() {
-                cell.write_csv(out.str(if index == 0 { "" } else { "," }));
-            }
-            out.str("\n");
-        }
+    pub(crate) fn fields(&self, row: usize) -> Fields<'_> {
+        Fields(&self.keys, &self.rows[row])
     }
 }

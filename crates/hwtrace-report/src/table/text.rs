@@ -1,67 +1,19 @@
 //! A table for people: aligned, and narrowed to fit a terminal.
 
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
-use super::{Cell, Table};
+use super::Table;
+use super::cell::Cell;
+use super::column::{FAIR_NAME, Fields, LEGIBLE_NAME, TextColumn, shortened};
 use crate::buffer::Buffer;
 
 /// With no terminal, the most that a column is padded to. One long name should not push all rows apart.
 const MAX_PADDING: usize = 48;
-/// Spare columns are dropped before names are cut shorter than this, and lesser ones before that.
-const FAIR_NAME: usize = 24;
-const LEGIBLE_NAME: usize = 14;
 const SHORTEST_NAME: usize = 6;
 const GUTTER: &str = "  ";
 const DETAIL_INDENT: &str = "      ";
 /// The most details that are shown under one row.
 const MAX_DETAILS: usize = 8;
-
-/// A column of a table's text form.
-#[derive(Clone, Debug)]
-pub(crate) enum TextColumn {
-    Key(&'static str),
-    /// A value that programs can work out for themselves, such as a share.
-    Derived {
-        title: &'static str,
-        values: Vec<Option<f64>>,
-        decimals: usize,
-        unit: &'static str,
-    },
-    /// A key under a shorter title.
-    Titled(&'static str, &'static str),
-    /// The quotient of two keys, under a title.
-    Mean(&'static str, [&'static str; 2]),
-    /// A name that is put together from several keys, under a title.
-    Phrase(&'static str, fn(Fields<'_>) -> Option<String>),
-    /// A column that is left out, the rightmost first, sooner than names are cut to less than this.
-    Yielding(Box<TextColumn>, usize),
-    /// A key's details, as a table of these columns under each row.
-    Details(&'static str, Vec<TextColumn>),
-}
-
-impl TextColumn {
-    pub(crate) fn spare(self) -> Self {
-        Self::Yielding(Box::new(self), FAIR_NAME)
-    }
-
-    pub(crate) fn lesser(self) -> Self {
-        Self::Yielding(Box::new(self), LEGIBLE_NAME)
-    }
-}
-
-/// One row, by key.
-#[derive(Clone, Copy)]
-pub(crate) struct Fields<'t>(&'t Table, usize);
-
-impl<'t> Fields<'t> {
-    pub(crate) fn number(self, key: &str) -> Option<u64> {
-        self.0.get(self.1, key)?.as_number()
-    }
-
-    pub(crate) fn text(self, key: &str) -> Option<&'t str> {
-        self.0.get(self.1, key)?.as_text()
-    }
-}
 
 struct Column {
     /// The title, and then each row's cell.
@@ -74,10 +26,6 @@ struct Column {
 }
 
 impl Table {
-    pub(crate) fn fields(&self, row: usize) -> Fields<'_> {
-        Fields(self, row)
-    }
-
     pub(crate) fn write_text(&self, indent: &str, out: &mut Buffer) {
         if self.rows.is_empty() && self.left_out == 0 {
             out.str(indent).str("(no rows)\n");
@@ -124,7 +72,7 @@ impl Table {
         match *column {
             TextColumn::Key(key) => self.column(&TextColumn::Titled(key, key)),
             TextColumn::Titled(title, key) => {
-                Column::new(title, rows.map(|it| self.get(it.1, key).cloned().into()).collect())
+                Column::new(title, rows.map(|it| it.get(key).cloned().into()).collect())
             }
             TextColumn::Derived { title, ref values, decimals, unit } => {
                 figures(title, &mut values.iter().copied().take(rows.len()), decimals, unit)
@@ -185,20 +133,4 @@ fn fit(columns: &mut Vec<Column>, room: usize) {
     let widest = columns.iter().map(|column| column.width).max().unwrap_or(0).min(room);
     let longest = (SHORTEST_NAME..=widest).rfind(|&it| fits(columns, it)).unwrap_or(SHORTEST_NAME);
     columns.iter_mut().for_each(|column| column.width = column.width_within(longest));
-}
-
-/// Cuts a path at its start, and any other name in its middle, since both its ends tell something.
-pub(crate) fn shortened(text: &str, width: usize) -> String {
-    fn within(chars: impl Iterator<Item = char>, mut room: usize) -> usize {
-        let fits =
-            |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|it| room = it).is_some();
-        chars.take_while(fits).map(char::len_utf8).sum()
-    }
-    if text.width() <= width {
-        return text.to_owned();
-    }
-    let room = width.saturating_sub(1);
-    let head = if text.starts_with('/') { 0 } else { room / 2 };
-    let tail = text.len() - within(text.chars().rev(), room - head);
-    format!("{}…{}", &text[..within(text.chars(), head)], &text[tail..])
 }

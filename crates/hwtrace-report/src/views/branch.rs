@@ -1,26 +1,18 @@
 //! Branches, by how often they were mispredicted, from SPE records and from branch stacks.
 
 use std::cmp::Reverse;
-use std::num::NonZeroU64;
 use std::ops::AddAssign;
 
 use hwtrace::spe::{Events, OperationKind};
 use hwtrace::{Query, Row};
 
+use super::needs;
+use super::ranking::Ranking;
 use super::site::{self, Site};
-use super::{Ranking, needs};
 use crate::Cell;
-use crate::count::{Tally, visit};
 use crate::events::{Event, Weights};
+use crate::places::count;
 use crate::table::TextColumn;
-
-#[derive(Clone, Copy, Debug)]
-struct Outcome {
-    /// A branch stack holds only taken branches, so it does not tell how often one is taken.
-    taken: Option<bool>,
-    mispredicted: Option<bool>,
-    period: Option<NonZeroU64>,
-}
 
 /// How often something was so, and how often it was known whether.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,18 +46,19 @@ struct Totals {
     has_period: bool,
 }
 
-impl AddAssign<Outcome> for Totals {
-    #[inline]
-    fn add_assign(&mut self, Outcome { taken, mispredicted, period }: Outcome) {
-        let weight = period.map_or(1, u64::from);
-        *self += Self {
+impl Totals {
+    /// A branch stack holds only taken branches, so it does not tell how often one is taken.
+    #[inline(always)]
+    fn of_one(taken: Option<bool>, mispredicted: Option<bool>, period: Option<u64>) -> Self {
+        let weight = period.unwrap_or(1);
+        Self {
             samples: 1,
             taken: Rate::of(taken, 1),
             mispredicted: Rate::of(mispredicted, 1),
             weight,
             missed_weight: Rate::of(mispredicted, weight),
             has_period: period.is_some(),
-        };
+        }
     }
 }
 
@@ -83,39 +76,30 @@ impl AddAssign for Totals {
 
 pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
     let recording = query.recording();
-    let tally =
-        Tally::<_, _, Totals, _>::new(query, |(event, ip)| (event, Site::new(recording, ip)));
-    let gaps = visit(
+    let (mut ranked, gaps) = count::<_, _, Totals>(
         query,
-        || tally.counter(),
         #[inline(always)]
         |counter, row| match row {
             Row::Spe(op) if op.op() == Some(OperationKind::Branch) => {
                 let has = |event| op.events().map(|events| events.contains(event));
                 let taken = has(Events::NOT_TAKEN).map(|not_taken| !not_taken);
-                let outcome =
-                    Outcome { taken, mispredicted: has(Events::MISPREDICTED), period: None };
+                let totals = Totals::of_one(taken, has(Events::MISPREDICTED), None);
                 if let Some(ip) = op.ip() {
-                    counter.add((Event::of(row, recording), ip), outcome);
+                    counter.add(Event::of(row, recording), ip, totals);
                 }
             }
             Row::Sample(sample) => {
-                let period = sample.period().and_then(NonZeroU64::new);
-                for branch in
-                    recording.branches(sample).into_iter().flatten().filter(|it| !it.is_frame())
-                {
-                    let outcome = Outcome {
-                        taken: None,
-                        mispredicted: branch.entry().mispredicted(),
-                        period,
-                    };
-                    counter.add((Event::of(row, recording), branch.ip()), outcome);
+                let branches = recording.branches(sample).into_iter().flatten();
+                for branch in branches.filter(|it| !it.is_frame()) {
+                    let totals =
+                        Totals::of_one(None, branch.entry().mispredicted(), sample.period());
+                    counter.add(Event::of(row, recording), branch.ip(), totals);
                 }
             }
             _ => {}
         },
+        |(event, ip)| (event, Site::new(recording, ip)),
     );
-    let mut ranked = tally.finish();
     let events = Weights::new(recording, ranked.iter().map(|(key, it)| (key.0, it.weight)));
     ranked.sort_unstable_by_key(|&((event, site), it)| {
         (events.order(event), Reverse((it.missed_weight.0, it.weight)), site)

@@ -5,13 +5,15 @@ use std::ops::AddAssign;
 
 use hwtrace::data::AuxKind;
 use hwtrace::pt::BranchKind;
-use hwtrace::{Address, EdgeCount, GapReason, Query, Recording};
+use hwtrace::{Address, BranchRow, EdgeCount, GapReason, Query, Recording, Row, Run};
 use rustc_hash::FxHashMap;
 
 use super::function::{self, Function};
 use super::profile::Names;
-use super::{Ranking, site, thread};
-use crate::count::{count, merge_counts};
+use super::ranking::Ranking;
+use super::{site, thread};
+use crate::cache::Cache;
+use crate::count::{Counter, Tally, fold_runs, merge_counts};
 use crate::table::{Fields, TextColumn};
 use crate::{Cell, GapTally};
 
@@ -74,18 +76,27 @@ pub(super) fn functions<'r>(query: &Query<'r>) -> Ranking<'r> {
 /// Threads by the instructions that they ran, with the calls that they made.
 pub(super) fn threads<'r>(query: &Query<'r>) -> Ranking<'r> {
     let recording = query.recording();
-    let counts = count(
+    let tally = Tally::new();
+    let collect = |totals: &Cache<_, Work>| tally.add(totals, |who| thread::name(recording, who));
+    let work = |branch: &BranchRow| Work {
+        instructions: branch.instructions().into(),
+        calls: branch.kind().is_call().into(),
+    };
+    let (_, gaps) = fold_runs(
         query,
-        #[inline(always)]
-        |row| {
-            let branch = row.as_branch()?;
-            let (instructions, calls) =
-                (branch.instructions().into(), branch.kind().is_call().into());
-            Some(((branch.pid(), branch.thread()), Work { instructions, calls }))
+        || Counter::new(&collect),
+        |counter, run| match run {
+            Run::Row(Row::Branch(it)) => counter.add((it.pid(), it.thread()), work(it)),
+            Run::Row(_) => {}
+            Run::Branches(branches) => {
+                let (first, mut total) = (branches.first(), Work::default());
+                branches.iter().for_each(|branch| total += work(&branch.row()));
+                counter.add((first.pid(), first.thread()), total);
+            }
         },
-        |who| thread::name(recording, who),
+        Counter::finish,
     );
-    rank(recording, counts, thread::names())
+    rank(recording, (tally.finish(), gaps), thread::names())
 }
 
 fn rank<'r, N: Ord + Copy + 'r>(

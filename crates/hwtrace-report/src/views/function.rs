@@ -1,34 +1,55 @@
 //! Functions, by their SPE records and samples.
 
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::hash::{Hash, Hasher};
 use std::ops::AddAssign;
 
 use hwtrace::symbols::LinkAddress;
-use hwtrace::{Address, FileId, FileKind, Query, Recording, Row};
+use hwtrace::{Address, FileId, FileKind, Query, Recording};
 use rustc_hash::FxHashMap;
 
-use super::profile::{self, Names, Totals};
-use super::{Ranking, site};
+use super::profile::{self, Cost, Names, Totals};
+use super::ranking::Ranking;
+use super::site::{self, Any};
 use crate::Cell;
+use crate::cache::Cache;
+use crate::count::{Tally, fold};
+use crate::events::Event;
+use crate::places::{Place, PlaceCounter};
 use crate::table::{Fields, TextColumn};
 
 /// A function or, where there is no symbol, an instruction. They sort by binary and name.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Function<'r> {
     dso: Option<&'r str>,
     symbol: Option<&'r str>,
     /// The symbol's link address, or else the offset in the binary. Generated code moves, and has none.
     address: Option<u64>,
     /// One of the files that were mapped under that name.
-    file: Option<FileId>,
+    file: Any<Option<FileId>>,
 }
 
 pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
     let recording = query.recording();
-    let (counts, gaps) = profile::count(query, Row::ip, |ip| Function::at(recording, ip));
-    let counts = join_unnamed(counts, Totals::weight);
+    let tally = Tally::new();
+    let collect = |totals: &Cache<Place, Totals>| {
+        tally.add(totals, |(event, ip)| (event, Function::at(recording, Some(ip))));
+    };
+    let (_, gaps) = fold(
+        query,
+        || (PlaceCounter::new(recording, &collect), Cache::<Event, Totals>::new()),
+        #[inline(always)]
+        |(counter, nowhere), row| match (Cost::of(row), row.ip()) {
+            (Some(cost), Some(ip)) => counter.add(Event::of(row, recording), ip, cost),
+            (Some(cost), None) => *nowhere.or_default(Event::of(row, recording)) += cost,
+            (None, _) => {}
+        },
+        |(counter, nowhere)| {
+            counter.finish();
+            tally.add(&nowhere, |event| (event, Function::default()));
+        },
+    );
+    let counts = join_unnamed(tally.finish(), Totals::weight);
     let names = names(recording, counts.iter().map(|&((_, function), _)| function));
     profile::rank(recording, (counts, gaps), names)
 }
@@ -46,17 +67,13 @@ impl<'r> Function<'r> {
             dso: Some(file.name()),
             symbol: symbol.map(|it| it.name()),
             address,
-            file: Some(file.id()),
+            file: Any(Some(file.id())),
         }
-    }
-
-    fn identity(&self) -> (Option<&'r str>, Option<&'r str>, Option<u64>) {
-        (self.dso, self.symbol, self.address)
     }
 
     /// `link_address`, `file` and `line`.
     fn start(self, recording: &Recording<'_>) -> Option<[Cell; 3]> {
-        let binary = recording.binary(recording.timeline().file(self.file?)?).ok()?;
+        let binary = recording.binary(recording.timeline().file(self.file.0?)?).ok()?;
         let frames = binary.frames(LinkAddress(self.address?));
         let (file, line) = frames.last().map_or((None, None), |it| (it.file(), it.line()));
         Some([Cell::Address(self.address?), file.into(), line.into()])
@@ -116,30 +133,4 @@ fn phrase(row: Fields<'_>) -> Option<String> {
         (Some(address), None) => format!("{symbol} ({address:#x})"),
         (None, _) => symbol.to_owned(),
     })
-}
-
-impl PartialEq for Function<'_> {
-    fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
-    }
-}
-
-impl Eq for Function<'_> {}
-
-impl Hash for Function<'_> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
-    }
-}
-
-impl Ord for Function<'_> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.identity().cmp(&other.identity())
-    }
-}
-
-impl PartialOrd for Function<'_> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
 }

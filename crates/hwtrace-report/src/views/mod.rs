@@ -1,124 +1,24 @@
-//! Ranked tables. Each view has a file with one function, which gives a [`Ranking`].
+//! Ranked tables. Each view has a file with one function, which gives a `Ranking`.
 
 mod branch;
+mod data_source;
 mod flow;
 mod function;
 mod instruction;
 mod latency;
 mod needs;
-mod origin;
 mod profile;
 mod ranking;
+mod report;
 mod sharing;
 mod site;
 mod source;
 mod summary;
 mod thread;
 
-use std::io::{self, Write};
-
-use hwtrace::Query;
-
-use crate::{Format, GapTally, Table, View, checked};
 pub(crate) use flow::flow_notes;
 #[cfg(feature = "perfetto")]
 pub(crate) use flow::is_flow;
-use ranking::Ranking;
+pub use report::Report;
 pub(crate) use site::file_name;
 pub use summary::Summary;
-
-/// One view of a recording. The result does not depend on the number of threads.
-///
-/// A sample weighs its period, and each event's rows are ranked apart. Rows that tie are ordered by name.
-///
-/// ```
-/// use hwtrace_report::{Format, Report, View};
-/// # let bytes = hwtrace_testkit::demo().bytes();
-///
-/// let recording = hwtrace::Recording::from_bytes(&bytes)?;
-/// let mut text = Vec::new();
-/// Report::new(View::Thread).top(3).write(&recording.query(), Format::Csv, &mut text)?;
-/// assert_eq!(String::from_utf8(text)?.lines().count(), 4);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Report {
-    view: View,
-    top: usize,
-    width: Option<usize>,
-}
-
-/// What a reader of a report or an export should be told beside it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Remarks {
-    /// The gaps that lay among the rows.
-    pub gaps: GapTally,
-    /// What was left out and why, such as the recording option that a view needs.
-    pub notes: Vec<String>,
-}
-
-impl Remarks {
-    /// Adds what there was to match, if the query's filter kept nothing.
-    pub(crate) fn explained(mut self, query: &Query<'_>) -> Self {
-        self.notes.extend(query.why_empty().iter().map(ToString::to_string));
-        self
-    }
-}
-
-impl From<GapTally> for Remarks {
-    fn from(gaps: GapTally) -> Self {
-        Self { gaps, notes: Vec::new() }
-    }
-}
-
-impl Report {
-    /// All rows of a view.
-    pub fn new(view: View) -> Self {
-        Self { view, top: usize::MAX, width: None }
-    }
-
-    /// Keeps the first rows, and spends no time on naming the others.
-    pub fn top(self, rows: usize) -> Self {
-        Self { top: rows, ..self }
-    }
-
-    /// Shortens the longest names of the text form until it fits in this many columns.
-    pub fn width(self, columns: usize) -> Self {
-        Self { width: Some(columns), ..self }
-    }
-
-    /// The table, and the gaps that lay among the rows.
-    pub fn table(&self, query: &Query<'_>) -> (Table, GapTally) {
-        self.rank(query).into_table(self.top, self.width)
-    }
-
-    /// Writes the table. JSON lines and CSV are written as their rows are named.
-    pub fn write(&self, query: &Query<'_>, format: Format, out: impl Write) -> io::Result<Remarks> {
-        let write = |out| self.rank(query).write(self.top, self.width, format, out);
-        checked::writing(query.recording(), out, write)
-    }
-
-    fn rank<'r>(&self, query: &Query<'r>) -> Ranking<'r> {
-        let is_of_flow = query.is_of_flow();
-        let ranking = match self.view {
-            View::Function if is_of_flow => flow::functions(query),
-            View::Function => function::rank(query),
-            View::Instruction => instruction::rank(query, self.top),
-            View::Source => source::rank(query),
-            View::Sharing => sharing::rank(query, self.top),
-            View::Branch => branch::rank(query),
-            View::Edge => flow::edges(query),
-            View::Thread if is_of_flow => flow::threads(query),
-            View::Thread => thread::rank(query),
-        };
-        let omits_flow =
-            is_of_flow && !matches!(self.view, View::Function | View::Edge | View::Thread);
-        let note = "left out: the trace, which `--by function`, `thread` and `edge` rank";
-        let unmatched = query.why_empty();
-        ranking
-            .with_note(omits_flow.then_some(note))
-            .with_note(unmatched.iter().map(ToString::to_string))
-    }
-}

@@ -1,22 +1,34 @@
 //! What the views of functions and of threads share: samples and their cost, for each event.
 
 use std::cmp::Reverse;
-use std::hash::Hash;
 use std::num::NonZeroU64;
 use std::ops::AddAssign;
 
-use hwtrace::{Query, Recording, Row};
+use hwtrace::{Recording, Row};
 
-use super::Ranking;
+use super::ranking::Ranking;
 use crate::events::{Event, Weights};
 use crate::table::TextColumn;
 use crate::{Cell, GapTally};
 
 /// What one row adds.
 #[derive(Clone, Copy, Debug)]
-struct Cost {
+pub(super) struct Cost {
     period: Option<NonZeroU64>,
     latency: Option<u16>,
+}
+
+impl Cost {
+    #[inline(always)]
+    pub(super) fn of(row: &Row) -> Option<Self> {
+        match row {
+            Row::Spe(op) => Some(Self { period: None, latency: op.total_latency() }),
+            Row::Sample(it) => {
+                Some(Self { period: it.period().and_then(NonZeroU64::new), latency: None })
+            }
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,14 +48,11 @@ impl Totals {
 }
 
 impl AddAssign<Cost> for Totals {
-    #[inline]
+    #[inline(always)]
     fn add_assign(&mut self, Cost { period, latency }: Cost) {
         let sum = |value: Option<u64>| (value.unwrap_or(0), value.is_some().into());
-        *self += Self {
-            samples: 1,
-            period: sum(period.map(u64::from)),
-            latency: sum(latency.map(u64::from)),
-        };
+        let (period, latency) = (sum(period.map(u64::from)), sum(latency.map(u64::from)));
+        *self += Self { samples: 1, period, latency };
     }
 }
 
@@ -78,29 +87,6 @@ impl<N> Names<'_, N> {
 }
 
 type Counts<N> = (Vec<((Event, N), Totals)>, GapTally);
-
-pub(super) fn count<K: Copy + Hash + Eq + Send, N: Hash + Eq + Send>(
-    query: &Query<'_>,
-    key: impl Fn(&Row) -> K + Sync,
-    name: impl Fn(K) -> N + Sync,
-) -> Counts<N> {
-    let recording = query.recording();
-    crate::count::count(
-        query,
-        #[inline(always)]
-        |row| {
-            let cost = match row {
-                Row::Spe(op) => Cost { period: None, latency: op.total_latency() },
-                Row::Sample(sample) => {
-                    Cost { period: sample.period().and_then(NonZeroU64::new), latency: None }
-                }
-                _ => return None,
-            };
-            Some(((Event::of(row, recording), key(row)), cost))
-        },
-        |(event, key)| (event, name(key)),
-    )
-}
 
 pub(super) fn rank<'r, N: Ord + Copy + 'r>(
     recording: &'r Recording<'r>,

@@ -15,25 +15,6 @@ pub(super) struct Ranking<'r> {
     gaps: GapTally,
 }
 
-/// The rows of a view whose details take another pass, and are too many to gather all at once.
-///
-/// `describe` gives the rows of a batch. The first batch ends at `top`, since often no more is read.
-pub(super) fn in_batches<'r, T: 'r>(
-    ranked: Vec<T>,
-    top: usize,
-    batch: usize,
-    describe: impl Fn(&[T]) -> Vec<Vec<Cell>> + 'r,
-) -> impl ExactSizeIterator<Item = Vec<Cell>> + 'r {
-    let mut ready = Vec::new().into_iter();
-    (0..ranked.len()).map(move |index| {
-        if ready.len() == 0 {
-            let end = if index < top { top.min(index + batch) } else { index + batch };
-            ready = describe(&ranked[index..end.min(ranked.len())]).into_iter();
-        }
-        ready.next().unwrap_or_default()
-    })
-}
-
 impl<'r> Ranking<'r> {
     /// Each row has one cell for each key.
     pub(super) fn new(
@@ -86,19 +67,5 @@ impl<'r> Ranking<'r> {
             buffer.truncate(0);
         }
         out.flush().map(|()| Remarks { gaps, notes: table.notes })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Cell, in_batches};
-
-    #[test]
-    fn batches_end_at_the_top_and_go_on_past_it() {
-        let with_batch =
-            |batch: &[u64]| batch.iter().map(|&it| vec![it.into(), batch[0].into()]).collect();
-        let rows = in_batches(Vec::from_iter(0..9), 4, 3, with_batch);
-        let expected = (0u64..).zip([0u64, 0, 0, 3, 4, 4, 4, 7, 7]);
-        assert!(rows.eq(expected.map(|(row, first)| vec![Cell::from(row), first.into()])));
     }
 }

@@ -13,13 +13,13 @@ pub(super) const KEYS: [&str; 7] =
     ["dso", "symbol", "offset", "link_address", "ip", "file", "line"];
 
 /// Sites are equal if they are the same instruction, and sort by file and address.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Site {
     file: Option<FileId>,
     /// The link address, or else the offset in the file, or else the address at which it ran.
     address: u64,
     /// One of the places where it ran.
-    ip: Address,
+    ip: Any<Address>,
 }
 
 impl Site {
@@ -28,13 +28,13 @@ impl Site {
         let link_address = location.and_then(|location| location.link_address());
         let address =
             link_address.map(|it| it.0).or_else(|| recording.dso_offset(ip)).unwrap_or(ip.value());
-        Self { file: location.map(|location| location.file().id()), address, ip }
+        Self { file: location.map(|location| location.file().id()), address, ip: Any(ip) }
     }
 
     pub(super) fn cells(self, recording: &Recording<'_>) -> [Cell; 7] {
-        let location = recording.locate(self.ip);
+        let location = recording.locate(self.ip.0);
         let link_address = location.and_then(|location| location.link_address());
-        let is_bare = link_address.is_none() && recording.dso_offset(self.ip).is_none();
+        let is_bare = link_address.is_none() && recording.dso_offset(self.ip.0).is_none();
         let frame = location.and_then(|location| location.source());
         [
             location.map(|location| location.file().name()).into(),
@@ -49,17 +49,13 @@ impl Site {
 
     /// The cell of the key `dso_offset`.
     pub(super) fn dso_offset(self, recording: &Recording<'_>) -> Cell {
-        let is_unnamed = recording.symbol(self.ip).is_none();
-        recording.dso_offset(self.ip).filter(|_| is_unnamed).map(Cell::Address).into()
+        let is_unnamed = recording.symbol(self.ip.0).is_none();
+        recording.dso_offset(self.ip.0).filter(|_| is_unnamed).map(Cell::Address).into()
     }
 
     pub(super) fn text(title: &'static str) -> [TextColumn; 3] {
         let dso = TextColumn::Key("dso").spare();
         [TextColumn::Phrase(title, instruction), TextColumn::Phrase("line", source_line), dso]
-    }
-
-    fn identity(&self) -> (Option<FileId>, u64) {
-        (self.file, self.address)
     }
 }
 
@@ -88,27 +84,29 @@ pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(path)
 }
 
-impl PartialEq for Site {
-    fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
+/// One of several values that would do as well, which takes no part in comparisons.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Any<T>(pub(super) T);
+
+impl<T> PartialEq for Any<T> {
+    fn eq(&self, _: &Self) -> bool {
+        true
     }
 }
 
-impl Eq for Site {}
+impl<T> Eq for Any<T> {}
 
-impl Hash for Site {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
+impl<T> Hash for Any<T> {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
+impl<T> Ord for Any<T> {
+    fn cmp(&self, _: &Self) -> Ordering {
+        Ordering::Equal
     }
 }
 
-impl Ord for Site {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.identity().cmp(&other.identity())
-    }
-}
-
-impl PartialOrd for Site {
+impl<T> PartialOrd for Any<T> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }

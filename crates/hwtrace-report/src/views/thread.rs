@@ -2,8 +2,11 @@
 
 use hwtrace::{Pid, Query, Recording, Thread, Tid};
 
-use super::Ranking;
-use super::profile::{self, Names};
+use super::profile::{self, Cost, Names, Totals};
+use super::ranking::Ranking;
+use crate::cache::Cache;
+use crate::count::{Counter, Tally, fold};
+use crate::events::Event;
 use crate::table::TextColumn;
 
 const KEYS: [&str; 3] = ["pid", "tid", "comm"];
@@ -12,8 +15,22 @@ type Name<'r> = (Option<Pid>, Option<Tid>, Option<&'r str>);
 
 pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
     let recording = query.recording();
-    let counts = profile::count(query, |row| (row.pid(), row.thread()), |it| name(recording, it));
-    profile::rank(recording, counts, names())
+    let tally = Tally::new();
+    let collect = |totals: &Cache<(Event, _), Totals>| {
+        tally.add(totals, |(event, ids)| (event, name(recording, ids)));
+    };
+    let (_, gaps) = fold(
+        query,
+        || Counter::new(&collect),
+        #[inline(always)]
+        |counter, row| {
+            if let Some(cost) = Cost::of(row) {
+                counter.add((Event::of(row, recording), (row.pid(), row.thread())), cost);
+            }
+        },
+        Counter::finish,
+    );
+    profile::rank(recording, (tally.finish(), gaps), names())
 }
 
 pub(super) fn name<'r>(

@@ -9,11 +9,13 @@ use hwtrace::{Address, FileId, Query, Recording, Row, SampleRow, SpeRow};
 use rustc_hash::FxHashMap;
 
 use super::flow::Flow;
-use super::seen::{Entry, Seen};
+use super::transfer::{Entry, Transfer};
 use crate::Remarks;
-use crate::count::{Tally, fold};
+use crate::cache::Cache;
+use crate::count::{Counter, Tally, fold};
 use crate::events::{Event, Weights};
 use crate::export::lanes::{Lanes, each_row};
+use crate::places::Places;
 use crate::views::flow_notes;
 
 /// Code that seems to run straight for longer than this has lost a branch.
@@ -22,14 +24,14 @@ const A64_INSTRUCTION_BYTES: u64 = 4;
 
 /// An address of a binary that was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Spot {
+pub(super) struct Location {
     pub(super) file: FileId,
     pub(super) address: u64,
 }
 
-/// As [`Seen`], within one binary. A branch may have one end outside it.
+/// As [`Transfer`], within one binary. A branch may have one end outside it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Fact {
+pub(super) enum Record {
     Taken(Option<u64>, Option<u64>),
     NotTaken(u64, u64),
     Run(u64, u64),
@@ -45,14 +47,10 @@ pub(super) struct Count {
     pub(super) mispredicted: u128,
 }
 
-/// Counts one more of this weight, which was mispredicted or not.
-impl AddAssign<(u64, bool)> for Count {
+impl Count {
     #[inline]
-    fn add_assign(&mut self, (weight, mispredicted): (u64, bool)) {
-        *self += Self {
-            times: weight.into(),
-            mispredicted: if mispredicted { weight.into() } else { 0 },
-        };
+    fn of_one(weight: u64, mispredicted: bool) -> Self {
+        Self { times: weight.into(), mispredicted: if mispredicted { weight.into() } else { 0 } }
     }
 }
 
@@ -66,7 +64,7 @@ impl AddAssign for Count {
 
 /// What one event saw: the trace, or else the first with branches, or else the first.
 pub(super) struct Counts {
-    seen: Vec<(Seen<Option<Spot>>, Count)>,
+    transfers: Vec<(Transfer<Option<Location>>, Count)>,
     /// Optimisers' thresholds are in samples, so weights are written as multiples of this.
     pub(super) mean_period: f64,
     pub(super) remarks: Remarks,
@@ -79,68 +77,73 @@ impl Counts {
 
     fn traced(query: &Query<'_>) -> Self {
         let recording = query.recording();
-        let tally = Tally::new(query, |seen| located(recording, seen));
+        let tally = Tally::new();
+        let collect =
+            |totals: &Cache<_, _>| tally.add(totals, |transfer| located(recording, transfer));
         // A run lies between two rows, so these are taken in order.
-        let (mut counter, mut flows) = (tally.counter(), Lanes::new());
+        let (mut counter, mut flows) = (Counter::new(&collect), Lanes::new());
         let Ok(gaps) = each_row(query, |row| {
             match row {
                 Row::Branch(branch) => flows
                     .of(row, |_| Flow::default())
-                    .follow(branch, |seen| counter.add(seen, (1, false))),
+                    .follow(branch, |transfer| counter.add(transfer, Count::of_one(1, false))),
                 Row::Gap(gap) => _ = flows.broken_by(gap).map(std::mem::take),
                 _ => {}
             }
             Ok::<(), Infallible>(())
         });
-        drop(counter);
-        let seen = tally.finish();
+        counter.finish();
+        let transfers = tally.finish();
         let notes = flow_notes(recording, false, &gaps);
-        Self { seen, mean_period: 1.0, remarks: Remarks { gaps, notes } }
+        Self { transfers, mean_period: 1.0, remarks: Remarks { gaps, notes } }
     }
 
     fn sampled(query: &Query<'_>) -> Self {
         let recording = query.recording();
-        let tally =
-            Tally::<_, _, Count, _>::new(query, |(event, seen)| (event, located(recording, seen)));
-        let ((counter, periods), gaps) = fold(
+        let tally = Tally::new();
+        let collect = |totals: &Cache<(Event, _), Count>| {
+            tally.add(totals, |(event, transfer)| (event, located(recording, transfer)));
+        };
+        let (periods, gaps) = fold(
             query,
-            || (tally.counter(), FxHashMap::<Event, (u128, u64)>::default()),
-            |(counter, periods), row| {
+            || (Counter::new(&collect), Places::new(recording), FxHashMap::default()),
+            |(counter, places, periods), row| {
                 let (event, weight) = (Event::of(row, recording), row.profile_weight());
-                let add = |seen, missed| counter.add((event, seen), (weight, missed));
+                let add = |transfer: Transfer<Address>, missed| {
+                    counter.add(
+                        (event, transfer.map(|it| places.of(it))),
+                        Count::of_one(weight, missed),
+                    );
+                };
                 match row {
                     Row::Spe(op) => _ = operation(op, add),
                     Row::Sample(row) => {
                         sample(recording, row, add);
-                        let (sum, samples) = periods.entry(event).or_default();
+                        let (sum, samples) = periods.entry(event).or_insert((0u128, 0u64));
                         (*sum, *samples) = (*sum + u128::from(weight), *samples + 1);
                     }
                     _ => {}
                 }
             },
-            |(counter, mut periods), (_, more)| {
-                for (event, (weight, count)) in more {
-                    let (sum, samples) = periods.entry(event).or_default();
-                    (*sum, *samples) = (*sum + weight, *samples + count);
-                }
-                (counter, periods)
+            |(counter, _, periods)| {
+                counter.finish();
+                periods
             },
         );
-        drop(counter);
         let all = tally.finish();
         let weights = |only_branches: bool| {
             let rows = all
                 .iter()
-                .filter(|((_, it), _)| !(only_branches && matches!(it, Seen::Sampled(_))));
+                .filter(|((_, it), _)| !(only_branches && matches!(it, Transfer::Sampled(_))));
             Weights::new(recording, rows.map(|&((event, _), count)| (event, count.times)))
         };
         let (events, with_branches) = (weights(false), weights(true).main());
         let main = if with_branches.is_empty() { events.main() } else { with_branches };
-        let periods = main.iter().filter_map(|event| periods.get(event));
+        let periods = periods.iter().flat_map(|it| main.iter().filter_map(|event| it.get(event)));
         let (sum, samples) = periods.fold((0, 0), |all, it| (all.0 + it.0, all.1 + it.1));
-        let seen = all.into_iter().filter(|((event, _), _)| main.contains(event));
+        let transfers = all.into_iter().filter(|((event, _), _)| main.contains(event));
         Self {
-            seen: seen.map(|((_, seen), count)| (seen, count)).collect(),
+            transfers: transfers.map(|((_, transfer), count)| (transfer, count)).collect(),
             mean_period: if samples == 0 { 1.0 } else { sum as f64 / samples as f64 },
             remarks: Remarks { gaps, notes: Vec::from_iter(events.note_only(&main)) },
         }
@@ -148,14 +151,14 @@ impl Counts {
 
     /// The binary that each count began in.
     pub(super) fn files(&self) -> impl Iterator<Item = (FileId, u128)> {
-        self.seen.iter().filter_map(|&(seen, count)| {
-            let (Seen::Taken(spot, _)
-            | Seen::Left(spot)
-            | Seen::NotTaken(spot)
-            | Seen::Run(spot, ..)
-            | Seen::RunTo(spot, _)
-            | Seen::Sampled(spot)) = seen;
-            Some((spot?.file, count.times))
+        self.transfers.iter().filter_map(|&(transfer, count)| {
+            let (Transfer::Taken(location, _)
+            | Transfer::Left(location)
+            | Transfer::NotTaken(location)
+            | Transfer::Run(location, ..)
+            | Transfer::RunTo(location, _)
+            | Transfer::Sampled(location)) = transfer;
+            Some((location?.file, count.times))
         })
     }
 
@@ -164,78 +167,73 @@ impl Counts {
         &self,
         files: &[FileId],
         binary: &Binary,
-    ) -> impl Iterator<Item = (Fact, Count)> {
-        let own =
-            |spot: Option<Spot>| spot.filter(|it| files.contains(&it.file)).map(|it| it.address);
+    ) -> impl Iterator<Item = (Record, Count)> {
+        let own = |location: Option<Location>| {
+            location.filter(|it| files.contains(&it.file)).map(|it| it.address)
+        };
         let run = move |start: u64, end: u64, entry: Entry<u64>| {
             end.checked_sub(start).filter(|&bytes| bytes <= LONGEST_RUN)?;
-            let kind = if entry.is_return(start, binary) { Fact::Returned } else { Fact::Run };
+            let kind = if entry.is_return(start, binary) { Record::Returned } else { Record::Run };
             Some(kind(start, end))
         };
-        self.seen.iter().filter_map(move |&(seen, count)| {
-            let fact = match seen {
-                Seen::Taken(from, to) => {
-                    own(from).or(own(to)).map(|_| Fact::Taken(own(from), own(to)))?
+        self.transfers.iter().filter_map(move |&(transfer, count)| {
+            let record = match transfer {
+                Transfer::Taken(from, to) => {
+                    own(from).or(own(to)).map(|_| Record::Taken(own(from), own(to)))?
                 }
-                Seen::Left(ip) => Fact::Taken(Some(own(ip)?), None),
-                Seen::NotTaken(ip) => {
-                    Fact::NotTaken(own(ip)?, own(ip)?.checked_add(A64_INSTRUCTION_BYTES)?)
+                Transfer::Left(ip) => Record::Taken(Some(own(ip)?), None),
+                Transfer::NotTaken(ip) => {
+                    Record::NotTaken(own(ip)?, own(ip)?.checked_add(A64_INSTRUCTION_BYTES)?)
                 }
-                Seen::Run(start, end, entry) => run(own(start)?, own(end)?, entry.map(own))?,
-                Seen::RunTo(end, bytes) => {
+                Transfer::Run(start, end, entry) => run(own(start)?, own(end)?, entry.map(own))?,
+                Transfer::RunTo(end, bytes) => {
                     run(own(end)?.checked_sub(bytes.into())?, own(end)?, Entry::Unknown)?
                 }
-                Seen::Sampled(ip) => Fact::Sampled(own(ip)?),
+                Transfer::Sampled(ip) => Record::Sampled(own(ip)?),
             };
-            Some((fact, count))
+            Some((record, count))
         })
     }
 }
 
-fn located(recording: &Recording<'_>, seen: Seen<Address>) -> Seen<Option<Spot>> {
-    let spot = |address: Address| {
+fn located(recording: &Recording<'_>, transfer: Transfer<Address>) -> Transfer<Option<Location>> {
+    transfer.map(|address| {
         let location = recording.locate(address)?;
-        Some(Spot { file: location.file().id(), address: location.link_address()?.0 })
-    };
-    match seen {
-        Seen::Taken(from, to) => Seen::Taken(spot(from), spot(to)),
-        Seen::Left(ip) => Seen::Left(spot(ip)),
-        Seen::NotTaken(ip) => Seen::NotTaken(spot(ip)),
-        Seen::Run(start, end, entry) => {
-            Seen::Run(spot(start), spot(end), entry.map(|ip| spot(ip).map(Some)))
-        }
-        Seen::RunTo(end, bytes) => Seen::RunTo(spot(end), bytes),
-        Seen::Sampled(ip) => Seen::Sampled(spot(ip)),
-    }
+        Some(Location { file: location.file().id(), address: location.link_address()?.0 })
+    })
 }
 
-fn operation(op: &SpeRow, mut add: impl FnMut(Seen<Address>, bool)) -> Option<()> {
+fn operation(op: &SpeRow, mut add: impl FnMut(Transfer<Address>, bool)) -> Option<()> {
     // What ran down a wrong path is no part of the program's flow.
     let (ip, events) = (op.ip()?, op.events().unwrap_or(Events::RETIRED));
-    events.contains(Events::RETIRED).then(|| add(Seen::Sampled(ip), false))?;
+    events.contains(Events::RETIRED).then(|| add(Transfer::Sampled(ip), false))?;
     op.op().filter(|&kind| kind == OperationKind::Branch)?;
     let mispredicted = events.contains(Events::MISPREDICTED);
     match (events.contains(Events::NOT_TAKEN), op.record().previous_target()) {
         // The runs of other records pass over this branch, and would count it twice.
         (true, Some(_)) => {}
-        (true, None) => add(Seen::NotTaken(ip), mispredicted),
+        (true, None) => add(Transfer::NotTaken(ip), mispredicted),
         (false, previous) => {
-            add(Seen::Taken(ip, op.target()?), mispredicted);
+            add(Transfer::Taken(ip, op.target()?), mispredicted);
             let bytes = ip.value().checked_sub(previous?.address())?;
-            add(Seen::RunTo(ip, bytes.try_into().ok()?), false);
+            add(Transfer::RunTo(ip, bytes.try_into().ok()?), false);
         }
     }
     Some(())
 }
 
-fn sample(recording: &Recording<'_>, row: &SampleRow, mut add: impl FnMut(Seen<Address>, bool)) {
-    row.ip().inspect(|&ip| add(Seen::Sampled(ip), false));
+fn sample(
+    recording: &Recording<'_>,
+    row: &SampleRow,
+    mut add: impl FnMut(Transfer<Address>, bool),
+) {
+    row.ip().inspect(|&ip| add(Transfer::Sampled(ip), false));
     for branch in recording.branches(row).into_iter().flatten().filter(|it| !it.is_frame()) {
         let (from, to) = (branch.ip(), branch.target());
         let mispredicted = branch.entry().mispredicted() == Some(true);
-        add(to.map_or(Seen::Left(from), |to| Seen::Taken(from, to)), mispredicted);
+        add(to.map_or(Transfer::Left(from), |to| Transfer::Taken(from, to)), mispredicted);
         if let Some((start, end)) = to.zip(branch.run_end()) {
-            add(Seen::Run(start, end, Entry::From(from)), false);
+            add(Transfer::Run(start, end, Entry::From(from)), false);
         }
     }
 }

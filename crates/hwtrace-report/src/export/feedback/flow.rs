@@ -3,7 +3,7 @@
 use hwtrace::pt::BranchKind;
 use hwtrace::{Address, BranchRow};
 
-use super::seen::{Entry, Seen};
+use super::transfer::{Entry, Transfer};
 use crate::export::calls::LONGEST_INSTRUCTION;
 
 /// How deeply system calls, interrupts and signals may nest.
@@ -22,7 +22,7 @@ pub(super) struct Flow {
 
 impl Flow {
     #[inline(always)]
-    pub(super) fn follow(&mut self, row: &BranchRow, mut add: impl FnMut(Seen<Address>)) {
+    pub(super) fn follow(&mut self, row: &BranchRow, mut add: impl FnMut(Transfer<Address>)) {
         use BranchKind::*;
         let entry = match row.kind() {
             Return => Entry::Return,
@@ -32,8 +32,8 @@ impl Flow {
         let start = std::mem::replace(&mut self.start, row.target().map(|it| (it, entry)));
         match (row.kind(), row.ip()) {
             (Conditional | Jump | IndirectJump | Call | IndirectCall | Return, Some(ip)) => {
-                start.inspect(|&(start, entry)| add(Seen::Run(start, ip, entry)));
-                add(row.target().map_or(Seen::Left(ip), |target| Seen::Taken(ip, target)));
+                start.inspect(|&(start, entry)| add(Transfer::Run(start, ip, entry)));
+                add(row.target().map_or(Transfer::Left(ip), |target| Transfer::Taken(ip, target)));
             }
             (Syscall | SoftwareInterrupt | Interrupt, Some(ip)) => {
                 if self.suspended.len() == MAX_SUSPENDED {

@@ -2,7 +2,7 @@
 
 mod counts;
 mod flow;
-mod seen;
+mod transfer;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -12,28 +12,30 @@ use hwtrace::{FileId, MappedFile, Query, Recording};
 
 use super::{Export, ExportError, Outcome, Sink};
 use crate::Remarks;
-use counts::{Count, Counts, Fact};
+use counts::{Count, Counts, Record};
 
 const NEEDS: &str = "record Arm SPE, Intel PT, or branch stacks as `perf record -b` does";
 
 /// BOLT's pre-aggregated profile, in link addresses.
 pub(super) fn write_bolt(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
-    let Profile { file, facts, mean_period, remarks, .. } = Profile::of(export, query)?;
-    if facts.keys().all(|fact| matches!(fact, Fact::Sampled(_))) {
+    let Profile { file, records, mean_period, remarks, .. } = Profile::of(export, query)?;
+    if records.keys().all(|record| matches!(record, Record::Sampled(_))) {
         return Err(unsuitable(format!("there are no branches in {}: {NEEDS}", file.name())));
     }
     let end = |address: Option<u64>| address.map_or("X:0".to_owned(), |it| format!("{it:x}"));
-    for (fact, Count { times, mispredicted }) in facts {
+    for (record, Count { times, mispredicted }) in records {
         let [times, mispredicted] = [times, mispredicted].map(|it| in_samples(it, mean_period));
-        match fact {
-            Fact::Taken(from, to) => {
+        match record {
+            Record::Taken(from, to) => {
                 writeln!(out, "B {} {} {times} {mispredicted}", end(from), end(to))?
             }
-            Fact::NotTaken(from, to) => writeln!(out, "B {from:x} {to:x} {times} {mispredicted}")?,
-            Fact::Run(start, end) => writeln!(out, "F {start:x} {end:x} {times}")?,
+            Record::NotTaken(from, to) => {
+                writeln!(out, "B {from:x} {to:x} {times} {mispredicted}")?
+            }
+            Record::Run(start, end) => writeln!(out, "F {start:x} {end:x} {times}")?,
             // Every version reads `f`, which says that the run began outside its function.
-            Fact::Returned(start, end) => writeln!(out, "f {start:x} {end:x} {times}")?,
-            Fact::Sampled(_) => {}
+            Record::Returned(start, end) => writeln!(out, "f {start:x} {end:x} {times}")?,
+            Record::Sampled(_) => {}
         }
     }
     Ok(remarks)
@@ -41,29 +43,33 @@ pub(super) fn write_bolt(export: &Export, query: &Query<'_>, out: Sink<'_>) -> O
 
 /// AutoFDO's text: runs, instructions and branches, each list after its length, in file offsets.
 pub(super) fn write_autofdo(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
-    let Profile { file, binary, facts: all, mean_period, mut remarks } =
+    let Profile { file, binary, records: all, mean_period, mut remarks } =
         Profile::of(export, query)?;
-    let mut facts = BTreeMap::<_, u128>::new();
-    for (fact, Count { times, .. }) in all {
-        let fact = if let Fact::Returned(start, end) = fact { Fact::Run(start, end) } else { fact };
-        *facts.entry(fact).or_default() += times;
+    let mut records = BTreeMap::<_, u128>::new();
+    for (record, Count { times, .. }) in all {
+        let record = if let Record::Returned(start, end) = record {
+            Record::Run(start, end)
+        } else {
+            record
+        };
+        *records.entry(record).or_default() += times;
     }
     let offset = |address| Some(binary.file_offset(LinkAddress(address))?.0);
-    let line = |(fact, weight)| {
+    let line = |(record, weight)| {
         let times = in_samples(weight, mean_period);
-        Some(match fact {
-            Fact::Run(start, end) => {
+        Some(match record {
+            Record::Run(start, end) => {
                 (0, format!("{:x}-{:x}:{times}", offset(start)?, offset(end)?))
             }
-            Fact::Sampled(ip) => (1, format!("{:x}:{times}", offset(ip)?)),
-            Fact::Taken(from, to) => {
+            Record::Sampled(ip) => (1, format!("{:x}:{times}", offset(ip)?)),
+            Record::Taken(from, to) => {
                 (2, format!("{:x}->{:x}:{times}", offset(from?)?, offset(to?)?))
             }
-            Fact::NotTaken(..) | Fact::Returned(..) => return None,
+            Record::NotTaken(..) | Record::Returned(..) => return None,
         })
     };
     let mut lists: [Vec<String>; 3] = Default::default();
-    facts.into_iter().filter_map(line).for_each(|(list, line)| lists[list].push(line));
+    records.into_iter().filter_map(line).for_each(|(list, line)| lists[list].push(line));
     if lists.iter().all(Vec::is_empty) {
         return Err(unsuitable(format!("`autofdo` needs the ELF file of {}", file.name())));
     }
@@ -91,7 +97,7 @@ fn unsuitable(reason: String) -> ExportError {
 struct Profile<'r> {
     file: &'r MappedFile,
     binary: &'r Binary,
-    facts: BTreeMap<Fact, Count>,
+    records: BTreeMap<Record, Count>,
     mean_period: f64,
     remarks: Remarks,
 }
@@ -138,12 +144,12 @@ impl<'r> Profile<'r> {
             })
         })?;
 
-        let (file, mut facts) = (files[0], BTreeMap::<_, Count>::new());
+        let (file, mut records) = (files[0], BTreeMap::<_, Count>::new());
         let ids = Vec::from_iter(files.iter().map(|file| file.id()));
         let binary = recording.binary(file).map_err(|error| unsuitable(error.to_string()))?;
         counts
             .within(&ids, binary)
-            .for_each(|(fact, count)| *facts.entry(fact).or_default() += count);
+            .for_each(|(record, count)| *records.entry(record).or_default() += count);
         let (mean_period, mut remarks) = (counts.mean_period, counts.remarks);
         if others > 0 {
             let (name, all) = (file.name(), others + 1);
@@ -151,6 +157,6 @@ impl<'r> Profile<'r> {
                 "exported {name}, the busiest of {all} binaries; `--dso` chooses another"
             ));
         }
-        Ok(Self { file, binary, facts, mean_period, remarks })
+        Ok(Self { file, binary, records, mean_period, remarks })
     }
 }

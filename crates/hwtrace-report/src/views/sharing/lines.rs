@@ -1,106 +1,58 @@
-//! Cache lines, the loads that peers served from them, and every access to a chosen few.
+//! Cache lines, and every access to the chosen ones.
 
-use std::cmp::Reverse;
 use std::ops::AddAssign;
 
-use hwtrace::spe::{Detail, Operation, OperationKind};
-use hwtrace::{Address, Pid, Recording, Row, SpeRow, Thread};
-use rustc_hash::{FxHashMap, FxHashSet};
+use hwtrace::spe::{Detail, OperationKind};
+use hwtrace::{Address, Pid, Query, Recording, Row, SpeRow, Thread};
 
-use crate::count::merge_counts;
+use crate::count::fold;
+use crate::spill::{self, SortedRun, Sorter, Spill};
+use crate::views::data_source::DataSources;
 
-const PENDING_LOADS: usize = 256;
 const USUAL_LINE_BYTES: u32 = 64;
-/// The bits of the filter that spares most accesses a lookup among the watched lines.
-const FILTER_BITS: usize = 1 << 14;
+/// A filter has this many bits for each line, within these bounds.
+const BITS_PER_LINE: usize = 1024;
+const FILTER_BITS: [usize; 2] = [1 << 14, 1 << 27];
+/// How many words of a key give its line.
+pub(super) const LINE_WORDS: usize = 2;
 
 /// A line of a process's memory or, with no process, of the kernel's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[repr(Rust, packed(4))]
 pub(crate) struct Line {
-    pub(super) address: u64,
+    pub(crate) address: u64,
     pub(super) pid: Pid,
 }
 
-/// The recorded machine's cache lines.
+/// The size of the recorded machine's cache lines.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Geometry {
-    shift: u32,
+pub(crate) struct LineSize {
+    mask: u64,
 }
 
-impl Geometry {
+impl LineSize {
     pub(crate) fn of(recording: &Recording<'_>) -> Self {
         let stated = recording.data().metadata().cache_line_size;
         let bytes = stated.filter(|size| size.is_power_of_two() && (16..=1024).contains(size));
-        Self { shift: bytes.unwrap_or(USUAL_LINE_BYTES).ilog2() }
+        Self { mask: u64::from(bytes.unwrap_or(USUAL_LINE_BYTES)).wrapping_neg() }
     }
 
     #[inline(always)]
-    pub(crate) fn line(self, op: &SpeRow) -> Option<Line> {
-        Some(self.line_at(op.data_address()?, op.pid()))
-    }
-
-    #[inline(always)]
-    pub(super) fn line_at(self, address: Address, pid: Option<Pid>) -> Line {
+    pub(crate) fn line(self, address: Address, pid: Option<Pid>) -> Line {
         let pid = pid.filter(|_| !address.is_kernel()).unwrap_or(Pid::NONE);
-        Line { address: address.value() >> self.shift << self.shift, pid }
+        Line { address: address.value() & self.mask, pid }
     }
-
-    #[inline(always)]
-    fn filter_bit(self, address: u64) -> usize {
-        (address >> self.shift) as usize % FILTER_BITS
-    }
-}
-
-/// How many loads peers served from each line.
-#[derive(Default)]
-pub(crate) struct PeerLoads {
-    /// They wait here, since lookups in a tight loop overlap their cache misses.
-    pending: Vec<Line>,
-    counts: FxHashMap<Line, u64>,
-}
-
-impl PeerLoads {
-    #[inline(always)]
-    pub(crate) fn add(&mut self, line: Option<Line>) {
-        self.pending.extend(line);
-        if self.pending.len() == PENDING_LOADS {
-            self.settle();
-        }
-    }
-
-    #[inline(never)]
-    fn settle(&mut self) {
-        self.pending.drain(..).for_each(|line| *self.counts.entry(line).or_default() += 1);
-    }
-
-    pub(crate) fn merge(mut self, mut other: Self) -> Self {
-        self.pending.append(&mut other.pending);
-        Self { counts: merge_counts(self.counts, other.counts), ..self }
-    }
-
-    pub(crate) fn finish(mut self) -> FxHashMap<Line, u64> {
-        self.settle();
-        self.counts
-    }
-}
-
-/// The lines from the most contended down.
-pub(crate) fn order(&(line, peer_loads): &(Line, u64)) -> impl Ord + use<> {
-    (Reverse(peer_loads), line)
 }
 
 /// One instruction's use of one address, in one thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Touch {
-    pub(super) line: Line,
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Access {
     pub(super) address: Address,
     pub(super) thread: Option<Thread>,
     pub(super) ip: Option<Address>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Accesses {
+pub(crate) struct Counts {
     pub(super) loads: u64,
     pub(super) stores: u64,
     pub(super) peer_loads: u64,
@@ -109,7 +61,7 @@ pub(crate) struct Accesses {
     pub(super) latency: u64,
 }
 
-impl AddAssign for Accesses {
+impl AddAssign for Counts {
     fn add_assign(&mut self, other: Self) {
         self.loads += other.loads;
         self.stores += other.stores;
@@ -119,75 +71,157 @@ impl AddAssign for Accesses {
     }
 }
 
-pub(crate) type Touches = FxHashMap<Touch, Accesses>;
-
-/// The lines whose every access is wanted.
+/// The lines whose every access is wanted. It is a Bloom filter, so a few others pass too.
 #[derive(Debug)]
 pub(crate) struct Watch {
-    geometry: Geometry,
-    filter: Box<[bool; FILTER_BITS]>,
-    lines: FxHashSet<Line>,
+    pub(crate) size: LineSize,
+    bits: Vec<u64>,
 }
 
 impl Watch {
-    pub(crate) fn new(geometry: Geometry, lines: impl Iterator<Item = Line>) -> Self {
-        let (lines, mut filter) = (FxHashSet::from_iter(lines), Box::new([false; FILTER_BITS]));
-        lines.iter().for_each(|line| filter[geometry.filter_bit(line.address)] = true);
-        Self { geometry, filter, lines }
+    /// Takes the addresses of `count` lines.
+    pub(crate) fn new(size: LineSize, lines: impl Iterator<Item = u64>, count: usize) -> Self {
+        let bits = count.saturating_mul(BITS_PER_LINE).clamp(FILTER_BITS[0], FILTER_BITS[1]);
+        let mut watch = Self { size, bits: vec![0; bits.next_power_of_two() / 64] };
+        for address in lines {
+            let (word, bit) = watch.bit(address);
+            watch.bits[word] |= 1 << bit;
+        }
+        watch
     }
 
-    pub(crate) fn contains(&self, line: Line) -> bool {
-        self.lines.contains(&line)
+    #[inline(always)]
+    pub(crate) fn contains(&self, address: u64) -> bool {
+        let (word, bit) = self.bit(address);
+        self.bits[word] >> bit & 1 != 0
+    }
+
+    #[inline(always)]
+    fn bit(&self, address: u64) -> (usize, u64) {
+        let hash = (address & self.size.mask).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 37;
+        ((hash / 64) as usize & (self.bits.len() - 1), hash % 64)
+    }
+
+    /// Reads the accesses of the rows for which `ranks` says whether they rank the lines.
+    pub(crate) fn pass(
+        &self,
+        query: &Query<'_>,
+        spill: &Spill,
+        ranks: impl Fn(&Row) -> Option<bool> + Sync,
+    ) -> AccessRuns {
+        let (runs, _) = fold(
+            query,
+            || (Accesses::new(self, spill), DataSources::default()),
+            #[inline(always)]
+            |(accesses, sources), row| match (row, ranks(row)) {
+                (_, None) => {}
+                (Row::Spe(op), _) => accesses.add_spe(op, sources.of(op).is_peer_load),
+                (_, Some(ranks)) => _ = accesses.add_sample(row, ranks),
+            },
+            |(accesses, _)| accesses.finish(),
+        );
+        runs.into_iter().flatten().collect()
+    }
+}
+
+/// By line and [`Access`], the [`Counts`] and then the weight of the loads that rank the line.
+pub(crate) type AccessRuns = Vec<SortedRun<9, 6>>;
+
+/// One thread's share of the accesses to the watched lines.
+pub(crate) struct Accesses<'w> {
+    watch: &'w Watch,
+    sorter: Sorter<'w, 9, 6>,
+}
+
+impl<'w> Accesses<'w> {
+    pub(crate) fn new(watch: &'w Watch, spill: &'w Spill) -> Self {
+        Self { watch, sorter: spill.sorter(LINE_WORDS) }
     }
 
     /// No call here takes the row, so that it need never be put in memory.
     #[inline(always)]
-    pub(crate) fn see(&self, op: &SpeRow, is_peer_load: bool, touches: &mut Touches) {
-        let address = op.record().data_address().map_or(0, |address| address.address());
-        if self.filter[self.geometry.filter_bit(address)]
-            && let Some(line) = self.geometry.line(op)
+    pub(crate) fn add_spe(&mut self, op: &SpeRow, is_peer_load: bool) {
+        if self.watch.contains(op.record().data_address().map_or(0, |it| it.address()))
             && let Some((address, operation)) = op.data_address().zip(op.record().operation())
         {
-            let touch = Touch { line, address, thread: op.thread(), ip: op.ip() };
-            self.note(touch, (operation, is_peer_load, op.total_latency()), touches);
-        }
-    }
-
-    pub(super) fn see_sample(&self, row: &Row, touches: &mut Touches) {
-        let Some(sample) = row.as_sample() else { return };
-        let Some((access, address)) = sample.memory_access().zip(sample.data_address()) else {
-            return;
-        };
-        let line = self.geometry.line_at(address, row.pid());
-        if self.contains(line) {
-            let touch = Touch { line, address, thread: row.thread(), ip: row.ip() };
-            *touches.entry(touch).or_default() += Accesses {
-                loads: (access.op() == Some(OperationKind::Load)).into(),
-                stores: access.stores().into(),
-                peer_loads: access.is_from_peer().into(),
-                peer_period: if access.is_from_peer() { row.profile_weight() } else { 0 },
-                latency: sample.weight().unwrap_or(0),
-            };
-        }
-    }
-
-    #[inline(never)]
-    fn note(
-        &self,
-        touch: Touch,
-        (operation, is_peer_load, latency): (Operation, bool, Option<u16>),
-        touches: &mut Touches,
-    ) {
-        if self.contains(touch.line) {
             // An atomic operation that returns a value is sampled as a load, and stores too.
             let stores = operation.kind() == OperationKind::Store || operation.has(Detail::Atomic);
-            *touches.entry(touch).or_default() += Accesses {
+            let counts = Counts {
                 loads: (operation.kind() == OperationKind::Load).into(),
                 stores: stores.into(),
                 peer_loads: is_peer_load.into(),
                 peer_period: 0,
-                latency: latency.unwrap_or(0).into(),
+                latency: op.total_latency().unwrap_or(0).into(),
             };
+            let access = Access { address, thread: op.thread(), ip: op.ip() };
+            self.add(access, op.pid(), counts, counts.peer_loads);
         }
     }
+
+    fn add_sample(&mut self, row: &Row, ranks: bool) -> Option<()> {
+        let sample = row.as_sample()?;
+        let address = sample.data_address().filter(|it| self.watch.contains(it.value()))?;
+        let kind = sample.memory_access()?;
+        let counts = Counts {
+            loads: (kind.op() == Some(OperationKind::Load)).into(),
+            stores: kind.stores().into(),
+            peer_loads: kind.is_from_peer().into(),
+            peer_period: if kind.is_from_peer() { row.profile_weight() } else { 0 },
+            latency: sample.weight().unwrap_or(0),
+        };
+        let access = Access { address, thread: row.thread(), ip: row.ip() };
+        self.add(access, row.pid(), counts, if ranks { counts.peer_period } else { 0 });
+        Some(())
+    }
+
+    #[inline(never)]
+    fn add(&mut self, access: Access, pid: Option<Pid>, it: Counts, weight: u64) {
+        let line = self.watch.size.line(access.address, pid);
+        let ([a, b], [c, d]) =
+            (access.address.to_bits(), access.ip.map_or([0; 2], Address::to_bits));
+        let [e, f, g] = access.thread.map_or([u32::MAX; 3], Thread::to_bits).map(u64::from);
+        let values = [it.loads, it.stores, it.peer_loads, it.peer_period, it.latency, weight];
+        self.sorter.add([line.address, line.pid.0.into(), a, b, c, d, e, f, g], values);
+    }
+
+    pub(crate) fn finish(self) -> AccessRuns {
+        self.sorter.finish()
+    }
+}
+
+/// A line, with the weight of the loads that peers served from it.
+pub(crate) struct Contended {
+    pub(super) line: Line,
+    pub(crate) weight: u64,
+    pub(super) accesses: Vec<(Access, Counts)>,
+}
+
+/// The lines from the most contended down.
+pub(crate) fn contended<'s>(
+    query: &Query<'_>,
+    spill: &'s Spill,
+    accesses: AccessRuns,
+) -> impl Iterator<Item = Contended> + use<'s> {
+    let runs = spill.regroup(query, (accesses, LINE_WORDS), |line, ranked| {
+        let weight = line.iter().map(|&(_, [.., weight])| weight).fold(0, u64::saturating_add);
+        for &(key, [counts @ .., _]) in line.iter().filter(|_| weight > 0) {
+            let mut ranked_key = [!weight; 10];
+            ranked_key[1..].copy_from_slice(&key);
+            ranked.add(ranked_key, counts);
+        }
+    });
+    spill::groups(spill.merge(runs), 1 + LINE_WORDS).map(|records| {
+        let access = |&([.., a, b, c, d, e, f, g], values): &([u64; 10], [u64; 5])| {
+            let [loads, stores, peer_loads, peer_period, latency] = values;
+            let (address, ip) = (Address::from_bits([a, b])?, Address::from_bits([c, d]));
+            let thread = Thread::from_bits([e, f, g].map(|word| word as u32));
+            Some((
+                Access { address, thread, ip },
+                Counts { loads, stores, peer_loads, peer_period, latency },
+            ))
+        };
+        let [weight, address, pid, ..] = records[0].0;
+        let line = Line { address, pid: Pid(pid as u32) };
+        Contended { line, weight: !weight, accesses: records.iter().filter_map(access).collect() }
+    })
 }

@@ -9,47 +9,47 @@ use hwtrace::spe::{DataSource, Events, Midr, OperationKind, Source};
 const CODES: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Origin {
+pub(super) struct Load {
     pub(super) source: Option<Source>,
     /// Whether another core's cache served it.
     pub(super) is_peer_load: bool,
 }
 
 /// The codes of the latest row's core. The last stands for no code, and for all greater ones.
-pub(super) struct Origins {
+pub(super) struct DataSources {
     midr: Option<Midr>,
-    by_code: [Origin; CODES + 1],
+    by_code: [Load; CODES + 1],
 }
 
-impl Default for Origins {
+impl Default for DataSources {
     fn default() -> Self {
         Self::of_core(None)
     }
 }
 
-impl Origins {
+impl DataSources {
     #[cold]
     fn of_core(midr: Option<Midr>) -> Self {
-        let origin = |code: usize| {
+        let load = |code: usize| {
             let source = midr.and_then(|midr| DataSource(code as u64).decode(midr));
-            Origin { source, is_peer_load: source.is_some_and(Source::is_peer) }
+            Load { source, is_peer_load: source.is_some_and(Source::is_peer) }
         };
-        Self { midr, by_code: std::array::from_fn(origin) }
+        Self { midr, by_code: std::array::from_fn(load) }
     }
 
     /// Its source is that of [`SpeRow::source`]. Where that is unknown, newer cores tell of a snoop.
     #[inline(always)]
-    pub(super) fn of(&mut self, op: &SpeRow) -> Origin {
+    pub(super) fn of(&mut self, op: &SpeRow) -> Load {
         if self.midr != op.midr() {
             *self = Self::of_core(op.midr());
         }
         let kind = op.op();
         let code = op.record().data_source().map_or(u64::MAX, |code| code.0).min(CODES as u64);
-        let Origin { source, is_peer_load } = self.by_code
+        let Load { source, is_peer_load } = self.by_code
             [select_unpredictable(kind == Some(OperationKind::Store), CODES, code as usize)];
         let snooped = op.events().unwrap_or(Events::empty()).contains(Events::SNOOPED);
         let is_peer = is_peer_load | (source.is_none() & snooped);
-        Origin { source, is_peer_load: is_peer & (kind == Some(OperationKind::Load)) }
+        Load { source, is_peer_load: is_peer & (kind == Some(OperationKind::Load)) }
     }
 }
 

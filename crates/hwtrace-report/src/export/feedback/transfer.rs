@@ -5,7 +5,7 @@ use hwtrace::symbols::{Binary, LinkAddress};
 
 /// Something that happened, at addresses of type `A`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Seen<A> {
+pub(super) enum Transfer<A> {
     Taken(A, A),
     /// A branch to code that was not traced.
     Left(A),
@@ -16,6 +16,22 @@ pub(super) enum Seen<A> {
     /// From this many bytes before a branch of A64, to that branch.
     RunTo(A, u32),
     Sampled(A),
+}
+
+impl<A> Transfer<A> {
+    #[inline(always)]
+    pub(super) fn map<B>(self, mut map: impl FnMut(A) -> B) -> Transfer<B> {
+        match self {
+            Self::Taken(from, to) => Transfer::Taken(map(from), map(to)),
+            Self::Left(ip) => Transfer::Left(map(ip)),
+            Self::NotTaken(ip) => Transfer::NotTaken(map(ip)),
+            Self::Run(start, end, entry) => {
+                Transfer::Run(map(start), map(end), entry.map(|ip| Some(map(ip))))
+            }
+            Self::RunTo(end, bytes) => Transfer::RunTo(map(end), bytes),
+            Self::Sampled(ip) => Transfer::Sampled(map(ip)),
+        }
+    }
 }
 
 /// How control came to a run. BOLT must know, to count the edge from a call to what follows it.

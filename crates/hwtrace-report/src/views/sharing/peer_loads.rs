@@ -1,0 +1,120 @@
+//! The first pass: which events tell of sharing, and how contended each line is.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use hwtrace::spe::OperationKind;
+use hwtrace::{Query, Row};
+use rustc_hash::FxHashMap;
+
+use super::lines::{LINE_WORDS, LineSize, Watch};
+use crate::count::{fold, merge_counts};
+use crate::events::{Event, Weights};
+use crate::gaps::GapTally;
+use crate::spill::Spill;
+use crate::views::data_source::DataSources;
+
+pub(super) struct PeerLoads {
+    /// How many lines peers served loads from, and the top ones.
+    pub(super) lines: usize,
+    pub(super) watch: Watch,
+    /// The main event with such loads and, if it samples no stores, the main one that does.
+    pub(super) loading: Vec<Event>,
+    pub(super) storing: Vec<Event>,
+    pub(super) has_sources: bool,
+    pub(super) has_sampled_stores: bool,
+    pub(super) note: Option<String>,
+    pub(super) gaps: GapTally,
+}
+
+#[derive(Default)]
+struct Events {
+    /// The weight of each one's peer loads. SPE's count as 1 in all.
+    loading: FxHashMap<Event, u128>,
+    spe: Option<Event>,
+    storing: BTreeSet<Event>,
+    has_sources: bool,
+}
+
+impl Events {
+    fn merge(mut self, other: Self) -> Self {
+        self.storing.extend(other.storing);
+        Self {
+            loading: merge_counts(self.loading, other.loading),
+            spe: self.spe.or(other.spe),
+            has_sources: self.has_sources | other.has_sources,
+            ..self
+        }
+    }
+}
+
+impl PeerLoads {
+    pub(super) fn count(query: &Query<'_>, spill: &Spill, top: usize) -> Self {
+        let (recording, size) = (query.recording(), LineSize::of(query.recording()));
+        let (threads, gaps) = fold(
+            query,
+            || (spill.sorter(LINE_WORDS), Events::default(), DataSources::default()),
+            #[inline(always)]
+            |(sorter, events, sources), row| {
+                let event = Event::of(row, recording);
+                let address = match row {
+                    Row::Spe(op) => {
+                        let load = sources.of(op);
+                        events.has_sources |= load.source.is_some();
+                        if !load.is_peer_load {
+                            return;
+                        }
+                        events.spe = Some(event);
+                        op.data_address()
+                    }
+                    Row::Sample(sample) => {
+                        let Some(access) = sample.memory_access() else { return };
+                        events.has_sources |= access.source().is_some();
+                        if access.op() == Some(OperationKind::Store) {
+                            events.storing.insert(event);
+                        }
+                        sample.data_address().filter(|_| access.is_from_peer()).inspect(|_| {
+                            *events.loading.entry(event).or_default() +=
+                                u128::from(row.profile_weight());
+                        })
+                    }
+                    _ => None,
+                };
+                if let Some(line) = address.map(|address| size.line(address, row.pid())) {
+                    sorter.add(
+                        [line.address, line.pid.0.into(), event.bits()],
+                        [row.profile_weight()],
+                    );
+                }
+            },
+            |(sorter, events, _)| (sorter.finish(), events),
+        );
+        let (runs, events): (Vec<_>, Vec<_>) = threads.into_iter().unzip();
+        let Events { loading, spe, storing, has_sources } =
+            events.into_iter().fold(Events::default(), Events::merge);
+        let weights = Weights::new(recording, loading.into_iter().chain(spe.map(|it| (it, 1))));
+        let loading = weights.main();
+        let has_stores = spe.iter().chain(&storing).any(|event| loading.contains(event));
+        let others = storing.iter().filter(|_| !has_stores).map(|&event| (event, 1u8));
+
+        let (runs, lines) = (runs.into_iter().flatten().collect(), AtomicUsize::new(0));
+        let ranked = spill.regroup(query, (runs, LINE_WORDS), |line, ranked| {
+            let main = line.iter().filter(|(key, _)| loading.iter().any(|it| it.bits() == key[2]));
+            if let Some(weight) = main.map(|&(_, [weight])| weight).reduce(u64::saturating_add) {
+                ranked.add([!weight, line[0].0[0], line[0].0[1]], []);
+                lines.fetch_add(1, Ordering::Relaxed);
+            }
+        });
+        let (lines, ranked) = (lines.into_inner(), spill.merge(ranked).take(top));
+        Self {
+            lines,
+            watch: Watch::new(size, ranked.map(|([_, address, _], [])| address), top.min(lines)),
+            note: weights.note_only(&loading),
+            loading,
+            storing: Weights::new(recording, others).main(),
+            has_sources,
+            has_sampled_stores: !storing.is_empty(),
+            gaps,
+        }
+    }
+}

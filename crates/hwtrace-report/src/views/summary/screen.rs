@@ -1,0 +1,278 @@
+//! The words of the summary.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use hwtrace::abi::AuxFlags;
+use hwtrace::{Query, Recording};
+
+use super::counts::{Counts, Totals};
+use crate::buffer::Buffer;
+use crate::spill::Spill;
+use crate::table::{Fields, TextColumn, shortened};
+use crate::views::report::Report;
+use crate::views::sharing::view as sharing;
+use crate::views::site::{self, Site};
+use crate::views::{function, needs};
+use crate::{Cell, Format, Printable, Remarks, Table, View, checked};
+
+const TOP_FUNCTIONS: usize = 6;
+/// How many functions are shown of a recording that has no SPE records.
+const PLAIN_FUNCTIONS: usize = 25;
+const TITLE_WIDTH: usize = 10;
+
+/// What was recorded and lost, the top functions, and the top finding of each other view, as text.
+///
+/// Where there are no SPE records, it is the top of [`View::Function`].
+///
+/// ```
+/// # let bytes = hwtrace_testkit::demo().bytes();
+/// let recording = hwtrace::Recording::from_bytes(&bytes)?;
+/// let mut screen = Vec::new();
+/// hwtrace_report::Summary::new().width(80).write(&recording.query(), &mut screen)?;
+/// assert!(String::from_utf8(screen)?.contains("hwtrace report --by sharing"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Summary {
+    width: Option<usize>,
+    arguments: String,
+}
+
+/// A view's top rows in words, or why it has none.
+type Finding = Result<Vec<String>, String>;
+
+impl Summary {
+    /// A summary of any width.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Shortens names until it fits in this many columns. Commands stay whole, to be copied.
+    pub fn width(self, columns: usize) -> Self {
+        Self { width: Some(columns), ..self }
+    }
+
+    /// Ends each command that it suggests with these words, such as the recording's path.
+    pub fn arguments(self, words: impl Into<String>) -> Self {
+        Self { arguments: words.into(), ..self }
+    }
+
+    /// Writes the screen.
+    pub fn write(&self, query: &Query<'_>, out: impl Write) -> io::Result<Remarks> {
+        checked::writing(query.recording(), out, |out| self.write_screen(query, out))
+    }
+
+    fn write_screen(&self, query: &Query<'_>, mut out: impl Write) -> io::Result<Remarks> {
+        let (recording, spill) = (query.recording(), Spill::default());
+        let counts = needs::is_spe(recording).then(|| Counts::of(query, &spill));
+        spill.check()?;
+        let Some(counts) = counts.filter(|counts| !counts.functions.is_empty()) else {
+            let report = Report::new(View::Function).top(PLAIN_FUNCTIONS);
+            return self.width.into_iter().fold(report, Report::width).write(
+                query,
+                Format::Text,
+                out,
+            );
+        };
+        let mut all = Totals::default();
+        counts.functions.iter().for_each(|(_, totals)| all += *totals);
+
+        let mut text = Buffer::default();
+        self.line("Recorded", &recorded(recording, &counts, all), &mut text);
+        self.line("Lost", &lost(recording, &counts), &mut text);
+        let mut table = functions(recording, &counts, all);
+        table.width = self.width;
+        table.write_text("", text.str("\n"));
+        self.command(View::Function, &mut text);
+        text.str("\n");
+        for (title, view, finding) in [
+            ("Latency", View::Instruction, slowest(recording, &counts, all)),
+            ("Memory", View::Source, source(recording, &counts)),
+            ("Sharing", View::Sharing, contended(recording, &counts)),
+            ("Branches", View::Branch, mispredicted(recording, &counts)),
+            ("Threads", View::Thread, busiest(recording, &counts, all)),
+        ] {
+            match finding {
+                Ok(lines) => {
+                    let titles = std::iter::once(title).chain(std::iter::repeat(""));
+                    titles
+                        .zip(lines)
+                        .for_each(|(title, words)| self.line(title, &words, &mut text));
+                    self.command(view, &mut text);
+                }
+                Err(reason) => self.line(title, &reason, &mut text),
+            }
+        }
+        out.write_all(&text)?;
+        out.flush().map(|()| counts.gaps.into())
+    }
+
+    /// A title and its words, which wrap beside it.
+    fn line(&self, mut title: &str, words: &str, out: &mut Buffer) {
+        let room = self.width.map_or(usize::MAX, |it| it.saturating_sub(TITLE_WIDTH).max(20));
+        let mut lines = Vec::<String>::new();
+        for word in Printable(words).to_string().split(' ').map(|word| shortened(word, room)) {
+            let fits = |line: &&mut String| {
+                unicode_width::UnicodeWidthStr::width(&*format!("{line} {word}")) <= room
+            };
+            match lines.last_mut().filter(fits) {
+                Some(line) => *line += &format!(" {word}"),
+                None => lines.push(word),
+            }
+        }
+        for line in lines {
+            out.format(format_args!("{:TITLE_WIDTH$}{line}\n", std::mem::take(&mut title)));
+        }
+    }
+
+    fn command(&self, view: View, out: &mut Buffer) {
+        let command = format!("hwtrace report --by {view} {}", Printable(&self.arguments));
+        out.format(format_args!("{:TITLE_WIDTH$}$ {}\n", "", command.trim_end()));
+    }
+}
+
+fn percent(part: u64, whole: u64) -> String {
+    format!("{:.0}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    match count.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
+    }
+}
+
+fn recorded(recording: &Recording<'_>, counts: &Counts<'_>, all: Totals) -> String {
+    let mut tids = Vec::from_iter(counts.threads.keys().flatten().map(|thread| thread.tid()));
+    tids.sort_unstable();
+    tids.dedup();
+    let mut words = counted(all.samples, "SPE record");
+    if !tids.is_empty() {
+        words += &format!(" of {}", counted(tids.len(), "thread"));
+    }
+    if let Some((first, last)) = recording.time_span().filter(|(first, last)| first < last) {
+        words += &format!(", in a recording of {:.1?}", Duration::from_nanos(last.0 - first.0));
+    }
+    if let Some(host) = &recording.data().metadata().hostname {
+        words += &format!(" on {host}");
+    }
+    match recording.sample_counts().iter().sum::<u64>() {
+        0 => words,
+        samples => format!("{words}. Left out here: {}", counted(samples, "ordinary sample")),
+    }
+}
+
+fn lost(recording: &Recording<'_>, counts: &Counts<'_>) -> String {
+    let collisions: usize =
+        recording.buffers().iter().map(|it| it.flagged(AuxFlags::COLLISION)).sum();
+    let collided =
+        format!("samples collided in {}, so use a longer period", counted(collisions, "buffer"));
+    match (counts.gaps.is_empty(), collisions) {
+        (true, 0) => "nothing".to_owned(),
+        (true, _) => collided,
+        (false, 0) => counts.gaps.to_string(),
+        (false, _) => format!("{}; {collided}", counts.gaps),
+    }
+}
+
+fn functions<'r>(recording: &'r Recording<'r>, counts: &Counts<'r>, all: Totals) -> Table {
+    let mut ranked = function::join_unnamed(counts.functions.clone(), |totals| totals.samples);
+    ranked.sort_unstable_by_key(|&(name, totals)| (Reverse(totals.samples), name));
+    let names = function::names(recording, ranked.iter().map(|&(((), name), _)| name));
+    let rows = ranked.iter().take(TOP_FUNCTIONS).map(|&(((), name), totals)| {
+        let latency = (all.latency > 0).then_some(totals.latency);
+        let share = Cell::Ratio(totals.samples, all.samples);
+        names.row(name, [share, totals.samples.into(), latency.into()])
+    });
+    let mut text = vec![
+        TextColumn::Key("share"),
+        TextColumn::Key("samples"),
+        TextColumn::Mean("mean latency", ["latency", "samples"]),
+    ];
+    text.extend(names.text.iter().cloned());
+    Table::new(&names.keys_around(&["share", "samples", "latency"]), rows.collect()).with_text(text)
+}
+
+/// The instruction with the most of a cost, as its view would rank it, and its name and line.
+fn top_site(
+    recording: &Recording<'_>,
+    counts: &Counts<'_>,
+    cost: impl Fn(&Totals) -> (u64, u64),
+) -> Option<(String, Totals)> {
+    let sites = counts.sites.iter().flat_map(|shard| shard.iter());
+    let order = |&(site, totals): &(Site, Totals)| (Reverse(cost(&totals)), site);
+    let (site, totals) = sites.min_by_key(order).filter(|it| cost(&it.1).0 > 0)?;
+    let mut cells = Vec::from(site.cells(recording));
+    cells.push(site.dso_offset(recording));
+    let keys = [&site::KEYS[..], &["dso_offset"]].concat();
+    let row = Fields(&keys, &cells);
+    let context = site::source_line(row).map(|it| format!(" ({it})"));
+    Some((site::instruction(row)? + &context.unwrap_or_default(), totals))
+}
+
+fn slowest(recording: &Recording<'_>, counts: &Counts<'_>, all: Totals) -> Finding {
+    let (name, totals) =
+        top_site(recording, counts, |it| (it.latency, it.samples)).ok_or("no record has one")?;
+    let (share, mean) =
+        (percent(totals.latency, all.latency), totals.latency as f64 / totals.samples as f64);
+    Ok(vec![format!("{name}: {share} of all latency, {mean:.0} cycles each")])
+}
+
+fn source(recording: &Recording<'_>, counts: &Counts<'_>) -> Finding {
+    let mut all = Totals::default();
+    counts.sources.iter().for_each(|(_, totals)| all += *totals);
+    let most =
+        |cost: fn(&Totals) -> u64| counts.sources.iter().min_by_key(|it| Reverse(cost(&it.1)));
+    let ((usual, hits), (costly, waits)) = most(|it| it.samples)
+        .zip(most(|it| it.latency))
+        .ok_or_else(|| needs::sources(recording))?;
+    let (served, waited) =
+        (percent(hits.samples, all.samples), percent(waits.latency, all.latency));
+    let other = if usual == costly { " and".to_owned() } else { format!("; {costly}") };
+    Ok(vec![format!("{usual} served {served} of loads{other} took {waited} of their latency")])
+}
+
+/// The top line and, if that is another, the top one that is falsely shared.
+fn contended(recording: &Recording<'_>, counts: &Counts<'_>) -> Finding {
+    if counts.peer_loads == 0 {
+        return Err(needs::peers(recording, !counts.sources.is_empty()));
+    }
+    let words = |row: Fields<'_>| {
+        let subject = row.text("variable").and_then(|_| sharing::subject(row));
+        let subject = subject.unwrap_or(format!("line {:#x}", row.number("cache_line")?));
+        let loads = counted(row.number("peer_loads")?, "load");
+        Some(format!("{subject}: {}, {loads} from another core", sharing::verdict(row)?))
+    };
+    let rows = counts.lines.iter().map(|cells| Fields(&sharing::KEYS, cells));
+    let false_row = rows.clone().position(|row| sharing::verdict(row) == Some(sharing::FALSE));
+    let shown = rows.enumerate().filter(|&(index, _)| index == 0 || Some(index) == false_row);
+    let mut lines = Vec::from_iter(shown.filter_map(|(_, row)| words(row)));
+    if lines.is_empty() {
+        let loads = counted(counts.peer_loads, "load");
+        lines.push(format!("{loads} from another core, but no cache line stands out"));
+    }
+    lines.extend(needs::stores(recording).map(str::to_owned));
+    Ok(lines)
+}
+
+fn mispredicted(recording: &Recording<'_>, counts: &Counts<'_>) -> Finding {
+    let (name, Totals { branches, mispredicted, .. }) =
+        top_site(recording, counts, |it| (it.mispredicted, it.branches))
+            .ok_or_else(|| needs::mispredictions(recording))?;
+    Ok(vec![format!(
+        "{name}: {mispredicted} of {branches} mispredicted ({})",
+        percent(mispredicted, branches)
+    )])
+}
+
+fn busiest(recording: &Recording<'_>, counts: &Counts<'_>, all: Totals) -> Finding {
+    let threads = counts.threads.iter().filter_map(|(thread, &records)| {
+        Some((Reverse(records), (*thread)?.tid(), recording.thread_name(*thread)))
+    });
+    let (Reverse(records), tid, name) = threads.min().ok_or("no record's thread is known")?;
+    let name = name.map_or(format!("thread {tid}"), |name| format!("{name} (tid {tid})"));
+    Ok(vec![format!("{name}: {} of the records", percent(records, all.samples))])
+}
