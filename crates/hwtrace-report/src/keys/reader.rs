@@ -28,8 +28,7 @@ pub(crate) struct Reader<'r> {
     dso_offsets: Memo<Option<Address>, 16>,
     natures: Memo<Nature, 128>,
     events: Memo<Option<usize>, 32>,
-    branch_ends: Memo<BranchId, 192>,
-    branch_types: Memo<BranchId, 32>,
+    branches: Memo<BranchId, 208>,
     branch_dso_offsets: Memo<BranchId, 16>,
     stacks: JsonStacks<'r>,
 }
@@ -44,8 +43,7 @@ impl<'r> Reader<'r> {
             dso_offsets: Memo::new(MEMO_BYTES / 4),
             natures: Memo::new(MEMO_BYTES / 8),
             events: Memo::new(MEMO_BYTES / 8),
-            branch_ends: Memo::new(MEMO_BYTES),
-            branch_types: Memo::new(MEMO_BYTES / 4),
+            branches: Memo::new(MEMO_BYTES),
             branch_dso_offsets: Memo::new(MEMO_BYTES / 4),
             stacks: JsonStacks::new(style),
         }
@@ -75,10 +73,7 @@ impl<'r> Reader<'r> {
                 self.open("spe", row, out);
                 self.spe(op, out);
             }
-            Row::Branch(branch) => {
-                opening(&mut self.threads, style, "branch", row, out);
-                self.lone_branch(branch, counter(row), out);
-            }
+            Row::Branch(branch) => return self.branch(branch, out),
             Row::PtWrite(write) => {
                 self.open("ptwrite", row, out);
                 out.number(Key::Counter, counter(row).map(|counter| counter.0));
@@ -96,11 +91,7 @@ impl<'r> Reader<'r> {
             }
             _ => return,
         }
-        if V::TARGET == Target::Csv {
-            let ip = row.ip();
-            let visit = |out: &mut V| out.number(Key::DsoOffset, style.dso_offset(ip));
-            out.shared(&mut self.dso_offsets, ip, [Key::DsoOffset; 2], visit);
-        }
+        self.dso_offset_column(row.ip(), out);
         if let Row::Sample(row) = row {
             let counted = row.has_counts().then_some(row);
             out.json(Key::Counts, counted, |out, row| nested::counts(style.recording, row, out));
@@ -112,24 +103,25 @@ impl<'r> Reader<'r> {
     #[inline(never)]
     pub(crate) fn branches<V: Visitor>(&mut self, branches: &Branches<'_>, out: &mut V) {
         let (first, style) = (Row::Branch(branches.first()), self.style);
-        let counter = counter(&first).map(|counter| counter.0);
+        if counter(&first).is_some() {
+            // It lies among the keys that would be kept for each branch.
+            return branches.iter().for_each(|branch| self.branch(&branch.row(), out));
+        }
         out.run(
             branches,
             |out| opening(&mut self.threads, style, "branch", &first, out),
             #[inline(always)]
             |out, branch| {
-                let id = branch.id();
-                out.shared(&mut self.branch_ends, id, [Key::Ip, Key::TargetSymbol], |out| {
+                out.shared(&mut self.branches, branch.id(), [Key::Ip, Key::Stops], move |out| {
                     let row = branch.row();
                     place(style, row.ip(), untraced::<V>(), out);
                     target(style, row.target(), untraced::<V>(), out);
+                    branch_type(&row, out);
                 });
-                out.number(Key::Counter, counter);
-                let visit = |out: &mut V| branch_type(&branch.row(), out);
-                out.shared(&mut self.branch_types, id, [Key::Type, Key::Stops], visit);
                 out.number(Key::Instructions, Some(branch.instructions()));
                 if V::TARGET == Target::Csv {
-                    out.shared(&mut self.branch_dso_offsets, id, [Key::DsoOffset; 2], |out| {
+                    let (memo, keys) = (&mut self.branch_dso_offsets, [Key::DsoOffset; 2]);
+                    out.shared(memo, branch.id(), keys, move |out| {
                         out.number(Key::DsoOffset, style.dso_offset(branch.row().ip()));
                     });
                 }
@@ -146,9 +138,19 @@ impl<'r> Reader<'r> {
         out.expected(&mut self.places, ip, PLACE, move |out| place(style, ip, None, out));
     }
 
-    /// A branch outside a run, such as a system call.
-    fn lone_branch<V: Visitor>(&mut self, row: &BranchRow, counter: Option<Counter>, out: &mut V) {
-        let style = self.style;
+    /// Other formats have it with the rest of a place.
+    #[inline(always)]
+    fn dso_offset_column<V: Visitor>(&mut self, ip: Option<Address>, out: &mut V) {
+        if V::TARGET == Target::Csv {
+            let visit = |out: &mut V| out.number(Key::DsoOffset, self.style.dso_offset(ip));
+            out.shared(&mut self.dso_offsets, ip, [Key::DsoOffset; 2], visit);
+        }
+    }
+
+    /// A branch by itself, as a system call comes.
+    fn branch<V: Visitor>(&mut self, row: &BranchRow, out: &mut V) {
+        let (style, whole) = (self.style, Row::Branch(*row));
+        opening(&mut self.threads, style, "branch", &whole, out);
         match row.ip() {
             None => out.number(Key::Ip, untraced::<V>()),
             ip => out.shared(&mut self.places, ip, PLACE, |out| place(style, ip, None, out)),
@@ -157,9 +159,11 @@ impl<'r> Reader<'r> {
             None => out.number(Key::Target, untraced::<V>()),
             to => out.shared(&mut self.targets, to, TARGET, |out| target(style, to, None, out)),
         }
-        out.number(Key::Counter, counter.map(|counter| counter.0));
+        out.number(Key::Counter, counter(&whole).map(|counter| counter.0));
         branch_type(row, out);
         out.number(Key::Instructions, Some(row.instructions()));
+        self.dso_offset_column(row.ip(), out);
+        out.end_row();
     }
 
     #[inline(always)]
@@ -272,7 +276,6 @@ fn place<V: Visitor>(style: Style<'_>, ip: Option<Address>, absent: Option<u64>,
     out.name(Key::Symbol, symbol.map(|symbol| symbol.name()));
     out.number(Key::Offset, location.and_then(|location| location.offset()));
     out.name(Key::Dso, location.map(|location| location.file().name()));
-    // CSV has it near the end of the line.
     if V::TARGET != Target::Csv && symbol.is_none() {
         out.number(Key::DsoOffset, style.recording.dso_offset(ip));
     }
