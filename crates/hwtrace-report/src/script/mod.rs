@@ -57,10 +57,10 @@ impl Script {
 
     /// Writes the rows in large blocks, so `out` needs no buffer.
     pub fn write(&self, query: &Query<'_>, out: impl Write + Send) -> io::Result<Remarks> {
-        checked::writing(query.recording(), out, |out| self.write_rows(query, out))
+        checked::writing(query.recording(), out, |mut out| self.write_rows(query, &mut out))
     }
 
-    fn write_rows(&self, query: &Query<'_>, mut out: impl Write + Send) -> io::Result<Remarks> {
+    fn write_rows(&self, query: &Query<'_>, out: &mut (dyn Write + Send)) -> io::Result<Remarks> {
         let style =
             Style { recording: query.recording(), lines: self.lines, inlined: self.inlined };
         let remarks = match self.format {
@@ -79,7 +79,7 @@ impl Script {
 fn write_lines<'r>(
     query: &Query<'r>,
     formatter: impl Formatter<'r> + Clone + Send + Sync,
-    mut out: impl Write + Send,
+    out: &mut (dyn Write + Send),
 ) -> io::Result<Remarks> {
     let mut gaps = GapTally::default();
     query.map_ordered(
