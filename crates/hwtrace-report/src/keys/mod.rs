@@ -11,4 +11,4 @@ pub(crate) use reader::{Reader, counter, each_spe};
 pub(crate) use scope::{BranchKey, Nature, Who};
 pub(crate) use style::{Call, Style};
 pub(crate) use table::{Key, Type};
-pub(crate) use visitor::{Target, Visitor};
+pub(crate) use visitor::Visitor;

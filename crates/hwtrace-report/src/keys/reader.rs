@@ -11,7 +11,7 @@ use super::scope::{Nature, Who};
 use super::stacks::JsonStacks;
 use super::style::Style;
 use super::table::Key;
-use super::visitor::{Target, Visitor};
+use super::visitor::Visitor;
 use crate::memo::{MEMO_BYTES, Memo};
 use crate::nested;
 
@@ -25,11 +25,9 @@ pub(crate) struct Reader<'r> {
     threads: Memo<Who, 64>,
     places: Memo<Option<Address>, 128>,
     targets: Memo<Option<Address>, 96>,
-    dso_offsets: Memo<Option<Address>, 16>,
     natures: Memo<Nature, 128>,
     events: Memo<Option<usize>, 32>,
     branches: Memo<BranchId, 208>,
-    branch_dso_offsets: Memo<BranchId, 16>,
     stacks: JsonStacks<'r>,
 }
 
@@ -40,11 +38,9 @@ impl<'r> Reader<'r> {
             threads: Memo::new(MEMO_BYTES / 8),
             places: Memo::new(MEMO_BYTES),
             targets: Memo::new(MEMO_BYTES / 2),
-            dso_offsets: Memo::new(MEMO_BYTES / 4),
             natures: Memo::new(MEMO_BYTES / 8),
             events: Memo::new(MEMO_BYTES / 8),
             branches: Memo::new(MEMO_BYTES),
-            branch_dso_offsets: Memo::new(MEMO_BYTES / 4),
             stacks: JsonStacks::new(style),
         }
     }
@@ -91,7 +87,6 @@ impl<'r> Reader<'r> {
             }
             _ => return,
         }
-        self.dso_offset_column(row.ip(), out);
         if let Row::Sample(row) = row {
             let counted = row.has_counts().then_some(row);
             out.json(Key::Counts, counted, |out, row| nested::counts(style.recording, row, out));
@@ -119,12 +114,6 @@ impl<'r> Reader<'r> {
                     branch_type(&row, out);
                 });
                 out.number(Key::Instructions, Some(branch.instructions()));
-                if V::TARGET == Target::Csv {
-                    let (memo, keys) = (&mut self.branch_dso_offsets, [Key::DsoOffset; 2]);
-                    out.shared(memo, branch.id(), keys, move |out| {
-                        out.number(Key::DsoOffset, style.dso_offset(branch.row().ip()));
-                    });
-                }
                 out.end_row();
             },
         );
@@ -136,15 +125,6 @@ impl<'r> Reader<'r> {
         let (style, ip) = (self.style, row.ip());
         opening(&mut self.threads, style, kind, row, out);
         out.expected(&mut self.places, ip, PLACE, move |out| place(style, ip, None, out));
-    }
-
-    /// Other formats have it with the rest of a place.
-    #[inline(always)]
-    fn dso_offset_column<V: Visitor>(&mut self, ip: Option<Address>, out: &mut V) {
-        if V::TARGET == Target::Csv {
-            let visit = |out: &mut V| out.number(Key::DsoOffset, self.style.dso_offset(ip));
-            out.shared(&mut self.dso_offsets, ip, [Key::DsoOffset; 2], visit);
-        }
     }
 
     /// A branch by itself, as a system call comes.
@@ -162,7 +142,6 @@ impl<'r> Reader<'r> {
         out.number(Key::Counter, counter(&whole).map(|counter| counter.0));
         branch_type(row, out);
         out.number(Key::Instructions, Some(row.instructions()));
-        self.dso_offset_column(row.ip(), out);
         out.end_row();
     }
 
@@ -208,7 +187,7 @@ impl<'r> Reader<'r> {
         out.number(Key::Period, row.period());
         out.number(Key::Weight, row.weight());
         let stack = stacks.of(row);
-        if V::TARGET == Target::Parquet {
+        if !V::IS_TEXT {
             stack.inspect(|stack| out.functions(stack.frames()));
         } else {
             out.json(Key::Regs, recording.registers(row), nested::registers);
@@ -247,7 +226,7 @@ pub(crate) fn counter(row: &Row) -> Option<Counter> {
 
 /// The address of a branch's end that lies outside the trace. Text has 0, as perf's does.
 fn untraced<V: Visitor>() -> Option<u64> {
-    (V::TARGET != Target::Parquet).then_some(0)
+    V::IS_TEXT.then_some(0)
 }
 
 #[inline(always)]
@@ -276,10 +255,10 @@ fn place<V: Visitor>(style: Style<'_>, ip: Option<Address>, absent: Option<u64>,
     out.name(Key::Symbol, symbol.map(|symbol| symbol.name()));
     out.number(Key::Offset, location.and_then(|location| location.offset()));
     out.name(Key::Dso, location.map(|location| location.file().name()));
-    if V::TARGET != Target::Csv && symbol.is_none() {
+    if symbol.is_none() {
         out.number(Key::DsoOffset, style.recording.dso_offset(ip));
     }
-    if V::TARGET == Target::Parquet {
+    if !V::IS_TEXT {
         out.number(Key::LinkAddress, location.and_then(|it| Some(it.link_address()?.0)));
     }
     let frame = style.source_line(location);

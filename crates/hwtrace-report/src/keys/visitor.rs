@@ -4,21 +4,16 @@ use super::table::Key;
 use crate::buffer::Buffer;
 use crate::memo::{self, Memo};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Target {
-    Json,
-    Csv,
-    Parquet,
-}
-
-/// A format, which is told a row's values in the order of [`Key`]. A key that is not told is unknown.
+/// A format, which is told a row's values in the order of [`Key`], but for those of Parquet alone and
+/// `DsoOffset`, which follow `Dso`. A key that is not told is unknown.
 pub(crate) trait Visitor: AsMut<Buffer> + Sized {
-    const TARGET: Target;
+    /// Whether it is a format of `script`, and so has the keys of [`Key::CSV`].
+    const IS_TEXT: bool;
 
     /// Has `recall` append the keys from the first to the last of `keys`, perhaps as kept earlier.
     fn recall(&mut self, keys: [Key; 2], recall: impl FnOnce(&mut Self));
-    /// Has `visit` tell the keys up to `last`, and appends them in a form that can be kept.
-    fn keep(&mut self, last: Key, visit: impl FnOnce(&mut Self));
+    /// Has `visit` tell those keys, and appends them in a form that can be kept.
+    fn keep(&mut self, keys: [Key; 2], visit: impl FnOnce(&mut Self));
 
     fn number(&mut self, key: Key, value: Option<impl Into<u64>>);
     fn flag(&mut self, key: Key, value: bool);
@@ -52,7 +47,7 @@ pub(crate) trait Visitor: AsMut<Buffer> + Sized {
         self.recall(
             keys,
             #[inline(always)]
-            |out| memo.write(scope, out, move |_, out| out.keep(keys[1], visit)),
+            |out| memo.write(scope, out, move |_, out| out.keep(keys, visit)),
         );
     }
 
@@ -68,7 +63,7 @@ pub(crate) trait Visitor: AsMut<Buffer> + Sized {
         self.recall(
             keys,
             #[inline(always)]
-            |out| memo.write_next(scope, out, move |_, out| out.keep(keys[1], visit)),
+            |out| memo.write_next(scope, out, move |_, out| out.keep(keys, visit)),
         );
     }
 }

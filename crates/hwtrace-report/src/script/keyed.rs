@@ -6,7 +6,7 @@ use hwtrace::{Batch, Branch, Branches, Row, Stacks};
 
 use super::formatter::Formatter;
 use crate::buffer::Buffer;
-use crate::keys::{Key, Reader, Style, Target, Type, Visitor};
+use crate::keys::{Key, Reader, Style, Type, Visitor};
 use crate::memo::Prefix;
 use crate::nested::list;
 
@@ -26,6 +26,8 @@ struct Lines<const IS_JSON: bool> {
     text: Buffer,
     /// The CSV column that the text has come to.
     column: usize,
+    /// It is told with the rest of its place, but its CSV column comes much later.
+    dso_offset: Option<u64>,
     opening: Prefix<128>,
 }
 
@@ -70,6 +72,9 @@ impl<const IS_JSON: bool> Lines<IS_JSON> {
         if IS_JSON {
             return write(self);
         }
+        if first as usize > Key::DsoOffset as usize && self.dso_offset.is_some() {
+            self.write_dso_offset();
+        }
         match first as usize - self.column {
             commas @ ..=8 => self.text.prefix(&COMMAS[..8], commas),
             commas => self.text.prefix(&COMMAS, commas),
@@ -77,6 +82,12 @@ impl<const IS_JSON: bool> Lines<IS_JSON> {
         self.column = first as usize;
         write(self);
         self.column = last as usize;
+    }
+
+    #[inline(never)]
+    fn write_dso_offset(&mut self) {
+        let offset = self.dso_offset.take();
+        self.field(Key::DsoOffset, offset, |out, offset| _ = out.str("0x").hex(offset, 1));
     }
 
     #[inline(always)]
@@ -97,20 +108,34 @@ impl<const IS_JSON: bool> Lines<IS_JSON> {
 }
 
 impl<const IS_JSON: bool> Visitor for Lines<IS_JSON> {
-    const TARGET: Target = if IS_JSON { Target::Json } else { Target::Csv };
+    const IS_TEXT: bool = true;
 
     #[inline(always)]
     fn recall(&mut self, keys: [Key; 2], recall: impl FnOnce(&mut Self)) {
         self.columns(keys, recall);
+        if !IS_JSON && keys[0] == Key::Ip {
+            let Some(&[offset @ .., is_known]) = self.text.last_chunk::<9>() else { return };
+            self.dso_offset = (is_known != 0).then_some(u64::from_le_bytes(offset));
+            self.text.truncate(self.text.len() - 9);
+        }
     }
 
-    fn keep(&mut self, last: Key, visit: impl FnOnce(&mut Self)) {
+    fn keep(&mut self, [first, last]: [Key; 2], visit: impl FnOnce(&mut Self)) {
         visit(self);
         self.columns([last; 2], |_| ());
+        if !IS_JSON && first == Key::Ip {
+            // Kept with the text, it needs no search of its own, which took a third of SPE's time.
+            let offset = self.dso_offset.take();
+            self.text.bytes(&offset.unwrap_or(0).to_le_bytes()).bytes(&[offset.is_some().into()]);
+        }
     }
 
     #[inline(always)]
     fn number(&mut self, key: Key, value: Option<impl Into<u64>>) {
+        if !IS_JSON && key == Key::DsoOffset {
+            self.dso_offset = value.map(Into::into);
+            return;
+        }
         self.field(
             key,
             value,

@@ -11,7 +11,7 @@ use super::encoding::plain_string;
 use super::page::{Cell, Column, NULL, Page, Pager, encoding};
 use crate::buffer::Buffer;
 use crate::export::labels::Labels;
-use crate::keys::{Key, Style, Target, Type, Visitor};
+use crate::keys::{Key, Style, Type, Visitor};
 use crate::memo::{self, MEMO_BYTES, Memo};
 
 /// A kept cell is its key's number and its own four bytes. This bit of the first marks a list's item.
@@ -136,7 +136,7 @@ impl AsMut<Buffer> for Table<'_> {
 }
 
 impl Visitor for Table<'_> {
-    const TARGET: Target = Target::Parquet;
+    const IS_TEXT: bool = false;
 
     #[inline(always)]
     fn recall(&mut self, _: [Key; 2], recall: impl FnOnce(&mut Self)) {
@@ -148,7 +148,7 @@ impl Visitor for Table<'_> {
         }
     }
 
-    fn keep(&mut self, _: Key, visit: impl FnOnce(&mut Self)) {
+    fn keep(&mut self, _: [Key; 2], visit: impl FnOnce(&mut Self)) {
         self.is_keeping = true;
         visit(self);
         self.is_keeping = false;
