@@ -240,6 +240,8 @@ impl Paths {
             path.callers.get_mut(..pops)?.copy_from_slice(&top[..pops]);
         }
         if self.paths.is_empty() {
+            // Growing would copy them to fresh pages, and room costs nothing until it is used.
+            self.paths.reserve_exact(MAX_PATHS);
             self.push(Path::default(), &[], 0);
         }
         self.push(path, edges, hash);

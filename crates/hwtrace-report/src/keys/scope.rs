@@ -3,6 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use hwtrace::pt::BranchKind;
+use hwtrace::spe::{DataSource, Events, Midr, Operation};
 use hwtrace::{Address, BranchRow, Cpu, Pid, Row, SpeRow, StackFrame, Thread};
 
 use crate::memo::Key;
@@ -19,26 +20,63 @@ impl Who {
     pub(crate) fn of(row: &Row) -> Self {
         row.thread().map_or(Self::Process(row.pid()), Self::Thread)
     }
+
+    pub(crate) fn pid(self) -> Option<Pid> {
+        match self {
+            Self::Thread(thread) => thread.pid(),
+            Self::Process(pid) => pid,
+        }
+    }
+
+    pub(crate) fn thread(self) -> Option<Thread> {
+        if let Self::Thread(thread) = self { Some(thread) } else { None }
+    }
 }
 
 /// An SPE row's exception level, operation, events, data source and core, packed so as to hash quickly.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Nature(u64, u64, u64);
+pub(crate) struct Nature {
+    events: u64,
+    source: u64,
+    /// From the low byte up: the operation's class and payload, the level, which of all these are
+    /// known, and the core.
+    rest: u64,
+}
 
 impl Nature {
     #[inline(always)]
     pub(crate) fn of(row: &SpeRow) -> Self {
         let (record, events, source) = (row.record(), row.events(), row.record().data_source());
-        let (class, payload) =
-            record.operation().map_or((u8::MAX, 0), |op| (op.class(), op.payload()));
-        let el = record.pc().map_or(u8::MAX, |pc| pc.el());
-        let known = u8::from(events.is_some()) | u8::from(source.is_some()) << 1;
-        let small = u32::from_le_bytes([class, payload, el, known]);
-        Self(
-            events.map_or(0, |events| events.bits()),
-            source.map_or(0, |source| source.0),
-            row.midr().map_or(0, |midr| midr.0) << 32 | u64::from(small),
-        )
+        let (operation, pc) = (record.operation(), record.pc());
+        let known = [operation.is_some(), events.is_some(), source.is_some(), pc.is_some()];
+        let known = known.iter().rfold(0, |all, &is_known| all << 1 | u8::from(is_known));
+        let [class, payload] = operation.map_or([0; 2], |op| [op.class(), op.payload()]);
+        let low = u32::from_le_bytes([class, payload, pc.map_or(0, |pc| pc.el()), known]);
+        Self {
+            events: events.map_or(0, |events| events.bits()),
+            source: source.map_or(0, |source| source.0),
+            rest: row.midr().map_or(0, |midr| midr.0) << 32 | u64::from(low),
+        }
+    }
+
+    fn has(self, part: u32) -> bool {
+        self.rest >> (24 + part) & 1 == 1
+    }
+
+    pub(crate) fn operation(self) -> Option<Operation> {
+        Operation::new(self.rest as u8, (self.rest >> 8) as u8).filter(|_| self.has(0))
+    }
+
+    pub(crate) fn events(self) -> Option<Events> {
+        self.has(1).then(|| Events::from_bits_retain(self.events))
+    }
+
+    pub(crate) fn raw_source(self) -> Option<DataSource> {
+        self.has(2).then_some(DataSource(self.source))
+    }
+
+    pub(crate) fn midr(self) -> Option<Midr> {
+        Some(Midr(self.rest >> 32)).filter(|midr| midr.0 != 0)
     }
 }
 

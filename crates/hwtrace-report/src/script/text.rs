@@ -16,13 +16,64 @@ use crate::{Format, Printable, nested};
 
 const UNKNOWN: &str = "[unknown]";
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
+/// So many CPUs have an opening of their own.
+const CPUS: usize = 256;
 
-type Threads = Memo<(Who, Cpu, bool), 48>;
+/// A line's thread and CPU, and whether it is aligned.
+type Whose = (Who, Cpu, bool);
+
+/// Makes the start of each line, which for one CPU stays the same for many rows.
+#[derive(Clone)]
+struct Openings<'r> {
+    recording: &'r Recording<'r>,
+    threads: Memo<Whose, 48>,
+    /// By CPU, the latest opening as far as its whole seconds.
+    latest: Box<[(Option<(Whose, Option<u64>)>, Prefix<64>); CPUS]>,
+}
+
+impl Openings<'_> {
+    /// Tools take an indented line for a frame, so a row with a stack is not `aligned`.
+    #[inline(always)]
+    fn write(&mut self, row: &Row, aligned: bool, out: &mut Buffer) {
+        let whose = (Who::of(row), row.cpu().unwrap_or(Cpu::NONE), aligned);
+        let (time, place) = (row.time(), whose.1.0 as usize % CPUS);
+        let seconds = time.map(|time| time.0 / NANOS_PER_SECOND);
+        if self.latest[place].0 != Some((whose, seconds)) {
+            self.renew(place, whose, seconds);
+        }
+        self.latest[place].1.write(out);
+        if let Some(time) = time {
+            let nanos = (time.0 % NANOS_PER_SECOND) as u32;
+            out.phrase(
+                #[inline(always)]
+                |out| _ = out.nine_digits(nanos).word(": "),
+            );
+        }
+    }
+
+    #[inline(never)]
+    fn renew(&mut self, place: usize, whose: Whose, seconds: Option<u64>) {
+        let (key, text) = &mut self.latest[place];
+        *key = Some((whose, seconds));
+        text.set(|out| {
+            self.threads.write(whose, out, |(who, cpu, aligned), out| {
+                let id = |id: Option<u32>| id.map_or_else(|| "?".to_owned(), |id| id.to_string());
+                let (pid, tid) =
+                    (id(who.pid().map(|pid| pid.0)), id(who.thread().map(|it| it.tid().0)));
+                let name = Printable(self.recording.thread_name(who.thread()).unwrap_or(UNKNOWN));
+                let width = if aligned { 16 } else { 0 };
+                out.format(format_args!("{name:>width$} {pid:>7}/{tid:<7} "));
+                cpu.known().map(|Cpu(cpu)| out.format(format_args!("[{cpu:03}] ")));
+            });
+            seconds.map(|seconds| out.decimal(seconds).str("."));
+        });
+    }
+}
 
 #[derive(Clone)]
 pub(super) struct Text<'r> {
     style: Style<'r>,
-    threads: Threads,
+    openings: Openings<'r>,
     opening: Prefix<64>,
     branches: Memo<BranchId, 192>,
     /// The branches that come alone, such as system calls.
@@ -39,7 +90,11 @@ impl<'r> Text<'r> {
         let bytes = MEMO_BYTES;
         Self {
             style,
-            threads: Memo::new(bytes / 4),
+            openings: Openings {
+                recording: style.recording,
+                threads: Memo::new(bytes / 4),
+                latest: Box::new(std::array::from_fn(|_| Default::default())),
+            },
             opening: Prefix::default(),
             branches: Memo::new(bytes),
             branch_rows: Memo::new(bytes / 4),
@@ -68,13 +123,17 @@ impl<'r> Text<'r> {
     #[inline(always)]
     fn spe(&mut self, row: &SpeRow, out: &mut Buffer) {
         let (record, recording) = (row.record(), self.style.recording);
-        out.bytes(match row.op() {
-            Some(OperationKind::Load) => b"load  ",
-            Some(OperationKind::Store) => b"store ",
-            Some(OperationKind::Branch) => b"branch",
-            Some(OperationKind::Other) => b"other ",
-            _ => b"?     ",
+        // Kinds come in no order, so this is a table and not a branch.
+        const OPS: [&[u8; 8]; 5] =
+            [b"load    ", b"store   ", b"branch  ", b"other   ", b"?       "];
+        let op = row.op().map_or(4, |op| match op {
+            OperationKind::Load => 0,
+            OperationKind::Store => 1,
+            OperationKind::Branch => 2,
+            OperationKind::Other => 3,
+            _ => 4,
         });
+        out.prefix(OPS[op], 6);
         self.instruction(row.ip(), out);
         out.phrase(
             #[inline(always)]
@@ -92,28 +151,15 @@ impl<'r> Text<'r> {
                 place(recording.locate(target), [" <", ">"], out);
             });
         }
-        record
-            .counter()
-            .filter(|_| row.time().is_none())
-            .map(|counter| out.str(" counter=").decimal(counter.0));
-        self.natures.write(Nature::of(row), out, |_, out| {
-            match (row.source(), record.data_source()) {
-                (Some(source), _) => _ = out.str(" source=").str(source.name()),
-                (None, Some(raw)) => _ = out.str(" raw-source=").decimal(raw.0),
-                (None, None) => {}
-            }
-            let details = record.operation().into_iter().flat_map(Operation::details);
-            let details = details.map(Detail::name).collect();
-            let events = row.events().iter().flat_map(|it| it.names_for(row.midr())).collect();
-            for (key, names) in [(" details=", details), (" events=", events)] as [(_, Vec<_>); 2] {
-                out.str(if names.is_empty() { "" } else { key }).str(&names.join(","));
-            }
-        });
+        if let (None, Some(counter)) = (row.time(), record.counter()) {
+            out.str(" counter=").decimal(counter.0);
+        }
+        self.natures.write(Nature::of(row), out, nature);
     }
 
     fn sample(&mut self, whole: &Row, row: &SampleRow, stacks: &mut Stacks<'r>, out: &mut Buffer) {
         let (style, names) = (self.style, self.style.recording.event_names());
-        opening(&mut self.threads, style.recording, whole, !style.recording.has_stack(row), out);
+        self.openings.write(whole, !style.recording.has_stack(row), out);
         if let Some(period) = row.period() {
             out.prefix(&[b' '; 16], 9usize.saturating_sub(period.ilog10() as usize))
                 .decimal(period)
@@ -165,30 +211,23 @@ impl<'r> Text<'r> {
     }
 }
 
-/// Tools take an indented line for a frame, so a row with a stack is not `aligned`.
-#[inline(always)]
-fn opening(
-    threads: &mut Threads,
-    recording: &Recording<'_>,
-    row: &Row,
-    aligned: bool,
-    out: &mut Buffer,
-) {
-    threads.write((Who::of(row), row.cpu().unwrap_or(Cpu::NONE), aligned), out, |_, out| {
-        let id = |id: Option<u32>| id.map_or_else(|| "?".to_owned(), |id| id.to_string());
-        let (pid, tid) = (id(row.pid().map(|pid| pid.0)), id(row.tid().map(|tid| tid.0)));
-        let name = Printable(recording.thread_name(row.thread()).unwrap_or(UNKNOWN));
-        let width = if aligned { 16 } else { 0 };
-        out.format(format_args!("{name:>width$} {pid:>7}/{tid:<7} "));
-        row.cpu().map(|Cpu(cpu)| out.format(format_args!("[{cpu:03}] ")));
-    });
-    if let Some(time) = row.time() {
-        let (seconds, nanos) = (time.0 / NANOS_PER_SECOND, (time.0 % NANOS_PER_SECOND) as u32);
-        out.phrase(
-            #[inline(always)]
-            |out| _ = out.decimal(seconds).word(".").nine_digits(nanos).word(": "),
-        );
+/// The end of an SPE row's line.
+fn nature(nature: Nature, out: &mut Buffer) {
+    let (operation, midr) = (nature.operation(), nature.midr());
+    if let Some(raw) = nature.raw_source() {
+        // A core may write the packet for a store too, but gives it no meaning.
+        let is_store = operation.is_some_and(|it| it.kind() == OperationKind::Store);
+        match midr.filter(|_| !is_store).and_then(|midr| raw.decode(midr)) {
+            Some(source) => out.str(" source=").str(source.name()),
+            None => out.str(" raw-source=").decimal(raw.0),
+        };
     }
+    let details = operation.into_iter().flat_map(Operation::details).map(Detail::name).collect();
+    let events = nature.events().iter().flat_map(|it| it.names_for(midr)).collect();
+    for (key, names) in [(" details=", details), (" events=", events)] as [(_, Vec<_>); 2] {
+        out.str(if names.is_empty() { "" } else { key }).str(&names.join(","));
+    }
+    out.str("\n");
 }
 
 fn instruction(style: Style<'_>, ip: Address, out: &mut Buffer) {
@@ -246,6 +285,7 @@ fn add_counter(counter: Option<Counter>, out: &mut Buffer) {
 }
 
 impl<'r> Formatter<'r> for Text<'r> {
+    #[inline(never)]
     fn expect(&mut self, batch: &Batch<'_>) {
         self.instructions.begin();
         self.targets.begin();
@@ -266,9 +306,7 @@ impl<'r> Formatter<'r> for Text<'r> {
     fn branches(&mut self, branches: &Branches<'_>, out: &mut Buffer) {
         let (first, style) = (branches.first(), &self.style);
         let counter = counter(&Row::Branch(first));
-        let open = |out: &mut _| {
-            opening(&mut self.threads, style.recording, &Row::Branch(first), true, out)
-        };
+        let open = |out: &mut _| self.openings.write(&Row::Branch(first), true, out);
         self.opening.set(open);
         for each in branches.iter() {
             self.opening.write(out);
@@ -279,20 +317,28 @@ impl<'r> Formatter<'r> for Text<'r> {
 
     #[inline(always)]
     fn row(&mut self, row: &Row, stacks: &mut Stacks<'r>, out: &mut Buffer) {
+        if let Row::Spe(op) = row {
+            self.openings.write(row, true, out);
+            self.spe(op, out);
+        } else {
+            self.other_row(row, stacks, out);
+        }
+    }
+}
+
+impl<'r> Text<'r> {
+    #[inline(never)]
+    fn other_row(&mut self, row: &Row, stacks: &mut Stacks<'r>, out: &mut Buffer) {
         match row {
-            Row::Spe(op) => {
-                opening(&mut self.threads, self.style.recording, row, true, out);
-                self.spe(op, out);
-            }
             Row::Sample(sample) => self.sample(row, sample, stacks, out),
             Row::Branch(one) => {
-                opening(&mut self.threads, self.style.recording, row, true, out);
+                self.openings.write(row, true, out);
                 let make = |_, out: &mut _| branch(self.style, one, out);
                 self.branch_rows.write(BranchKey::of(one), out, make);
                 return add_counter(counter(row), out);
             }
             Row::PtWrite(write) => {
-                opening(&mut self.threads, self.style.recording, row, true, out);
+                self.openings.write(row, true, out);
                 self.instruction(write.ip(), out.str("ptwrite      "));
                 out.str(" payload=0x").hex(write.payload().value(), 1);
             }
