@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use hwtrace_abi::{Pid, Tid};
 
 use super::spaces::Space;
-use super::{NameId, Thread};
+use super::thread::{NameId, Thread};
 
 /// Whose addresses an address is among.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

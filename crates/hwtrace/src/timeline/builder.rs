@@ -7,10 +7,11 @@ use hwtrace_time::Time;
 use rustc_hash::FxHashMap;
 
 use super::files::{FileKind, FileTable, KERNEL};
+use super::lookup::Timeline;
 use super::replay::{Change, Replay};
 use super::schedule::{Switch, SwitchKind};
 use super::spaces::Region;
-use super::{NameId, Timeline};
+use super::thread::NameId;
 
 const KSYMBOL_UNREGISTER: u16 = 1;
 
@@ -24,6 +25,13 @@ pub struct TimelineBuilder {
     files: FileTable,
     kernel_anchor: Option<(Box<str>, u64)>,
     pub(crate) has_64_bit_kernel: bool,
+}
+
+impl Timeline {
+    /// Starts a timeline from records that come from elsewhere than a file, such as a live ring.
+    pub fn builder() -> TimelineBuilder {
+        TimelineBuilder::default()
+    }
 }
 
 impl TimelineBuilder {

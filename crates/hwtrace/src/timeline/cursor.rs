@@ -1,8 +1,9 @@
 use hwtrace_abi::{Cpu, Pid, Tid};
 use hwtrace_time::Time;
 
+use super::address::Setting;
 use super::history::Period;
-use super::{Setting, Timeline};
+use super::lookup::Timeline;
 
 /// Asks a timeline the same questions many times. It keeps its last answers, with how long they hold.
 #[derive(Debug)]

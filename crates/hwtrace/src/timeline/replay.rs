@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::history::History;
 use super::spaces::{Region, Space, SpacesBuilder};
-use super::{NameId, Thread};
+use super::thread::{NameId, Thread};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Change {

@@ -5,14 +5,11 @@
 //! cut into paths that follow the largest subtree, so that a walk to the root meets at most
 //! log n paths, and each long path has an index.
 
-mod code;
-
 use std::sync::OnceLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::FileId;
-pub(crate) use code::CodeSpaces;
 
 /// The longest path that is searched without an index.
 const SHORT_PATH: usize = 32;
@@ -24,7 +21,7 @@ pub(crate) struct Space(pub(super) u32);
 impl Space {
     pub(crate) const EMPTY: Self = Self(0);
 
-    fn node(self) -> Option<usize> {
+    pub(super) fn node(self) -> Option<usize> {
         (self.0 as usize).checked_sub(1)
     }
 }
@@ -101,8 +98,8 @@ impl SpacesBuilder {
 
 #[derive(Debug)]
 pub(crate) struct Spaces {
-    regions: Vec<Region>,
-    parents: Vec<Space>,
+    pub(super) regions: Vec<Region>,
+    pub(super) parents: Vec<Space>,
     path_of: Vec<u32>,
     paths: Vec<Path>,
     /// Sorted pairs of a mapping, and an address in it at which a later one starts or ends.

@@ -3,9 +3,9 @@
 //! Recordings of stacks also report data mappings, so a growing heap makes a new state of its
 //! address space every few samples. What is cached by address would be learnt anew for each.
 
-use super::Space;
-use crate::timeline::{Domain, Setting};
-use crate::{Address, Timeline};
+use super::address::{Address, Domain, Setting};
+use super::lookup::Timeline;
+use super::spaces::Space;
 
 /// For each state met so far, the one in which its latest code was mapped.
 #[derive(Debug, Default)]
