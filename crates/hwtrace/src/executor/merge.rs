@@ -13,7 +13,7 @@ use crate::source::{Piece, Source, Worker};
 const PIECE_COST: usize = 16 << 10;
 const LEAST_PIECE_COST: usize = 256;
 /// The cost that one round may decode, and that all sources together may hold ahead.
-const ROUND_COST: usize = 1 << 20;
+const ROUND_COST: usize = 512 << 10;
 /// With this many tasks for each thread, few wait long for the end of a round.
 const TASKS_PER_THREAD: usize = 6;
 

@@ -12,6 +12,7 @@ mod table;
 mod tests;
 mod window;
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::{io, mem};
 
@@ -28,8 +29,10 @@ use group::RowGroup;
 use window::{Encoder, Newest, Pages};
 
 /// A branch takes far less memory than another row, and longer pages find more of a loop's repeats.
-const WINDOW_BRANCHES: usize = 32 << 10;
-const WINDOW_ROWS: usize = 8 << 10;
+const WINDOW_BRANCHES: usize = 16 << 10;
+const WINDOW_ROWS: usize = 4 << 10;
+/// Each takes a few megabytes, and this many make over half a gigabyte of output a second.
+const MAX_THREADS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 /// When the dictionaries take more memory than this, new ones begin, and with them a row group.
 const DICTIONARY_BYTES: usize = 24 << 20;
 
@@ -39,7 +42,11 @@ pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcom
         let reason = "`parquet` cannot be written on a big-endian machine: export on another";
         return Err(ExportError::Unsuitable(reason.to_owned()));
     }
-    let gaps = write_file(export, query, DICTIONARY_BYTES, out).map_err(|error| match error {
+    let mut query = query.clone();
+    if query.thread_count() > MAX_THREADS.get() {
+        query = query.threads(MAX_THREADS);
+    }
+    let gaps = write_file(export, &query, DICTIONARY_BYTES, out).map_err(|error| match error {
         ParquetError::External(cause) => cause.downcast().map_or_else(io::Error::other, |it| *it),
         other => io::Error::other(other),
     })?;

@@ -118,6 +118,7 @@ fn put_other(column: &mut Column, (row, rows): (usize, usize), tag: u8, cell: Ce
     if tag & ITEM != 0 {
         return column.items.push(cell);
     }
+    column.cells.reserve_exact(rows);
     column.cells.resize(rows, NULL);
     column.cells[row] = cell;
 }
