@@ -18,6 +18,8 @@ pub(super) struct AuxRecord {
     flags: u32,
 }
 
+const _: () = assert!(size_of::<AuxRecord>() <= 40);
+
 impl AuxRecord {
     pub(super) fn new(aux: Aux, origin: &Origin, file_offset: Option<u64>) -> Self {
         Self {

@@ -70,6 +70,9 @@ pub(crate) struct Slice {
     pub(crate) end: End,
 }
 
+// There is one for each AUX record.
+const _: () = assert!(size_of::<Slice>() <= 32);
+
 impl Slice {
     pub(crate) fn len(&self) -> usize {
         self.range.len()

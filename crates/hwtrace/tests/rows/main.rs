@@ -13,6 +13,7 @@ mod order;
 mod processes;
 mod pt;
 mod pt_side_band;
+mod regions;
 mod samples;
 mod scale;
 mod simulated;

@@ -14,43 +14,43 @@ use hwtrace_testkit::{Program, Setup, Story, Task};
 
 use crate::support::{CLIENT, SERVER, SOUND, open};
 
-const SYSCALL: [u8; 2] = [0x0f, 0x05];
-const STOP: Packet = TipPgd(Ip::Suppressed);
+pub(crate) const SYSCALL: [u8; 2] = [0x0f, 0x05];
+pub(crate) const STOP: Packet = TipPgd(Ip::Suppressed);
 /// The default setup's counter is this far ahead of its time.
-const SKEW: u64 = 1_000_000;
+pub(crate) const SKEW: u64 = 1_000_000;
 
 /// A binary of one function.
-fn binary(name: &str, bias: u64, code: &[&[u8]]) -> Program {
+pub(crate) fn binary(name: &str, bias: u64, code: &[&[u8]]) -> Program {
     let elf = ElfBuilder::new(Machine::X86_64).pie(true).code(name, &code.concat());
     Program::from_elf(&format!("/bin/{name}"), bias, elf)
 }
 
-fn setup(options: Options) -> Setup {
+pub(crate) fn setup(options: Options) -> Setup {
     Setup::pt(options, PtSwitches::NONE).without_fields(SampleType::CPU)
 }
 
-fn story(setup: Setup) -> Story {
+pub(crate) fn story(setup: Setup) -> Story {
     let mut story = Story::new(setup);
     story.following(SERVER).name(SERVER, "server");
     story
 }
 
-fn encode(packets: &[Packet]) -> Vec<u8> {
+pub(crate) fn encode(packets: &[Packet]) -> Vec<u8> {
     let mut bytes = Vec::new();
     packets.iter().for_each(|packet| packet.encode(&mut bytes));
     bytes
 }
 
-fn psb(time: u64) -> Vec<u8> {
+pub(crate) fn psb(time: u64) -> Vec<u8> {
     encode(&[Psb, Tsc(SKEW + time), PsbEnd])
 }
 
-fn at(program: &Program, function: &str, offset: u64) -> Ip {
+pub(crate) fn at(program: &Program, function: &str, offset: u64) -> Ip {
     Ip::Full(program.address(function) + offset)
 }
 
 /// Each row's kind and symbol, as in `trace-start syscall:main missing-code`.
-fn outline(recording: &Recording<'_>) -> String {
+pub(crate) fn outline(recording: &Recording<'_>) -> String {
     let word = |row: Row| {
         let kind = match row {
             Row::Branch(branch) => branch.kind().name(),
