@@ -61,6 +61,7 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     if !gaps.is_empty() {
         say(&gaps);
     }
+    query.evict();
     Ok(if shared.strict && !gaps.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 

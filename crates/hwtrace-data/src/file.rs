@@ -119,6 +119,14 @@ impl<'data> PerfData<'data> {
         load(Bytes::Borrowed(bytes), Vec::new(), Origin::default())
     }
 
+    /// The files that it has mapped into memory.
+    pub fn maps(&self) -> impl Iterator<Item = &hwtrace_file::Map> {
+        self.parts.iter().filter_map(|part| match &part.bytes {
+            crate::storage::Bytes::Mapped(map) => Some(map),
+            _ => None,
+        })
+    }
+
     /// Whether the files still hold what they did when they were opened. Ask after reading.
     ///
     /// One that has only grown, moved or been deleted does. It takes some microseconds a file.

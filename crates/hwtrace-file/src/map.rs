@@ -89,6 +89,13 @@ impl Map {
             ((header.len(), crc32fast::hash(header)), fingerprint(rest));
     }
 
+    /// Takes up to `length` bytes out of this process's page tables. They can still be read.
+    pub fn evict(&self, offset: usize, length: usize) {
+        if offset < self.len() {
+            self.mapping.evict(offset, length.min(self.len() - offset));
+        }
+    }
+
     /// Whether the bytes have stayed as they were mapped. The file may grow, move or be deleted.
     ///
     /// It takes one system call and a checksum of 32 KiB, whatever the file's size. So it misses

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{io, process, ptr};
 
-use memmap2::{Mmap, MmapOptions};
+use memmap2::{Mmap, MmapOptions, UncheckedAdvice};
 use nix::errno::Errno;
 use nix::libc::{self, sighandler_t, siginfo_t};
 use nix::sys::signal::{self, SaFlags, SigAction, SigHandler, SigSet, Signal};
@@ -77,6 +77,12 @@ impl Mapping {
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.0
+    }
+
+    pub(crate) fn evict(&self, offset: usize, length: usize) {
+        // SAFETY: the range is within the map, and no page of that was ever written to. So each is
+        // read again as it was, or as the file has since become, which `new` allows for.
+        _ = unsafe { self.0.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, length) };
     }
 
     pub(crate) fn has_faulted(&self) -> bool {

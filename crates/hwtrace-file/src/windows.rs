@@ -15,6 +15,8 @@ impl Mapping {
         unsafe { MmapOptions::new().len(length).map(file) }.map(Self)
     }
 
+    pub(crate) fn evict(&self, _: usize, _: usize) {}
+
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.0

@@ -198,6 +198,17 @@ impl<'r> Query<'r> {
         total
     }
 
+    /// Takes the recording's pages out of this process on all threads. They can still be read.
+    ///
+    /// Dropping the recording does so on one, which can take a twentieth of a report's CPU time.
+    pub fn evict(&self) {
+        const STEP: usize = 16 << 20;
+        let maps = self.recording.data().maps();
+        let steps = maps.flat_map(|map| (0..map.len() / STEP).map(move |step| (map, step * STEP)));
+        let steps = Vec::from_iter(steps).into_iter();
+        self.fold_items(steps, || (), |(), (map, offset)| map.evict(offset, STEP), |(), ()| ());
+    }
+
     /// Maps windows of time on many threads, and passes the results to `sink` in time order.
     ///
     /// A window has about `rows` branches or SPE records, or fewer of the rows that are larger.
