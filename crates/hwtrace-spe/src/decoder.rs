@@ -4,7 +4,7 @@ use core::iter::FusedIterator;
 
 use crate::assembler::Assembler;
 use crate::layout::{MAX_LEN, WINDOW_LEN};
-use crate::layout_cache::{Layouts, RecordView};
+use crate::layout_cache::{Layouts, PADDED_LEN, RecordView};
 use crate::packet::{MAX_PACKET_LEN, NoPacket, is_alignment};
 use crate::{Error, Packet, Record};
 
@@ -83,20 +83,11 @@ impl Decoder {
         if !self.assembler.is_idle() || self.carry_len != 0 {
             return;
         }
-        let mut rest = *input;
-        loop {
-            // Padding before a record depends on the one before, and would multiply the layouts.
-            while rest.len() >= size_of::<u128>() && rest[0] == 0 {
-                rest = &rest[leading_zeros(rest)..];
-            }
-            let Some((view, len)) = rest.first_chunk().and_then(|it| self.layouts.find(it)) else {
-                break;
-            };
-            rest = &rest[len..];
-            if !take(view, &self.layouts) {
-                break;
-            }
-        }
+        let rest = if self.layouts.is_padded() {
+            skim::<PADDED_LEN>(&self.layouts, input, &mut take)
+        } else {
+            skim::<MAX_LEN>(&self.layouts, input, &mut take)
+        };
         self.consume(input, input.len() - rest.len());
     }
 
@@ -178,7 +169,8 @@ impl Decoder {
         let mut window = [0; WINDOW_LEN];
         let head = &input[..input.len().min(MAX_LEN)];
         window[..head.len()].copy_from_slice(head);
-        let (view, len) = self.layouts.find(&window).filter(|&(_, len)| len <= input.len())?;
+        let (view, len) =
+            self.layouts.find::<MAX_LEN>(&window).filter(|&(_, len)| len <= input.len())?;
         self.consume(input, len);
         Some(self.layouts.record(view))
     }
@@ -228,6 +220,28 @@ impl Decoder {
                 self.consume(input, joined - carried);
                 None
             }
+        }
+    }
+}
+
+/// Gives what is left of the bytes. Padded records can be read before the one before is known.
+#[inline(always)]
+fn skim<'t, const LEN: usize>(
+    layouts: &Layouts,
+    mut rest: &'t [u8],
+    take: &mut impl FnMut(RecordView<'t>, &Layouts) -> bool,
+) -> &'t [u8] {
+    loop {
+        // Padding before a record depends on the one before, and would multiply the layouts.
+        while rest.len() >= size_of::<u128>() && rest[0] == 0 {
+            rest = &rest[leading_zeros(rest)..];
+        }
+        let Some((view, len)) = rest.first_chunk().and_then(|it| layouts.find::<LEN>(it)) else {
+            return rest;
+        };
+        rest = &rest[if LEN == PADDED_LEN { LEN } else { len }..];
+        if !take(view, layouts) {
+            return rest;
         }
     }
 }

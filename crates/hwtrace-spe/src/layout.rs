@@ -82,13 +82,13 @@ impl Layout {
         Some(layout)
     }
 
-    /// Has no early exit, so that it compiles to a few vector instructions.
+    /// Compares the first `LEN` bytes. With no early exit, that takes a few vector instructions.
     #[inline(always)]
-    pub(crate) fn matches(&self, window: &Window) -> bool {
+    pub(crate) fn matches<const LEN: usize>(&self, window: &Window) -> bool {
         let word = |bytes: &[u8], index: usize| u64::from_ne_bytes(bytes.as_chunks().0[index]);
         let difference =
             |index| word(window, index) & word(&self.fixed_mask, index) ^ word(&self.fixed, index);
-        (0..MAX_LEN / 8).fold(0, |all, index| all | difference(index)) == 0
+        (0..LEN / 8).fold(0, |all, index| all | difference(index)) == 0
     }
 
     /// The record in a window that [`matches`](Self::matches).

@@ -14,6 +14,9 @@ type Lanes = u64;
 const LANE_ONES: Lanes = Lanes::MAX / 0xff;
 const MAX_LAYOUTS: usize = size_of::<Lanes>();
 
+/// Some cores, such as Neoverse N1, pad every record to this length.
+pub(crate) const PADDED_LEN: usize = 64;
+
 /// Learning from only some misses favours common layouts, and spares short streams the cost.
 const MISSES_PER_LESSON: u32 = 8;
 /// A full cache that goes on missing starts afresh, in case the stream has changed.
@@ -59,6 +62,7 @@ pub struct Layouts {
     /// Filled from the front.
     layouts: [Layout; MAX_LAYOUTS],
     known: usize,
+    is_padded: bool,
     /// Layouts form a tree by their common beginnings, which has fewer forks than leaves.
     probes: [Probe; MAX_LAYOUTS - 1],
     probe_count: usize,
@@ -78,9 +82,19 @@ impl Layouts {
         self.layouts[usize::from(view.layout) % MAX_LAYOUTS].read(view.window)
     }
 
-    /// The record at the start of `window` and its length, if its layout is known.
+    /// Whether every one has [`PADDED_LEN`] bytes.
+    #[inline]
+    pub(crate) fn is_padded(&self) -> bool {
+        self.is_padded
+    }
+
+    /// The record at the start of `window` and its length, if its layout is known. None may be
+    /// longer than `LEN`.
     #[inline(always)]
-    pub(crate) fn find<'t>(&self, window: &'t Window) -> Option<(RecordView<'t>, usize)> {
+    pub(crate) fn find<'t, const LEN: usize>(
+        &self,
+        window: &'t Window,
+    ) -> Option<(RecordView<'t>, usize)> {
         // A probe that is not in use rules nothing out, and most cores need no more than these.
         let [first, second, rest @ ..] = &self.probes;
         let mut differences = first.differences(window) | second.differences(window);
@@ -91,7 +105,9 @@ impl Layouts {
         }
         let lane = first_zero_lane(differences);
         let layout = &self.layouts[lane];
-        layout.matches(window).then(|| (RecordView { window, layout: lane as u8 }, layout.len()))
+        layout
+            .matches::<LEN>(window)
+            .then(|| (RecordView { window, layout: lane as u8 }, layout.len()))
     }
 
     /// Takes the bytes of a sound record that [`find`](Self::find) did not know.
@@ -121,6 +137,7 @@ impl Layouts {
         }
         let lane = self.known;
         self.probes[..self.probe_count].iter_mut().for_each(|probe| probe.note(lane, &layout));
+        self.is_padded = layout.len() == PADDED_LEN && (lane == 0 || self.is_padded);
         self.layouts[lane] = layout;
         self.known += 1;
     }

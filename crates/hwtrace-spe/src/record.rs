@@ -142,7 +142,15 @@ impl Record {
         self.get(Field::Counter).map(Counter)
     }
 
+    /// The same with 0 for each field that it lacks, so that reading a field takes no test.
+    #[inline(always)]
+    #[must_use]
+    pub fn zero_filled(self) -> Self {
+        Self { present: (1 << FIELDS) - 1, ..self }
+    }
+
     /// Sets [`pc`](Self::pc).
+    #[inline]
     #[must_use]
     pub fn with_pc(self, address: CodeAddress) -> Self {
         self.with(Field::Pc, address.bits())
@@ -248,6 +256,7 @@ impl Record {
         self.present |= 1 << field as u16;
     }
 
+    #[inline]
     fn with(mut self, field: Field, value: u64) -> Self {
         self.set(field, value);
         self

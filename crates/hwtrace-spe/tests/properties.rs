@@ -41,7 +41,17 @@ fn layout() -> impl Strategy<Value = Vec<u8>> {
 /// Many records in a few layouts. Stray writes vary their payloads, and now and then do damage.
 fn repetitive_stream() -> impl Strategy<Value = Vec<u8>> {
     let write = prop::option::weighted(0.3, any::<(Index, u8)>());
-    (vec(layout(), 1..12), vec((any::<Index>(), write), 100..300)).prop_map(|(layouts, picks)| {
+    let picks = vec((any::<Index>(), write), 100..300);
+    (vec(layout(), 1..12), picks, any::<bool>()).prop_map(|(mut layouts, picks, is_padded)| {
+        // Some cores give all records 64 bytes.
+        if is_padded && layouts.iter().any(|it| it.len() <= 64) {
+            layouts.retain(|it| it.len() <= 64);
+        }
+        for record in layouts.iter_mut().filter(|it| is_padded && it.len() < 64) {
+            let after_pc = record.windows(2).position(|it| it == [0xb0, 4]).unwrap() + 9;
+            let after_pc = after_pc.min(record.len());
+            record.splice(after_pc..after_pc, vec![0; 64 - record.len()]);
+        }
         let mut stream = Vec::new();
         for (pick, write) in picks {
             let mut record = pick.get(&layouts).clone();

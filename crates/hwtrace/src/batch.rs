@@ -27,7 +27,7 @@ pub(crate) struct Columns<'r> {
     pub(crate) keys: Vec<u64>,
     /// The same for the last row that was decoded, whether or not it was kept.
     pub(crate) last_key: u64,
-    /// Whether nothing will merge or filter the rows, so that SPE records need no entries of their own.
+    /// Whether nothing will merge the rows, so that SPE records need no entries of their own.
     pub(crate) is_folded: bool,
     entries: Vec<Entry<'r>>,
     /// What the entries cost beyond one each.
@@ -69,8 +69,13 @@ pub(crate) struct SpeOrigin {
 impl SpeOrigin {
     #[inline(always)]
     pub(crate) fn row(self, record: Record, time: Option<Time>) -> Row {
+        Row::Spe(self.op(record, time))
+    }
+
+    #[inline(always)]
+    fn op(self, record: Record, time: Option<Time>) -> SpeRow {
         let context = Context::new(time, self.cpu, self.setting);
-        Row::Spe(SpeRow { context, record, midr: self.midr, el1: self.el1 })
+        SpeRow { context, record, midr: self.midr, el1: self.el1 }
     }
 }
 
@@ -193,11 +198,16 @@ impl<'r> Columns<'r> {
     pub(crate) fn retain(&mut self, keeps: &dyn Fn(&Row) -> bool) {
         let mut kept = 0;
         for index in 0..self.entries.len() {
-            let entry = self.entries[index];
+            let mut entry = self.entries[index];
             let is_kept = match entry {
                 Entry::Spe { view, origin } => keeps(&self.spe_row(view, origin)),
-                Entry::SpeRun { .. } => {
-                    unreachable!("only rows that are not filtered come in runs")
+                Entry::SpeRun { start, ref mut end, origin } => {
+                    for index in start..std::mem::replace(end, start) {
+                        let view = self.views[index as usize];
+                        self.views[*end as usize] = view;
+                        *end += u32::from(keeps(&self.spe_row(view, origin)));
+                    }
+                    start < *end
                 }
                 Entry::Row(row) => keeps(&self.rows[row as usize]),
                 Entry::Walk(walk) => self.retain_branches(walk as usize, keeps),
@@ -288,6 +298,41 @@ impl Batch<'_> {
     #[inline(always)]
     pub fn try_for_each_run<E>(
         &self,
+        visit: impl FnMut(Run<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.visit::<true, E>(visit)
+    }
+
+    /// Most of the SPE records of a fold's batch, to be counted a run at a time.
+    ///
+    /// [`try_for_each_other`](Self::try_for_each_other) visits the rest of the rows.
+    #[inline]
+    pub fn spe_runs(&self) -> impl Iterator<Item = SpeRun<'_>> {
+        self.spans.iter().flat_map(|Span { part, entries }| {
+            let part = &self.parts[*part as usize];
+            let entries = &part.entries[entries.start as usize..entries.end as usize];
+            entries.iter().filter_map(|entry| match *entry {
+                Entry::SpeRun { start, end, origin } => {
+                    let views = &part.views[start as usize..end as usize];
+                    Some(SpeRun { part, views, origin })
+                }
+                _ => None,
+            })
+        })
+    }
+
+    /// As [`try_for_each_run`](Self::try_for_each_run), less the [`spe_runs`](Self::spe_runs).
+    #[inline(always)]
+    pub fn try_for_each_other<E>(
+        &self,
+        visit: impl FnMut(Run<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.visit::<false, E>(visit)
+    }
+
+    #[inline(always)]
+    fn visit<const SPE_RUNS: bool, E>(
+        &self,
         mut visit: impl FnMut(Run<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         for Span { part, entries } in self.spans {
@@ -295,6 +340,7 @@ impl Batch<'_> {
             for entry in &part.entries[entries.start as usize..entries.end as usize] {
                 match *entry {
                     Entry::Spe { view, origin } => visit(Run::Row(&part.spe_row(view, origin))),
+                    Entry::SpeRun { .. } if !SPE_RUNS => Ok(()),
                     Entry::SpeRun { start, end, origin } => {
                         let SpeColumns { layouts, origins, conversion } = &part.spe;
                         let origin = origins[origin as usize];
@@ -350,6 +396,39 @@ impl fmt::Debug for Batch<'_> {
         let mut list = f.debug_list();
         self.for_each(|row| _ = list.entry(row));
         list.finish()
+    }
+}
+
+/// SPE records with one CPU, thread and set of mappings. There is at least one, and each has a PC.
+#[derive(Clone, Copy)]
+pub struct SpeRun<'b> {
+    part: &'b Columns<'b>,
+    views: &'b [RecordView<'b>],
+    origin: u32,
+}
+
+impl<'b> SpeRun<'b> {
+    /// The first of them as a row, which shows what they have in common.
+    #[inline]
+    pub fn first(&self) -> SpeRow {
+        let (spe, record) = (&self.part.spe, self.part.spe.layouts.record(self.views[0]));
+        spe.origins[self.origin as usize].op(record, spe_time(&record, spe.conversion.as_ref()))
+    }
+
+    /// Each of them, in order. [`SpeRow::with_record`] makes a row of one.
+    #[inline(always)]
+    pub fn records(&self) -> impl ExactSizeIterator<Item = Record> + use<'b> {
+        let layouts = &self.part.spe.layouts;
+        self.views.iter().map(
+            #[inline(always)]
+            move |&view| layouts.record(view),
+        )
+    }
+}
+
+impl fmt::Debug for SpeRun<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.records()).finish()
     }
 }
 

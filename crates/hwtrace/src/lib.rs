@@ -68,7 +68,7 @@ pub use hwtrace_time::{Conversion, Counter, Time};
 pub use hwtrace_unwind as unwind;
 
 pub use aux_trace::TraceBuffer;
-pub use batch::{Batch, Branch, BranchId, Branches, Run};
+pub use batch::{Batch, Branch, BranchId, Branches, Run, SpeRun};
 pub use binaries::Location;
 pub use branch::{BranchRow, PtWriteRow};
 pub use branch_stack::SampledBranch;

@@ -1,4 +1,3 @@
-use std::hint::select_unpredictable;
 use std::num::{NonZeroU32, NonZeroU64};
 
 use hwtrace_abi::{Cpu, CpuMode, Pid, Tid};
@@ -175,6 +174,13 @@ impl SpeRow {
         &self.record
     }
 
+    /// Another record on the same CPU and thread, with the same mappings. Its time is unknown.
+    #[inline]
+    #[must_use]
+    pub fn with_record(&self, record: hwtrace_spe::Record) -> Self {
+        Self { context: Context::new(None, self.cpu(), self.context.setting), record, ..*self }
+    }
+
     /// The instruction's address.
     #[inline]
     pub fn ip(&self) -> Option<Address> {
@@ -197,7 +203,7 @@ impl SpeRow {
     #[inline]
     pub fn data_address(&self) -> Option<Address> {
         let address = self.record.data_address()?.address();
-        let is_foreign = self.record.pc().is_some_and(|pc| self.domain(pc) == Domain::Foreign);
+        let is_foreign = self.record.pc().is_some_and(|pc| self.is_foreign(pc));
         let domain = if is_foreign { Domain::Foreign } else { Domain::by_half(address) };
         Some(self.context.setting.address(domain, address))
     }
@@ -241,14 +247,16 @@ impl SpeRow {
 
     #[inline]
     fn code_address(&self, address: CodeAddress) -> Address {
-        self.context.setting.address(self.domain(address), address.address())
+        // Levels come in no order, and the compiler turns a choice between them into a branch.
+        let place = |domain| self.context.setting.address(domain, 0).space_key();
+        let places =
+            [place(Domain::User), place(self.el1), place(Domain::Kernel), place(Domain::Foreign)];
+        Address::with_space_key(places[usize::from(address.el() & 3)], address.address())
     }
 
     #[inline]
-    fn domain(&self, address: CodeAddress) -> Domain {
-        const DOMAINS: [Domain; 4] =
-            [Domain::User, Domain::Kernel, Domain::Kernel, Domain::Foreign];
-        select_unpredictable(address.el() == 1, self.el1, DOMAINS[usize::from(address.el() & 3)])
+    fn is_foreign(&self, address: CodeAddress) -> bool {
+        (address.el() == 3) | (address.el() == 1) & (self.el1 == Domain::Foreign)
     }
 }
 

@@ -89,7 +89,7 @@ impl Batches<'_, '_> {
         let (mut piece, [columns]) =
             (self.piece.take().or_else(|| self.pieces.take())?, &mut self.columns);
         columns.clear();
-        columns.is_folded = self.pieces.keeps.is_none();
+        columns.is_folded = true;
         self.piece = piece.decode(columns, BATCH_COST, worker).then_some(piece);
         self.pieces.keeps.inspect(|keeps| columns.retain(keeps));
         self.span[0].entries.end = columns.keys.len() as u32;

@@ -56,8 +56,7 @@ impl Setting {
     pub(crate) fn address(&self, domain: Domain, value: u64) -> Address {
         let own = select_unpredictable(domain == Domain::User, self.user, self.kernel);
         let Space(space) = if domain == Domain::Foreign { Space::EMPTY } else { own };
-        let place = NonZeroU32::new(space << DOMAIN_BITS | domain as u32);
-        Address { value, place: place.unwrap_or(NonZeroU32::MAX) }
+        Address::with_space_key(space << DOMAIN_BITS | domain as u32, value)
     }
 }
 
@@ -107,8 +106,12 @@ impl Address {
 
     /// An address of the same domain in another state.
     pub(super) fn moved(self, Space(space): Space, value: u64) -> Self {
-        let place = space << DOMAIN_BITS | (self.space_key() % (1 << DOMAIN_BITS));
-        Self { value, place: NonZeroU32::new(place).unwrap_or(NonZeroU32::MAX) }
+        Self::with_space_key(space << DOMAIN_BITS | (self.space_key() % (1 << DOMAIN_BITS)), value)
+    }
+
+    #[inline]
+    pub(crate) fn with_space_key(key: u32, value: u64) -> Self {
+        Self { value, place: NonZeroU32::new(key).unwrap_or(NonZeroU32::MAX) }
     }
 
     /// A number that is the same for exactly the addresses of one state of one address space.
@@ -133,8 +136,7 @@ impl Address {
     /// An address in a numbered region of code, in the first state that had it.
     #[inline]
     pub(crate) fn in_region(region: u32, value: u64) -> Self {
-        let place = region >> (1 + PART_BITS * (region & 1));
-        Self { value, place: NonZeroU32::new(place).unwrap_or(NonZeroU32::MAX) }
+        Self::with_space_key(region >> (1 + PART_BITS * (region & 1)), value)
     }
 
     pub(super) fn space(self) -> Space {

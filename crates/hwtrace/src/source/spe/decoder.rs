@@ -76,7 +76,7 @@ struct Attribution<'r> {
     /// The latest time. Before there is one, the end of the recording stands in.
     moment: Time,
     /// The context packets and the time for which the batch's latest origin holds.
-    contexts: [u64; 2],
+    contexts: [u32; 3],
     period: Period,
 }
 
@@ -150,7 +150,7 @@ impl Attribution<'_> {
 impl<'r> SpePiece<'r> {
     pub(super) fn new(source: SpeStream<'r>, slices: &'r [Slice]) -> Self {
         let cursor = Cursor::new(&source.machine.timeline, source.buffer.cpu());
-        let (moment, contexts, period) = (Time::MAX, [0; 2], Period::NEVER);
+        let (moment, contexts, period) = (Time::MAX, [0; 3], Period::NEVER);
         Self {
             stream: source.stream,
             slices,
@@ -165,7 +165,8 @@ impl<'r> SpePiece<'r> {
 
     /// Takes sound records with known layouts. Says whether it stopped after one that has no PC.
     fn skim(&mut self, out: &mut Columns<'r>, limit: usize) -> bool {
-        let mut next = self.skim_run(&mut out.views, 0..=0, 0);
+        let mut next = None;
+        self.decoder.skim(&mut self.input, |view, _| next.replace(view).is_some());
         while let Some(first) = next {
             let record = self.decoder.layouts().record(first);
             if record.pc().is_none() {
@@ -183,7 +184,7 @@ impl<'r> SpePiece<'r> {
         false
     }
 
-    /// Takes up to `room` records that have the latest origin's contexts, a PC and one of these
+    /// Takes up to `room` records, which is not 0, that have the latest origin's contexts, a PC and one of these
     /// counters. Gives any other with a known layout that it came upon.
     #[inline(never)]
     fn skim_run(
@@ -199,13 +200,9 @@ impl<'r> SpePiece<'r> {
             #[inline(always)]
             |view, layouts| {
                 let record = layouts.record(view);
-                let ([el1, el2], counter) = (context_words(&record), counter_word(&record));
-                let is_same = el1 == contexts[0] && el2 == contexts[1];
-                if !is_same
-                    || counter.wrapping_sub(first) > span
-                    || record.pc().is_none()
-                    || room == 0
-                {
+                let ([el1, el2, has], counter) = (context_words(&record), counter_word(&record));
+                let is_same = el1 == contexts[0] && el2 == contexts[1] && has == contexts[2];
+                if !is_same || counter.wrapping_sub(first) > span {
                     other = Some(view);
                     return false;
                 }
@@ -289,17 +286,20 @@ impl<'r> SpePiece<'r> {
     }
 }
 
-/// A record's context packets, in a form that is quick to compare.
+/// A record's context packets, and whether it has those and a PC, in a form that is quick to compare.
 #[inline(always)]
-fn context_words(record: &Record) -> [u64; 2] {
-    let word = |context: Option<u32>| context.map_or(u64::MAX, u64::from);
-    [word(record.context_el1()), word(record.context_el2())]
+fn context_words(record: &Record) -> [u32; 3] {
+    let (filled, bit) = (record.zero_filled(), |has: bool, at: u32| u32::from(has) << at);
+    let has_contexts =
+        bit(record.context_el1().is_some(), 8) | bit(record.context_el2().is_some(), 9);
+    let has = has_contexts | bit(record.pc().is_some(), 0);
+    [filled.context_el1().unwrap_or(0), filled.context_el2().unwrap_or(0), has]
 }
 
 /// 0 if it has none, which is also what a core with no timer writes.
 #[inline(always)]
 fn counter_word(record: &Record) -> u64 {
-    record.counter().map_or(0, |counter| counter.0)
+    record.zero_filled().counter().map_or(0, |counter| counter.0)
 }
 
 /// Hardware gives every record a PC and an operation, though not always as its first packets.
