@@ -42,6 +42,10 @@ impl<K: Copy + Hash + Eq, V> Cache<K, V> {
         self.entries.iter().map(|&Entry(key, value)| (key, value))
     }
 
+    pub(crate) fn into_iter(self) -> impl Iterator<Item = (K, V)> {
+        self.entries.into_iter().map(|Entry(key, value)| (key, value))
+    }
+
     /// A key's place among the entries.
     #[inline(always)]
     pub(crate) fn find(&self, key: K) -> Option<u32> {
@@ -102,11 +106,6 @@ impl<K: Copy + Hash + Eq, V> Cache<K, V> {
     #[inline(always)]
     pub(crate) fn at(&self, place: u32) -> &V {
         &self.entries[place as usize].1
-    }
-
-    #[inline(always)]
-    pub(crate) fn at_mut(&mut self, place: u32) -> &mut V {
-        &mut self.entries[place as usize].1
     }
 
     #[inline(always)]

@@ -5,18 +5,18 @@ use std::hash::{BuildHasher, Hash};
 use std::ops::AddAssign;
 use std::sync::{Mutex, PoisonError};
 
-use hwtrace::{Query, Row, Run, SampleRow};
+use hwtrace::{Batch, Query, Row, Run, SampleRow, SpeRun};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::cache::Cache;
 use crate::gaps::GapTally;
 
-/// How many keys a thread counts before it names them.
-pub(crate) const MAX_KEYS: usize = 1 << 18;
+/// How many keys a thread counts before it names them. A batch more does not double its tables.
+pub(crate) const MAX_KEYS: usize = (1 << 18) - 1024;
 /// Enough that threads seldom wait for the same one.
 const SHARDS: usize = 256;
 /// How many names wait for their shards' locks.
-const NAMES_PER_TURN: usize = 32 * SHARDS;
+const NAMES_PER_TURN: usize = 16 * SHARDS;
 
 /// Passes the rows to `step`, with a state for each thread, and gives what `finish` makes of those.
 ///
@@ -28,17 +28,44 @@ pub(crate) fn fold<S: Send, A: Send>(
     step: impl Fn(&mut S, &Row) + Sync,
     finish: impl Fn(S) -> A + Sync,
 ) -> (Vec<A>, GapTally) {
-    fold_runs(
-        query,
-        init,
-        #[inline(always)]
-        |state, run| match run {
-            Run::Row(Row::Sample(row)) if row.has_counts() => per_event(query, row, state, &step),
-            Run::Row(row) => step(state, row),
-            Run::Branches(_) => {}
-        },
-        finish,
-    )
+    let step = |state: &mut S, gaps: &mut GapTally, batch: &Batch<'_>| {
+        batch.try_for_each_run(
+            #[inline(always)]
+            |run| visit(query, (state, gaps), run, &step),
+        )
+    };
+    fold_batches(query, init, step, finish)
+}
+
+/// The same, but most SPE records go to `spe`.
+pub(crate) fn fold_with_spe<S: Send, A: Send>(
+    query: &Query<'_>,
+    init: impl Fn() -> S + Sync,
+    spe: impl Fn(&mut S, SpeRun<'_>) + Sync,
+    step: impl Fn(&mut S, &Row) + Sync,
+    finish: impl Fn(S) -> A + Sync,
+) -> (Vec<A>, GapTally) {
+    let step = |state: &mut S, gaps: &mut GapTally, batch: &Batch<'_>| {
+        batch.spe_runs().for_each(|run| spe(state, run));
+        batch.try_for_each_other(|run| visit(query, (state, gaps), run, &step))
+    };
+    fold_batches(query, init, step, finish)
+}
+
+#[inline(always)]
+fn visit<S>(
+    query: &Query<'_>,
+    (state, gaps): (&mut S, &mut GapTally),
+    run: Run<'_>,
+    step: &impl Fn(&mut S, &Row),
+) -> Result<(), Infallible> {
+    match run {
+        Run::Row(Row::Gap(gap)) => gaps.add(gap),
+        Run::Row(Row::Sample(row)) if row.has_counts() => per_event(query, row, state, step),
+        Run::Row(row) => step(state, row),
+        Run::Branches(_) => {}
+    }
+    Ok(())
 }
 
 #[inline(never)]
@@ -46,28 +73,16 @@ fn per_event<S>(query: &Query<'_>, row: &SampleRow, state: &mut S, step: &dyn Fn
     query.per_event(row).for_each(|row| step(state, &Row::Sample(row)));
 }
 
-/// As [`fold`], for all but the gaps as they come. `finish` too runs on all threads.
-pub(crate) fn fold_runs<S: Send, A: Send>(
+/// As [`fold`], a batch at a time. `finish` too runs on all threads.
+pub(crate) fn fold_batches<S: Send, A: Send>(
     query: &Query<'_>,
     init: impl Fn() -> S + Sync,
-    step: impl Fn(&mut S, Run<'_>) + Sync,
+    step: impl Fn(&mut S, &mut GapTally, &Batch<'_>) -> Result<(), Infallible> + Sync,
     finish: impl Fn(S) -> A + Sync,
 ) -> (Vec<A>, GapTally) {
     let Ok((states, gaps)) = query.fold_batches(
         || (vec![init()], GapTally::default()),
-        |(states, gaps), batch| {
-            let state = &mut states[0];
-            batch.try_for_each_run(
-                #[inline(always)]
-                |run| {
-                    match run {
-                        Run::Row(Row::Gap(gap)) => gaps.add(gap),
-                        _ => step(state, run),
-                    }
-                    Ok::<(), Infallible>(())
-                },
-            )
-        },
+        |(states, gaps), batch| step(&mut states[0], gaps, batch),
         |(states, mut gaps), (others, more)| {
             gaps.merge(&more);
             (concat(states, others), gaps)
@@ -104,14 +119,26 @@ pub(crate) trait Total: Copy + Default + AddAssign + Send {}
 
 impl<T: Copy + Default + AddAssign + Send> Total for T {}
 
+/// Takes some of a thread's totals.
+pub(crate) type Collect<'c, K, T> = &'c (dyn Fn(&[(K, T)]) + Sync);
+
+pub(crate) fn pass_on<K, T>(
+    mut totals: impl ExactSizeIterator<Item = (K, T)>,
+    to: Collect<'_, K, T>,
+) {
+    while totals.len() > 0 {
+        to(&Vec::from_iter(totals.by_ref().take(NAMES_PER_TURN)));
+    }
+}
+
 /// One thread's totals by key, which it passes on when they are many and at the end.
 pub(crate) struct Counter<'c, K, T> {
     totals: Cache<K, T>,
-    collect: &'c (dyn Fn(&Cache<K, T>) + Sync),
+    collect: Collect<'c, K, T>,
 }
 
 impl<'c, K: Copy + Hash + Eq, T: Total> Counter<'c, K, T> {
-    pub(crate) fn new(collect: &'c (dyn Fn(&Cache<K, T>) + Sync)) -> Self {
+    pub(crate) fn new(collect: Collect<'c, K, T>) -> Self {
         Self { totals: Cache::new(), collect }
     }
 
@@ -120,11 +147,11 @@ impl<'c, K: Copy + Hash + Eq, T: Total> Counter<'c, K, T> {
     where
         T: AddAssign<C>,
     {
-        *self.totals.bounded_entry(key, MAX_KEYS, self.collect) += more;
+        *self.totals.bounded_entry(key, MAX_KEYS, &|all| pass_on(all.iter(), self.collect)) += more;
     }
 
     pub(crate) fn finish(self) {
-        (self.collect)(&self.totals);
+        pass_on(self.totals.iter(), self.collect);
     }
 }
 
@@ -138,18 +165,21 @@ impl<N: Copy + Hash + Eq, T: Total> Tally<N, T> {
         Self { shards: (0..SHARDS).map(|_| Mutex::new(Cache::new())).collect() }
     }
 
-    pub(crate) fn add<K: Copy + Hash + Eq>(&self, totals: &Cache<K, T>, name: impl Fn(K) -> N) {
-        let (mut totals, mut waiting) = (totals.iter(), vec![Vec::new(); SHARDS]);
-        while totals.len() > 0 {
-            for (key, total) in totals.by_ref().take(NAMES_PER_TURN) {
-                let name = name(key);
-                // The lower bits place it within its shard.
-                waiting[(FxBuildHasher.hash_one(name) >> 18) as usize % SHARDS].push((name, total));
+    pub(crate) fn add<K: Copy>(&self, totals: &[(K, T)], name: impl Fn(K) -> N) {
+        let mut by_shard = Vec::with_capacity(totals.len());
+        let mut named = totals.iter().map(|&(key, total)| (name(key), total)).peekable();
+        while let Some((name, mut total)) = named.next() {
+            while let Some((_, more)) = named.next_if(|next| next.0 == name) {
+                total += more;
             }
-            for (shard, names) in self.shards.iter().zip(&mut waiting) {
-                let mut shard = shard.lock().unwrap_or_else(PoisonError::into_inner);
-                names.drain(..).for_each(|(name, total)| *shard.or_default(name) += total);
-            }
+            // The lower bits place it within its shard.
+            by_shard.push(((FxBuildHasher.hash_one(name) >> 18) as usize % SHARDS, name, total));
+        }
+        let mut order = Vec::from_iter(by_shard.iter());
+        order.sort_unstable_by_key(|it| it.0);
+        for names in order.chunk_by(|one, other| one.0 == other.0) {
+            let mut shard = self.shards[names[0].0].lock().unwrap_or_else(PoisonError::into_inner);
+            names.iter().for_each(|&&(_, name, total)| *shard.or_default(name) += total);
         }
     }
 

@@ -3,10 +3,11 @@
 use std::hash::Hash;
 use std::ops::AddAssign;
 
-use hwtrace::{Address, Query, Recording, Row};
+use hwtrace::spe::{CodeAddress, Record};
+use hwtrace::{Address, Query, Recording, Row, SpeRow};
 
 use crate::cache::Cache;
-use crate::count::{MAX_KEYS, Tally, Total, fold};
+use crate::count::{Collect, MAX_KEYS, Tally, Total, fold, pass_on};
 use crate::events::Event;
 use crate::gaps::GapTally;
 
@@ -19,18 +20,23 @@ const MAX_SLOTS: usize = if cfg!(test) { 4 } else { 4096 } * PAGE_SLOTS;
 const NO_PAGE: u32 = 0;
 const VACANT: u32 = u32::MAX;
 const PENDING_ROWS: usize = 256;
+const RECENT_PAGE_BITS: u32 = 12;
 
 /// An event, and a [canonical](Recording::canonical) address.
 pub(crate) type Place = (Event, Address);
 
 /// The totals of each name, in no order, and the gaps among the rows. Many places may have one name.
-pub(crate) fn count<C: Copy + Send, N: Copy + Hash + Eq + Send, T: Total + AddAssign<C>>(
+pub(crate) fn count<
+    C: Copy + Default + Send,
+    N: Copy + Hash + Eq + Send,
+    T: Total + AddAssign<C>,
+>(
     query: &Query<'_>,
     step: impl Fn(&mut PlaceCounter<'_, C, T>, &Row) + Sync,
     name: impl Fn(Place) -> N + Sync,
 ) -> (Vec<(N, T)>, GapTally) {
     let tally = Tally::new();
-    let collect = |totals: &Cache<Place, T>| tally.add(totals, &name);
+    let collect = |totals: &[(Place, T)]| tally.add(totals, &name);
     let init = || PlaceCounter::new(query.recording(), &collect);
     let (_, gaps) = fold(query, init, step, PlaceCounter::finish);
     (tally.finish(), gaps)
@@ -74,27 +80,33 @@ fn page_of(address: Address) -> Address {
 pub(crate) struct PlaceCounter<'c, C, T> {
     /// Rows wait here, since lookups in a tight loop overlap their cache misses.
     pending: Vec<(Event, Address, C)>,
-    /// The first slot of a page as it was seen, and of a canonical page.
+    /// Rows that are known by the index of their totals.
+    found: Box<[(u32, C); PENDING_ROWS]>,
+    /// The first slot of some pages as they were seen, by their hash, and of each canonical page.
+    recent_pages: Box<[([u64; 2], u32); 1 << RECENT_PAGE_BITS]>,
     pages: Cache<Place, u32>,
-    canonical_pages: Cache<Place, u32>,
     slots: Vec<u32>,
     places: Places<'c>,
-    totals: Cache<Place, T>,
-    collect: &'c (dyn Fn(&Cache<Place, T>) + Sync),
+    /// The totals lie apart from their keys, so that more of them stay in the caches.
+    keys: Vec<Place>,
+    totals: Vec<T>,
+    /// The index of each place that has no slot.
+    others: Cache<Place, u32>,
+    collect: Collect<'c, Place, T>,
 }
 
-impl<'c, C: Copy, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
-    pub(crate) fn new(
-        recording: &'c Recording<'c>,
-        collect: &'c (dyn Fn(&Cache<Place, T>) + Sync),
-    ) -> Self {
+impl<'c, C: Copy + Default, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
+    pub(crate) fn new(recording: &'c Recording<'c>, collect: Collect<'c, Place, T>) -> Self {
         Self {
             pending: Vec::with_capacity(PENDING_ROWS),
+            found: Box::new([Default::default(); PENDING_ROWS]),
+            recent_pages: Box::new([Default::default(); 1 << RECENT_PAGE_BITS]),
             pages: Cache::new(),
-            canonical_pages: Cache::new(),
             slots: vec![VACANT; PAGE_SLOTS],
             places: Places::new(recording),
-            totals: Cache::new(),
+            keys: Vec::new(),
+            others: Cache::new(),
+            totals: Vec::new(),
             collect,
         }
     }
@@ -109,63 +121,109 @@ impl<'c, C: Copy, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
 
     pub(crate) fn finish(mut self) {
         self.settle();
-        (self.collect)(&self.totals);
+        self.flush();
+    }
+
+    fn flush(&mut self) {
+        // Neighbours are named faster, and often alike.
+        let mut order = Vec::from_iter(self.keys.iter().map(|(_, ip)| ip.value()).zip(0..));
+        order.sort_unstable_by_key(|&(value, _)| value);
+        pass_on(
+            order.iter().map(|&(_, at): &(_, usize)| (self.keys[at], self.totals[at])),
+            self.collect,
+        );
+        self.keys.clear();
+        self.totals.clear();
+        self.others.clear();
     }
 
     #[inline(never)]
     fn settle(&mut self) {
-        if self.totals.len() >= MAX_KEYS {
-            (self.collect)(&self.totals);
-            self.totals.clear();
-            self.slots.fill(VACANT);
-        }
-        let (mut pending, mut slots) = (std::mem::take(&mut self.pending), [0; PENDING_ROWS]);
-        for (slot, &(event, ip, _)) in slots.iter_mut().zip(&pending) {
-            let page = (event, page_of(ip));
-            let first = match self.pages.get(page) {
-                Some(first) => first,
-                None => self.add_page(page),
-            };
-            let is_aligned = ip.value() % ALIGNMENT == 0;
-            *slot = if is_aligned {
-                first + (ip.value() % PAGE_SIZE / ALIGNMENT) as u32
-            } else {
-                NO_PAGE
-            };
-        }
-        for (&slot, row) in slots.iter().zip(&pending) {
-            let index = match self.slots[slot as usize] {
-                VACANT => self.add_place(slot as usize, row),
-                index => index,
-            };
-            *self.totals.at_mut(index) += row.2;
-        }
-        pending.clear();
+        let mut pending = std::mem::take(&mut self.pending);
+        self.extend(pending.drain(..));
         self.pending = pending;
     }
 
-    #[cold]
-    #[inline(never)]
-    fn add_page(&mut self, (event, page): Place) -> u32 {
-        let first = self.places.page(page).and_then(|page| {
-            if self.canonical_pages.get((event, page)).is_none() && self.slots.len() < MAX_SLOTS {
-                self.canonical_pages.insert((event, page), self.slots.len() as u32);
-                self.slots.resize(self.slots.len() + PAGE_SLOTS, VACANT);
+    /// Adds the records of a run, of which `first` is a row. Each must have a PC.
+    #[inline(always)]
+    pub(crate) fn add_spe(
+        &mut self,
+        first: &SpeRow,
+        records: impl ExactSizeIterator<Item = Record>,
+        mut cost: impl FnMut(&Record) -> C,
+    ) -> Option<()> {
+        let event = Event::of(&Row::Spe(*first), self.places.recording);
+        let at = |el| first.with_record(Record::default().with_pc(CodeAddress::new(0, el))).ip();
+        let by_level = [at(0)?, at(1)?, at(2)?, at(3)?];
+        self.extend(records.map(
+            #[inline(always)]
+            |record| {
+                let pc = record.zero_filled().pc().unwrap_or(CodeAddress::from_bits(0));
+                (event, by_level[usize::from(pc.el())].with_value(pc.address()), cost(&record))
+            },
+        ));
+        Some(())
+    }
+
+    #[inline(always)]
+    fn extend(&mut self, mut rows: impl ExactSizeIterator<Item = (Event, Address, C)>) {
+        if self.totals.len() >= MAX_KEYS {
+            self.flush();
+            self.slots.fill(VACANT);
+        }
+        while let count @ 1.. = rows.len().min(PENDING_ROWS) {
+            for at in 0..count {
+                let Some((event, ip, cost)) = rows.next() else { break };
+                self.found[at] = (self.index(event, ip), cost);
             }
-            self.canonical_pages.get((event, page))
-        });
-        self.pages.memo((event, page), |_| first.unwrap_or(NO_PAGE))
+            let totals = &mut self.totals[..];
+            self.found[..count].iter().for_each(|&(index, cost)| totals[index as usize] += cost);
+        }
+    }
+
+    #[inline(always)]
+    fn index(&mut self, event: Event, ip: Address) -> u32 {
+        let [value, space] = ip.to_bits();
+        // An address that is not aligned has a page of its own here, with no slots.
+        let page = [value & !(PAGE_SIZE - ALIGNMENT), event.bits() << 32 | space];
+        let hash = page[0].wrapping_add(space << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let at = (hash >> (u64::BITS - RECENT_PAGE_BITS)) as usize;
+        if self.recent_pages[at].0[0] != page[0] || self.recent_pages[at].0[1] != page[1] {
+            self.recent_pages[at] = (page, self.first_slot(event, ip));
+        }
+        let slot = self.recent_pages[at].1 as usize + (value % PAGE_SIZE / ALIGNMENT) as usize;
+        match self.slots[slot] {
+            VACANT => self.add_place(slot, event, ip),
+            index => index,
+        }
     }
 
     #[cold]
     #[inline(never)]
-    fn add_place(&mut self, slot: usize, &(event, ip, _): &(Event, Address, C)) -> u32 {
+    fn first_slot(&mut self, event: Event, ip: Address) -> u32 {
+        let page = self.places.page(page_of(ip)).filter(|_| ip.value().is_multiple_of(ALIGNMENT));
+        let Some(page) = page else { return NO_PAGE };
+        if self.pages.get((event, page)).is_none() && self.slots.len() < MAX_SLOTS {
+            self.pages.insert((event, page), self.slots.len() as u32);
+            self.slots.resize(self.slots.len() + PAGE_SLOTS, VACANT);
+        }
+        self.pages.get((event, page)).unwrap_or(NO_PAGE)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_place(&mut self, slot: usize, event: Event, ip: Address) -> u32 {
         let place = (event, self.places.of(ip));
-        let index =
-            self.totals.find(place).unwrap_or_else(|| self.totals.insert(place, T::default()));
+        let index = self.keys.len() as u32;
         if slot >= PAGE_SLOTS {
             self.slots[slot] = index;
+        } else if let Some(index) = self.others.get(place) {
+            return index;
+        } else {
+            self.others.insert(place, index);
         }
+        self.keys.push(place);
+        self.totals.push(T::default());
         index
     }
 }
@@ -178,7 +236,8 @@ mod tests {
     use hwtrace_testkit::{Story, Task, op};
     use proptest::prelude::*;
 
-    use super::{Event, count};
+    use super::{Event, Place, PlaceCounter, Tally, count};
+    use crate::count::fold_with_spe;
 
     proptest! {
         #[test]
@@ -208,7 +267,18 @@ mod tests {
                 |counter, row| counter.add(Event::of(row, &recording), row.ip().unwrap(), 1),
                 |(_, ip)| name(ip),
             );
-            prop_assert_eq!(BTreeMap::from_iter(counted), model);
+            prop_assert_eq!(&BTreeMap::from_iter(counted), &model);
+
+            let tally = Tally::new();
+            let collect = |totals: &[(Place, u64)]| tally.add(totals, |(_, ip)| name(ip));
+            fold_with_spe(
+                &recording.query(),
+                || PlaceCounter::new(&recording, &collect),
+                |counter, run| _ = counter.add_spe(&run.first(), run.records(), |_| 1u64),
+                |counter, row| counter.add(Event::of(row, &recording), row.ip().unwrap(), 1),
+                PlaceCounter::finish,
+            );
+            prop_assert_eq!(BTreeMap::from_iter(tally.finish()), model);
         }
     }
 

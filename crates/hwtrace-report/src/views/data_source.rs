@@ -1,24 +1,22 @@
 //! Where each load found its data. Loads come in no order, so this takes no branch on the record.
 
-use std::hint::select_unpredictable;
-
 use hwtrace::SpeRow;
-use hwtrace::spe::{DataSource, Events, Midr, OperationKind, Source};
+use hwtrace::spe::{DataSource, Events, Midr, OperationKind, Record, Source};
 
 /// Every code that any core is known to use is less than this.
 const CODES: usize = 32;
+/// A class for each kind of operation, with each code or with none that is known.
+pub(super) const CLASSES: usize = 4 * 2 * CODES;
+/// Stands among the events for those that every record has.
+const ALWAYS: u64 = 1;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Load {
-    pub(super) source: Option<Source>,
-    /// Whether another core's cache served it.
-    pub(super) is_peer_load: bool,
-}
-
-/// The codes of the latest row's core. The last stands for no code, and for all greater ones.
+/// What the codes of one kind of core mean.
 pub(super) struct DataSources {
-    midr: Option<Midr>,
-    by_code: [Load; CODES + 1],
+    pub(super) midr: Option<Midr>,
+    /// Each is that of [`SpeRow::source`].
+    pub(super) sources: [Option<Source>; CLASSES],
+    /// The events with which a record is a load that another core's cache served.
+    peer_events: [u64; CLASSES],
 }
 
 impl Default for DataSources {
@@ -29,27 +27,43 @@ impl Default for DataSources {
 
 impl DataSources {
     #[cold]
-    fn of_core(midr: Option<Midr>) -> Self {
-        let load = |code: usize| {
-            let source = midr.and_then(|midr| DataSource(code as u64).decode(midr));
-            Load { source, is_peer_load: source.is_some_and(Source::is_peer) }
-        };
-        Self { midr, by_code: std::array::from_fn(load) }
+    pub(super) fn of_core(midr: Option<Midr>) -> Self {
+        let is = |class, kind: OperationKind| class / (2 * CODES) == kind as usize;
+        let sources = std::array::from_fn(|class| {
+            let source = DataSource((class % (2 * CODES)) as u64).decode(midr?);
+            source.filter(|_| !is(class, OperationKind::Store))
+        });
+        let peer_events = std::array::from_fn(|class| match sources[class] {
+            _ if !is(class, OperationKind::Load) => 0,
+            Some(source) => u64::from(source.is_peer()) * ALWAYS,
+            // Newer cores tell of a snoop.
+            None => Events::SNOOPED.bits(),
+        });
+        Self { midr, sources, peer_events }
     }
 
-    /// Its source is that of [`SpeRow::source`]. Where that is unknown, newer cores tell of a snoop.
     #[inline(always)]
-    pub(super) fn of(&mut self, op: &SpeRow) -> Load {
+    pub(super) fn class(record: &Record) -> usize {
+        let filled = record.zero_filled();
+        let kind = filled.operation().map_or(OperationKind::Other, |it| it.kind());
+        let code = filled.data_source().map_or(0, |code| code.0);
+        let is_unknown = record.data_source().is_none() | (code >= CODES as u64);
+        ((2 * kind as usize + usize::from(is_unknown)) * CODES + code as usize % CODES) % CLASSES
+    }
+
+    #[inline(always)]
+    pub(super) fn is_peer_load(&self, record: &Record) -> bool {
+        let events = record.zero_filled().events().map_or(0, |events| events.bits());
+        self.peer_events[Self::class(record)] & (events | ALWAYS) != 0
+    }
+
+    /// A row's source, and whether it is a peer load, on whatever core it ran.
+    #[inline(always)]
+    pub(super) fn of(&mut self, op: &SpeRow) -> (Option<Source>, bool) {
         if self.midr != op.midr() {
             *self = Self::of_core(op.midr());
         }
-        let kind = op.op();
-        let code = op.record().data_source().map_or(u64::MAX, |code| code.0).min(CODES as u64);
-        let Load { source, is_peer_load } = self.by_code
-            [select_unpredictable(kind == Some(OperationKind::Store), CODES, code as usize)];
-        let snooped = op.events().unwrap_or(Events::empty()).contains(Events::SNOOPED);
-        let is_peer = is_peer_load | (source.is_none() & snooped);
-        Load { source, is_peer_load: is_peer & (kind == Some(OperationKind::Load)) }
+        (self.sources[Self::class(op.record())], self.is_peer_load(op.record()))
     }
 }
 

@@ -5,15 +5,16 @@ use std::ops::AddAssign;
 
 use hwtrace::data::AuxKind;
 use hwtrace::pt::BranchKind;
-use hwtrace::{Address, BranchRow, EdgeCount, GapReason, Query, Recording, Row, Run};
+use hwtrace::{
+    Address, Branch, BranchId, BranchRow, EdgeCount, GapReason, Query, Recording, Row, Run,
+};
 use rustc_hash::FxHashMap;
 
 use super::function::{self, Function};
 use super::profile::Names;
 use super::ranking::Ranking;
 use super::{site, thread};
-use crate::cache::Cache;
-use crate::count::{Counter, Tally, fold_runs, merge_counts};
+use crate::count::{Counter, Tally, fold_batches, merge_counts};
 use crate::table::{Fields, TextColumn};
 use crate::{Cell, GapTally};
 
@@ -73,28 +74,59 @@ pub(super) fn functions<'r>(query: &Query<'r>) -> Ranking<'r> {
     rank(recording, (counts, gaps), names)
 }
 
+/// Whether each branch is a call, by the index of its id.
+#[derive(Default)]
+struct Calls(Vec<Option<(BranchId, bool)>>);
+
+impl Calls {
+    #[inline(always)]
+    fn has(&mut self, branch: &Branch<'_>) -> bool {
+        match self.0.get(branch.id().index()) {
+            Some(&Some((id, is_call))) if id == branch.id() => is_call,
+            _ => self.learn(branch),
+        }
+    }
+
+    #[cold]
+    fn learn(&mut self, branch: &Branch<'_>) -> bool {
+        let (id, is_call) = (branch.id(), branch.row().kind().is_call());
+        self.0.resize(self.0.len().max(id.index() + 1), None);
+        self.0[id.index()] = Some((id, is_call));
+        is_call
+    }
+}
+
 /// Threads by the instructions that they ran, with the calls that they made.
 pub(super) fn threads<'r>(query: &Query<'r>) -> Ranking<'r> {
     let recording = query.recording();
     let tally = Tally::new();
-    let collect = |totals: &Cache<_, Work>| tally.add(totals, |who| thread::name(recording, who));
+    let collect = |totals: &[(_, Work)]| tally.add(totals, |who| thread::name(recording, who));
     let work = |branch: &BranchRow| Work {
         instructions: branch.instructions().into(),
         calls: branch.kind().is_call().into(),
     };
-    let (_, gaps) = fold_runs(
+    let (_, gaps) = fold_batches(
         query,
-        || Counter::new(&collect),
-        |counter, run| match run {
-            Run::Row(Row::Branch(it)) => counter.add((it.pid(), it.thread()), work(it)),
-            Run::Row(_) => {}
-            Run::Branches(branches) => {
-                let (first, mut total) = (branches.first(), Work::default());
-                branches.iter().for_each(|branch| total += work(&branch.row()));
-                counter.add((first.pid(), first.thread()), total);
-            }
+        || (Counter::new(&collect), Calls::default()),
+        |(counter, calls), gaps, batch| {
+            batch.try_for_each_run(|run| {
+                match run {
+                    Run::Row(Row::Gap(gap)) => gaps.add(gap),
+                    Run::Row(Row::Branch(it)) => counter.add((it.pid(), it.thread()), work(it)),
+                    Run::Row(_) => {}
+                    Run::Branches(branches) => {
+                        let (first, mut total) = (branches.first(), Work::default());
+                        for branch in branches.iter() {
+                            total.instructions += u64::from(branch.instructions());
+                            total.calls += u64::from(calls.has(&branch));
+                        }
+                        counter.add((first.pid(), first.thread()), total);
+                    }
+                }
+                Ok(())
+            })
         },
-        Counter::finish,
+        |(counter, _)| counter.finish(),
     );
     rank(recording, (tally.finish(), gaps), thread::names())
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use hwtrace::symbols::LinkAddress;
-use hwtrace::{Address, FileId, FileKind, Query, Recording};
+use hwtrace::{Address, FileId, FileKind, Location, Query, Recording};
 use rustc_hash::FxHashMap;
 
 use super::profile::{self, Cost, Names, Totals};
@@ -13,7 +13,7 @@ use super::ranking::Ranking;
 use super::site::{self, Any};
 use crate::Cell;
 use crate::cache::Cache;
-use crate::count::{Tally, fold};
+use crate::count::{Tally, fold_with_spe};
 use crate::events::Event;
 use crate::places::{Place, PlaceCounter};
 use crate::table::{Fields, TextColumn};
@@ -32,13 +32,13 @@ pub(super) struct Function<'r> {
 pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
     let recording = query.recording();
     let tally = Tally::new();
-    let collect = |totals: &Cache<Place, Totals>| {
+    let collect = |totals: &[(Place, Totals)]| {
         tally.add(totals, |(event, ip)| (event, Function::at(recording, Some(ip))));
     };
-    let (_, gaps) = fold(
+    let (_, gaps) = fold_with_spe(
         query,
         || (PlaceCounter::new(recording, &collect), Cache::<Event, Totals>::new()),
-        #[inline(always)]
+        |(counter, _), run| _ = counter.add_spe(&run.first(), run.records(), Cost::of_spe),
         |(counter, nowhere), row| match (Cost::of(row), row.ip()) {
             (Some(cost), Some(ip)) => counter.add(Event::of(row, recording), ip, cost),
             (Some(cost), None) => *nowhere.or_default(Event::of(row, recording)) += cost,
@@ -46,17 +46,26 @@ pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
         },
         |(counter, nowhere)| {
             counter.finish();
-            tally.add(&nowhere, |event| (event, Function::default()));
+            tally.add(&Vec::from_iter(nowhere.iter()), |event| (event, Function::default()));
         },
     );
-    let counts = join_unnamed(tally.finish(), Totals::weight);
+    let counts =
+        join_unnamed(tally.into_shards().into_iter().flat_map(Cache::into_iter), Totals::weight);
     let names = names(recording, counts.iter().map(|&((_, function), _)| function));
     profile::rank(recording, (counts, gaps), names)
 }
 
 impl<'r> Function<'r> {
     pub(super) fn at(recording: &'r Recording<'r>, ip: Option<Address>) -> Self {
-        let Some(location) = recording.locate(ip) else { return Self::default() };
+        Self::located(recording, ip, recording.locate(ip))
+    }
+
+    pub(super) fn located(
+        recording: &Recording<'_>,
+        ip: Option<Address>,
+        location: Option<Location<'r>>,
+    ) -> Self {
+        let Some(location) = location else { return Self::default() };
         let (file, symbol) = (location.file(), location.symbol());
         let address = match symbol {
             _ if matches!(file.kind(), FileKind::Anonymous(_)) => None,
@@ -84,17 +93,24 @@ impl<'r> Function<'r> {
 ///
 /// A row for each instruction would hide how much of the profile a stripped binary has.
 pub(super) fn join_unnamed<'r, G: Ord + Copy, T: Default + AddAssign>(
-    counts: Vec<((G, Function<'r>), T)>,
+    counts: impl IntoIterator<Item = ((G, Function<'r>), T)>,
     weight: impl Fn(&T) -> u64,
 ) -> Vec<((G, Function<'r>), T)> {
-    let (mut rows, mut unnamed): (Vec<_>, Vec<_>) =
-        counts.into_iter().partition(|((_, function), _)| function.symbol.is_some());
-    unnamed.sort_unstable_by_key(|((_, it), totals)| (Reverse(weight(totals)), it.address));
-    let mut binaries = BTreeMap::new();
-    for (key @ (group, function), totals) in unnamed {
-        binaries.entry((group, function.dso)).or_insert_with(|| (key, T::default())).1 += totals;
+    let (mut rows, mut binaries) = (Vec::new(), BTreeMap::new());
+    for (key @ (group, function), totals) in counts {
+        if function.symbol.is_some() {
+            rows.push((key, totals));
+            continue;
+        }
+        let order = (Reverse(weight(&totals)), function.address);
+        let (least, row) =
+            binaries.entry((group, function.dso)).or_insert((order, (key, T::default())));
+        if order < *least {
+            (*least, row.0) = (order, key);
+        }
+        row.1 += totals;
     }
-    rows.extend(binaries.into_values());
+    rows.extend(binaries.into_values().map(|(_, row)| row));
     rows
 }
 

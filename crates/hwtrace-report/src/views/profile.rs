@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::num::NonZeroU64;
 use std::ops::AddAssign;
 
+use hwtrace::spe::Record;
 use hwtrace::{Recording, Row};
 
 use super::ranking::Ranking;
@@ -12,7 +13,7 @@ use crate::table::TextColumn;
 use crate::{Cell, GapTally};
 
 /// What one row adds.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Cost {
     period: Option<NonZeroU64>,
     latency: Option<u16>,
@@ -20,9 +21,14 @@ pub(super) struct Cost {
 
 impl Cost {
     #[inline(always)]
+    pub(super) fn of_spe(record: &Record) -> Self {
+        Self { period: None, latency: record.total_latency() }
+    }
+
+    #[inline(always)]
     pub(super) fn of(row: &Row) -> Option<Self> {
         match row {
-            Row::Spe(op) => Some(Self { period: None, latency: op.total_latency() }),
+            Row::Spe(op) => Some(Self::of_spe(op.record())),
             Row::Sample(it) => {
                 Some(Self { period: it.period().and_then(NonZeroU64::new), latency: None })
             }

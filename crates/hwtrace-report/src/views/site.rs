@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-use hwtrace::{Address, FileId, Recording};
+use hwtrace::{Address, FileId, Location, Recording};
 
 use crate::Cell;
 use crate::table::{Fields, TextColumn};
@@ -24,7 +24,14 @@ pub(super) struct Site {
 
 impl Site {
     pub(super) fn new(recording: &Recording<'_>, ip: Address) -> Self {
-        let location = recording.locate(ip);
+        Self::located(recording, ip, recording.locate(ip))
+    }
+
+    pub(super) fn located(
+        recording: &Recording<'_>,
+        ip: Address,
+        location: Option<Location<'_>>,
+    ) -> Self {
         let link_address = location.and_then(|location| location.link_address());
         let address =
             link_address.map(|it| it.0).or_else(|| recording.dso_offset(ip)).unwrap_or(ip.value());

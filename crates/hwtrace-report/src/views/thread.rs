@@ -4,7 +4,6 @@ use hwtrace::{Pid, Query, Recording, Thread, Tid};
 
 use super::profile::{self, Cost, Names, Totals};
 use super::ranking::Ranking;
-use crate::cache::Cache;
 use crate::count::{Counter, Tally, fold};
 use crate::events::Event;
 use crate::table::TextColumn;
@@ -16,7 +15,7 @@ type Name<'r> = (Option<Pid>, Option<Tid>, Option<&'r str>);
 pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
     let recording = query.recording();
     let tally = Tally::new();
-    let collect = |totals: &Cache<(Event, _), Totals>| {
+    let collect = |totals: &[((Event, _), Totals)]| {
         tally.add(totals, |(event, ids)| (event, name(recording, ids)));
     };
     let (_, gaps) = fold(

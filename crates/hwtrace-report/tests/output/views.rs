@@ -227,6 +227,22 @@ fn the_summary_judges_a_line_that_grows_hot_late_by_all_its_accesses() {
 }
 
 #[test]
+fn a_filtered_summary_is_that_of_a_recording_of_the_rows_kept() {
+    let record = |index: u64| match index % 3 {
+        0 => store(HEAP + index % 16),
+        _ => load(HEAP + index % 7 * 32, [L1, PEER][index as usize % 2])
+            .with_total_latency(index as u16),
+    };
+    let all = Vec::from_iter((0..900).map(record));
+    let loads = Vec::from_iter(all.iter().copied().filter(|it| it.data_source().is_some()));
+    let recording = shared(&all, &all);
+    let query = recording.query().filter(Filter::new().ops([OperationKind::Load]));
+    let screen = written(|out| Summary::new().write(&query, out));
+    assert!(screen.contains("1200 SPE records"), "{screen}");
+    assert_eq!(screen, summary(&shared(&loads, &loads)));
+}
+
+#[test]
 fn branches_have_their_miss_rates() {
     let (put, get) = (app(0).address("put"), app(0).address("get"));
     let mut story = story(Midr::NEOVERSE_N1);

@@ -11,7 +11,6 @@ use rustc_hash::FxHashMap;
 use super::flow::Flow;
 use super::transfer::{Entry, Transfer};
 use crate::Remarks;
-use crate::cache::Cache;
 use crate::count::{Counter, Tally, fold};
 use crate::events::{Event, Weights};
 use crate::export::lanes::{Lanes, each_row};
@@ -79,7 +78,7 @@ impl Counts {
         let recording = query.recording();
         let tally = Tally::new();
         let collect =
-            |totals: &Cache<_, _>| tally.add(totals, |transfer| located(recording, transfer));
+            |totals: &[(_, _)]| tally.add(totals, |transfer| located(recording, transfer));
         // A run lies between two rows, so these are taken in order.
         let (mut counter, mut flows) = (Counter::new(&collect), Lanes::new());
         let Ok(gaps) = each_row(query, |row| {
@@ -101,7 +100,7 @@ impl Counts {
     fn sampled(query: &Query<'_>) -> Self {
         let recording = query.recording();
         let tally = Tally::new();
-        let collect = |totals: &Cache<(Event, _), Count>| {
+        let collect = |totals: &[((Event, _), Count)]| {
             tally.add(totals, |(event, transfer)| (event, located(recording, transfer)));
         };
         let (periods, gaps) = fold(

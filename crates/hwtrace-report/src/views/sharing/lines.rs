@@ -98,8 +98,8 @@ impl Watch {
 
     #[inline(always)]
     fn bit(&self, address: u64) -> (usize, u64) {
-        let hash = (address & self.size.mask).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 37;
-        ((hash / 64) as usize & (self.bits.len() - 1), hash % 64)
+        let hash = (address & self.size.mask).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((hash >> 37) as usize & (self.bits.len() - 1), hash >> 58)
     }
 
     /// Reads the accesses of the rows for which `ranks` says whether they rank the lines.
@@ -115,7 +115,7 @@ impl Watch {
             #[inline(always)]
             |(accesses, sources), row| match (row, ranks(row)) {
                 (_, None) => {}
-                (Row::Spe(op), _) => accesses.add_spe(op, sources.of(op).is_peer_load),
+                (Row::Spe(op), _) => accesses.add_spe(op, sources.of(op).1),
                 (_, Some(ranks)) => _ = accesses.add_sample(row, ranks),
             },
             |(accesses, _)| accesses.finish(),

@@ -59,9 +59,9 @@ impl PeerLoads {
                 let event = Event::of(row, recording);
                 let address = match row {
                     Row::Spe(op) => {
-                        let load = sources.of(op);
-                        events.has_sources |= load.source.is_some();
-                        if !load.is_peer_load {
+                        let (source, is_peer_load) = sources.of(op);
+                        events.has_sources |= source.is_some();
+                        if !is_peer_load {
                             return;
                         }
                         events.spe = Some(event);

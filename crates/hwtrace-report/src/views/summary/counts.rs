@@ -1,22 +1,22 @@
 //! What the summary needs of every view, in one pass over the SPE records.
 
+use std::iter;
 use std::ops::AddAssign;
 
-use hwtrace::spe::{Events, OperationKind, Source};
+use hwtrace::spe::{Events, Midr, OperationKind, Record, Source};
 use hwtrace::{Query, Row, SpeRow, Thread};
 use rustc_hash::FxHashMap;
 
 use super::heavy_hitters::HeavyHitters;
 use crate::cache::Cache;
-use crate::count::{Tally, fold, merge_counts};
-use crate::events::Event;
+use crate::count::{Tally, fold_with_spe, merge_counts};
 use crate::gaps::GapTally;
 use crate::places::{Place, PlaceCounter};
 use crate::spill::Spill;
 use crate::table::Cell;
-use crate::views::data_source::{DataSources, Load};
-use crate::views::function::Function;
-use crate::views::sharing::lines::{self, Accesses, Line, LineSize, Watch};
+use crate::views::data_source::{CLASSES, DataSources};
+use crate::views::function::{Function, join_unnamed};
+use crate::views::sharing::lines::{self, AccessRuns, Accesses, Line, LineSize, Watch};
 use crate::views::sharing::view as sharing;
 use crate::views::site::Site;
 
@@ -37,7 +37,7 @@ pub(super) struct Totals {
     pub(super) mispredicted: u64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Cost {
     latency: u16,
     is_branch: bool,
@@ -73,38 +73,15 @@ pub(super) struct Counts<'r> {
     pub(super) gaps: GapTally,
 }
 
-/// One thread's counts of all but the code.
+/// What threads add up, other than by place.
 #[derive(Default)]
 struct Partial {
-    /// The last is for the records that have no source.
-    sources: [Totals; Source::ALL.len() + 1],
-    /// The thread of the latest records, and how many they are.
-    run: (Option<Thread>, u64),
+    sources: [Totals; Source::ALL.len()],
     threads: FxHashMap<Option<Thread>, u64>,
     peer_loads: HeavyHitters<Line>,
 }
 
 impl Partial {
-    #[inline(always)]
-    fn add(&mut self, op: &SpeRow, Load { source, is_peer_load }: Load, size: LineSize) {
-        let totals = &mut self.sources[source.map_or(Source::ALL.len(), |source| source as usize)];
-        totals.samples += 1;
-        totals.latency += u64::from(op.total_latency().unwrap_or(0));
-        if self.run.0 != op.thread() {
-            self.end_run(op.thread());
-        }
-        self.run.1 += 1;
-        if is_peer_load && let Some(address) = op.data_address() {
-            self.peer_loads.add(size.line(address, op.pid()));
-        }
-    }
-
-    #[inline(never)]
-    fn end_run(&mut self, next: Option<Thread>) {
-        let (thread, records) = std::mem::replace(&mut self.run, (next, 0));
-        *self.threads.entry(thread).or_default() += records;
-    }
-
     fn merge(mut self, other: Self) -> Self {
         self.sources.iter_mut().zip(other.sources).for_each(|(totals, more)| *totals += more);
         Self {
@@ -115,41 +92,96 @@ impl Partial {
     }
 }
 
+/// One thread's counts.
+struct Worker<'c> {
+    code: PlaceCounter<'c, Cost, Totals>,
+    watch: &'c Watch,
+    accesses: Accesses<'c>,
+    /// The latest kind of core, and for each of its classes the records and their latency.
+    core: DataSources,
+    classes: [[u64; 2]; CLASSES],
+    partial: Partial,
+}
+
+impl Worker<'_> {
+    #[inline(never)]
+    fn add(&mut self, first: &SpeRow, records: impl ExactSizeIterator<Item = Record>) {
+        if self.core.midr != first.midr() {
+            self.change_core(first.midr());
+        }
+        *self.partial.threads.entry(first.thread()).or_default() += records.len() as u64;
+        let Self { code, watch, accesses, core, classes, partial } = self;
+        code.add_spe(
+            first,
+            records,
+            #[inline(always)]
+            |record| {
+                let filled = record.zero_filled();
+                let latency = filled.total_latency().unwrap_or(0);
+                let [count, cycles] = &mut classes[DataSources::class(record)];
+                (*count, *cycles) = (*count + 1, *cycles + u64::from(latency));
+                let is_peer_load = core.is_peer_load(record);
+                if is_peer_load | watch.contains(filled.data_address().map_or(0, |it| it.address()))
+                {
+                    let op = first.with_record(*record);
+                    if let Some(address) = op.data_address().filter(|_| is_peer_load) {
+                        partial.peer_loads.add(watch.size.line(address, op.pid()));
+                    }
+                    accesses.add_spe(&op, is_peer_load);
+                }
+                let is_branch =
+                    filled.operation().is_some_and(|it| it.kind() == OperationKind::Branch);
+                let missed = filled.events().is_some_and(|it| it.contains(Events::MISPREDICTED));
+                Cost { latency, is_branch, mispredicted: is_branch & missed }
+            },
+        );
+    }
+
+    #[cold]
+    fn change_core(&mut self, midr: Option<Midr>) {
+        for (class, source) in self.classes.iter_mut().zip(self.core.sources) {
+            let [samples, latency] = std::mem::take(class);
+            let totals = Totals { samples, latency, ..Totals::default() };
+            source.inspect(|&source| self.partial.sources[source as usize] += totals);
+        }
+        self.core = DataSources::of_core(midr);
+    }
+
+    fn finish(mut self) -> (Partial, AccessRuns) {
+        self.change_core(None);
+        self.code.finish();
+        let peer_loads = self.partial.peer_loads.finish();
+        (Partial { peer_loads, ..self.partial }, self.accesses.finish())
+    }
+}
+
 impl<'r> Counts<'r> {
     pub(super) fn of(query: &Query<'r>, spill: &Spill) -> Self {
         let (recording, watch) = (query.recording(), guess_lines(query));
         let (sites, functions) = (Tally::new(), Tally::new());
-        let collect = |totals: &Cache<Place, Totals>| {
-            sites.add(totals, |(_, ip)| Site::new(recording, ip));
-            functions.add(totals, |(_, ip)| ((), Function::at(recording, Some(ip))));
+        let collect = |totals: &[(Place, Totals)]| {
+            let locate =
+                |&((_, ip), totals): &(Place, Totals)| ((ip, recording.locate(ip)), totals);
+            let totals = Vec::from_iter(totals.iter().map(locate));
+            sites.add(&totals, |(ip, location)| Site::located(recording, ip, location));
+            functions.add(&totals, |(ip, at)| ((), Function::located(recording, Some(ip), at)));
         };
-        let (threads, gaps) = fold(
+        let (threads, gaps) = fold_with_spe(
             query,
-            || {
-                let code = PlaceCounter::new(recording, &collect);
-                (code, Partial::default(), DataSources::default(), Accesses::new(&watch, spill))
+            || Worker {
+                code: PlaceCounter::new(recording, &collect),
+                watch: &watch,
+                accesses: Accesses::new(&watch, spill),
+                core: DataSources::default(),
+                classes: [[0; 2]; CLASSES],
+                partial: Partial::default(),
             },
-            #[inline(always)]
-            |(counter, partial, sources, accesses), row| {
-                let Some(op) = row.as_spe() else { return };
-                let Some(ip) = op.ip() else { return };
-                let is_branch = op.op() == Some(OperationKind::Branch);
-                let missed = op.events().unwrap_or(Events::empty()).contains(Events::MISPREDICTED);
-                let latency = op.total_latency().unwrap_or(0);
-                let cost = Cost { latency, is_branch, mispredicted: is_branch & missed };
-                counter.add(Event::of(row, recording), ip, cost);
-                let load = sources.of(op);
-                partial.add(op, load, watch.size);
-                accesses.add_spe(op, load.is_peer_load);
-            },
-            |(counter, mut partial, _, accesses)| {
-                counter.finish();
-                partial.end_run(None);
-                (Partial { peer_loads: partial.peer_loads.finish(), ..partial }, accesses.finish())
-            },
+            |worker, run| worker.add(&run.first(), run.records()),
+            |worker, row| _ = row.as_spe().inspect(|op| worker.add(op, iter::once(*op.record()))),
+            Worker::finish,
         );
         let (partials, accesses): (Vec<_>, Vec<_>) = threads.into_iter().unzip();
-        let Partial { sources, threads, peer_loads, .. } =
+        let Partial { sources, threads, peer_loads } =
             partials.into_iter().fold(Partial::default(), Partial::merge);
 
         // Only the accesses give exact counts, so they are needed of every line that may be notable.
@@ -166,9 +198,10 @@ impl<'r> Counts<'r> {
         let lines = lines::contended(query, spill, accesses).take(NOTABLE_LINES);
         let rows = lines.filter(|it| it.weight >= least).map(|it| sharing::row(recording, &it));
         let sources = Source::ALL.iter().copied().zip(sources);
+        let functions = functions.into_shards().into_iter().flat_map(Cache::into_iter);
         Self {
             sites: sites.into_shards(),
-            functions: functions.finish(),
+            functions: join_unnamed(functions, |totals| totals.samples),
             sources: sources.filter(|(_, totals)| totals.samples > 0).collect(),
             threads,
             peer_loads: peer_loads.total,
@@ -187,7 +220,7 @@ fn guess_lines(query: &Query<'_>) -> Watch {
     let (Ok((.., peer_loads)) | Err(peer_loads)) = query.try_fold(
         <(u32, DataSources, HeavyHitters<Line>)>::default,
         |(rows, sources, peer_loads), row: &Row| {
-            let load = row.as_spe().filter(|op| sources.of(op).is_peer_load);
+            let load = row.as_spe().filter(|op| sources.of(op).1);
             if let Some(address) = load.and_then(SpeRow::data_address) {
                 peer_loads.add(size.line(address, row.pid()));
             }

@@ -179,7 +179,7 @@ fn lost(recording: &Recording<'_>, counts: &Counts<'_>) -> String {
 }
 
 fn functions<'r>(recording: &'r Recording<'r>, counts: &Counts<'r>, all: Totals) -> Table {
-    let mut ranked = function::join_unnamed(counts.functions.clone(), |totals| totals.samples);
+    let mut ranked = counts.functions.clone();
     ranked.sort_unstable_by_key(|&(name, totals)| (Reverse(totals.samples), name));
     let names = function::names(recording, ranked.iter().map(|&(((), name), _)| name));
     let rows = ranked.iter().take(TOP_FUNCTIONS).map(|&(((), name), totals)| {
