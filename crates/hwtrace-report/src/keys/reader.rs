@@ -12,35 +12,39 @@ use super::stacks::JsonStacks;
 use super::style::Style;
 use super::table::Key;
 use super::visitor::Visitor;
-use crate::memo::{MEMO_BYTES, Memo};
+use crate::memo::Memo;
 use crate::nested;
 
 const PLACE: [Key; 2] = [Key::Ip, Key::Line];
 const TARGET: [Key; 2] = [Key::Target, Key::TargetSymbol];
 
 /// Tells a visitor the values of rows. Its clones share what it has kept, which is in one format.
+///
+/// In that format, a place and a branch seldom take more bytes than these.
 #[derive(Clone)]
-pub(crate) struct Reader<'r> {
+pub(crate) struct Reader<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize> {
     style: Style<'r>,
     threads: Memo<Who, 64>,
-    places: Memo<Option<Address>, 128>,
-    targets: Memo<Option<Address>, 96>,
+    places: Memo<Option<Address>, PLACE_BYTES>,
+    targets: Memo<Option<Address>, PLACE_BYTES>,
     natures: Memo<Nature, 128>,
     events: Memo<Option<usize>, 32>,
-    branches: Memo<BranchId, 208>,
+    branches: Memo<BranchId, BRANCH_BYTES>,
     stacks: JsonStacks<'r>,
 }
 
-impl<'r> Reader<'r> {
-    pub(crate) fn new(style: Style<'r>) -> Self {
+impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
+    Reader<'r, PLACE_BYTES, BRANCH_BYTES>
+{
+    pub(crate) fn new(style: Style<'r>, memo_bytes: usize) -> Self {
         Self {
             style,
-            threads: Memo::new(MEMO_BYTES / 8),
-            places: Memo::new(MEMO_BYTES),
-            targets: Memo::new(MEMO_BYTES / 2),
-            natures: Memo::new(MEMO_BYTES / 8),
-            events: Memo::new(MEMO_BYTES / 8),
-            branches: Memo::new(MEMO_BYTES),
+            threads: Memo::new(memo_bytes / 8),
+            places: Memo::new(memo_bytes),
+            targets: Memo::new(memo_bytes / 2),
+            natures: Memo::new(memo_bytes / 8),
+            events: Memo::new(memo_bytes / 8),
+            branches: Memo::new(memo_bytes),
             stacks: JsonStacks::new(style),
         }
     }

@@ -7,7 +7,7 @@ use hwtrace::{Batch, Branch, Branches, Row, Stacks};
 use super::formatter::Formatter;
 use crate::buffer::Buffer;
 use crate::keys::{Key, Reader, Style, Type, Visitor};
-use crate::memo::Prefix;
+use crate::memo::{MEMO_BYTES, Prefix};
 use crate::nested::list;
 
 const COMMAS: [u8; Key::CSV.len()] = [b','; _];
@@ -17,7 +17,7 @@ pub(super) type Csv<'r> = Keyed<'r, false>;
 
 #[derive(Clone)]
 pub(super) struct Keyed<'r, const IS_JSON: bool> {
-    reader: Reader<'r>,
+    reader: Reader<'r, 128, 208>,
     lines: Lines<IS_JSON>,
 }
 
@@ -33,7 +33,7 @@ struct Lines<const IS_JSON: bool> {
 
 impl<'r, const IS_JSON: bool> Keyed<'r, IS_JSON> {
     pub(super) fn new(style: Style<'r>) -> Self {
-        Self { reader: Reader::new(style), lines: Lines::default() }
+        Self { reader: Reader::new(style, MEMO_BYTES), lines: Lines::default() }
     }
 }
 

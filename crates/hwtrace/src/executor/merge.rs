@@ -12,8 +12,11 @@ use crate::source::{Piece, Source, Worker};
 /// The cost of a piece, if threads and sources are few. A batch may be twice that.
 const PIECE_COST: usize = 16 << 10;
 const LEAST_PIECE_COST: usize = 256;
-/// The cost that one round may decode, and that all sources together may hold ahead.
-const ROUND_COST: usize = 512 << 10;
+/// The cost that one round may decode, and that all sources together may hold ahead: this much for
+/// each thread, within these bounds.
+const THREAD_COST: usize = 16 << 10;
+const LEAST_ROUND_COST: usize = 256 << 10;
+const MOST_ROUND_COST: usize = 1 << 20;
 /// With this many tasks for each thread, few wait long for the end of a round.
 const TASKS_PER_THREAD: usize = 6;
 
@@ -84,12 +87,12 @@ impl<'r> Merge<'r> {
     pub(crate) fn new(sources: Vec<Box<dyn Source<'r> + 'r>>, sizes: Sizes) -> Self {
         let Sizes { threads, window, piece } = sizes;
         let least_tasks = if threads == 1 { 1 } else { TASKS_PER_THREAD * threads };
-        let fair =
-            (ROUND_COST / least_tasks.max(sources.len())).clamp(LEAST_PIECE_COST, PIECE_COST);
+        let most = threads.saturating_mul(THREAD_COST).clamp(LEAST_ROUND_COST, MOST_ROUND_COST);
+        let fair = (most / least_tasks.max(sources.len())).clamp(LEAST_PIECE_COST, PIECE_COST);
         let piece = piece.unwrap_or(fair).max(1);
         // Finding a window's rows takes a search in each part.
         let window = window.max(sizes.piece.map_or(32 * sources.len(), |_| 1));
-        let round = (2 * threads).saturating_mul(window).min(ROUND_COST.max(window));
+        let round = (2 * threads).saturating_mul(window).min(most.max(window));
         let tasks = if threads == 1 { 1 } else { least_tasks.max(round / piece) };
         let budget = (2 * sources.len() + 4 * tasks).saturating_mul(piece).saturating_add(window);
         let lane = |source| Lane { source: Some(source), slots: VecDeque::new(), key: 0 };

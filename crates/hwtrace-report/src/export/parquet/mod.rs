@@ -12,9 +12,9 @@ mod table;
 mod tests;
 mod window;
 
+use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::{io, mem};
 
 use hwtrace::Query;
 use parquet::errors::{ParquetError, Result};
@@ -34,7 +34,7 @@ const WINDOW_ROWS: usize = 4 << 10;
 /// Each takes a few megabytes, and this many make over half a gigabyte of output a second.
 const MAX_THREADS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 /// When the dictionaries take more memory than this, new ones begin, and with them a row group.
-const DICTIONARY_BYTES: usize = 24 << 20;
+const DICTIONARY_BYTES: usize = 16 << 20;
 
 pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
     // The footer's statistics would be in the host's byte order, and readers would skip wrong rows.
@@ -86,13 +86,11 @@ fn write_file(
                 pages = encoder(current.clone()).encode(batch)?;
             }
             if pages.generation.number > current.number || group.is_full() {
-                mem::replace(&mut group, RowGroup::new())
-                    .write(&current.dictionaries, &mut file)?;
+                group.write(&current.dictionaries, &mut file)?;
                 current = pages.generation;
             }
             gaps.merge(&pages.gaps);
-            group.add(pages.rows, pages.columns);
-            Ok::<(), ParquetError>(())
+            group.add(pages.rows, pages.columns)
         },
     )?;
     group.write(&current.dictionaries, &mut file)?;

@@ -118,7 +118,7 @@ impl Pager {
 
     pub(super) fn dictionary(&mut self, dictionary: &Dictionary) -> Result<CompressedPage> {
         let page = page::Page::DictionaryPage {
-            buf: compress(&mut self.snappy, &dictionary.plain)?,
+            buf: self.snappy.compress_vec(&dictionary.plain)?.into(),
             num_values: dictionary.len() as u32,
             encoding: Encoding::PLAIN,
             is_sorted: false,
@@ -167,10 +167,10 @@ impl Pager {
     }
 
     fn data_page(&mut self, key: Key, count: usize) -> Result<CompressedPage> {
-        let (buf, size) = (compress(&mut self.snappy, &self.bytes), self.bytes.len());
+        let (buf, size) = (self.snappy.compress_vec(&self.bytes), self.bytes.len());
         self.bytes.clear();
         let page = page::Page::DataPage {
-            buf: buf?,
+            buf: buf?.into(),
             num_values: count as u32,
             encoding: encoding(key),
             def_level_encoding: Encoding::RLE,
@@ -179,11 +179,6 @@ impl Pager {
         };
         Ok(CompressedPage::new(page, size))
     }
-}
-
-fn compress(snappy: &mut snap::raw::Encoder, bytes: &[u8]) -> Result<bytes::Bytes> {
-    // A copy has no room to spare, which would be held until the row group ends.
-    Ok(bytes::Bytes::copy_from_slice(&snappy.compress_vec(bytes)?))
 }
 
 /// Levels come after their length in bytes.

@@ -91,7 +91,7 @@ proptest! {
                 KEYS.into_iter().for_each(|key| table.number(key, value));
                 table.end_row();
             }
-            group.add(window.len(), table.pages(&mut Pager::new()).unwrap());
+            group.add(window.len(), table.pages(&mut Pager::new()).unwrap()).unwrap();
         }
         let schema = Arc::new(parse_message_type(&schema()).unwrap());
         let mut file = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();

@@ -10,7 +10,11 @@ use super::dictionary::Dictionaries;
 use super::page::{Page, Pager};
 use super::table::{Codes, Table};
 use crate::GapTally;
-use crate::keys::{Key, Reader, Style, Visitor};
+use crate::keys::{self, Key, Style, Visitor};
+use crate::memo::MEMO_BYTES;
+
+/// A kept cell takes five bytes.
+type Reader<'r> = keys::Reader<'r, 32, 48>;
 
 /// Dictionaries, and the memos that hold their codes.
 pub(super) struct Generation<'r> {
@@ -23,7 +27,12 @@ pub(super) struct Generation<'r> {
 impl<'r> Generation<'r> {
     fn new(number: u64, style: Style<'r>) -> Arc<Self> {
         let dictionaries = Arc::new(Dictionaries::new());
-        Arc::new(Self { number, dictionaries, reader: Reader::new(style), codes: Codes::new() })
+        Arc::new(Self {
+            number,
+            dictionaries,
+            reader: Reader::new(style, MEMO_BYTES / 3),
+            codes: Codes::new(),
+        })
     }
 }
 
