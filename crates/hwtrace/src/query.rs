@@ -213,8 +213,9 @@ impl<'r> Query<'r> {
     ///
     /// A window has about `rows` branches or SPE records, or fewer of the rows that are larger.
     /// Each thread makes a state with `init`. `map` fills a result that `sink` may have had before,
-    /// so that buffers are used again. Where windows end differs from run to run, but their rows,
-    /// one after another, are those of [`rows`](Self::rows). It stops soon after `sink` fails.
+    /// so that buffers are used again: there are two for each thread, and two more. Where windows
+    /// end differs from run to run, but their rows, one after another, are those of
+    /// [`rows`](Self::rows). It stops soon after `sink` fails.
     ///
     /// ```
     /// use std::fmt::Write as _;

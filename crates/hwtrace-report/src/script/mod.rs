@@ -18,6 +18,8 @@ use text::Text;
 
 /// A window's text stays in the processor's cache until it is written.
 const WINDOW_ROWS: usize = 2048;
+/// Many threads get smaller windows, so that one window of each comes to no more than this.
+const ALL_WINDOWS_ROWS: usize = 64 << 10;
 
 /// Writes a query's rows, one on each line. The output does not depend on the number of threads.
 ///
@@ -83,7 +85,7 @@ fn write_lines<'r>(
 ) -> io::Result<Remarks> {
     let mut gaps = GapTally::default();
     query.map_ordered(
-        WINDOW_ROWS,
+        WINDOW_ROWS.min(ALL_WINDOWS_ROWS.div_ceil(query.thread_count()).max(256)),
         || (formatter.clone(), query.recording().stacks()),
         |(formatter, stacks), batch, (text, gaps): &mut (Buffer, GapTally)| {
             text.truncate(0);

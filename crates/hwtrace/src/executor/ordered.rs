@@ -1,7 +1,9 @@
 //! Runs a merge on all threads. Each maps a window at a time, and only the results wait their turn.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::iter::repeat_with;
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::thread;
 
 use super::merge::{Merge, Round, Task};
 use super::pool::{Pool, lock};
@@ -34,14 +36,15 @@ struct Queue<T> {
     has_failed: bool,
 }
 
+/// A thread takes an output before it takes a job. So the window that is due always has one, and
+/// when that window or the sink is slow, the others run out of outputs and wait.
 struct Delivery<T, F, E> {
     queue: Mutex<Queue<T>>,
+    has_spare: Condvar,
     sink: Mutex<(F, Result<(), E>)>,
-    /// With more outputs than this waiting, threads wait for the sink.
-    patience: usize,
 }
 
-impl<T: Default, F: FnMut(&Batch<'_>, &mut T) -> Result<(), E>, E> Delivery<T, F, E> {
+impl<T, F: FnMut(&Batch<'_>, &mut T) -> Result<(), E>, E> Delivery<T, F, E> {
     /// Hands an output over if it is its turn, with any that then follow. Gives one to use next.
     fn deliver(&self, parts: &Parts<'_>, number: usize, output: Output<T>) -> Option<Output<T>> {
         let mut queue = lock(&self.queue);
@@ -50,30 +53,44 @@ impl<T: Default, F: FnMut(&Batch<'_>, &mut T) -> Result<(), E>, E> Delivery<T, F
             queue.waiting.resize_with(place + 1, || None);
         }
         queue.waiting[place] = Some(output);
-        if queue.is_served && place > self.patience {
-            drop(queue);
-            drop(lock(&self.sink));
-            queue = lock(&self.queue);
-        } else if !queue.is_served && place == 0 {
+        if !queue.is_served && place == 0 {
             queue.is_served = true;
-            drop(queue);
             let (sink, outcome) = &mut *lock(&self.sink);
-            queue = lock(&self.queue);
             while let Some(mut output) = queue.waiting.front_mut().and_then(Option::take) {
                 queue.waiting.pop_front();
                 queue.next += 1;
                 drop(queue);
-                if outcome.is_ok() {
-                    let batch = Batch { parts: &parts.columns, spans: &output.spans };
-                    *outcome = sink(&batch, &mut output.value);
+                *outcome =
+                    sink(&Batch { parts: &parts.columns, spans: &output.spans }, &mut output.value);
+                if outcome.is_err() {
+                    self.fail();
+                    return None;
                 }
                 queue = lock(&self.queue);
-                queue.has_failed = outcome.is_err();
                 queue.spare.push(output);
+                self.has_spare.notify_one();
             }
             queue.is_served = false;
         }
-        (!queue.has_failed).then(|| queue.spare.pop().unwrap_or_default())
+        let queue = self.has_spare.wait_while(queue, |it| it.spare.is_empty() && !it.has_failed);
+        let mut queue = queue.unwrap_or_else(PoisonError::into_inner);
+        if queue.has_failed { None } else { queue.spare.pop() }
+    }
+
+    fn fail(&self) {
+        lock(&self.queue).has_failed = true;
+        self.has_spare.notify_all();
+    }
+}
+
+/// A thread that panics never delivers, and must not be waited for.
+struct OnPanic<F: Fn()>(F);
+
+impl<F: Fn()> Drop for OnPanic<F> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.0();
+        }
     }
 }
 
@@ -86,17 +103,18 @@ pub(crate) fn map_ordered<S: Send, T: Default + Send, E: Send>(
     map: impl Fn(&mut S, &Batch<'_>, &mut T) + Sync,
     sink: impl FnMut(&Batch<'_>, &mut T) -> Result<(), E> + Send,
 ) -> Result<(), E> {
-    let (waiting, spare) = Default::default();
+    let spare = Vec::from_iter(repeat_with(Output::default).take(pool.threads() + 2));
+    let waiting = VecDeque::new();
     let queue = Mutex::new(Queue { next: 0, waiting, is_served: false, spare, has_failed: false });
-    let delivery =
-        Delivery { queue, sink: Mutex::new((sink, Ok(()))), patience: 2 * pool.threads() };
+    let delivery = Delivery { queue, has_spare: Condvar::new(), sink: Mutex::new((sink, Ok(()))) };
     let new_thread = || (Worker::default(), None, Some(Output::default()));
-    let mut threads = Vec::from_iter(std::iter::repeat_with(new_thread).take(pool.threads()));
+    let mut threads = Vec::from_iter(repeat_with(new_thread).take(pool.threads()));
 
     while let Some(mut round) = merge.plan() {
         let jobs = Mutex::new(jobs(&mut round, merge.has_large_windows()).into_iter());
         let (next_job, parts) = (|| lock(&jobs).next(), &merge.parts);
         pool.each(&mut threads, |(worker, state, output)| {
+            let _guard = OnPanic(|| delivery.fail());
             while let Some(mut own) = output.take() {
                 *output = match next_job() {
                     Some(Job::Map(number, window)) => {

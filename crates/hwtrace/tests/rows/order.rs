@@ -1,9 +1,11 @@
 //! Rows in time order, however they are cut up and shared among threads.
 
 use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::thread;
 
 use hwtrace::abi::SampleType;
-use hwtrace::{Cpu, Filter, Row};
+use hwtrace::{Batch, Cpu, Filter, Row};
 use hwtrace_testkit::{Setup, Simulation, Story};
 use proptest::prelude::*;
 
@@ -88,4 +90,38 @@ fn nothing_reaches_a_sink_after_it_fails() {
         },
     );
     assert_eq!((outcome, calls), (Err("full"), 7));
+}
+
+/// Maps on four threads. The first window calls `stalled`, once the others have had every chance to
+/// run ahead. Gives the most windows that were ever mapped and had yet to reach the sink.
+fn lead_over_a_stalled_thread(stalled: impl Fn() + Sync) -> usize {
+    let recording = open(Simulation { cpus: 40, records: 20_000, ..Simulation::default() }.run().0);
+    let query = recording.query().threads(NonZeroUsize::new(4).unwrap()).piece_rows(2000);
+    let [mapped, sunk, lead] = [0; 3].map(AtomicUsize::new);
+    let map = |(): &mut (), _: &Batch<'_>, (): &mut ()| {
+        let number = mapped.fetch_add(1, SeqCst);
+        lead.fetch_max((number + 1).saturating_sub(sunk.load(SeqCst)), SeqCst);
+        if number == 0 {
+            while mapped.load(SeqCst) < 7 {
+                thread::yield_now();
+            }
+            (0..200).for_each(|_| thread::yield_now());
+            stalled();
+        }
+    };
+    let sink = |_: &Batch<'_>, (): &mut ()| Ok::<_, ()>(_ = sunk.fetch_add(1, SeqCst));
+    query.map_ordered(10, || (), map, sink).unwrap();
+    assert!(sunk.into_inner() > 1000);
+    lead.into_inner()
+}
+
+#[test]
+fn few_windows_wait_for_a_stalled_thread() {
+    assert!(lead_over_a_stalled_thread(|| ()) <= 10);
+}
+
+#[test]
+#[should_panic = "in the map"]
+fn no_thread_waits_for_one_that_panicked() {
+    lead_over_a_stalled_thread(|| panic!("in the map"));
 }
