@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fmt, thread};
 
 use crate::batch::Batch;
-use crate::executor::{self, Batches, Merge, Pieces, Pool, Sizes};
+use crate::executor::{self, Batches, Helpers, Merge, Pieces, Sizes};
 use crate::filter::{Filter, Matcher};
 use crate::progress::Progress;
 use crate::recording::Recording;
@@ -48,6 +48,7 @@ pub struct Query<'r> {
     keeps: Option<Arc<Test<'r>>>,
     threads: Option<NonZeroUsize>,
     cores: OnceLock<usize>,
+    helpers: Arc<Helpers>,
     progress: Option<&'r Progress>,
     piece_rows: Option<usize>,
 }
@@ -62,8 +63,8 @@ impl fmt::Debug for Query<'_> {
 impl Recording<'_> {
     /// Starts a choice of rows, to be had in order or folded in parallel.
     pub fn query(&self) -> Query<'_> {
-        let (matcher, keeps, threads, cores, progress, piece_rows) = Default::default();
-        Query { recording: self, matcher, keeps, threads, cores, progress, piece_rows }
+        let (matcher, keeps, threads, cores, helpers, progress, piece_rows) = Default::default();
+        Query { recording: self, matcher, keeps, threads, cores, helpers, progress, piece_rows }
     }
 }
 
@@ -78,6 +79,9 @@ impl<'r> Query<'r> {
     }
 
     /// Works on at most this many threads. The default is one for each core.
+    ///
+    /// They start when there is work for them, and end with the query and its clones. If the system
+    /// refuses threads, or the memory for them, fewer do the work.
     pub fn threads(self, threads: NonZeroUsize) -> Self {
         Self { threads: Some(threads), ..self }
     }
@@ -187,7 +191,8 @@ impl<'r> Query<'r> {
         step: impl Fn(&mut A, T) + Sync,
         merge: impl FnMut(A, A) -> A,
     ) -> A {
-        let (pool, items) = (Pool::new(self.thread_count().min(items.len())), Mutex::new(items));
+        let (pool, items) =
+            (self.helpers.pool(self.thread_count().min(items.len())), Mutex::new(items));
         let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next();
         let work = || {
             let mut value = init();
@@ -245,7 +250,7 @@ impl<'r> Query<'r> {
         let sources = self.sources();
         let size = sources.iter().fold(0, |sum, source| source.remaining().saturating_add(sum));
         let wanted = 1 + size / self.piece_rows.unwrap_or(ROWS_PER_THREAD);
-        let pool = Pool::new(self.thread_count().min(wanted));
+        let pool = self.helpers.pool(self.thread_count().min(wanted));
         let merge = self.merge(sources, pool.threads(), rows);
         let reached = |key| self.note_time(key);
         executor::map_ordered((&pool, merge), self.keeps(), reached, init, map, sink)
@@ -261,7 +266,7 @@ impl<'r> Query<'r> {
         let sizes = (self.thread_count(), self.piece_rows);
         let pieces = Pieces::new(sources, sizes, self.keeps(), self.progress);
         let work = || work(&mut pieces.batches()).inspect_err(|_| pieces.stop());
-        Pool::new(pieces.threads()).fold(work, merge)
+        self.helpers.pool(pieces.threads()).fold(work, merge)
     }
 
     pub(crate) fn merge(&self, sources: Sources<'r>, threads: usize, window: usize) -> Merge<'r> {

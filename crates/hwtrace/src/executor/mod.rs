@@ -9,5 +9,5 @@ mod window;
 
 pub(crate) use merge::{Merge, Round, Sizes};
 pub(crate) use ordered::map_ordered;
-pub(crate) use pool::Pool;
+pub(crate) use pool::Helpers;
 pub(crate) use unordered::{Batches, Pieces};

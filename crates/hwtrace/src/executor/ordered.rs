@@ -96,7 +96,7 @@ impl<F: Fn()> Drop for OnPanic<F> {
 
 /// See [`Query::map_ordered`](crate::Query::map_ordered). `reached` hears of the keys that are done.
 pub(crate) fn map_ordered<S: Send, T: Default + Send, E: Send>(
-    (pool, mut merge): (&Pool, Merge<'_>),
+    (pool, mut merge): (&Pool<'_>, Merge<'_>),
     keeps: Option<&(dyn Fn(&Row) -> bool + Sync)>,
     reached: impl Fn(u64),
     init: impl Fn() -> S + Sync,

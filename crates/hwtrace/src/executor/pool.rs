@@ -1,26 +1,72 @@
 use std::iter;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use memmap2::MmapMut;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
-/// The calling thread and its helpers.
-pub(crate) struct Pool(Option<ThreadPool>);
+/// The memory that threads may come to share, and each one's own, with its stack.
+const SHARED_BYTES: usize = 64 << 20;
+const THREAD_BYTES: usize = 12 << 20;
 
-impl Pool {
-    /// Up to this many threads in all. If the system refuses some, fewer do the work.
-    pub(crate) fn new(threads: usize) -> Self {
-        let helpers = iter::successors(Some(threads.saturating_sub(1)), |count| Some(count / 2));
+/// Threads that are kept from one piece of work to the next.
+#[derive(Default)]
+pub(crate) struct Helpers(Mutex<Started>);
+
+#[derive(Default)]
+struct Started {
+    pool: Option<ThreadPool>,
+    /// How many were asked for, which may be more than the system granted.
+    wanted: usize,
+}
+
+impl Started {
+    fn new(wanted: usize) -> Self {
+        let counts = iter::successors(Some(wanted), |count| Some(count / 2));
         let build = |count| ThreadPoolBuilder::new().num_threads(count).build().ok();
-        Self(helpers.take_while(|&count| count > 0).find_map(build))
+        let pool = counts.take_while(|&count| count > 0).filter(has_memory_for).find_map(build);
+        Self { pool, wanted }
     }
+}
 
+/// Under a limit on memory, stacks would otherwise take it all and leave none to work in.
+fn has_memory_for(threads: &usize) -> bool {
+    MmapMut::map_anon(threads.saturating_mul(THREAD_BYTES).saturating_add(SHARED_BYTES)).is_ok()
+}
+
+impl Helpers {
+    /// Up to this many threads in all. If the system refuses some, fewer do the work.
+    ///
+    /// A pool has its helpers to itself, so that work which runs at once never waits for other work.
+    pub(crate) fn pool(&self, threads: usize) -> Pool<'_> {
+        let wanted = threads.saturating_sub(1);
+        let idle = Some(std::mem::take(&mut *lock(&self.0))).filter(|idle| idle.wanted >= wanted);
+        let started = idle.unwrap_or_else(|| Started::new(wanted));
+        let granted = started.pool.as_ref().map_or(0, ThreadPool::current_num_threads);
+        Pool { home: self, started, threads: 1 + wanted.min(granted) }
+    }
+}
+
+/// The calling thread and its helpers.
+pub(crate) struct Pool<'h> {
+    home: &'h Helpers,
+    started: Started,
+    threads: usize,
+}
+
+impl Drop for Pool<'_> {
+    fn drop(&mut self) {
+        *lock(&self.home.0) = std::mem::take(&mut self.started);
+    }
+}
+
+impl Pool<'_> {
     pub(crate) fn threads(&self) -> usize {
-        1 + self.0.as_ref().map_or(0, ThreadPool::current_num_threads)
+        self.threads
     }
 
     /// Runs `work` on each of the states at once. The first is the calling thread's.
     pub(crate) fn each<S: Send>(&self, states: &mut [S], work: impl Fn(&mut S) + Sync) {
-        match (&self.0, states) {
+        match (&self.started.pool, states) {
             (Some(pool), [own, others @ ..]) => pool.in_place_scope(|scope| {
                 others.iter_mut().for_each(|state| scope.spawn(|_| work(state)));
                 work(own);

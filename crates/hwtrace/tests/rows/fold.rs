@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{self, ThreadId};
 
 use hwtrace::abi::{AuxFlags, SampleType};
 use hwtrace::{Query, Row};
@@ -65,4 +66,25 @@ fn one_threads_error_is_the_folds_though_the_others_succeed() {
     let step =
         |_: &mut (), row: &Row| if row.time() == Some(culprit) { Err(culprit) } else { Ok(()) };
     assert_eq!(on_threads(&recording, 8).try_fold(|| (), step, |(), ()| ()), Err(culprit));
+}
+
+fn thread_ids(query: &Query<'_>) -> Vec<ThreadId> {
+    query.fold_items(0..2, || vec![thread::current().id()], |_, _| (), |a, b| [a, b].concat())
+}
+
+#[test]
+fn a_query_and_its_clones_keep_their_threads() {
+    let recording = open(Story::default().finish());
+    let query = on_threads(&recording, 2);
+    let ids = thread_ids(&query);
+    assert_ne!(ids[0], ids[1]);
+    assert_eq!([thread_ids(&query), thread_ids(&query.clone())], [ids.clone(), ids]);
+}
+
+#[test]
+fn a_fold_may_run_within_another() {
+    let recording = open(Story::default().finish());
+    let query = on_threads(&recording, 2);
+    let step = |sum: &mut usize, _| *sum += thread_ids(&query).len();
+    assert_eq!(query.fold_items(0..5, || 0, step, |a, b| a + b), 10);
 }
