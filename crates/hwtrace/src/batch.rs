@@ -20,6 +20,14 @@ pub(crate) const LAST_KEY: u64 = u64::MAX - 2;
 /// The cost of a row that is kept whole.
 const ROW_COST: usize = 4;
 
+/// Which rows are wanted.
+#[derive(Clone, Copy)]
+pub(crate) struct Keeps<'q> {
+    pub(crate) row: &'q (dyn Fn(&Row) -> bool + Sync),
+    /// Whether it tells apart branches of one time, CPU and thread.
+    pub(crate) reads_ip: bool,
+}
+
 /// What a source decoded in one go.
 #[derive(Default)]
 pub(crate) struct Columns<'r> {
@@ -195,7 +203,7 @@ impl<'r> Columns<'r> {
     }
 
     /// Drops the rows that `keeps` does not want.
-    pub(crate) fn retain(&mut self, keeps: &dyn Fn(&Row) -> bool) {
+    pub(crate) fn retain(&mut self, Keeps { row: keeps, reads_ip }: Keeps<'_>) {
         let mut kept = 0;
         for index in 0..self.entries.len() {
             let mut entry = self.entries[index];
@@ -210,7 +218,10 @@ impl<'r> Columns<'r> {
                     start < *end
                 }
                 Entry::Row(row) => keeps(&self.rows[row as usize]),
-                Entry::Walk(walk) => self.retain_branches(walk as usize, keeps),
+                Entry::Walk(walk) if reads_ip => self.retain_branches(walk as usize, keeps),
+                Entry::Walk(walk) => {
+                    self.branches(walk).is_some_and(|run| keeps(&Row::Branch(run.first())))
+                }
             };
             (self.entries[kept], self.keys[kept]) = (entry, self.keys[index]);
             kept += usize::from(is_kept);

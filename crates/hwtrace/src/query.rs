@@ -4,9 +4,9 @@ use std::ops::Bound::Unbounded;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fmt, thread};
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Keeps};
 use crate::executor::{self, Batches, Helpers, Merge, Pieces, Sizes};
-use crate::filter::{Filter, Matcher};
+use crate::filter::{Filter, FilterKind, Matcher};
 use crate::progress::Progress;
 use crate::recording::Recording;
 use crate::row::Row;
@@ -298,8 +298,9 @@ impl<'r> Query<'r> {
         }
     }
 
-    pub(crate) fn keeps(&self) -> Option<&(dyn Fn(&Row) -> bool + Sync)> {
-        self.keeps.as_deref().map(|keeps| keeps as _)
+    pub(crate) fn keeps(&self) -> Option<Keeps<'_>> {
+        let reads_ip = self.matcher()?.kinds().any(|kind| kind == FilterKind::Dso);
+        Some(Keeps { row: self.keeps.as_deref()?, reads_ip })
     }
 
     #[inline]

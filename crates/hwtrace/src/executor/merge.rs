@@ -5,8 +5,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use super::window::{Parts, Window};
-use crate::batch::Columns;
-use crate::row::Row;
+use crate::batch::{Columns, Keeps};
 use crate::source::{Piece, Source, Worker};
 
 /// The cost of a piece, if threads and sources are few. A batch may be twice that.
@@ -67,14 +66,10 @@ pub(crate) struct Task<'r> {
 }
 
 impl Task<'_> {
-    pub(crate) fn run(
-        &mut self,
-        worker: &mut Worker<'_>,
-        keeps: Option<&(dyn Fn(&Row) -> bool + Sync)>,
-    ) {
+    pub(crate) fn run(&mut self, worker: &mut Worker<'_>, keeps: Option<Keeps<'_>>) {
         self.columns.clear();
         self.piece.take_if(|piece| !piece.decode(&mut self.columns, self.limit, worker));
-        keeps.inspect(|keeps| self.columns.retain(keeps));
+        keeps.inspect(|&keeps| self.columns.retain(keeps));
     }
 }
 

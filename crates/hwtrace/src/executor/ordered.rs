@@ -8,8 +8,7 @@ use std::thread;
 use super::merge::{Merge, Round, Task};
 use super::pool::{Pool, lock};
 use super::window::{Parts, Window};
-use crate::batch::{Batch, Span};
-use crate::row::Row;
+use crate::batch::{Batch, Keeps, Span};
 use crate::source::Worker;
 
 enum Job<'a, 'r> {
@@ -97,7 +96,7 @@ impl<F: Fn()> Drop for OnPanic<F> {
 /// See [`Query::map_ordered`](crate::Query::map_ordered). `reached` hears of the keys that are done.
 pub(crate) fn map_ordered<S: Send, T: Default + Send, E: Send>(
     (pool, mut merge): (&Pool<'_>, Merge<'_>),
-    keeps: Option<&(dyn Fn(&Row) -> bool + Sync)>,
+    keeps: Option<Keeps<'_>>,
     reached: impl Fn(u64),
     init: impl Fn() -> S + Sync,
     map: impl Fn(&mut S, &Batch<'_>, &mut T) + Sync,

@@ -3,9 +3,8 @@
 use std::sync::Mutex;
 
 use super::pool::lock;
-use crate::batch::{Batch, Columns, Span};
+use crate::batch::{Batch, Columns, Keeps, Span};
 use crate::progress::Progress;
-use crate::row::Row;
 use crate::source::{Piece, Source, Worker};
 
 /// A batch of this cost stays in the processor's nearest caches, with the trace that it points to.
@@ -21,7 +20,7 @@ pub(crate) struct Pieces<'q, 'r> {
     total: usize,
     threads: usize,
     piece_cost: Option<usize>,
-    keeps: Option<&'q (dyn Fn(&Row) -> bool + Sync)>,
+    keeps: Option<Keeps<'q>>,
     progress: Option<&'q Progress>,
 }
 
@@ -35,7 +34,7 @@ impl<'q, 'r> Pieces<'q, 'r> {
     pub(crate) fn new(
         mut sources: Vec<Box<dyn Source<'r> + 'r>>,
         (threads, piece_cost): (usize, Option<usize>),
-        keeps: Option<&'q (dyn Fn(&Row) -> bool + Sync)>,
+        keeps: Option<Keeps<'q>>,
         progress: Option<&'q Progress>,
     ) -> Self {
         sources.reverse();
@@ -91,7 +90,7 @@ impl Batches<'_, '_> {
         columns.clear();
         columns.is_folded = true;
         self.piece = piece.decode(columns, BATCH_COST, worker).then_some(piece);
-        self.pieces.keeps.inspect(|keeps| columns.retain(keeps));
+        self.pieces.keeps.inspect(|&keeps| columns.retain(keeps));
         self.span[0].entries.end = columns.keys.len() as u32;
         Some(Batch { parts: &self.columns, spans: &self.span })
     }
