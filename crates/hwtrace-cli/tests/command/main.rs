@@ -10,3 +10,4 @@ mod options;
 mod pt;
 mod status;
 mod support;
+mod threads;

@@ -21,14 +21,16 @@ const CPUS: usize = 256;
 
 /// A line's thread and CPU, and whether it is aligned.
 type Whose = (Who, Cpu, bool);
+/// An opening as far as its whole seconds, and what it was made of.
+type Opening = (Option<(Whose, Option<u64>)>, Prefix<64>);
 
 /// Makes the start of each line, which for one CPU stays the same for many rows.
 #[derive(Clone)]
 struct Openings<'r> {
     recording: &'r Recording<'r>,
     threads: Memo<Whose, 48>,
-    /// By CPU, the latest opening as far as its whole seconds.
-    latest: Box<[(Option<(Whose, Option<u64>)>, Prefix<64>); CPUS]>,
+    /// By CPU, the latest.
+    latest: Box<[Opening; CPUS]>,
 }
 
 impl Openings<'_> {

@@ -88,3 +88,13 @@ fn a_fold_may_run_within_another() {
     let step = |sum: &mut usize, _| *sum += thread_ids(&query).len();
     assert_eq!(query.fold_items(0..5, || 0, step, |a, b| a + b), 10);
 }
+
+#[test]
+fn rows_are_the_same_after_their_pages_are_evicted() {
+    // Pages go in steps of 16 MiB.
+    let recording = open(Simulation { records: 450_000, ..Simulation::default() }.run().0);
+    assert!(recording.data().maps().any(|map| map.len() > 16 << 20));
+    let before = Vec::from_iter(recording.rows());
+    on_threads(&recording, 2).evict();
+    assert!(recording.rows().eq(before));
+}
