@@ -15,6 +15,8 @@ use crate::timeline::MappedFile;
 const COARSENESS: Duration = Duration::from_millis(20);
 /// perf's clock and the calendar drift apart by less than one part in this many.
 const DRIFT: u32 = 1000;
+/// perf's clock and the monotonic one start within this much of each other, early in the boot.
+const START_SKEW: Duration = Duration::from_secs(1);
 
 /// Where and when a recording was made, as far as that bears on which files ran.
 #[derive(Debug)]
@@ -31,6 +33,7 @@ pub(crate) struct Origin {
     /// The times of the first and the last record.
     span: Option<(Time, Time)>,
     is_here: OnceLock<bool>,
+    clock_start: OnceLock<Option<SystemTime>>,
 }
 
 pub(crate) fn declared_arch(data: &PerfData<'_>) -> Option<Arch> {
@@ -63,12 +66,14 @@ impl Origin {
             wall_clock,
             span,
             is_here: OnceLock::new(),
+            clock_start: OnceLock::new(),
         }
     }
 
     pub(crate) fn provenance(&self, file: &MappedFile) -> Provenance<'_> {
         let (first, last) = self.span.unzip();
-        let by_clock = || latest_date(file.first_mapped().or(first)?, self.wall_clock?);
+        let known = self.wall_clock.or_else(|| Some((Time(0), self.clock_start()?)));
+        let by_clock = || latest_date(file.first_mapped().or(first)?, known?);
         // The last record came before the last write.
         let by_file = || latest_date(file.first_mapped()?, (last?, self.modified?));
         Provenance::new()
@@ -76,6 +81,15 @@ impl Origin {
             .inode(file.inode())
             .mapped_by([by_clock(), by_file(), self.modified].into_iter().flatten().min())
             .recording(self.path.as_deref())
+    }
+
+    /// A date from which the records' times can be counted, with none coming out too early.
+    ///
+    /// perf's clock stops in suspend, as the monotonic one does. Times of a clock that runs on, or
+    /// of an earlier boot, only come out later than they were.
+    fn clock_start(&self) -> Option<SystemTime> {
+        let start = || self.is_here().then(Host::new)?.clock_start()?.checked_add(START_SKEW);
+        *self.clock_start.get_or_init(start)
     }
 
     /// Whether it is this host, with the kernel that runs now.

@@ -49,6 +49,21 @@ impl Host {
         elf::build_id_in_native_notes(&self.read("sys/kernel/notes")?)
     }
 
+    /// The date at which the monotonic clock read 0, had the machine never slept.
+    ///
+    /// That is the boot, put off by all the time since spent in suspend. A time namespace that
+    /// shifts the clock hides it.
+    pub fn clock_start(&self) -> Option<SystemTime> {
+        let offsets = self.setting("proc/self/timens_offsets").unwrap_or_default();
+        let first = offsets.lines().next().unwrap_or_default();
+        if self.root != Path::new("/") || first.split_whitespace().skip(1).any(|it| it != "0") {
+            return None;
+        }
+        // Read in this order, a delay between the two makes the date later.
+        let awake = time_awake()?;
+        SystemTime::now().checked_sub(awake)
+    }
+
     /// The build id of a loaded module.
     pub(super) fn module_build_id(&self, name: &[u8]) -> Option<BuildId> {
         let path = [b"sys/module/", name, b"/notes/.note.gnu.build-id"].concat();
@@ -92,6 +107,16 @@ impl Host {
     fn read(&self, path: &str) -> Option<Vec<u8>> {
         files::read(&self.root.join(path)).ok()
     }
+}
+
+#[cfg(target_os = "linux")]
+fn time_awake() -> Option<Duration> {
+    nix::time::ClockId::CLOCK_MONOTONIC.now().ok().map(Duration::from)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn time_awake() -> Option<Duration> {
+    None
 }
 
 impl Default for Host {

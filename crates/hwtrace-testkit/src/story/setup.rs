@@ -62,6 +62,8 @@ pub struct Setup {
     pub fields: SampleType,
     /// The events that write ordinary samples.
     pub sampled: Vec<Event>,
+    /// The host's name, and its kernel's release.
+    pub host: [String; 2],
 }
 
 impl Default for Setup {
@@ -84,6 +86,7 @@ impl Default for Setup {
                 | SampleType::TIME
                 | SampleType::CPU,
             sampled: Vec::new(),
+            host: ["simulated", "6.12.0-simulated"].map(String::from),
         }
     }
 }
@@ -134,8 +137,7 @@ impl Setup {
         }
         let mut header = Header::new(events);
         header.endian = self.endian;
-        header.metadata.hostname = Some("simulated".into());
-        header.metadata.os_release = Some("6.12.0-simulated".into());
+        [header.metadata.hostname, header.metadata.os_release] = self.host.clone().map(Some);
         header.metadata.arch = Some(if self.pt.is_some() { "x86_64" } else { "aarch64" }.into());
         header.metadata.cpu_id = self.cpu_id.map(|midr| format!("{:#018x}", midr.0));
         header

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use hwtrace::abi::{Body, CpuMode, FileIdentity, Mmap, MmapDetails, Record};
 use hwtrace::symbols::{BuildId, FileOffset, Host};
 use hwtrace::{Finder, Recording, Timeline};
-use hwtrace_testkit::{Story, Task};
+use hwtrace_testkit::{Setup, Story, Task};
 
 use crate::support::*;
 
@@ -18,6 +18,13 @@ fn mapping(Task { pid, tid }: Task, file: FileIdentity<'static>) -> Body<'static
     Body::Mmap(Mmap { pid, tid, start: BIAS, length: 0x2000, offset: 0, details, path: b"/app" })
 }
 
+/// An inode on the same device as a file.
+fn beside(file: &fs::Metadata, inode: u64) -> FileIdentity<'static> {
+    let packed = file.dev() as u32;
+    let (major, minor) = (packed >> 8 & 0xfff, packed & 0xff | packed >> 20 << 8);
+    FileIdentity::Inode { major, minor, inode, generation: 0 }
+}
+
 #[test]
 fn only_the_file_that_ran_lends_names_and_code() {
     let root = tempfile::tempdir().unwrap();
@@ -25,9 +32,7 @@ fn only_the_file_that_ran_lends_names_and_code() {
     program("serve").elf().write_to(path("app"));
     fs::create_dir_all(path("proc/sys/kernel")).unwrap();
     let metadata = fs::metadata(path("app")).unwrap();
-    let packed = metadata.dev() as u32;
-    let (major, minor) = (packed >> 8 & 0xfff, packed & 0xff | packed >> 20 << 8);
-    let file = |inode| FileIdentity::Inode { major, minor, inode, generation: 0 };
+    let file = |inode| beside(&metadata, inode);
 
     // The client is in a container. The last record comes a minute after the mappings.
     let mut story = Story::default();
@@ -53,6 +58,35 @@ fn only_the_file_that_ran_lends_names_and_code() {
     assert_eq!(functions_on("another", 61), ["?", "?"]);
     // The file was then written in the middle of the recording.
     assert_eq!(functions_on("simulated", 30), ["?", "?"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_recording_with_no_date_is_dated_from_the_boot() {
+    let (root, host) = (tempfile::tempdir().unwrap(), Host::new());
+    let (name, app) = (host.name().unwrap(), root.path().join("app"));
+    let Some(start) = host.clock_start() else {
+        return assert!(fs::exists("/proc/self/timens_offsets").unwrap());
+    };
+    program("serve").elf().write_to(&app);
+    let (metadata, now) = (fs::metadata(&app).unwrap(), start.elapsed().unwrap().as_nanos() as u64);
+    fs::create_dir_all(root.path().join("proc/sys/kernel")).unwrap();
+    fs::write(root.path().join("proc/sys/kernel/hostname"), &name).unwrap();
+
+    let functions_if_mapped_at = |time| {
+        let host = [name.clone(), host.release().unwrap()];
+        let mut story = Story::new(Setup { host, ..Setup::default() });
+        let file = beside(&metadata, metadata.ino());
+        story.at(time).record(SERVER, CpuMode::USER.into(), mapping(SERVER, file));
+        story.at(time + 100).spe(work_by(SERVER));
+        let (bytes, finder) =
+            (story.finish().bytes(), Finder::new().host(Host::rooted_at(root.path())));
+        functions(&Recording::from_bytes(&bytes).unwrap().with_finder(finder))
+    };
+    assert_eq!(functions_if_mapped_at(now), ["serve"]);
+    // perf's clock may run slow by as much as NTP can correct.
+    assert_eq!(functions_if_mapped_at(now - now / 2000), ["serve"]);
+    assert_eq!(functions_if_mapped_at(now - now / 1000 - 2 * SECOND), ["?"]);
 }
 
 /// The files that these inodes and generations at one path come to, by their build ids' bytes.
