@@ -5,8 +5,8 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use hwtrace::{Filter, Progress, Query, Recording, TraceBuffer, Warning};
-use hwtrace_report::{ExportError, ExportFormat, Format, Remarks, Report, Script, Summary};
+use hwtrace::{Cpu, Filter, Progress, Query, Recording, Tid, Warning};
+use hwtrace_report::{ExportError, Format, Remarks, Report, Script, Summary};
 
 use crate::progress::{self, Output};
 use crate::read_args::{Read, Shared};
@@ -43,14 +43,8 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     };
     notes.iter().for_each(say);
     let mut warnings = recording.warnings();
-    warnings.retain(|warning| match (command, warning) {
-        (Read::Info { .. }, Warning::Binary(_)) => false,
-        // The warning would advise this very export.
-        (Read::Export { export, .. }, Warning::UndecodedTrace(_)) => {
-            export.to != ExportFormat::OpenCsd
-        }
-        _ => true,
-    });
+    warnings
+        .retain(|warning| !matches!((command, warning), (Read::Info { .. }, Warning::Binary(_))));
     warnings.iter().take(MAX_WARNINGS).for_each(|warning| say(format_args!("warning: {warning}")));
     if warnings.len() > MAX_WARNINGS {
         say(format_args!(
@@ -97,9 +91,9 @@ fn write(command: &Read, query: &Query<'_>, out: Output<'_>) -> Result<Option<Re
             if filters.filter() != Filter::new().cpus(cpus.clone()).tids(tids.clone()) {
                 say("warning: of the filters, only --cpu and --tid have an effect on `dump`");
             }
-            let wanted = |buffer: &TraceBuffer| {
-                (cpus.is_empty() || buffer.cpu().is_some_and(|cpu| cpus.contains(&cpu)))
-                    && (tids.is_empty() || buffer.tid().is_some_and(|tid| tids.contains(&tid)))
+            let wanted = |cpu: Option<Cpu>, tid: Option<Tid>| {
+                (cpus.is_empty() || cpu.is_some_and(|cpu| cpus.contains(&cpu)))
+                    && (tids.is_empty() || tid.is_some_and(|tid| tids.contains(&tid)))
             };
             hwtrace_report::dump(query.recording(), wanted, *format, out)
         }

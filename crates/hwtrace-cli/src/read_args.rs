@@ -40,7 +40,7 @@ const EXPORT_EXAMPLES: &str = "\
 Examples:
   hwtrace export --to parquet -o app.parquet                    for DuckDB, Polars or Spark
   hwtrace export --to flamegraph -o app.svg                     for a browser
-  hwtrace export --to perfetto --min-duration 1us -o app.pb     Intel PT's calls, as a timeline
+  hwtrace export --to perfetto --min-duration 1us -o app.pb     traced calls, as a timeline
   hwtrace export --to bolt --dso app -o app.preagg              for perf2bolt --pa";
 
 #[derive(Debug, Subcommand)]

@@ -20,6 +20,8 @@ pub(crate) enum Source {
     MainFile,
     /// The file `data.N` of a directory.
     ThreadFile(u16),
+    /// A snapshot's buffer.
+    Member,
     /// Records that were decompressed, or joined from pieces.
     Unpacked,
 }
@@ -37,7 +39,7 @@ impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "byte {}", self.offset)?;
         match self.source {
-            Source::MainFile => Ok(()),
+            Source::MainFile | Source::Member => Ok(()),
             Source::ThreadFile(number) => write!(f, " of data.{number}"),
             Source::Unpacked => f.write_str(" of the unpacked records"),
         }

@@ -50,8 +50,11 @@ pub enum ErrorKind {
     #[error("{0}")]
     Changed(Change),
     /// It is a directory, but not one that `perf record` made.
-    #[error("not a perf.data: it is a directory with no file named `data` in it")]
+    #[error("not a perf.data: it is a directory with no file named `data` or `snapshot.ini` in it")]
     NotPerfDirectory,
+    /// It is a snapshot none of whose trace can be read. The text names the file and the cause.
+    #[error("{0}")]
+    Snapshot(String),
     /// It was to be bare trace, but is a file of another kind. The text says what it looks like.
     #[error("not bare trace: {0}")]
     NotBareTrace(&'static str),

@@ -12,7 +12,7 @@ use crate::origin::{KCORE_DIR, MAIN_FILE, Origin, thread_file_number};
 use crate::storage::Bytes;
 use crate::{
     AuxChunk, AuxInfo, Descriptor, EmbeddedSymbols, Entries, Error, ErrorKind, Event, Feature,
-    Metadata, Position, PtInfo, SpeInfo, Warning, embedded, unwrap,
+    MemoryDump, Metadata, Position, PtInfo, SpeInfo, Warning, embedded, snapshot, unwrap,
 };
 
 /// How a recording is laid out.
@@ -27,6 +27,8 @@ pub enum Form {
     Directory,
     /// Hardware trace with nothing around it: see [`BareTrace`](crate::BareTrace).
     BareTrace,
+    /// A directory with a `snapshot.ini`, as OpenCSD reads: CoreSight buffers and copies of memory.
+    Snapshot,
 }
 
 /// An open recording, whose records can be read from any number of threads.
@@ -54,6 +56,10 @@ impl PerfData<'static> {
         let path = path.as_ref();
         if path.is_dir() {
             return Self::open_directory(path).map_err(|error| error.in_file(path));
+        } else if path.ends_with(snapshot::SNAPSHOT_FILE) && path.is_file() {
+            let directory =
+                path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+            return snapshot::load(directory).map_err(|error| error.in_file(path));
         }
         Self::from_file(File::open(path).map_err(|error| Error::from(error).in_file(path))?, path)
     }
@@ -89,7 +95,9 @@ impl PerfData<'static> {
 
     fn open_directory(directory: &Path) -> Result<Self, Error> {
         let main = directory.join(MAIN_FILE);
-        if !main.is_file() {
+        if !main.is_file() && directory.join(snapshot::SNAPSHOT_FILE).exists() {
+            return snapshot::load(directory);
+        } else if !main.is_file() {
             return Err(ErrorKind::NotPerfDirectory.into());
         }
         let mut origin = Origin::at(directory);
@@ -139,6 +147,7 @@ impl<'data> PerfData<'data> {
             let Err(kind) = part.bytes.check() else { continue };
             let Some(path) = &self.origin.path else { return Err(kind.into()) };
             return Err(Error::from(kind).in_file(match part.source {
+                Source::Member => part.bytes.path().unwrap_or(path).to_owned(),
                 Source::MainFile if path.is_dir() => path.join(MAIN_FILE),
                 Source::ThreadFile(number) => path.join(format!("{MAIN_FILE}.{number}")),
                 _ => path.clone(),
@@ -299,6 +308,11 @@ impl<'data> PerfData<'data> {
             _ = self.feature(feature).map(|reader| embedded::read(feature, reader, &mut tables));
         }
         tables
+    }
+
+    /// The copies of memory that a snapshot has, in which its code lies.
+    pub fn memory_dumps(&self) -> &[MemoryDump] {
+        &self.index.memory_dumps
     }
 
     fn bytes(&self, (position, length): Span) -> Option<&[u8]> {

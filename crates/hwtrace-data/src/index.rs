@@ -33,6 +33,9 @@ pub(crate) struct Index {
     pub(crate) pt_info: Option<PtInfo>,
     pub(crate) spe_info: Option<SpeInfo>,
     pub(crate) coresight_info: Option<CoreSightInfo>,
+    /// Only a snapshot has these two.
+    pub(crate) wiring: Option<crate::coresight::Wiring>,
+    pub(crate) memory_dumps: Vec<crate::MemoryDump>,
     pub(crate) aux_chunks: Vec<AuxChunk>,
     pub(crate) kallsyms: Option<Span>,
     pub(crate) compressed: bool,

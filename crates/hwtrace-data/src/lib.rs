@@ -3,7 +3,7 @@
 //! [`PerfData`] opens the file, pipe, directory and zstd forms, from either byte order, also where
 //! a file is wrapped in gzip, xz or zstd. It lends out their records without copying, reads as much
 //! of a damaged file as it can, and lists the rest as [`Warning`]s.
-//! It finds hardware trace, but does not know what the bytes mean.
+//! It opens OpenCSD's snapshot directories too. It finds hardware trace, but does not know what the bytes mean.
 //! [`Writer`] makes files that perf reads.
 //!
 //! ```
@@ -43,6 +43,7 @@ mod origin;
 mod packed;
 mod pt;
 mod scan;
+mod snapshot;
 mod spe;
 mod storage;
 mod time_conv;
@@ -56,7 +57,9 @@ mod zstd;
 pub use auxtrace::{AuxChunk, AuxInfo, AuxKind};
 pub use bare::BareTrace;
 pub use build_id::BuildIdEntry;
-pub use coresight::{CoreSightInfo, CoreSightTrace, Stretch, TraceSource, Tracer, TracerKind};
+pub use coresight::{
+    CoreSightInfo, CoreSightTrace, Stretch, TraceSource, Tracer, TracerKind, TracerStream,
+};
 pub use embedded::{EmbeddedSymbol, EmbeddedSymbols};
 pub use entries::{Entries, Entry, Position};
 pub use error::{Error, ErrorKind};
@@ -66,6 +69,7 @@ pub use file::{Form, PerfData};
 pub use hwtrace_file::Change;
 pub use metadata::{Group, Metadata, NumaNode, WallClock};
 pub use pt::{PtInfo, PtSwitches};
+pub use snapshot::MemoryDump;
 pub use spe::{SpeCpu, SpeInfo};
 pub use tracing::{Field, FieldArray, FieldValue, Tracepoint, TracingData};
 pub use warning::Warning;

@@ -40,6 +40,10 @@ impl Bytes<'_> {
             Self::Borrowed(_) | Self::Owned(_) => Ok(()),
         }
     }
+
+    pub(crate) fn path(&self) -> Option<&std::path::Path> {
+        if let Self::Mapped(map) = self { map.path() } else { None }
+    }
 }
 
 impl Deref for Bytes<'_> {

@@ -92,6 +92,9 @@ pub enum Warning {
         "its samples are in the `data.N` files of `perf record --threads`; give their directory"
     )]
     NoThreadFiles,
+    /// A snapshot's device, buffer or copy of memory cannot be used. The text says which, and why.
+    #[error("left out of the snapshot: {0}")]
+    Snapshot(String),
     /// There were too many warnings of some kind to keep them all.
     #[error("there are more such warnings than are listed")]
     More,

@@ -6,6 +6,17 @@ pub const FRAME_BYTES: usize = 16;
 /// It may lie between frames. No frame starts with it, since the id 0x7f is never used.
 const SYNC: [u8; 4] = [0xff, 0xff, 0xff, 0x7f];
 const SYNCS_IN_BARRIER: u8 = 4;
+/// The low bit of each even byte of a frame.
+const LOW_BITS: u128 = u128::MAX / 0xffff;
+/// By a frame's last byte, those low bits as its flags give them.
+static FLAG_BITS: [u128; 256] = {
+    let (mut table, mut flags) = ([0; 256], 1);
+    while flags < table.len() {
+        table[flags] = table[flags / 2] << 16 | flags as u128 & 1;
+        flags += 1;
+    }
+    table
+};
 
 /// What frames hold, apart from filler and the bytes of reserved ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +64,46 @@ impl Deformatter {
         }
     }
 
+    /// Takes frames from the front of `input`, and hands over one source's bytes alone.
+    ///
+    /// It passes over the others' many times as fast as [`feed`](Self::feed) would. It stops after the
+    /// frame that gives `enough` bytes in all, or after a barrier, and says whether it met that.
+    #[inline]
+    pub fn extract(
+        &mut self,
+        id: TraceId,
+        input: &mut &[u8],
+        enough: usize,
+        mut take: impl FnMut(&[u8]),
+    ) -> bool {
+        let (mut taken, mut is_barrier) = (0, false);
+        while taken < enough && !is_barrier && !input.is_empty() {
+            let mut pick = |item: Item<'_>| match item {
+                Item::Trace(source, bytes) if source == id => {
+                    take(bytes);
+                    taken += bytes.len();
+                }
+                Item::Barrier => is_barrier = true,
+                _ => {}
+            };
+            match input.split_first_chunk() {
+                Some((frame, rest)) if self.held == 0 && !input.starts_with(&SYNC) => {
+                    if self.source == Some(id.get()) || names(frame, id) {
+                        self.unpack(frame, &mut pick);
+                    } else {
+                        self.pass(frame);
+                    }
+                    *input = rest;
+                }
+                _ => {
+                    self.hold(input[0], &mut pick);
+                    *input = &input[1..];
+                }
+            }
+        }
+        is_barrier
+    }
+
     /// How many bytes wait for the rest of their frame. A frame's last byte is needed to read any.
     pub fn pending(&self) -> usize {
         self.held
@@ -78,6 +129,11 @@ impl Deformatter {
     fn unpack(&mut self, frame: &[u8; FRAME_BYTES], take: &mut impl FnMut(Item<'_>)) {
         self.syncs = 0;
         let [mut data @ .., flags] = *frame;
+        let word = u128::from_le_bytes(*frame);
+        if word & LOW_BITS == 0 {
+            return self
+                .emit(&(word | FLAG_BITS[usize::from(flags)]).to_le_bytes()[..data.len()], take);
+        }
         let mut start = 0;
         for at in (0..data.len()).step_by(2) {
             let (byte, flag) = (data[at], flags >> (at / 2) & 1);
@@ -95,6 +151,15 @@ impl Deformatter {
         self.emit(&data[start..], take);
     }
 
+    /// Notes only which source a frame leaves selected.
+    #[inline]
+    fn pass(&mut self, frame: &[u8; FRAME_BYTES]) {
+        self.syncs = 0;
+        if let Some(bit) = (u128::from_le_bytes(*frame) & LOW_BITS).checked_ilog2() {
+            self.source = Some(frame[bit as usize / 8] >> 1);
+        }
+    }
+
     #[inline]
     fn emit(&self, bytes: &[u8], take: &mut impl FnMut(Item<'_>)) {
         match self.source.map(TraceId::new) {
@@ -104,4 +169,13 @@ impl Deformatter {
             None => take(Item::Unowned(bytes)),
         }
     }
+}
+
+/// Whether a frame selects a source anywhere.
+#[inline]
+fn names(frame: &[u8; FRAME_BYTES], id: TraceId) -> bool {
+    let differences = (u128::from_le_bytes(*frame) ^ (LOW_BITS * u128::from(id.get() << 1 | 1)))
+        & (LOW_BITS * 0xff);
+    // Only a byte that is 0 carries nothing into the one above.
+    (differences + LOW_BITS * 0xff) >> 8 & LOW_BITS != LOW_BITS
 }

@@ -1,4 +1,36 @@
-//! Splits CoreSight frames into one stream for each trace id.
+//! Decodes and encodes Arm's CoreSight instruction trace: frames, and ETMv4 and ETE.
+//!
+//! A tracer writes only what its core's code cannot tell: an *atom* for each branch, which says whether
+//! it was taken, and the target of each indirect one. Walking the code beside those [`Packet`]s gives
+//! back every branch.
+//!
+//! ```
+//! # #[cfg(feature = "flow")] {
+//! use hwtrace_etm::flow::{Edges, Image};
+//! use hwtrace_etm::{Address, Config, Context, Encoder, Packet};
+//!
+//! // subs x0, x0, #1; b.ne 0x1000; ret
+//! let code = [0xf100_0400u32, 0x54ff_ffe1, 0xd65f_03c0].map(u32::to_le_bytes).concat();
+//! let mut image = Image::new();
+//! image.add(0x1000, &code);
+//! let (mut encoder, mut trace) = (Encoder::new(Config::new()), Vec::new());
+//! for packet in [
+//!     Packet::Async,
+//!     Packet::TraceInfo(Default::default()),
+//!     Packet::TraceOn,
+//!     Packet::Address(Address::new(0x1000, false), Some(Context::new(0, true))),
+//!     Packet::Atoms([true, true, false, true].into_iter().collect()),
+//!     Packet::Address(Address::new(0x2000, false), None),
+//! ] {
+//!     encoder.encode(packet, &mut trace);
+//! }
+//!
+//! let edges: Vec<_> = Edges::new(Config::new(), &trace, &image).map(Result::unwrap).collect();
+//! let branches: Vec<_> = edges.iter().filter_map(|edge| Some(edge.kind()?.name())).collect();
+//! assert_eq!(branches, ["trace-start", "conditional", "conditional", "return"]);
+//! assert_eq!(edges.iter().map(|edge| edge.instructions()).sum::<u32>(), 7);
+//! # }
+//! ```
 //!
 //! A sink such as an ETR or an ETF takes the trace of many CPUs at once. Its formatter packs their
 //! bytes into frames of 16, and marks each change of source. A [`Deformatter`] undoes that. A TRBE
@@ -18,14 +50,36 @@
 //! assert_eq!(runs, [(0x10, vec![0xaa, 0xbb, 0xcc]), (0x12, vec![0xdd])]);
 //! ```
 //!
-//! The streams are ETM, ETE, PTM or STM packets, which this crate does not decode. Nothing here
-//! allocates or does I/O.
+//! | to | use |
+//! |---|---|
+//! | describe a tracer, by its registers | [`Config`] |
+//! | see every packet | [`Packets`], or [`Parser`] for trace that comes in pieces |
+//! | find where decoding can start | [`find_async`] |
+//! | make trace for a test or a simulator | [`Encoder`] and [`Formatter`] |
+//! | list the blocks and branches that ran | `flow::Edges` |
+//! | count edges for a fuzzer | `flow::EdgeCounts` |
+//! | follow contexts and time, or code that changes | `flow::Decoder` |
+//!
+//! ETMv3, PTM, STM and data trace are not decoded. Nothing here does I/O, and only `flow` allocates.
+//! That module sits behind the default feature of its name.
 
 #![no_std]
 #![forbid(unsafe_code)]
 
-mod deformatter;
-mod id;
+#[cfg(feature = "flow")]
+extern crate alloc;
 
+mod config;
+mod deformatter;
+#[cfg(feature = "flow")]
+pub mod flow;
+mod formatter;
+mod id;
+mod packet;
+
+pub use config::Config;
 pub use deformatter::{Deformatter, FRAME_BYTES, Item};
+pub use formatter::Formatter;
 pub use id::TraceId;
+pub use packet::{Address, Atoms, Context, Exception, Packet, TraceInfo};
+pub use packet::{Encoder, Flaw, Packets, Parser, Span, find_async};

@@ -22,6 +22,9 @@ pub struct Block {
     pub(crate) start: u64,
     pub(crate) extent: Extent,
     pub(crate) end: End,
+    /// Whether the trace has an outcome for its end even if that is no conditional branch.
+    pub(crate) is_traced: bool,
+    is_conditional: bool,
 }
 
 /// What a block's last instruction does.
@@ -34,12 +37,16 @@ pub enum End {
     Instrumentation,
     /// It changes the address space.
     AddressSpace,
+    /// It is no branch, but is traced as one.
+    Barrier,
     /// It may branch to this address.
     Conditional(u64),
     /// It jumps to this address.
     Jump(u64),
     /// It calls this address.
     Call(u64),
+    /// It calls this address, in the architecture's other instruction set.
+    CallExchange(u64),
     /// It jumps through a register or memory.
     IndirectJump,
     /// It calls through a register or memory.
@@ -57,7 +64,8 @@ impl Block {
     /// A block that has no instructions yet.
     #[inline]
     pub fn new(start: u64) -> Self {
-        Self { start, extent: Extent::default(), end: End::Plain }
+        let (extent, is_traced, is_conditional) = Default::default();
+        Self { start, extent, end: End::Plain, is_traced, is_conditional }
     }
 
     /// Adds an instruction of this many bytes.
@@ -65,7 +73,28 @@ impl Block {
     pub fn push(&mut self, bytes: u8, end: End) {
         let Extent { instructions, length: last, .. } = self.extent;
         self.extent = Extent { instructions: instructions + 1, last, length: last + bytes };
-        self.end = end;
+        (self.end, self.is_conditional) = (end, matches!(end, End::Conditional(_)));
+    }
+
+    /// Adds a last instruction for which the trace always tells whether it was taken, as Arm's does.
+    ///
+    /// If it `is_conditional`, it may be passed over whatever its kind.
+    #[inline]
+    pub fn push_traced(&mut self, bytes: u8, end: End, is_conditional: bool) {
+        self.push(bytes, end);
+        (self.is_traced, self.is_conditional) = (true, is_conditional);
+    }
+
+    /// How many instructions it has.
+    #[inline]
+    pub fn instructions(&self) -> u32 {
+        self.extent.instructions.into()
+    }
+
+    /// Whether its branch may be passed over.
+    #[inline]
+    pub fn is_conditional(&self) -> bool {
+        self.is_conditional
     }
 
     /// The address of its first instruction.
@@ -107,7 +136,7 @@ impl Block {
     /// The edge to the next instruction.
     #[inline]
     pub fn fall_through(&self) -> Edge {
-        let is_not_taken = matches!(self.end, End::Conditional(_));
+        let is_not_taken = self.is_conditional && self.end != End::Barrier;
         Edge { is_not_taken, ..Edge::new(self.start, self.extent, None, Some(self.next())) }
     }
 
@@ -124,6 +153,7 @@ impl Block {
             End::Conditional(target) => End::Conditional(moved(target)),
             End::Jump(target) => End::Jump(moved(target)),
             End::Call(target) => End::Call(moved(target)),
+            End::CallExchange(target) => End::CallExchange(moved(target)),
             end => end,
         };
         Self { start, end, ..self }
@@ -135,10 +165,12 @@ impl End {
     #[inline]
     pub fn kind(self) -> Option<BranchKind> {
         Some(match self {
-            Self::Plain | Self::Instrumentation | Self::AddressSpace => return None,
+            Self::Plain | Self::Instrumentation | Self::AddressSpace | Self::Barrier => {
+                return None;
+            }
             Self::Conditional(_) => BranchKind::Conditional,
             Self::Jump(_) => BranchKind::Jump,
-            Self::Call(_) => BranchKind::Call,
+            Self::Call(_) | Self::CallExchange(_) => BranchKind::Call,
             Self::IndirectJump => BranchKind::IndirectJump,
             Self::IndirectCall => BranchKind::IndirectCall,
             Self::Return => BranchKind::Return,
@@ -150,7 +182,10 @@ impl End {
     #[inline]
     pub fn target(self) -> Option<u64> {
         match self {
-            Self::Conditional(target) | Self::Jump(target) | Self::Call(target) => Some(target),
+            Self::Conditional(target)
+            | Self::Jump(target)
+            | Self::Call(target)
+            | Self::CallExchange(target) => Some(target),
             _ => None,
         }
     }

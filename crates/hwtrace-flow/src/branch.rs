@@ -24,20 +24,20 @@ macro_rules! kinds {
 }
 
 kinds! {
-    Conditional = "conditional", "a Jcc, JCXZ or LOOP that was taken";
-    Jump = "jump", "a direct near JMP";
-    IndirectJump = "indirect-jump", "a near JMP through a register or memory";
-    Call = "call", "a direct near CALL";
-    IndirectCall = "indirect-call", "a near CALL through a register or memory";
-    Return = "return", "a near RET";
+    Conditional = "conditional", "a conditional jump that was taken, such as Jcc, LOOP, B.cond or CBZ";
+    Jump = "jump", "a direct near JMP, or B";
+    IndirectJump = "indirect-jump", "a near jump through a register or memory";
+    Call = "call", "a direct near CALL, or BL";
+    IndirectCall = "indirect-call", "a near call through a register or memory";
+    Return = "return", "a near RET, or in AArch32 a jump to the link register or a pop of PC";
     FarJump = "far-jump", "a far JMP";
     FarCall = "far-call", "a far CALL";
     FarReturn = "far-return", "a far RET";
-    Syscall = "syscall", "SYSCALL or SYSENTER";
+    Syscall = "syscall", "SYSCALL, SYSENTER, SVC, HVC or SMC";
     Sysret = "sysret", "SYSRET or SYSEXIT";
     SoftwareInterrupt = "software-interrupt", "INT, INT1 or INT3";
     Interrupt = "interrupt", "an interrupt, a fault or the driver came before the instruction";
-    InterruptReturn = "interrupt-return", "IRET, UIRET, ERETS, ERETU or RSM";
+    InterruptReturn = "interrupt-return", "IRET, UIRET, ERETS, ERETU, RSM, ERET or RFE";
     VmEntry = "vm-entry", "VMLAUNCH or VMRESUME";
     VmExit = "vm-exit", "a guest gave way to its host";
     Abort = "abort", "a transaction was rolled back";
@@ -46,12 +46,12 @@ kinds! {
 }
 
 impl BranchKind {
-    /// Whether it is a CALL instruction of any form.
+    /// Whether it is a call instruction of any form.
     pub fn is_call(self) -> bool {
         matches!(self, Self::Call | Self::IndirectCall | Self::FarCall)
     }
 
-    /// Whether it is a RET instruction of any form.
+    /// Whether it is a return instruction of any form.
     pub fn is_return(self) -> bool {
         matches!(self, Self::Return | Self::FarReturn)
     }

@@ -5,6 +5,17 @@ pub trait Code {
     /// Copies the bytes at an address, and says how many. 0 means that there is no code there.
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize;
 
+    /// As many bytes from an address on as there are and as fit. They may lie across two mappings.
+    fn read_block<'b>(&self, address: u64, buffer: &'b mut [u8]) -> &'b [u8] {
+        let mut length = 0;
+        while let Some(room @ [_, ..]) = buffer.get_mut(length..)
+            && let count @ 1.. = self.read(address.wrapping_add(length as u64), room)
+        {
+            length += count.min(room.len());
+        }
+        &buffer[..length]
+    }
+
     /// Names the state of the address space, or of the half of it, that holds an address.
     ///
     /// A [`Cache`](crate::Cache) takes all answers to be the same for as long as this number is.

@@ -15,7 +15,7 @@ use core::sync::atomic::{AtomicI8, AtomicU8, AtomicU32, AtomicUsize};
 use hashbrown::HashMap;
 use rustc_hash::FxBuildHasher;
 
-use crate::{Block, BlockId, Code, Edge, EdgeId, End, InstructionSet};
+use crate::{Block, BlockId, BranchKind, Code, Edge, EdgeId, End, InstructionSet};
 
 #[cfg(feature = "std")]
 type Mutex<T> = spin::mutex::SpinMutex<T, spin::relax::Yield>;
@@ -158,6 +158,15 @@ impl Graph {
         }
     }
 
+    /// The [number](InstructionSet::number) of a block's instruction set. It panics likewise.
+    #[inline]
+    pub fn instruction_set(&self, id: BlockId) -> u8 {
+        match self.node(id.node()) {
+            Node::Block { set, .. } => *set,
+            Node::Edge(..) => panic!("{id:?} is another graph's"),
+        }
+    }
+
     /// Numbers an edge whose ends lie in these regions.
     pub fn add_edge(&mut self, edge: Edge, regions: [u32; 2]) -> EdgeId {
         EdgeId::new(self.add(Node::Edge(edge, regions), None), edge.kind.is_some())
@@ -224,10 +233,14 @@ impl Graph {
         let Node::Block { block, .. } = self.node(node as usize) else {
             return BlockId::NONE;
         };
+        let taken = block.taken(block.end.target());
+        if block.is_traced {
+            let pushes = taken.kind.is_some_and(BranchKind::is_call);
+            return BlockId::new(EdgeId::new(node, false), [true, pushes, block.end.is_indirect()]);
+        }
         let uses_outcome = matches!(block.end, End::Conditional(_) | End::Return);
         let always_branches = matches!(block.end, End::Jump(_) | End::Call(_));
-        let flags =
-            [uses_outcome, block.taken(block.end.target()).nesting() > 0, block.end.is_indirect()];
+        let flags = [uses_outcome, taken.nesting() > 0, block.end.is_indirect()];
         BlockId::new(EdgeId::new(node, always_branches), flags)
     }
 

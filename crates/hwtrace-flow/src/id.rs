@@ -66,13 +66,13 @@ impl BlockId {
         self.0 >> FLAG_BITS != 0
     }
 
-    /// The edge out of a block that is not indirect. Only a conditional branch heeds `is_taken`.
+    /// The edge out of a block that is not indirect. Only one that uses an outcome heeds `is_taken`.
     #[inline]
     pub fn edge(self, is_taken: bool) -> EdgeId {
         EdgeId((self.0 >> FLAG_BITS) + (self.0 & USES_OUTCOME & u32::from(is_taken)))
     }
 
-    /// Whether it ends in a conditional branch or, if it is indirect, in a return.
+    /// Whether it ends in a conditional branch, a return, or any [traced](crate::Block::push_traced) instruction.
     #[inline]
     pub fn uses_outcome(self) -> bool {
         self.0 & USES_OUTCOME != 0

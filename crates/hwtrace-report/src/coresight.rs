@@ -1,8 +1,8 @@
 //! CoreSight trace by stream, for `info` and the export.
 
 use hwtrace::Cpu;
-use hwtrace::data::{CoreSightTrace, Stretch};
-use hwtrace::etm::{Deformatter, Item, TraceId};
+use hwtrace::data::{CoreSightTrace, Stretch, Tracer};
+use hwtrace::etm::{Config, Deformatter, Item, TraceId};
 
 /// A TRBE's driver fills what it skips with this packet.
 const IGNORE: u8 = 0x70;
@@ -24,6 +24,10 @@ impl Stream {
         let source = trace.source(cpu)?;
         Some(Self::Framed(source.sink, TraceId::new(source.trace_id)?))
     }
+}
+
+pub(crate) fn config(tracer: &Tracer) -> Config {
+    tracer.registers().fold(Config::new(), |config, (name, value)| config.register(name, value))
 }
 
 /// The stretches, in groups that a sink wrote without a break.

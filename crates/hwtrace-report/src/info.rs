@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use hwtrace::abi::{AttrFlags, AuxFlags, Endian};
-use hwtrace::data::{CoreSightTrace, Form, Tracer};
+use hwtrace::data::{CoreSightTrace, Form, TraceSource, Tracer, TracerKind};
+use hwtrace::etm::TraceId;
 use hwtrace::{FileKind, Recording, Time};
 
 use crate::buffer::Buffer;
-use crate::coresight::{Stream, split};
+use crate::coresight::{Stream, config, split};
 use crate::table::TextColumn;
 use crate::{Cell, Format, GapTally, Remarks, Table, checked};
 
@@ -39,8 +40,8 @@ fn write(recording: &Recording<'_>, format: Format, mut out: impl Write) -> io::
         table("buffer", "Trace buffers", buffers(recording)),
     ];
     if let Some(trace) = recording.data().coresight_trace() {
-        sections.push(table("tracer", "CoreSight tracers", tracers(recording, &trace)));
-        sections.push(table("stream", "CoreSight streams", streams(recording, &trace)));
+        sections.push(table("tracer", "CoreSight tracers", tracers(&trace)));
+        sections.push(table("stream", "CoreSight streams", streams(&trace)));
     }
     sections.extend([
         table("thread", "Threads", threads(recording, format)),
@@ -115,6 +116,7 @@ fn file(recording: &Recording<'_>) -> Vec<(&'static str, Cell)> {
         Form::Pipe => "pipe",
         Form::Directory => "directory",
         Form::BareTrace => "bare-trace",
+        Form::Snapshot => "snapshot",
         _ => "file",
     };
     let trace =
@@ -124,7 +126,13 @@ fn file(recording: &Recording<'_>) -> Vec<(&'static str, Cell)> {
         ("compression", data.is_compressed().then_some("zstd").into()),
         ("byte_order", if data.endian() == Endian::Big { "big" } else { "little" }.into()),
         ("trace", trace.into()),
-        ("trace_version", data.coresight_info().map(|info| info.version).into()),
+        (
+            "trace_version",
+            data.coresight_info()
+                .filter(|_| data.form() != Form::Snapshot)
+                .map(|info| info.version)
+                .into(),
+        ),
         ("tool_version", metadata.tool_version.as_deref().into()),
         ("command", Some(metadata.command_line.join(" ")).filter(|line| !line.is_empty()).into()),
     ]
@@ -203,22 +211,27 @@ fn buffers(recording: &Recording<'_>) -> Table {
     )
 }
 
-fn coresight_tracers<'r>(recording: &'r Recording<'_>) -> impl Iterator<Item = &'r Tracer> {
-    recording.data().coresight_info().into_iter().flat_map(|info| &info.tracers)
-}
-
 fn hex(number: Option<impl Into<u64>>) -> Cell {
     number.map(|number| format!("{:#x}", number.into())).into()
 }
 
-fn tracers(recording: &Recording<'_>, trace: &CoreSightTrace<'_>) -> Table {
-    let rows = coresight_tracers(recording).map(|tracer| {
-        let source = trace.source(tracer.cpu);
+/// simpleperf labels ETMv4 and ETE wrongly in both directions, so the registers decide.
+fn tracer_name(tracer: &Tracer) -> Option<String> {
+    let kind = match tracer.kind {
+        TracerKind::ETM4 | TracerKind::ETE if config(tracer).is_ete() => TracerKind::ETE,
+        TracerKind::ETE => TracerKind::ETM4,
+        kind => kind,
+    };
+    kind.name().map(str::to_lowercase)
+}
+
+fn tracers(trace: &CoreSightTrace<'_>) -> Table {
+    let rows = trace.tracers().iter().map(|&(tracer, source)| {
         let registers: Vec<_> =
             tracer.registers().map(|(name, value)| format!("{name}={value:#x}")).collect();
         vec![
-            tracer.cpu.0.into(),
-            tracer.kind.name().map(str::to_lowercase).into(),
+            tracer.cpu.known().map(|cpu| cpu.0).into(),
+            tracer_name(tracer).into(),
             hex(source.map(|source| source.trace_id)),
             source.map(|source| if source.is_reported { "kernel" } else { "header" }).into(),
             hex(source.and_then(|source| source.sink)),
@@ -230,12 +243,13 @@ fn tracers(recording: &Recording<'_>, trace: &CoreSightTrace<'_>) -> Table {
     Table::new(&keys, rows.collect())
 }
 
-fn streams(recording: &Recording<'_>, trace: &CoreSightTrace<'_>) -> Table {
+fn streams(trace: &CoreSightTrace<'_>) -> Table {
     let mut sizes = BTreeMap::<_, u64>::new();
     split(trace, |stream, bytes| *sizes.entry(stream).or_default() += bytes.len() as u64);
-    let owners: BTreeMap<_, _> = coresight_tracers(recording)
-        .filter_map(|tracer| Some((Stream::framed(trace, tracer.cpu)?, tracer.cpu)))
-        .collect();
+    let owner = |&(tracer, source): &(&Tracer, Option<TraceSource>)| {
+        Some((Stream::Framed(source?.sink, TraceId::new(source?.trace_id)?), tracer.cpu.known()?))
+    };
+    let owners: BTreeMap<_, _> = trace.tracers().iter().filter_map(owner).collect();
     let rows = sizes.into_iter().map(|(stream, bytes)| {
         let (packing, cpu, id, sink) = match stream {
             Stream::Framed(sink, id) => {

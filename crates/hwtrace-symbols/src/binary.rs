@@ -1,5 +1,6 @@
 use std::{
     fmt,
+    ops::Range,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
@@ -26,6 +27,8 @@ enum Source {
     Kallsyms(Arc<Kallsyms>, Blocks),
     PerfMap(Bytes),
     List(Bytes, Vec<Entry>),
+    /// Some of a file's bytes, and the address of the first.
+    Memory(Bytes, Range<usize>, u64),
 }
 
 /// The symbols and lines of one program, library, kernel, module or JIT map.
@@ -172,6 +175,10 @@ impl Binary {
         Some(Self { path: self.path.clone(), ..Self::new(source, placement) })
     }
 
+    pub(crate) fn from_memory(file: Bytes, range: Range<usize>, address: u64) -> Self {
+        Self::new(Source::Memory(file, range, address), Placement::Bias(0))
+    }
+
     pub(crate) fn from_elf_set(files: ElfSet) -> Self {
         let (build_id, placement) = (files.main.build_id(), files.main.placement());
         Self::new(Source::Elf(Box::new(files)), placement).with_build_id(build_id)
@@ -277,6 +284,10 @@ impl Binary {
                 kcore.loaded_bytes(address.0.wrapping_add(bias))
             }
             (_, _, Source::Elf(files)) => files.code(address),
+            (_, _, Source::Memory(file, range, start)) => {
+                let distance = usize::try_from(address.0.checked_sub(*start)?).ok()?;
+                file[range.clone()].get(distance..).filter(|code| !code.is_empty())
+            }
             _ => None,
         }
     }
@@ -320,6 +331,7 @@ impl Binary {
             Source::Elf(files) => {
                 [Some(&files.main), files.debug.as_deref(), files.supplement.as_deref()]
             }
+            Source::Memory(file, ..) => return file.changed_file(),
             _ => [None; 3],
         };
         own.into_iter()
@@ -338,8 +350,10 @@ impl Binary {
             Source::Elf(files) => {
                 files.table(|address| self.unwind_module()?.function_limit(address))
             }
-            // Its symbols are in its blocks.
-            Source::Kallsyms(..) => Table::new(Vec::new(), Vec::new(), Overlap::Innermost),
+            // The symbols of kallsyms are in its blocks.
+            Source::Kallsyms(..) | Source::Memory(..) => {
+                Table::new(Vec::new(), Vec::new(), Overlap::Innermost)
+            }
             Source::PerfMap(text) => perf_map::table(text),
             Source::List(names, entries) => {
                 Table::new(vec![names.clone()], entries.clone(), Overlap::Innermost)

@@ -67,6 +67,8 @@ pub(crate) struct Binaries {
     found: Vec<OnceLock<Box<Result<Binary, Error>>>>,
     /// The files that the caller placed, which no mapping leads to.
     placed: Vec<FileId>,
+    /// How many of those, at the end, are a snapshot's copies of memory.
+    dumps: usize,
     /// The recording's own symbol tables: by path, and the kernel's.
     embedded: FxHashMap<Vec<u8>, OwnTable>,
     kallsyms: Option<Vec<u8>>,
@@ -82,8 +84,8 @@ impl fmt::Debug for Binaries {
 impl Binaries {
     pub(crate) fn new(timeline: &Timeline, origin: Origin) -> Self {
         let found = timeline.files().iter().map(|_| OnceLock::new()).collect();
-        let (placed, embedded, kallsyms) = Default::default();
-        Self { finder: Box::new(Finder::new()), found, placed, embedded, kallsyms, origin }
+        let (placed, dumps, embedded, kallsyms) = Default::default();
+        Self { finder: Box::new(Finder::new()), found, placed, dumps, embedded, kallsyms, origin }
     }
 
     /// Copies the symbols that simpleperf and hiperf put into a recording.
@@ -106,7 +108,13 @@ impl Binaries {
     /// Adds a binary under the newest file id.
     pub(crate) fn place(&mut self, id: FileId, name: &str, binary: Binary) {
         self.found.push(Box::new(self.of_right_arch(binary, name)).into());
+        self.placed.insert(self.placed.len() - self.dumps, id);
+    }
+
+    pub(crate) fn place_dump(&mut self, id: FileId, dump: Result<Binary, Error>) {
+        self.found.push(Box::new(dump).into());
         self.placed.push(id);
+        self.dumps += 1;
     }
 
     pub(crate) fn check(&self) -> Result<(), hwtrace_data::Error> {

@@ -6,7 +6,7 @@ use hwtrace_time::Counter;
 use crate::Address;
 use crate::context::Context;
 
-/// A branch that Intel PT saw taken, or a start or a stop of tracing.
+/// A branch that Intel PT or ETM saw taken, or a start or a stop of tracing.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BranchRow {
     pub(crate) context: Context,
@@ -51,7 +51,7 @@ impl BranchRow {
         self.instructions
     }
 
-    /// The TSC that its time comes from.
+    /// The TSC or the timestamp that the trace gives it.
     #[inline]
     pub fn counter(&self) -> Option<Counter> {
         self.counter
@@ -63,7 +63,7 @@ impl BranchRow {
     }
 }
 
-/// A value that a program put into its trace with the PTWRITE instruction.
+/// A value that a program put into its trace with the PTWRITE instruction, or with Arm's TRCIT.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PtWriteRow {
     pub(crate) context: Context,
@@ -84,7 +84,7 @@ impl PtWriteRow {
         self.payload
     }
 
-    /// The TSC that its time comes from.
+    /// The TSC or the timestamp that the trace gives it.
     pub fn counter(&self) -> Option<Counter> {
         self.counter
     }

@@ -103,10 +103,10 @@ macro_rules! reasons {
 
 reasons! {
     Truncated = "truncated", "the trace buffer filled up, or the hardware lost data";
-    Overwritten = "overwritten", "trace between two snapshots was overwritten";
+    Overwritten = "overwritten", "older trace was overwritten, between two snapshots or in a sink that wrapped";
     MissingTrace = "missing-trace", "trace that the hardware wrote is not in the file";
     BadPacket = "bad-packet", "the trace holds bytes that are no packet";
-    CutRecord = "cut-record", "a trace record lacks its start or its end";
+    CutRecord = "cut-record", "a trace record or packet lacks its start or its end";
     LostRecords = "lost-records", "the kernel dropped records as its ring was full";
     LostSamples = "lost-samples", "the PMU or its driver dropped samples";
     BadRecord = "bad-record", "a record in the file is damaged";
@@ -119,6 +119,11 @@ reasons! {
     EndlessLoop = "endless-loop", "the code jumps in a circle though the trace goes on";
     NoPsb = "no-psb", "the trace has no PSB packet for decoding to start at";
     Partial = "partial", "the trace up to here has holes";
+    NoAsync = "no-async", "trace lies before the first A-sync packet that decoding can start at";
+    UnknownPath = "unknown-path", "the tracer counted instructions, and left out their branches";
+    DataTrace = "data-trace", "the tracer was set up for data trace, which is not decoded";
+    Etm3 = "etm3", "the trace is ETMv3 or PTM, which is not decoded";
+    UnknownTracer = "unknown-tracer", "the recording does not describe the tracer, or its kind is not known";
 }
 
 impl fmt::Display for GapReason {

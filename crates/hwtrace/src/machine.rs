@@ -1,5 +1,6 @@
 use std::sync::{Mutex, PoisonError};
 
+use hwtrace_data::MemoryDump;
 use hwtrace_flow::{Block, Graph, Region};
 use hwtrace_symbols::{Binary, Find};
 use hwtrace_time::{Conversion, Time};
@@ -9,6 +10,9 @@ use crate::timeline::{Address, FileKind, Timeline};
 
 /// Once a graph has room for this many blocks and edges, at some 60 bytes each, a new one is begun.
 const MAX_GRAPH: usize = 1 << 20;
+
+/// A later mapping may hide any page of an earlier one.
+const PAGE_SIZE: u64 = 4096;
 
 /// What a timeline is laid out along.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,12 +67,29 @@ impl Machine {
         self.graph = Mutex::default();
     }
 
+    /// Adds a snapshot's copies of memory. Binaries that are placed later come before them.
+    pub(crate) fn place_dumps(&mut self, dumps: &[MemoryDump]) {
+        for MemoryDump { name, path, address, offset, length, .. } in dumps {
+            let dump = Binary::open_memory(path, *offset, *length, *address);
+            self.binaries.place_dump(self.timeline.add_file(name.as_bytes()), dump);
+        }
+    }
+
     pub(crate) fn locate(&self, address: Address) -> Option<Location<'_>> {
         self.binaries.locate(&self.timeline, address)
     }
 
     pub(crate) fn code(&self, address: Address) -> Option<&[u8]> {
         self.binaries.code(&self.timeline, address)
+    }
+
+    /// Copies code up to the end of its page, and says how many bytes.
+    pub(crate) fn read_code(&self, address: Address, buffer: &mut [u8]) -> usize {
+        let (code, room) =
+            (self.code(address).unwrap_or_default(), PAGE_SIZE - address.value() % PAGE_SIZE);
+        let length = code.len().min(buffer.len()).min(room as usize);
+        buffer[..length].copy_from_slice(&code[..length]);
+        length
     }
 
     /// The region of code that holds an address.

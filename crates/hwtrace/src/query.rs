@@ -116,11 +116,12 @@ impl<'r> Query<'r> {
     /// samples have. Whether the code can be found makes no difference.
     pub fn is_of_flow(&self) -> bool {
         let recording = self.recording;
-        let Some(pt) = recording.pt.as_ref().filter(|_| recording.decodes_trace()) else {
+        if !recording.has_flow() || !recording.decodes_trace() {
             return false;
-        };
+        }
         let has_samples = recording.sample_counts().iter().any(|&count| count > 0);
-        let wants_trace = self.matcher().is_none_or(|matcher| matcher.keeps_flow(pt.event));
+        let wants_trace =
+            self.matcher().is_none_or(|matcher| matcher.keeps_flow(recording.flow_event));
         !has_samples || wants_trace && !recording.buffers().is_empty()
     }
 

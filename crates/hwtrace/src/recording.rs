@@ -33,7 +33,8 @@ pub struct Recording<'data> {
     trace_kind: Option<AuxKind>,
     spe_event: Option<usize>,
     has_foreign_contexts: OnceLock<bool>,
-    pub(crate) pt: Option<PtSetup>,
+    pub(crate) flow_event: Option<usize>,
+    pt: Option<PtSetup>,
     pub(crate) arch: OnceLock<Option<Arch>>,
 }
 
@@ -65,12 +66,15 @@ impl<'data> Recording<'data> {
         // hiperf writes SPE with no AUXTRACE_INFO.
         let trace_kind =
             data.aux_info().map(|info| info.kind).or(spe_event.map(|_| AuxKind::ARM_SPE));
-        let (side_band, machine) = SideBand::read(&data, trace_kind);
+        let (side_band, mut machine) = SideBand::read(&data, trace_kind);
+        machine.place_dumps(data.memory_dumps());
         let end = side_band.span.map(|(_, last)| last);
         let name = |event: &hwtrace_data::Event| event.display_name(data.metadata()).into_owned();
+        let flow_pmu = data.pt_info().map(|it| it.pmu).or(data.coresight_info().map(|it| it.pmu));
         Self {
             event_names: data.events().iter().map(name).collect(),
             trace_kind,
+            flow_event: data.events().iter().position(|event| Some(event.attr.pmu) == flow_pmu),
             pt: (trace_kind == Some(AuxKind::INTEL_PT)).then(|| PtSetup::of(&data, &machine, end)),
             spe_event,
             has_foreign_contexts: OnceLock::new(),
@@ -155,7 +159,7 @@ impl<'data> Recording<'data> {
         match row {
             Row::Spe(_) => self.spe_event,
             Row::Sample(sample) => sample.event(),
-            Row::Branch(_) | Row::PtWrite(_) => self.pt.as_ref()?.event,
+            Row::Branch(_) | Row::PtWrite(_) => self.flow_event,
             Row::Gap(_) => None,
         }
     }
@@ -226,6 +230,11 @@ impl<'data> Recording<'data> {
         self.trace_kind
     }
 
+    /// Whether that is trace of control flow, PT or ETM, whose rows are branches.
+    pub fn has_flow(&self) -> bool {
+        matches!(self.trace_kind, Some(AuxKind::INTEL_PT | AuxKind::CORESIGHT))
+    }
+
     /// The buffers of hardware trace, by index.
     pub fn buffers(&self) -> &[TraceBuffer] {
         &self.side_band.buffers
@@ -277,7 +286,7 @@ impl<'data> Recording<'data> {
     }
 
     pub(crate) fn decodes_trace(&self) -> bool {
-        self.trace_kind == Some(AuxKind::ARM_SPE)
+        matches!(self.trace_kind, Some(AuxKind::ARM_SPE | AuxKind::CORESIGHT))
             || self.pt.as_ref().is_some_and(|pt| pt.has_outcomes)
     }
 
@@ -286,6 +295,7 @@ impl<'data> Recording<'data> {
         let (data, machine, buffers) = (&self.data, &self.machine, self.buffers());
         match &self.pt {
             _ if !self.decodes_trace() => Vec::new(),
+            _ if self.is_coresight() => source::etm(data, machine, times),
             Some(pt) => buffers.iter().map(|it| source::pt(data, machine, it, pt, times)).collect(),
             None => {
                 let check = || source::has_foreign_contexts(data, machine, buffers);
@@ -299,7 +309,12 @@ impl<'data> Recording<'data> {
     pub(crate) fn loose_gaps(&self) -> Vec<Gap> {
         let mut gaps = Vec::from_iter(self.side_band.gaps.iter().copied());
         for buffer in self.buffers() {
-            if self.decodes_trace() {
+            if self.is_coresight() {
+                // A sink's trace is spread over all the rings, so no one stream holds their losses.
+                let stream = buffer.stream(&self.data);
+                let placed = stream.slices().iter().filter_map(|slice| stream.loss(slice));
+                gaps.extend(placed.chain(stream.unplaced_gaps().iter().copied()));
+            } else if self.decodes_trace() {
                 gaps.extend(buffer.stream(&self.data).unplaced_gaps());
             } else {
                 gaps.extend(buffer.losses());
@@ -309,9 +324,17 @@ impl<'data> Recording<'data> {
         gaps
     }
 
+    fn is_coresight(&self) -> bool {
+        self.trace_kind == Some(AuxKind::CORESIGHT)
+    }
+
     fn why_timeless(&self) -> Option<Timeless> {
         let spe_config = self.spe_event.map(|index| self.data.events()[index].attr.config);
-        if self.buffers().is_empty() || self.data.form() == Form::BareTrace {
+        if self.buffers().is_empty() || matches!(self.data.form(), Form::BareTrace | Form::Snapshot)
+        {
+            None
+        } else if self.is_coresight() {
+            // Its AUX records place it, by their times or else by their order.
             None
         } else if spe_config.is_some_and(|config| config & source::TS_ENABLE == 0)
             || self.pt.as_ref().is_some_and(|pt| !pt.has_timestamps)

@@ -17,9 +17,9 @@ use crate::{Address, BranchRow, Gap, MemoryAccess, MemorySource, PtWriteRow, Thr
 pub enum Row {
     /// An operation that Arm SPE sampled.
     Spe(SpeRow),
-    /// A branch that Intel PT saw taken.
+    /// A branch that Intel PT or ETM saw taken.
     Branch(BranchRow),
-    /// A value that a program wrote into its Intel PT trace.
+    /// A value that a program wrote into its Intel PT or ETE trace.
     PtWrite(PtWriteRow),
     /// An ordinary sample.
     Sample(SampleRow),

@@ -12,11 +12,7 @@ pub enum Warning {
     #[error("no symbols: {0}")]
     Binary(hwtrace_symbols::Error),
     /// The hardware trace is of a kind that gives no rows.
-    #[error(
-        "{} trace is not decoded, so only ordinary samples give rows{}",
-        hardware_name(*.0),
-        other_decoders(*.0)
-    )]
+    #[error("{} trace is not decoded, so only ordinary samples give rows", hardware_name(*.0))]
     UndecodedTrace(Option<AuxKind>),
     /// Intel PT was told to leave out which way conditional branches went.
     #[error("the trace was recorded with notnt, so its control flow cannot be followed")]
@@ -63,17 +59,6 @@ fn hardware_name(kind: Option<AuxKind>) -> &'static str {
     match kind {
         Some(AuxKind::INTEL_PT) => "Intel PT",
         Some(AuxKind::INTEL_BTS) => "Intel BTS",
-        Some(AuxKind::CORESIGHT) => "CoreSight",
         _ => "this kind of hardware",
-    }
-}
-
-fn other_decoders(kind: Option<AuxKind>) -> &'static str {
-    match kind {
-        Some(AuxKind::CORESIGHT) => {
-            "; for its instructions use `hwtrace export --to opencsd` and OpenCSD's tools, or a \
-             perf that was built with OpenCSD"
-        }
-        _ => "",
     }
 }

@@ -1,6 +1,6 @@
 use hwtrace_abi::{Cpu, Error, PmuType};
 
-use super::valid_id;
+use super::source::valid_id;
 use crate::{AuxInfo, AuxKind};
 
 const ETM3_REGISTERS: [&str; 4] = ["ETMCR", "ETMTRACEIDR", "ETMCCER", "ETMIDR"];

@@ -1,6 +1,8 @@
 //! What a recording says about CoreSight trace: the tracers, their ids, and how the bytes are packed.
 
 mod info;
+mod source;
+mod streams;
 mod stretches;
 
 use std::collections::BTreeMap;
@@ -8,41 +10,22 @@ use std::collections::BTreeMap;
 use hwtrace_abi::{Body, Cpu, RecordType};
 
 pub use info::{CoreSightInfo, Tracer, TracerKind};
+pub use source::TraceSource;
+pub use streams::TracerStream;
+pub(crate) use streams::Wiring;
 pub use stretches::Stretch;
 
 use self::stretches::Marks;
 use crate::{AuxKind, PerfData};
 
-/// The id under which a CPU's trace lies in its sink's frames.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct TraceSource {
-    /// The id, from 0x01 to 0x6f.
-    pub trace_id: u8,
-    /// The sink's number in the PMU's `sinks/`. Where it is given, ids are unique only within a sink.
-    pub sink: Option<u32>,
-    /// Whether the kernel reported the id. If not, it is what the recording tool expected.
-    pub is_reported: bool,
-}
-
-impl TraceSource {
-    /// Reads the word of an AUX_OUTPUT_HW_ID record, unless its major version is unknown.
-    pub fn from_hardware_id(word: u64) -> Option<Self> {
-        let (major, minor) = (word >> 60, word >> 56 & 0xf);
-        let trace_id = valid_id(word & 0xff).filter(|_| major == 0)?;
-        Some(Self { trace_id, sink: (minor > 0).then_some((word >> 8) as u32), is_reported: true })
-    }
-}
-
-fn valid_id(id: u64) -> Option<u8> {
-    (0x01..=0x6f).contains(&id).then_some(id as u8)
-}
-
 /// A recording's CoreSight trace. `hwtrace-etm` splits the stretches that hold frames.
 #[derive(Clone, Debug)]
 pub struct CoreSightTrace<'a> {
     sources: BTreeMap<Cpu, TraceSource>,
+    tracers: Vec<(&'a Tracer, Option<TraceSource>)>,
     stretches: Vec<Stretch<'a>>,
+    streams: Vec<TracerStream<'a>>,
+    unclaimed: Vec<Stretch<'a>>,
 }
 
 impl<'a> CoreSightTrace<'a> {
@@ -57,6 +40,59 @@ impl<'a> CoreSightTrace<'a> {
     pub fn stretches(&self) -> &[Stretch<'a>] {
         &self.stretches
     }
+
+    /// Each tracer, with its id. In a snapshot, a CPU may have had several in turn.
+    pub fn tracers(&self) -> &[(&'a Tracer, Option<TraceSource>)] {
+        &self.tracers
+    }
+
+    /// The same trace by tracer, in their order.
+    pub fn streams(&self) -> &[TracerStream<'a>] {
+        &self.streams
+    }
+
+    /// The first stretch of each sink or CPU whose tracers the recording does not describe.
+    pub fn unclaimed(&self) -> &[Stretch<'a>] {
+        &self.unclaimed
+    }
+
+    fn new(
+        sources: BTreeMap<Cpu, TraceSource>,
+        tracers: Vec<(&'a Tracer, Option<TraceSource>)>,
+        stretches: Vec<Stretch<'a>>,
+        by_sink: bool,
+    ) -> Self {
+        let (streams, unclaimed) = streams::streams(&tracers, &stretches, by_sink);
+        Self { sources, tracers, stretches, streams, unclaimed }
+    }
+
+    fn of_snapshot(data: &'a PerfData<'_>, tracers: &'a [Tracer], wiring: &Wiring) -> Self {
+        // Bytes that are in no frames need no id, and may have 0.
+        let source = |tracer: &Tracer, sink| {
+            let trace_id = tracer.register("TRCTRACEIDR").unwrap_or(0) as u8 & 0x7f;
+            TraceSource { trace_id, sink: Some(sink), is_reported: false }
+        };
+        let wired = tracers.iter().zip(&wiring.sinks);
+        let tracers = Vec::from_iter(wired.map(|(it, &sink)| (it, Some(source(it, sink)))));
+        let sources =
+            tracers.iter().filter_map(|&(tracer, source)| Some((tracer.cpu, source?))).collect();
+        let writers =
+            BTreeMap::from_iter(wiring.sinks.iter().zip(tracers.iter().map(|it| it.0.cpu)));
+        let stretches = data.aux_chunks().iter().map(|chunk| {
+            let is_formatted = wiring.is_formatted[chunk.buffer as usize];
+            Stretch {
+                is_continuation: chunk.offset > 0,
+                cpu: writers
+                    .get(&chunk.buffer)
+                    .and_then(|cpu| cpu.known())
+                    .filter(|_| !is_formatted),
+                sink: Some(chunk.buffer),
+                file_offset: Some(0),
+                ..Stretch::new(data.trace(chunk), is_formatted)
+            }
+        });
+        Self::new(sources, tracers, stretches.collect(), true)
+    }
 }
 
 impl PerfData<'_> {
@@ -68,17 +104,21 @@ impl PerfData<'_> {
     /// Finds the CoreSight trace and its ids, in one pass over the records.
     pub fn coresight_trace(&self) -> Option<CoreSightTrace<'_>> {
         self.aux_info().filter(|info| info.kind == AuxKind::CORESIGHT)?;
+        let tracers = self.coresight_info().map_or(&[][..], |info| &info.tracers);
+        if let Some(wiring) = &self.index.wiring {
+            return Some(CoreSightTrace::of_snapshot(self, tracers, wiring));
+        }
         let (mut sources, mut marks, mut has_reports) = (BTreeMap::new(), Marks::default(), false);
-        for entry in self.entries() {
+        for (number, entry) in (1..).zip(self.entries()) {
             let raw = entry.raw();
             let is_wanted = matches!(raw.kind(), RecordType::AUX | RecordType::AUX_OUTPUT_HW_ID);
             let Some(Ok(record)) = is_wanted.then(|| self.parse(raw)) else { continue };
             let mut origin = record.origin;
             let descriptor = origin.id.and_then(|id| self.descriptor(id));
             origin.cpu = origin.cpu.or(descriptor.and_then(|it| it.cpu));
-            origin.tid = descriptor.and_then(|it| it.tid).or(origin.tid);
+            let task = descriptor.and_then(|it| it.tid);
             match record.body {
-                Body::Aux(aux) => marks.push(aux, &origin),
+                Body::Aux(aux) => marks.push(aux, &origin, task, number),
                 Body::AuxHardwareId(report) => {
                     has_reports = true;
                     if let Some((cpu, source)) =
@@ -90,11 +130,13 @@ impl PerfData<'_> {
                 _ => {}
             }
         }
-        let tracers = self.coresight_info().filter(|_| !has_reports).map(|info| &info.tracers);
-        sources.extend(tracers.into_iter().flatten().filter_map(|tracer| {
+        sources.extend(tracers.iter().filter(|_| !has_reports).filter_map(|tracer| {
             let trace_id = tracer.expected_trace_id()?;
             Some((tracer.cpu, TraceSource { trace_id, sink: None, is_reported: false }))
         }));
-        Some(CoreSightTrace { stretches: marks.cut(self, &sources), sources })
+        let tracers =
+            tracers.iter().map(|tracer| (tracer, sources.get(&tracer.cpu).copied())).collect();
+        let stretches = marks.cut(self, &sources);
+        Some(CoreSightTrace::new(sources, tracers, stretches, false))
     }
 }

@@ -27,6 +27,35 @@ pub struct Stretch<'a> {
     pub cpu: Option<Cpu>,
     /// The [sink](TraceSource::sink).
     pub sink: Option<u32>,
+    /// The time of its AUX record, by which all of it had been written.
+    pub time: Option<Time>,
+    /// That record's number among the [entries](PerfData::entries), from 1.
+    pub record: Option<u64>,
+    /// The thread that ran as the sink was emptied.
+    pub tid: Option<Tid>,
+    /// Whether its event traced one task and its children, and not all that a CPU ran.
+    pub is_per_task: bool,
+    /// Where it starts in its file, unless that is among compressed records.
+    pub file_offset: Option<u64>,
+}
+
+impl<'a> Stretch<'a> {
+    pub(super) fn new(bytes: &'a [u8], is_formatted: bool) -> Self {
+        let (is_continuation, cpu, sink, time, record, tid, is_per_task, file_offset) =
+            Default::default();
+        Self {
+            bytes,
+            is_formatted,
+            is_continuation,
+            cpu,
+            sink,
+            time,
+            record,
+            tid,
+            is_per_task,
+            file_offset,
+        }
+    }
 }
 
 /// An AUX record, with its place in its ring's stream.
@@ -37,7 +66,8 @@ struct Mark {
     is_formatted: bool,
     cpu: Option<Cpu>,
     /// Its time, and its number in the file.
-    order: (Option<Time>, usize),
+    order: (Option<Time>, u64),
+    tid: Option<Tid>,
 }
 
 /// A ring is known by its CPU or, if it has none, by its thread.
@@ -51,13 +81,17 @@ enum Ring {
 pub(super) struct Marks(Vec<(Mark, Option<Tid>)>);
 
 impl Marks {
-    pub(super) fn push(&mut self, aux: Aux, origin: &Origin) {
+    /// `task` is the one for which the event was opened, and `number` the record's.
+    pub(super) fn push(&mut self, aux: Aux, origin: &Origin, task: Option<Tid>, number: u64) {
         let (start, end) = match aux.flags.contains(AuxFlags::OVERWRITE) {
             true => (aux.offset.saturating_sub(aux.size), aux.offset),
             false => (aux.offset, aux.offset.saturating_add(aux.size)),
         };
-        let (is_formatted, order) = (aux.flags.bits() & FORMAT == 0, (origin.time, self.0.len()));
-        self.0.push((Mark { start, end, is_formatted, cpu: origin.cpu, order }, origin.tid));
+        let (is_formatted, order) = (aux.flags.bits() & FORMAT == 0, (origin.time, number));
+        self.0.push((
+            Mark { start, end, is_formatted, cpu: origin.cpu, order, tid: origin.tid },
+            task.or(origin.tid),
+        ));
     }
 
     pub(super) fn cut<'a>(
@@ -85,19 +119,37 @@ impl Marks {
             marks.sort_by_key(|mark| mark.start);
             marks.dedup_by(|later, earlier| later.start < earlier.end);
             let (mut order, mut previous_end) = (marks.first().map(|mark| mark.order), None);
+            let mut last = (0, &[][..]);
             for (index, chunk) in chunks.iter().enumerate() {
                 let bytes = unpadded(data.trace(chunk), chunk, chunks.get(index + 1), &marks);
-                for (offset, bytes, mark) in pieces(bytes, chunk.offset, &marks) {
+                let repeated = repeated(
+                    std::mem::replace(&mut last, (chunk.offset, bytes)),
+                    chunk.offset,
+                    bytes,
+                );
+                for (offset, bytes, mark) in
+                    pieces(&bytes[repeated..], chunk.offset.saturating_add(repeated as u64), &marks)
+                {
                     let cpu = chunk.cpu.or(mark.and_then(|mark| mark.cpu));
                     let end = offset.saturating_add(bytes.len() as u64);
                     let start = mark.map(|mark| mark.start);
+                    let file_offset = chunk.position().and_then(|position| position.file_offset());
+                    let is_formatted = mark.map_or(usual_format, |mark| mark.is_formatted);
+                    // simpleperf gives every chunk the thread 0.
+                    let task = chunk.tid.filter(|&tid| tid != Tid(0));
                     let stretch = Stretch {
-                        bytes,
-                        is_formatted: mark.map_or(usual_format, |mark| mark.is_formatted),
                         is_continuation: previous_end.replace((end, start))
                             == Some((offset, start)),
                         cpu,
                         sink: cpu.and_then(|cpu| sources.get(&cpu)?.sink).or(only_sink),
+                        time: mark.and_then(|mark| mark.order.0),
+                        record: mark.map(|mark| mark.order.1),
+                        tid: mark
+                            .and_then(|mark| mark.tid)
+                            .or(task.filter(|_| chunk.cpu.is_none())),
+                        is_per_task: task.is_some(),
+                        file_offset: file_offset.map(|start| start + (offset - chunk.offset)),
+                        ..Stretch::new(bytes, is_formatted)
                     };
                     // A ring keeps its own order, whatever the times say.
                     order = order.max(mark.map(|mark| mark.order));
@@ -108,6 +160,13 @@ impl Marks {
         stretches.sort_by_key(|&(order, _)| order);
         stretches.into_iter().map(|(_, stretch)| stretch).collect()
     }
+}
+
+/// How many of a chunk's first bytes the one before it has too, as two snapshots of a ring may.
+fn repeated((last_offset, last): (u64, &[u8]), offset: u64, bytes: &[u8]) -> usize {
+    let distance = offset.checked_sub(last_offset).and_then(|it| usize::try_from(it).ok());
+    let shared = distance.and_then(|distance| last.get(distance..));
+    shared.filter(|shared| bytes.starts_with(shared)).map_or(0, <[u8]>::len)
 }
 
 /// A chunk's bytes up to where the next chunk or a mark says that they end.

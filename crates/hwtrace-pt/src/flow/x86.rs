@@ -30,15 +30,9 @@ pub(super) fn decode_until(
     mode: ExecMode,
     limit: Option<u64>,
 ) -> Result<Block, ErrorKind> {
-    let (mut bytes, mut length) = ([0; Block::MAX_BYTES], 0);
-    // An instruction may lie across two mappings.
-    while let Some(room @ [_, ..]) = bytes.get_mut(length..)
-        && let count @ 1.. = code.read(start.wrapping_add(length as u64), room)
-    {
-        length += count.min(room.len());
-    }
-    let mut decoder =
-        iced_x86::Decoder::with_ip(mode.bits(), &bytes[..length], start, DecoderOptions::NONE);
+    let mut buffer = [0; Block::MAX_BYTES];
+    let bytes = code.read_block(start, &mut buffer);
+    let mut decoder = iced_x86::Decoder::with_ip(mode.bits(), bytes, start, DecoderOptions::NONE);
     let (mut block, mut instruction) = (Block::new(start), Instruction::default());
     while block.end() == End::Plain && limit != Some(block.next()) {
         decoder.decode_out(&mut instruction);

@@ -1,4 +1,4 @@
-//! Sorts Intel PT's rows, which come merged by time, back into each thread's flow of control.
+//! Sorts the rows of PT or ETM, which come merged by time, back into each thread's flow of control.
 
 use hwtrace::{Batch, Cpu, Gap, GapReason, Pid, Query, Row, Thread, Tid};
 use rustc_hash::FxHashMap;

@@ -20,7 +20,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hwtrace::Query;
-use hwtrace::data::AuxKind;
 
 use self::staging::{Folder, Readers};
 use crate::checked::{self, Checked};
@@ -86,16 +85,8 @@ pub enum ExportError {
 impl ExportError {
     /// Adds the causes that any format may have for finding nothing.
     fn explained(self, query: &Query<'_>) -> Self {
-        let (Self::Unsuitable(reason), recording) = (&self, query.recording()) else { return self };
+        let Self::Unsuitable(reason) = &self else { return self };
         let mut causes = vec![reason.clone()];
-        if recording.trace_kind() == Some(AuxKind::CORESIGHT) {
-            if recording.sample_counts().iter().all(|&count| count == 0) {
-                causes.clear();
-            }
-            causes.push(
-                "CoreSight trace is not decoded: `--to opencsd` exports it for a decoder".into(),
-            );
-        }
         causes.extend(query.why_empty().iter().map(ToString::to_string));
         Self::Unsuitable(causes.join("; "))
     }

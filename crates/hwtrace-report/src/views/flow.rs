@@ -1,9 +1,8 @@
-//! The views of Intel PT, which counts every instruction where the others sample a few.
+//! The views of PT and ETM, which count every instruction where the others sample a few.
 
 use std::cmp::{Ordering, Reverse};
 use std::ops::AddAssign;
 
-use hwtrace::data::AuxKind;
 use hwtrace::pt::BranchKind;
 use hwtrace::{
     Address, Branch, BranchId, BranchRow, EdgeCount, GapReason, Query, Recording, Row, Run,
@@ -32,10 +31,6 @@ impl AddAssign for Work {
         self.instructions += other.instructions;
         self.calls += other.calls;
     }
-}
-
-pub(crate) fn is_flow(recording: &Recording<'_>) -> bool {
-    recording.trace_kind() == Some(AuxKind::INTEL_PT)
 }
 
 /// What to say of a profile of the trace: that it is empty for a reason, and what else there is.
@@ -207,7 +202,8 @@ pub(super) fn edges<'r>(query: &Query<'r>) -> Ranking<'r> {
         ["ip", "symbol", "offset", "dso"],
         ["target", "target_symbol", "target_offset", "target_dso"],
     ];
-    let note = "this recording has no control flow: record Intel PT, with `-e intel_pt//u`";
+    let note =
+        "this recording has no control flow: record it with `-e intel_pt//u` or `-e cs_etm//u`";
     Ranking::new(
         &[keys.as_flattened(), &["type", "count", "dso_offset", "target_dso_offset"]].concat(),
         rows,
@@ -220,7 +216,7 @@ pub(super) fn edges<'r>(query: &Query<'r>) -> Ranking<'r> {
         TextColumn::Phrase("to", |row| end(row, "target", "target_")),
         TextColumn::Key("dso").spare(),
     ])
-    .with_note((!is_flow(recording)).then_some(note))
+    .with_note((!recording.has_flow()).then_some(note))
 }
 
 fn end(row: Fields<'_>, address: &str, prefix: &str) -> Option<String> {

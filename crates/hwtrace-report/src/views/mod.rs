@@ -17,8 +17,6 @@ mod summary;
 mod thread;
 
 pub(crate) use flow::flow_notes;
-#[cfg(feature = "perfetto")]
-pub(crate) use flow::is_flow;
 pub use report::Report;
 pub(crate) use site::file_name;
 pub use summary::Summary;

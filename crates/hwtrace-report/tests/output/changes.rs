@@ -22,7 +22,7 @@ fn every_writer_fails_and_writes_nothing_once_a_file_is_overwritten() {
             Report::new(View::Function).write(&query, Format::Text, &mut out),
             Summary::new().write(&query, &mut out),
             hwtrace_report::info(&recording, Format::Text, &mut out),
-            hwtrace_report::dump(&recording, |_| true, Format::Text, &mut out),
+            hwtrace_report::dump(&recording, |_, _| true, Format::Text, &mut out),
         ];
         let export = Export::new(ExportFormat::Folded).write(&query, &mut out).unwrap_err();
         let causes = failures.into_iter().map(|outcome| outcome.unwrap_err().to_string());

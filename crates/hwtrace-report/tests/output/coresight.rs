@@ -115,7 +115,6 @@ fn a_shared_sink_is_split_by_id_whichever_ring_it_was_emptied_into() {
         section(&recording, "tracer", &["cpu", "tracer", "trace_id", "id_from"]),
         json!([[0, "etm4", "0x10", "header"], [1, "etm4", "0x12", "header"]])
     );
-    assert!(recording.warnings()[0].to_string().contains("export --to opencsd"));
 }
 
 #[test]

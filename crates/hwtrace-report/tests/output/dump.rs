@@ -2,7 +2,7 @@
 
 use hwtrace::abi::AuxFlags;
 use hwtrace::spe::Events;
-use hwtrace::{Cpu, GapReason, TraceBuffer};
+use hwtrace::{Cpu, GapReason};
 use hwtrace_report::{Format, GapTally};
 use hwtrace_testkit::{Setup, Story, op};
 use serde_json::json;
@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::support::*;
 
 fn tally(story: Story) -> GapTally {
-    hwtrace_report::dump(&open(story.finish()), |_| true, Format::Text, std::io::sink())
+    hwtrace_report::dump(&open(story.finish()), |_, _| true, Format::Text, std::io::sink())
         .unwrap()
         .gaps
 }
@@ -43,7 +43,7 @@ fn chunks_come_in_file_order_and_only_from_the_wanted_buffers() {
     for (cpu, pc) in [(1, 0x10), (0, 0x20), (2, 0x30), (1, 0x40)] {
         story.on(cpu).spe(op::other(pc)).drain(AuxFlags::empty());
     }
-    let (recording, wanted) = (open(story.finish()), |it: &TraceBuffer| it.cpu() != Some(Cpu(2)));
+    let (recording, wanted) = (open(story.finish()), |cpu, _| cpu != Some(Cpu(2)));
     let rows =
         json_lines(&written(|out| hwtrace_report::dump(&recording, wanted, Format::Jsonl, out)));
     let first_packet = |buffer, chunk_offset, pc: u8| {

@@ -44,7 +44,8 @@ pub(crate) fn check(recording: &Recording<'_>, size: usize, outputs: &[Output]) 
                 assert_eq!(info[0]["kind"], "recording");
             }
             Output::Dump => {
-                let dump = text(|out| hwtrace_report::dump(recording, |_| true, Format::Text, out));
+                let dump =
+                    text(|out| hwtrace_report::dump(recording, |_, _| true, Format::Text, out));
                 assert!(dump.is_ascii());
             }
             Output::Summary => drop(text(|out| Summary::new().width(80).write(&query, out))),

@@ -103,7 +103,7 @@ pub(crate) fn info(recording: &Recording<'_>, format: Format) -> String {
 }
 
 pub(crate) fn dump(recording: &Recording<'_>, format: Format) -> String {
-    written(|out| hwtrace_report::dump(recording, |_| true, format, out))
+    written(|out| hwtrace_report::dump(recording, |_, _| true, format, out))
 }
 
 pub(crate) fn json_lines(text: &str) -> Vec<Value> {

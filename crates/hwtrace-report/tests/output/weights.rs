@@ -6,7 +6,7 @@ use hwtrace::data::PtSwitches;
 use hwtrace::pt::{Ip, Packet};
 use hwtrace_report::{Export, ExportFormat, Format, Report, View};
 use hwtrace_testkit::elf::{ElfBuilder, Machine};
-use hwtrace_testkit::{Program, Setup, Story, pt, specimen};
+use hwtrace_testkit::{Program, Setup, Story, pt};
 use serde_json::json;
 
 use crate::support::*;
@@ -210,13 +210,4 @@ fn trace_with_no_code_is_not_replaced_by_its_samples() {
     assert_eq!(export(ExportFormat::Folded, &recording), (vec![], table.notes().to_vec()));
     let samples = recording.query().filter(Filter::new().events(["cycles"]));
     assert_eq!(columns(&samples, View::Function, &["period"]), json!([[9]]));
-}
-
-#[test]
-fn a_profile_of_coresight_is_refused_for_what_it_is() {
-    let recording = open(specimen::coresight());
-    for format in [ExportFormat::Bolt, ExportFormat::AutoFdo] {
-        let error = Export::new(format).write(&recording.query(), Vec::new()).unwrap_err();
-        assert!(error.to_string().starts_with("CoreSight trace is not decoded"), "{error}");
-    }
 }

@@ -40,3 +40,25 @@ impl crate::BuildId {
         map_elf(path.as_ref()).ok()?.build_id()
     }
 }
+
+impl crate::Binary {
+    /// A copy of memory, which has code and no symbols: a file's bytes from `offset`, as they lay at
+    /// `address`. It ends after `length` bytes, or with the file.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, or is not a regular one.
+    pub fn open_memory(
+        path: &Path,
+        offset: u64,
+        length: Option<u64>,
+        address: u64,
+    ) -> Result<Self, crate::Error> {
+        let contents = open(path).and_then(|file| Ok(Contents::new(file, path)?));
+        let file =
+            Bytes::File(contents.map_err(|cause| crate::Error::from(cause).in_file(path))?.into());
+        let [start, end] = [offset, offset.saturating_add(length.unwrap_or(u64::MAX))]
+            .map(|at| at.min(file.len() as u64) as usize);
+        Ok(Self::from_memory(file, start..end, address).with_path(path))
+    }
+}

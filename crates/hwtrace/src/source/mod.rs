@@ -1,11 +1,14 @@
 //! Each kind of data, as pieces that decode into batches. Nothing above this knows one from another.
 
+mod etm;
+mod flow;
 mod gaps;
 mod piece;
 mod pt;
 mod samples;
 mod spe;
 
+pub(crate) use etm::etm;
 pub(crate) use gaps::Gaps;
 pub(crate) use piece::{Piece, Source, Times, Worker};
 pub(crate) use pt::{PtSetup, pt};

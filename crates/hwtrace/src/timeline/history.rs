@@ -13,6 +13,10 @@ impl Period {
     pub(crate) const AT_THE_END: Self = Self { first: Time::MAX, last: Time::MAX };
     pub(crate) const BEFORE_THE_END: Self = Self { first: Time::MIN, last: Time(u64::MAX - 1) };
 
+    pub(crate) fn first(self) -> Time {
+        self.first
+    }
+
     pub(crate) fn last(self) -> Time {
         self.last
     }

@@ -1,4 +1,4 @@
-//! One thread's branches, and the straight runs between them, from Intel PT.
+//! One thread's branches, and the straight runs between them, from PT or ETM.
 
 use hwtrace::pt::BranchKind;
 use hwtrace::{Address, BranchRow};

@@ -14,7 +14,8 @@ use super::{Export, ExportError, Outcome, Sink};
 use crate::Remarks;
 use counts::{Count, Counts, Record};
 
-const NEEDS: &str = "record Arm SPE, Intel PT, or branch stacks as `perf record -b` does";
+const NEEDS: &str =
+    "record Arm SPE, Intel PT, CoreSight, or branch stacks as `perf record -b` does";
 
 /// BOLT's pre-aggregated profile, in link addresses.
 pub(super) fn write_bolt(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {

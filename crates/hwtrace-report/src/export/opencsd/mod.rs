@@ -7,7 +7,7 @@ mod snapshot;
 use std::collections::BTreeSet;
 
 use hwtrace::Query;
-use hwtrace::data::CoreSightTrace;
+use hwtrace::data::{CoreSightTrace, Form};
 use hwtrace::etm::FRAME_BYTES;
 
 use self::files::Files;
@@ -50,6 +50,9 @@ pub(super) fn write(_: &Export, query: &Query<'_>, folder: &Folder) -> Outcome {
     let trace = recording.data().coresight_trace().ok_or_else(|| {
         unsuitable("`opencsd` needs CoreSight trace, as `record -e cs_etm//` makes")
     })?;
+    if recording.data().form() == Form::Snapshot {
+        return Err(unsuitable("the input is an OpenCSD snapshot already"));
+    }
     let mut files = Files::new(folder);
     copy_frames(&trace, &mut files);
     split(&trace, |stream, bytes| files.append(Buffer::Stream(stream), bytes));

@@ -1,4 +1,4 @@
-//! Intel PT's calls as a Perfetto timeline: a track for each thread, and a slice for each call.
+//! The calls of PT or ETM as a Perfetto timeline: a track for each thread, and a slice for each call.
 
 mod schema;
 
@@ -12,7 +12,6 @@ use super::labels::{Label, Labels};
 use super::lanes::{Lanes, each_row};
 use super::{Export, ExportError, Outcome, Sink};
 use crate::Remarks;
-use crate::views::is_flow;
 use schema::*;
 
 /// A recording has no times if so many rows have none.
@@ -23,8 +22,8 @@ const PROCESS_TRACKS: u64 = 1 << 32;
 
 pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
     let recording = query.recording();
-    if !is_flow(recording) {
-        let needs = "`perfetto` shows calls and returns: record Intel PT, with `-e intel_pt//u`";
+    if !recording.has_flow() {
+        let needs = "`perfetto` shows calls and returns: record them with `-e intel_pt//u` or `-e cs_etm//u`";
         return Err(ExportError::Unsuitable(needs.to_owned()));
     }
     let branches = query.rows().filter(|row| row.as_branch().is_some());

@@ -6,8 +6,6 @@ use hwtrace_pt::flow::{Code, Region};
 use crate::machine::Machine;
 use crate::timeline::{Address, Domain, Setting};
 
-/// A later mapping may hide any page of an earlier one.
-const PAGE_SIZE: u64 = 4096;
 /// The kernel function that changes stacks, and so threads.
 const SWITCH_FUNCTION: &str = "__switch_to";
 
@@ -38,10 +36,7 @@ impl View<'_> {
 
 impl Code for View<'_> {
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
-        let code = self.machine.code(self.address(address)).unwrap_or_default();
-        let length = code.len().min(buffer.len()).min((PAGE_SIZE - address % PAGE_SIZE) as usize);
-        buffer[..length].copy_from_slice(&code[..length]);
-        length
+        self.machine.read_code(self.address(address), buffer)
     }
 
     #[inline]

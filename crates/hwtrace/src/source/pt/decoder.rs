@@ -12,24 +12,13 @@ use super::code::View;
 use super::seams::{PtStream, Seams, Start};
 use crate::aux_trace::{End, Slice};
 use crate::batch::{self, Columns};
-use crate::branch::{BranchRow, PtWriteRow};
+use crate::branch::PtWriteRow;
 use crate::context::Context;
 use crate::gap::{Gap, GapReason};
 use crate::machine;
-use crate::row::Row;
+use crate::source::flow::Item;
 use crate::source::piece::{Counting, Piece, Worker};
-use crate::timeline::{Address, Domain, Thread};
-
-/// An event of the decoder's, in its place on the machine.
-#[derive(Clone, Copy, Debug)]
-enum Item {
-    /// The decoder's walk.
-    Walk,
-    /// An edge, with its address and its target.
-    Edge(Edge, Option<Address>, Option<Address>),
-    PtWrite(PtWriteRow),
-    Gap(Gap),
-}
+use crate::timeline::{Domain, Thread};
 
 pub(super) struct PtPiece<'r> {
     source: PtStream<'r>,
@@ -66,29 +55,27 @@ impl<'r> Piece<'r> for PtPiece<'r> {
             match self.next(cache, counting.as_deref_mut()) {
                 None => has_more = false,
                 Some(item) => {
-                    let is_told = self.seams.tells(|| closes_seam(&item, &self.decoder));
+                    let (walk, when) = (self.decoder.walk(), (self.context, self.counter()));
+                    let is_told = self.seams.tells(|| item.closes_seam(walk));
                     match counting.as_deref_mut() {
-                        Some(counting) if is_told => self.count(item, cache, counting, out),
+                        Some(counting) if is_told => {
+                            item.count((walk, cache), self.context, counting, out)
+                        }
                         Some(_) => {}
-                        None if is_told => self.push(item, cache, out),
+                        None if is_told => item.push((walk, cache), when, &mut self.carried, out),
                         // Its instructions may be carried into the first row.
-                        None => self.push(item, cache, &mut Columns::default()),
+                        None => item.push(
+                            (walk, cache),
+                            when,
+                            &mut self.carried,
+                            &mut Columns::default(),
+                        ),
                     }
                 }
             }
         }
         out.set_graph(cache.graph(), generation);
         has_more
-    }
-}
-
-/// Whether an item holds a branch or a gap.
-fn closes_seam(item: &Item, decoder: &Decoder) -> bool {
-    match item {
-        Item::Walk => decoder.walk().iter().any(|edge| edge.is_taken()),
-        Item::Edge(edge, ..) => edge.kind().is_some_and(|kind| kind != BranchKind::TraceStart),
-        Item::PtWrite(_) => false,
-        Item::Gap(_) => true,
     }
 }
 
@@ -123,52 +110,6 @@ impl<'r> PtPiece<'r> {
         piece.begin_slice();
         piece.input = &piece.input[start.skipped..];
         piece
-    }
-
-    fn push(&mut self, item: Item, cache: &Cache, out: &mut Columns<'_>) {
-        let (context, counter) = (self.context, self.counter());
-        match item {
-            Item::Walk => {
-                out.push_walk(
-                    (context, counter),
-                    self.decoder.walk(),
-                    cache.graph(),
-                    &mut self.carried,
-                );
-            }
-            Item::Edge(edge, ip, target) => {
-                self.carried = self.carried.wrapping_add(edge.instructions());
-                if let Some(kind) = edge.kind() {
-                    let (instructions, stops) = (std::mem::take(&mut self.carried), edge.stops());
-                    let row = BranchRow { context, counter, ip, target, instructions, kind, stops };
-                    out.push(Row::Branch(row));
-                }
-            }
-            Item::PtWrite(row) => out.push(Row::PtWrite(row)),
-            Item::Gap(gap) => {
-                self.carried = 0;
-                out.push(Row::Gap(gap));
-            }
-        }
-    }
-
-    fn count(
-        &self,
-        item: Item,
-        cache: &mut Cache,
-        counting: &mut Counting<'_>,
-        out: &mut Columns<'_>,
-    ) {
-        match item {
-            Item::Gap(gap) => out.push(Row::Gap(gap)),
-            _ if counting.keeps.is_some_and(|keeps| !keeps(self.context)) => {}
-            Item::Walk => counting.counts.add(self.decoder.walk()),
-            Item::Edge(edge, ip, target) => {
-                let regions = [ip, target].map(|end| end.map_or(0, Address::whole_region));
-                counting.counts.add(&[cache.graph_mut().add_edge(edge, regions)]);
-            }
-            Item::PtWrite(_) => {}
-        }
     }
 
     #[inline]

@@ -15,7 +15,6 @@ const GIB: u64 = 1 << 30;
 /// What a recording says of how its PT trace was made.
 #[derive(Debug)]
 pub(crate) struct PtSetup {
-    pub(crate) event: Option<usize>,
     pub(crate) has_timestamps: bool,
     pub(crate) has_outcomes: bool,
     pub(super) config: Config,
@@ -57,7 +56,7 @@ impl PtSetup {
         let has_timestamps = event.is_none() || setting(|info| info.tsc_mask) != 0;
         let reference = machine.conversion.zip(end).map(|(clock, end)| clock.counter(end));
         let has_outcomes = bits & NO_TNT == 0;
-        Self { event, has_timestamps, has_outcomes, config, kernel_start, reference }
+        Self { has_timestamps, has_outcomes, config, kernel_start, reference }
     }
 }
 
