@@ -7,11 +7,14 @@
 //! | any small recording | [`demo`] |
 //! | a small recording of each kind | [`specimen`] |
 //! | Intel PT, bare or recorded | [`pt`] |
+//! | ETMv4 and ETE, bare or recorded | [`etm`] |
 //! | a binary | [`Program`], or [`elf`] for all the details |
 //!
 //! Everything here panics where a library would return an error.
 
 pub mod elf;
+pub mod etm;
+mod listing;
 pub mod live;
 pub mod op;
 mod program;

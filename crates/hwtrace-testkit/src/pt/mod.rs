@@ -5,7 +5,9 @@ mod program;
 mod simulation;
 mod tracer;
 
+pub use crate::listing::{Executed, Execution, Op};
+pub use crate::story::Scope;
 pub use libipt::Libipt;
-pub use program::{Executed, Execution, Op, Program, Run};
-pub use simulation::{Branch, Outcome, Scope, Simulation, demo};
+pub use program::{Program, Run};
+pub use simulation::{Branch, Outcome, Simulation, demo};
 pub use tracer::{Options, Tracer};

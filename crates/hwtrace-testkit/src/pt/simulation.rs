@@ -8,25 +8,12 @@ use hwtrace_data::PtSwitches;
 use hwtrace_pt::BranchKind;
 use hwtrace_time::{Conversion, Counter, Time};
 
-use super::{Executed, Execution, Op, Options, Program, Tracer};
+use super::{Executed, Execution, Op, Options, Program, Scope, Tracer};
 use crate::{Recorded, Setup, Story, Task};
 
 const FIRST_PID: u32 = 100;
 const START: Time = Time(1_000_000_000);
 const CHUNK_BYTES: usize = 256 << 10;
-
-/// What the trace was opened for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    /// User space of some processes, with a buffer for each CPU and per-task switch records.
-    Tasks,
-    /// User space of each thread, with a buffer for each.
-    Threads,
-    /// User space of whole CPUs.
-    Cpus,
-    /// Whole CPUs, kernel and all.
-    CpusAndKernel,
-}
 
 /// The processes run `/bin/even` and `/bin/odd`, which differ and lie at the same address.
 #[derive(Clone, Debug)]

@@ -191,9 +191,9 @@ impl Tracer {
         }
         self.spend(1);
         let kind = match step.op {
-            Op::Plain => return,
             Op::PtWrite => return self.ptwrite(step.ip),
             Op::Branch(kind) => kind,
+            _ => return,
         };
         if kind.is_call() {
             self.returns.push(step.end);

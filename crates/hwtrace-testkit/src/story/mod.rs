@@ -14,7 +14,7 @@ use hwtrace_data::Writer;
 use hwtrace_time::Time;
 
 use crate::Recorded;
-pub use setup::{Clock, Container, Setup};
+pub use setup::{Clock, Container, Scope, Setup};
 use trace::Ring;
 
 /// A thread of a process.
@@ -67,6 +67,8 @@ pub struct Story {
     files: BTreeMap<String, Vec<u8>>,
     now: Time,
     place: Place,
+    /// The CPU that records name.
+    cpu: Option<Cpu>,
     rings: BTreeMap<Place, Ring>,
 }
 
@@ -103,11 +105,12 @@ impl Story {
         if matches!(setup.clock, Clock::TimeConv | Clock::Monotonic) {
             writer.time_conversion(&setup.conversion).unwrap();
         }
-        if setup.spe || setup.pt.is_some() {
+        if setup.has_trace() {
             writer.aux_info(&setup.aux_info()).unwrap();
         }
         let (files, rings) = Default::default();
-        Self { setup, writer, sink, files, now: Time::MIN, place: Place::Cpu(Cpu(0)), rings }
+        let (place, cpu) = (Place::Cpu(Cpu(0)), Some(Cpu(0)));
+        Self { setup, writer, sink, files, now: Time::MIN, place, cpu, rings }
     }
 
     /// Moves to a time, in nanoseconds.
@@ -118,13 +121,19 @@ impl Story {
 
     /// Moves to a CPU and its trace buffer.
     pub fn on(&mut self, cpu: u32) -> &mut Self {
-        self.place = Place::Cpu(Cpu(cpu));
+        (self.place, self.cpu) = (Place::Cpu(Cpu(cpu)), Some(Cpu(cpu)));
         self
     }
 
     /// Moves to the trace buffer that follows a thread across all CPUs, as with `--per-thread`.
     pub fn following(&mut self, task: Task) -> &mut Self {
-        self.place = Place::Thread(task.pid, task.tid);
+        (self.place, self.cpu) = (Place::Thread(task.pid, task.tid), None);
+        self
+    }
+
+    /// The same, with records that name the CPU on which the thread runs.
+    pub fn following_on(&mut self, task: Task, cpu: u32) -> &mut Self {
+        self.following(task).cpu = Some(Cpu(cpu));
         self
     }
 
@@ -142,7 +151,7 @@ impl Story {
     pub fn finish(mut self) -> Recorded {
         let waiting = self.rings.iter().filter(|(_, ring)| ring.has_unreported());
         for place in waiting.map(|(&place, _)| place).collect::<Vec<_>>() {
-            self.place = place;
+            (self.place, self.cpu) = (place, place.cpu());
             self.drain(AuxFlags::empty());
         }
         if self.setup.container != Container::Killed {
@@ -156,7 +165,7 @@ impl Story {
         record.misc = misc;
         let origin = &mut record.origin;
         (origin.pid, origin.tid) = (task.pid.known(), task.tid.known());
-        (origin.time, origin.cpu) = (Some(self.now), self.place.cpu());
+        (origin.time, origin.cpu) = (Some(self.now), self.cpu);
         origin.id = Some(setup::event_id(event));
         self.writer.record(event, &record).unwrap();
         self

@@ -4,7 +4,7 @@ use hwtrace_spe::Midr;
 use hwtrace_time::{Conversion, Counter};
 
 use super::Task;
-use crate::pt;
+use crate::{etm, pt};
 
 const SPE_PMU: PmuType = PmuType(9);
 const CLOCK_MONOTONIC: i32 = 1;
@@ -33,6 +33,19 @@ pub enum Clock {
     Monotonic,
 }
 
+/// What the trace was opened for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// User space of some processes, with a buffer for each CPU and per-task switch records.
+    Tasks,
+    /// User space of each thread, with a buffer for each.
+    Threads,
+    /// User space of whole CPUs.
+    Cpus,
+    /// Whole CPUs, kernel and all.
+    CpusAndKernel,
+}
+
 /// The machine and the recorder's options. The default is timed SPE trace of whole CPUs.
 #[derive(Clone, Debug)]
 pub struct Setup {
@@ -48,6 +61,8 @@ pub struct Setup {
     pub spe: bool,
     /// Intel PT in its place, which is named `intel_pt//`, on x86-64.
     pub pt: Option<(pt::Options, PtSwitches)>,
+    /// CoreSight in its place, which is named `cs_etm//`.
+    pub etm: Option<etm::Hardware>,
     /// PT's address filters.
     pub filter: String,
     /// Whether SPE records end with timestamps.
@@ -75,6 +90,7 @@ impl Default for Setup {
             conversion: Conversion::new(10, 1 << 10, 1_000_000u64.wrapping_neg()).unwrap(),
             spe: true,
             pt: None,
+            etm: None,
             filter: String::new(),
             timestamps: true,
             cores: Vec::new(),
@@ -102,6 +118,11 @@ impl Setup {
         Self { spe: false, pt: Some((options, switches)), ..Self::default() }
     }
 
+    /// A recording of CoreSight trace.
+    pub fn etm(hardware: etm::Hardware) -> Self {
+        Self { spe: false, etm: Some(hardware), ..Self::default() }
+    }
+
     /// Adds an event that takes a sample in every `period`, with these further fields.
     #[must_use]
     pub fn sampling(mut self, name: &str, period: u64, fields: SampleType) -> Self {
@@ -122,7 +143,9 @@ impl Setup {
         spe.sample_period = 1024;
         let spe = self.spe.then(|| named("arm_spe_0//", spe));
         let pt = self.pt.map(|(options, _)| named("intel_pt//", options.attr()));
-        let mut events: Vec<Event> = spe.or(pt).into_iter().chain(self.sampled.clone()).collect();
+        let etm = self.etm.map(|hardware| named("cs_etm//", hardware.attr()));
+        let mut events: Vec<Event> =
+            spe.or(pt).or(etm).into_iter().chain(self.sampled.clone()).collect();
         for (index, event) in events.iter_mut().enumerate() {
             event.ids = vec![event_id(index)];
             event.attr.sample_type |= self.fields;
@@ -143,7 +166,14 @@ impl Setup {
         header
     }
 
+    pub(super) fn has_trace(&self) -> bool {
+        self.spe || self.pt.is_some() || self.etm.is_some()
+    }
+
     pub(super) fn aux_info(&self) -> AuxInfo {
+        if let Some(hardware) = self.etm {
+            return hardware.info().to_aux_info();
+        }
         if let Some((_, switches)) = self.pt {
             return pt::Options::aux_info(|info| {
                 info.conversion = (self.clock != Clock::Unstated).then_some(Ok(self.conversion));
@@ -170,8 +200,7 @@ impl Setup {
 
     pub(super) fn event_index(&self, name: &str) -> usize {
         let index = self.sampled.iter().position(|event| event.name.as_deref() == Some(name));
-        usize::from(self.spe || self.pt.is_some())
-            + index.unwrap_or_else(|| panic!("no event is named {name}"))
+        usize::from(self.has_trace()) + index.unwrap_or_else(|| panic!("no event is named {name}"))
     }
 }
 

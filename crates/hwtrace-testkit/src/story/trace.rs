@@ -74,9 +74,25 @@ impl Story {
 
     /// The kernel writes an AUX record for the trace since the last one.
     pub fn report(&mut self, flags: AuxFlags) -> &mut Self {
+        self.report_in(self.owner(), flags)
+    }
+
+    /// The same while any thread runs. Under OVERWRITE it gives the trace's end, as CoreSight's does.
+    pub fn report_in(&mut self, task: Task, flags: AuxFlags) -> &mut Self {
         let ring = self.ring();
-        let (offset, size) = (ring.reported as u64, (ring.stream.len() - ring.reported) as u64);
-        self.aux(Aux { offset, size, flags })
+        let (start, end) = (ring.reported as u64, ring.stream.len() as u64);
+        let gives_end = self.setup.etm.is_some() && flags.contains(AuxFlags::OVERWRITE);
+        self.aux(
+            task,
+            Aux { offset: if gives_end { end } else { start }, size: end - start, flags },
+        )
+    }
+
+    /// The recorder copies the newest bytes that it has not seen, up to the size of the ring.
+    pub fn copy_last(&mut self, ring_size: usize) -> &mut Self {
+        let ring = self.ring();
+        ring.consumed = ring.consumed.max(ring.stream.len().saturating_sub(ring_size));
+        self.copy(usize::MAX)
     }
 
     /// The recorder copies the next bytes into a chunk, or all that there are if that is fewer.
@@ -111,7 +127,8 @@ impl Story {
         // The intel_pt driver gives the ring's size, however much it wrote.
         let size = if self.setup.pt.is_some() { ring_size } else { end - reported } as u64;
         // Both records give places in the ring, not in the stream.
-        self.aux(Aux { offset: (end % ring_size) as u64, size, flags: AuxFlags::OVERWRITE });
+        let aux = Aux { offset: (end % ring_size) as u64, size, flags: AuxFlags::OVERWRITE };
+        self.aux(self.owner(), aux);
         self.chunk(start % ring_size, start..end)
     }
 
@@ -120,10 +137,10 @@ impl Story {
         self.offset() + AUXTRACE_SIZE
     }
 
-    fn aux(&mut self, aux: Aux) -> &mut Self {
+    fn aux(&mut self, task: Task, aux: Aux) -> &mut Self {
         let ring = self.ring();
         ring.reported = ring.stream.len();
-        self.record(self.owner(), Misc::empty(), Body::Aux(aux))
+        self.record(task, Misc::empty(), Body::Aux(aux))
     }
 
     fn chunk(&mut self, offset: usize, bytes: std::ops::Range<usize>) -> &mut Self {
