@@ -19,8 +19,7 @@ use iptr_edge_analyzer::{ControlFlowTransitionKind, EdgeAnalyzer, HandleControlF
 
 use crate::Options;
 use crate::bare::{Bare, psbs};
-use crate::race::{Job, Line, Race};
-use crate::races::{field, untotalled};
+use crate::race::{Job, Line, Race, field, untotalled};
 
 /// The first argument with which this program is iptr's command.
 const SERVE: &str = "--be-iptr";

@@ -1,9 +1,10 @@
-//! hwtrace beside perf, libipt and iptr, in one run. `cargo xtask bench` starts it.
+//! hwtrace beside perf, libipt, iptr and OpenCSD, in one run. `cargo xtask bench` starts it.
 
 mod bare;
 mod inputs;
 #[cfg(feature = "iptr")]
 mod iptr;
+mod opencsd;
 mod race;
 mod races;
 
@@ -20,7 +21,7 @@ use crate::race::Race;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Options {
-    /// Recordings to use in place of the simulated ones
+    /// Recordings or OpenCSD snapshots to use in place of the simulated ones
     files: Vec<PathBuf>,
     /// Where their binaries are
     #[arg(long, value_name = "DIR")]

@@ -1,11 +1,13 @@
 //! Times two ways to do one job, in turn.
 
 use std::ffi::OsString;
+use std::hint::black_box;
 use std::io::{self, BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
 
 const SLOW: Duration = Duration::from_secs(20);
 /// The peer of a race between two threads and one.
@@ -125,4 +127,16 @@ impl Line {
         ensure!(status.success(), "{} ended with {status}", self.0.join(" ".as_ref()).display());
         Ok(())
     }
+}
+
+pub(crate) fn untotalled<'a>(job: impl Fn() -> Result<u64> + 'a) -> Job<'a, ()> {
+    Box::new(move || job().map(|total| _ = black_box(total)))
+}
+
+pub(crate) fn field(line: &[u8], key: &str) -> Option<u64> {
+    serde_json::from_slice::<Value>(line).ok()?[key].as_u64()
+}
+
+pub(crate) fn number(line: &[u8]) -> Option<u64> {
+    str::from_utf8(line).ok()?.parse().ok()
 }

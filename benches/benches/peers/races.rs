@@ -7,15 +7,14 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use hwtrace::abi::{Body, Misc};
-use hwtrace::data::AuxKind;
+use hwtrace::data::{AuxKind, Form};
 use hwtrace::pt::{Packet, Packets};
 use hwtrace::{Recording, spe};
 use hwtrace_testkit::pt::Libipt;
-use serde_json::Value;
 
 use crate::Options;
 use crate::inputs::Input;
-use crate::race::{Job, Line, Race};
+use crate::race::{Job, Line, Race, field, number, untotalled};
 
 struct Sides<'a> {
     hwtrace: Line,
@@ -47,6 +46,15 @@ pub(crate) fn of<'a>(
                 Ok(libipt) => sides.beside_libipt(libipt, recording, trace)?,
                 Err(why) => eprintln!("skipped libipt: {why}"),
             }
+            sides.beside_perf("script", "script --itrace=b", "script --itrace=b -F ip", "count");
+        }
+        Some(AuxKind::CORESIGHT) if recording.data().form() == Form::Snapshot => {
+            match crate::opencsd::races(recording, &options.inputs, |words| sides.ours(words)) {
+                Ok(races) => sides.races.extend(races),
+                Err(why) => eprintln!("skipped OpenCSD: {why}"),
+            }
+        }
+        Some(AuxKind::CORESIGHT) => {
             sides.beside_perf("script", "script --itrace=b", "script --itrace=b -F ip", "count");
         }
         _ => {
@@ -185,10 +193,6 @@ fn spe_in_memory<'a>(trace: Rc<Vec<u8>>) -> Race<'a> {
     }
 }
 
-pub(crate) fn untotalled<'a>(job: impl Fn() -> Result<u64> + 'a) -> Job<'a, ()> {
-    Box::new(move || job().map(|total| _ = black_box(total)))
-}
-
 /// Each buffer's trace in turn, without the padding of its chunks.
 fn streams(recording: &Recording<'_>) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -206,12 +210,4 @@ fn streams(recording: &Recording<'_>) -> Vec<u8> {
         }
     }
     bytes
-}
-
-pub(crate) fn field(line: &[u8], key: &str) -> Option<u64> {
-    serde_json::from_slice::<Value>(line).ok()?[key].as_u64()
-}
-
-fn number(line: &[u8]) -> Option<u64> {
-    str::from_utf8(line).ok()?.parse().ok()
 }
