@@ -124,7 +124,7 @@ pub(crate) struct ExportArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct Shared {
-    /// The recording, or `-` for standard input [default: perf.data]
+    /// The recording or OpenCSD snapshot, or `-` for standard input [default: perf.data]
     #[arg(value_name = "FILE")]
     file: Option<PathBuf>,
     /// The recording, as perf takes it

@@ -306,6 +306,9 @@ impl Binary {
     pub fn file_offset(&self, address: LinkAddress) -> Option<FileOffset> {
         match &self.source {
             Source::Elf(files) => files.main.file_offset(address),
+            Source::Memory(_, range, start) => {
+                self.code(address).map(|_| FileOffset(range.start as u64 + (address.0 - start)))
+            }
             _ => None,
         }
     }

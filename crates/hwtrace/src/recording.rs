@@ -33,6 +33,7 @@ pub struct Recording<'data> {
     trace_kind: Option<AuxKind>,
     spe_event: Option<usize>,
     has_foreign_contexts: OnceLock<bool>,
+    has_coarse_times: bool,
     pub(crate) flow_event: Option<usize>,
     pt: Option<PtSetup>,
     pub(crate) arch: OnceLock<Option<Arch>>,
@@ -74,6 +75,7 @@ impl<'data> Recording<'data> {
         Self {
             event_names: data.events().iter().map(name).collect(),
             trace_kind,
+            has_coarse_times: source::has_coarse_times(&data, &machine),
             flow_event: data.events().iter().position(|event| Some(event.attr.pmu) == flow_pmu),
             pt: (trace_kind == Some(AuxKind::INTEL_PT)).then(|| PtSetup::of(&data, &machine, end)),
             spe_event,
@@ -243,6 +245,14 @@ impl<'data> Recording<'data> {
     /// How the trace's counter becomes a row's time. There is none if the records use another clock.
     pub fn conversion(&self) -> Option<Conversion> {
         self.machine.conversion
+    }
+
+    /// Whether the trace's rows have only the time by which their part of it had been written.
+    ///
+    /// That is so for CoreSight, unless its timestamps are known to be the virtual counter.
+    #[inline]
+    pub fn has_coarse_times(&self) -> bool {
+        self.has_coarse_times
     }
 
     /// The gaps that the side band shows. Decoding may find more.

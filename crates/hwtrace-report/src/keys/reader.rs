@@ -76,7 +76,7 @@ impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
             Row::Branch(branch) => return self.branch(branch, out),
             Row::PtWrite(write) => {
                 self.open("ptwrite", row, out);
-                out.number(Key::Counter, counter(row).map(|counter| counter.0));
+                out.number(Key::Counter, counter(row, self.style).map(|counter| counter.0));
                 out.number(Key::Payload, Some(write.payload().value()));
             }
             Row::Sample(sample) => {
@@ -102,7 +102,7 @@ impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
     #[inline(never)]
     pub(crate) fn branches<V: Visitor>(&mut self, branches: &Branches<'_>, out: &mut V) {
         let (first, style) = (Row::Branch(branches.first()), self.style);
-        if counter(&first).is_some() {
+        if counter(&first, style).is_some() {
             // It lies among the keys that would be kept for each branch.
             return branches.iter().for_each(|branch| self.branch(&branch.row(), out));
         }
@@ -143,7 +143,7 @@ impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
             None => out.number(Key::Target, untraced::<V>()),
             to => out.shared(&mut self.targets, to, TARGET, |out| target(style, to, None, out)),
         }
-        out.number(Key::Counter, counter(&whole).map(|counter| counter.0));
+        out.number(Key::Counter, counter(&whole, style).map(|counter| counter.0));
         branch_type(row, out);
         out.number(Key::Instructions, Some(row.instructions()));
         out.end_row();
@@ -218,12 +218,13 @@ pub(crate) fn each_spe(batch: &Batch<'_>, mut visit: impl FnMut(&SpeRow)) {
     );
 }
 
-/// The counter of control-flow trace, which is given only in place of a time.
+/// The counter of control-flow trace, which is given only where it is not what the time comes from.
 #[inline(always)]
-pub(crate) fn counter(row: &Row) -> Option<Counter> {
+pub(crate) fn counter(row: &Row, style: Style<'_>) -> Option<Counter> {
     match row {
-        Row::Branch(branch) if row.time().is_none() => branch.counter(),
-        Row::PtWrite(write) if row.time().is_none() => write.counter(),
+        _ if row.time().is_some() && !style.recording.has_coarse_times() => None,
+        Row::Branch(branch) => branch.counter(),
+        Row::PtWrite(write) => write.counter(),
         _ => None,
     }
 }

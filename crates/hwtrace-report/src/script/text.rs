@@ -307,7 +307,7 @@ impl<'r> Formatter<'r> for Text<'r> {
     #[inline(never)]
     fn branches(&mut self, branches: &Branches<'_>, out: &mut Buffer) {
         let (first, style) = (branches.first(), &self.style);
-        let counter = counter(&Row::Branch(first));
+        let counter = counter(&Row::Branch(first), *style);
         let open = |out: &mut _| self.openings.write(&Row::Branch(first), true, out);
         self.opening.set(open);
         for each in branches.iter() {
@@ -337,7 +337,7 @@ impl<'r> Text<'r> {
                 self.openings.write(row, true, out);
                 let make = |_, out: &mut _| branch(self.style, one, out);
                 self.branch_rows.write(BranchKey::of(one), out, make);
-                return add_counter(counter(row), out);
+                return add_counter(counter(row, self.style), out);
             }
             Row::PtWrite(write) => {
                 self.openings.write(row, true, out);

@@ -8,7 +8,7 @@ mod pt;
 mod samples;
 mod spe;
 
-pub(crate) use etm::etm;
+pub(crate) use etm::{etm, has_coarse_times};
 pub(crate) use gaps::Gaps;
 pub(crate) use piece::{Piece, Source, Times, Worker};
 pub(crate) use pt::{PtSetup, pt};

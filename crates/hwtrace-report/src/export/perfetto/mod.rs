@@ -28,6 +28,8 @@ pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcom
     }
     let branches = query.rows().filter(|row| row.as_branch().is_some());
     let start = branches.take(TIMELESS_ROWS).find_map(|row| row.time()).map(|time| time.0);
+    // With one time for thousands of calls, none would have a length.
+    let start = start.filter(|_| !recording.has_coarse_times());
     let least = export.min_duration.as_nanos().try_into().unwrap_or(u64::MAX);
 
     let mut writer = Writer::new(recording, out)?;
@@ -61,9 +63,9 @@ pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcom
     }
     let mut remarks = Remarks::from(gaps);
     if start.is_none() && !lanes.all.is_empty() {
-        remarks
-            .notes
-            .push("the trace has no times, so each instruction is drawn as 1 ns".to_owned());
+        remarks.notes.push(
+            "the trace has no times of its own, so each instruction is drawn as 1 ns".to_owned(),
+        );
     }
     Ok(remarks)
 }

@@ -4,7 +4,7 @@
 //! that a capture was written between its AUX record and the one before.
 
 use hwtrace_abi::{Cpu, Pid, Tid};
-use hwtrace_data::{Form, PerfData, Stretch, TracerStream};
+use hwtrace_data::{Form, PerfData, Stretch, Tracer, TracerStream};
 use hwtrace_etm::{Config, Context};
 use hwtrace_flow::{Code, Region};
 use hwtrace_time::{Conversion, Counter, Time};
@@ -16,6 +16,21 @@ const IDLE: Tid = Tid(0);
 const NOBODY: (Pid, Tid) = (Pid::NONE, Tid::NONE);
 /// How many earlier states of a process are searched for code that an exec has since replaced.
 const EARLIER_STATES: usize = 256;
+
+fn config(tracer: &Tracer) -> Config {
+    tracer.registers().fold(Config::new(), |config, (name, value)| config.register(name, value))
+}
+
+fn clock(tracer: &Tracer, machine: &Machine) -> Option<Conversion> {
+    let is_virtual =
+        config(tracer).has_timestamps() && tracer.has_virtual_timestamps() == Some(true);
+    machine.conversion.filter(|_| is_virtual && machine.axis == Axis::Time)
+}
+
+pub(crate) fn has_coarse_times(data: &PerfData<'_>, machine: &Machine) -> bool {
+    data.coresight_info()
+        .is_some_and(|info| info.tracers.iter().any(|it| clock(it, machine).is_none()))
+}
 
 /// What a recording says of how one tracer's stream was made.
 #[derive(Clone, Copy, Debug)]
@@ -35,11 +50,7 @@ impl<'r> Setup<'r> {
         machine: &'r Machine,
         stream: &TracerStream<'_>,
     ) -> Self {
-        let config =
-            stream.tracer.registers().fold(Config::new(), |all, it| all.register(it.0, it.1));
-        let is_virtual =
-            config.has_timestamps() && stream.tracer.has_virtual_timestamps() == Some(true);
-        let clock = machine.conversion.filter(|_| is_virtual && machine.axis == Axis::Time);
+        let (config, clock) = (config(stream.tracer), clock(stream.tracer, machine));
         Self { machine, config, cpu: stream.cpu, clock, has_host: data.form() != Form::Snapshot }
     }
 

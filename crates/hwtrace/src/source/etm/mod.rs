@@ -16,6 +16,7 @@ use super::piece::{Piece, Source, Times};
 use crate::batch;
 use crate::gap::{Gap, GapReason};
 use crate::machine::Machine;
+pub(crate) use attribution::has_coarse_times;
 use attribution::{Attribution, Setup};
 use decoder::{EtmPiece, Start};
 use seam::Cut;
