@@ -159,3 +159,15 @@ fn a_snapshot_with_no_trace_to_decode_is_refused_with_the_cause() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn what_is_listed_again_counts_once_and_dumps_have_a_limit() {
+    let twice = edited("etm=ETB\n", "etm=ETB,ETB\netm=ETB\n");
+    assert_eq!(contents(&PerfData::open(&twice).unwrap()), WHOLE);
+
+    let dumps =
+        String::from_iter((0..5000).map(|it| format!("[dump]\nfile=raw.bin\naddress={it}\n")));
+    let data = PerfData::open(edited("[dump1]", &(dumps + "[dump1]"))).unwrap();
+    assert_eq!(data.memory_dumps().len(), 4096);
+    assert!(data.warnings()[0].to_string().contains("limit of 4096"));
+}

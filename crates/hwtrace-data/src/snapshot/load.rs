@@ -16,6 +16,9 @@ use crate::{AuxChunk, CoreSightInfo, Error, ErrorKind, Form, PerfData, Position,
 
 pub(crate) const SNAPSHOT_FILE: &str = "snapshot.ini";
 
+/// An address is sought in each in turn. A core has a few, or one for each mapping of a process.
+const MAX_DUMPS: usize = 4096;
+
 struct Loader<'d> {
     directory: &'d Path,
     origin: Origin,
@@ -69,6 +72,10 @@ impl Loader<'_> {
         let mut seen = FxHashSet::default();
         for dump in cores.into_iter().flat_map(|core| device::dumps(self.directory, core)) {
             if let Some(dump) = seen.insert(dump.clone()).then(|| self.keep(dump)).flatten() {
+                if self.index.memory_dumps.len() == MAX_DUMPS {
+                    self.faults.push(format!("all dumps after the limit of {MAX_DUMPS}"));
+                    break;
+                }
                 self.note_member(&dump.path);
                 self.index.memory_dumps.push(dump);
             }
@@ -86,9 +93,11 @@ impl Loader<'_> {
             let cpu = device::cpu_number(core).or(ranks.get(core).copied().map(Cpu));
             cpus.extend(list(sources).map(|source| (source, cpu)));
         }
-        let mut sources = FxHashMap::<_, Vec<_>>::default();
+        let (mut sources, mut seen) = (FxHashMap::<_, Vec<_>>::default(), FxHashSet::default());
         for (source, buffers) in trace.entries("source_buffers") {
-            list(buffers).for_each(|buffer| sources.entry(buffer).or_default().push(source));
+            list(buffers)
+                .filter(|&buffer| seen.insert((source, buffer)))
+                .for_each(|buffer| sources.entry(buffer).or_default().push(source));
         }
         let sections: FxHashMap<_, _> = trace.sections.iter().map(|it| (&*it.name, it)).collect();
         for id in list(trace.value("trace_buffers", "buffers")?) {

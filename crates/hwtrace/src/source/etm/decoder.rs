@@ -41,6 +41,8 @@ pub(super) struct EtmPiece<'r> {
     run_start: u64,
     /// Whether a barrier has been passed that no bytes of this tracer have followed yet.
     is_after_barrier: bool,
+    /// Whether one has had its gap, which stands for the bytes up to the next A-sync too.
+    has_told_barrier: bool,
     decoder: Decoder,
     seams: Seams,
     attribution: Attribution<'r>,
@@ -91,6 +93,7 @@ impl<'r> EtmPiece<'r> {
             base,
             run_start: base,
             is_after_barrier: false,
+            has_told_barrier: false,
             decoder: Decoder::new(setup.config).without_cycles(),
             seams: Seams::new(sync.is_some(), end),
             attribution: Attribution::new(setup, &cursor.stretches, cursor.capture),
@@ -150,6 +153,7 @@ impl<'r> EtmPiece<'r> {
 
     fn begin_run(&mut self) {
         (self.context, self.view) = (None, View::unknown(self.setup.machine));
+        self.has_told_barrier = false;
     }
 
     fn read(&mut self) -> Option<Item> {
@@ -158,6 +162,7 @@ impl<'r> EtmPiece<'r> {
         self.next = Some(self.cursor.read(STRIDE, |bytes| self.bytes.extend_from_slice(bytes)));
         self.used = self.bytes.len().min(self.base.saturating_sub(start) as usize);
         let follows_barrier = !self.bytes.is_empty() && std::mem::take(&mut self.is_after_barrier);
+        self.has_told_barrier |= follows_barrier;
         follows_barrier.then(|| self.gap(GapReason::Overwritten, start, None))
     }
 
@@ -187,6 +192,7 @@ impl<'r> EtmPiece<'r> {
                     payload: Payload::U64(value),
                 }));
             }
+            Event::Error(error) if error.kind() == ErrorKind::NoSync && self.has_told_barrier => {}
             Event::Error(error) => return Some(self.error(error)),
             Event::Context(context) => self.context = Some(context),
             Event::Time(counter) => self.attribution.counter = Some(counter),
