@@ -133,6 +133,7 @@ fn what_cannot_be_used_is_named_and_the_rest_is_read() {
         ("TRCIDR2=3", "", "has no `TRCIDR2` in [regs]", 0),
         ("0xC1", "C1h", r#"`TRCCONFIGR` is "C1h""#, 1),
         ("address=0x8000", "", "has no `address` in [dump1]", 2),
+        ("ete=TRBE", "ete=TRB", "ties no tracer to TRBE", 0),
         ("[second]", "[third]", "has no [second]", 0),
     ] {
         let folder = edited(old, new);
@@ -153,7 +154,7 @@ fn a_snapshot_with_no_trace_to_decode_is_refused_with_the_cause() {
         ("type=ET", "type=ETM3.5\n;", "writes ETM3.5 trace, and only ETMv4 and ETE are decoded"),
         ("metadata=trace.ini", "", "snapshot.ini: has no `metadata` in [trace]"),
         ("=trace.ini", "=other.ini", "other.ini: "),
-        ("[source_buffers]", "[sources]", "trace.ini: ties no tracer to a buffer"),
+        ("[source_buffers]", "[sources]", "trace.ini: [source_buffers] ties no tracer to TRBE"),
     ] {
         let error = PerfData::open(edited(old, new)).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");

@@ -33,6 +33,14 @@ pub(super) fn member(directory: &Path, name: &str) -> PathBuf {
     directory.join(name.replace('\\', "/"))
 }
 
+pub(super) fn checked(device: Ini) -> Result<Ini, String> {
+    device.value("device", "name")?;
+    match &*device.value("device", "class")?.to_ascii_lowercase() {
+        "core" | "trace_source" | "memory_space" => Ok(device),
+        class => Err(format!("{}: the class {class:?} is not known", device.path.display())),
+    }
+}
+
 /// The number that ends a core's name.
 pub(super) fn cpu_number(name: &str) -> Option<Cpu> {
     name.rsplit(|it: char| !it.is_ascii_digit()).next()?.parse().ok().map(Cpu)

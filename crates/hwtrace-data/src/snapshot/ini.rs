@@ -37,7 +37,8 @@ impl Ini {
 
     /// A value that has to be there.
     pub(super) fn value(&self, section: &str, key: &str) -> Result<&str, String> {
-        let value = self.section(section).and_then(|section| section.get(key));
+        let value =
+            self.section(section).and_then(|section| section.get(key)).filter(|it| !it.is_empty());
         value.ok_or_else(|| format!("{}: has no `{key}` in [{section}]", self.path.display()))
     }
 
@@ -72,14 +73,7 @@ fn read_text(path: &Path) -> io::Result<String> {
     if size_of_file(path)? > MAX_BYTES {
         return Err(io::Error::other(format!("it passes the limit of {} MiB", MAX_BYTES >> 20)));
     }
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit)))
-    };
-    Ok(match &fs::read(path)?[..] {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    })
+    Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.into_owned())
 }
 
 fn sections(text: &str) -> Vec<Section> {

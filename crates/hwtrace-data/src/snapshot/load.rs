@@ -57,7 +57,7 @@ impl Loader<'_> {
         let trace = self.ini(main.value("trace", "metadata")?)?;
         let (mut devices, mut seen) = (Vec::new(), FxHashSet::default());
         for (_, file) in main.entries("device_list").iter().filter(|entry| seen.insert(&entry.1)) {
-            let device = self.ini(file);
+            let device = self.ini(file).and_then(device::checked);
             devices.extend(self.keep(device));
         }
         let is_core = |device: &&Ini| {
@@ -66,7 +66,7 @@ impl Loader<'_> {
         let cores = Vec::from_iter(devices.iter().filter(is_core));
         self.read_trace(&trace, &devices, &cores)?;
         if self.parts.is_empty() {
-            let none = || format!("{}: ties no tracer to a buffer", trace.path.display());
+            let none = || format!("{}: lists no buffer", trace.path.display());
             return Err(self.faults.first().cloned().unwrap_or_else(none));
         }
         let mut seen = FxHashSet::default();
@@ -104,8 +104,10 @@ impl Loader<'_> {
             let section =
                 sections.get(id).ok_or(format!("{}: has no [{id}]", trace.path.display()));
             let Some(section) = self.keep(section) else { continue };
-            let mut tracers = Vec::new();
-            for source in sources.remove(section.get("name").unwrap_or(id)).unwrap_or_default() {
+            let (name, mut tracers) = (section.get("name").unwrap_or(id), Vec::new());
+            let untied =
+                format!("{}: [source_buffers] ties no tracer to {name}", trace.path.display());
+            for source in self.keep(sources.remove(name).ok_or(untied)).unwrap_or_default() {
                 let device = by_name.get(source).ok_or(format!("no device is named {source}"));
                 let cpu = cpus.get(&**source).copied().flatten().unwrap_or(Cpu::NONE);
                 tracers.extend(self.keep(device.and_then(|device| device::tracer(device, cpu))));
