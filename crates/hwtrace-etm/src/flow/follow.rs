@@ -24,6 +24,8 @@ pub(super) struct Follower {
     awaits_address: bool,
     /// Whether the caller has heard of the place at which flow is to start.
     has_resumed: bool,
+    /// Whether the caller has heard that flow is being dropped for want of a context.
+    lacks_context: bool,
     last_timestamp: Option<u64>,
     /// The time that was last given, and whether it holds for the next P0 element.
     time: Option<u64>,
@@ -40,6 +42,7 @@ impl Follower {
             last_async: None,
             awaits_address: false,
             has_resumed: false,
+            lacks_context: false,
             last_timestamp: None,
             time: None,
             is_dated: false,
@@ -92,7 +95,7 @@ impl Follower {
             Kind::Async => self.last_async = Some(offset),
             Kind::TraceInfo(_) => {
                 state.returns.clear();
-                self.awaits_address = true;
+                (self.awaits_address, self.lacks_context) = (true, false);
             }
             Kind::Timestamp(value) => (self.last_timestamp, self.is_dated) = (Some(value), false),
             Kind::Cycles(cycles) => return Some(Event::Cycles(cycles)),
@@ -138,13 +141,12 @@ impl Follower {
     /// Gives the events that must come before a P0 element's own, one on each call.
     fn settle(&mut self, queue: &Queue) -> Option<Event> {
         let config = self.state.config;
-        if let Some(sync) = &mut self.sync
+        if let Some(sync) = self.sync.take_if(|sync| sync.is_due())
             && sync.is_settled(config, || queue.timestamp())
         {
-            let SyncPoint { offset, context, timestamp, .. } = *sync;
+            let SyncPoint { offset, context, timestamp, .. } = sync;
             // Forget all that a decoder which starts at this A-sync cannot know.
-            (self.sync, self.last_timestamp, self.time, self.is_dated) =
-                (None, timestamp, None, false);
+            (self.last_timestamp, self.time, self.is_dated) = (timestamp, None, false);
             (self.state.missing, self.state.suspects) = (None, Suspects::default());
             self.state.context = context;
             self.state.returns.clear();
@@ -171,14 +173,17 @@ impl Follower {
         code: &(impl Code + ?Sized),
     ) -> Option<Event> {
         let state = &mut self.state;
-        if let Kind::SourceAddress(source) = kind {
-            state.ip.get_or_insert(source);
+        if let (Kind::SourceAddress(source), None) = (kind, state.ip) {
+            (state.ip, self.has_resumed) = (Some(source), false);
         }
         let Some((ip, context)) = state.ip.zip(state.context).map(|(ip, it)| (within(ip, it), it))
         else {
+            // Trace may begin before its first address. But a context comes no later than that.
+            let is_news = state.ip.is_some() && !core::mem::replace(&mut self.lacks_context, true);
             state.stop();
             queue.next += 1;
-            return None;
+            let error = Error { kind: ErrorKind::BadPacket, offset, ip: None };
+            return is_news.then_some(Event::Error(error));
         };
         let start = ip.value();
         let error = |kind| Event::Error(Error { kind, offset, ip: Some(start) });
@@ -193,6 +198,7 @@ impl Follower {
             return Some(error(ErrorKind::Mismatch));
         }
         if self.uses_fast_walk
+            && !self.awaits_address
             && state.is_following
             && state.block.is_some()
             && state.suspects.is_empty()
@@ -203,7 +209,7 @@ impl Follower {
         let starts = !state.is_following && !is_on_trial;
         let mut step = Step { state, queue, cache, code, ip, context };
         if starts && step.block() != Err(ErrorKind::MissingCode) {
-            (state.is_following, state.missing) = (true, None);
+            (state.is_following, state.missing, self.has_resumed) = (true, None, false);
             return Some(Event::Edge(Edge::trace_start(start), context));
         }
         let outcome = if starts { Err(ErrorKind::MissingCode) } else { step.take(kind) };

@@ -206,7 +206,7 @@ impl Reader {
     }
 
     fn push(&mut self, kind: Kind, offset: u64, out: &mut Queue) -> Option<()> {
-        if kind.is_p0() && self.stage != Stage::Synced {
+        if (kind.is_p0() || kind.is_break()) && self.stage != Stage::Synced {
             return None;
         } else if self.config.max_speculation() > 0 {
             return self.speculation.push(Element { kind, offset }, out);

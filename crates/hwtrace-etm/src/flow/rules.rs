@@ -172,7 +172,10 @@ impl<C: Code + ?Sized> Step<'_, C> {
     /// Where an indirect branch went for which the tracer gave no address.
     fn implied_target(&mut self, tail: Tail) -> Result<(Exit, Option<Address>), ErrorKind> {
         let (call, has_stack) = (self.state.returns.top(), self.state.config.has_return_stack());
+        // A target that is not traced need not be stated, so then only a return is taken to match.
+        let is_return = self.cache.graph().block(self.state.block).end() == End::Return;
         match tail.stop {
+            Some(Stop::Paused) if !is_return => Ok((Exit::Direct, None)),
             None | Some(Stop::Paused) if has_stack && call.is_some() => {
                 self.state.returns.take();
                 let target = like(self.cache.graph(), call, self.cache.graph().block(call).next());

@@ -33,9 +33,14 @@ impl SyncPoint {
         Some(sync)
     }
 
+    /// Whether a P0 element now decides on it. The fast walk may pass over any later address.
+    pub(super) fn is_due(&self) -> bool {
+        self.has_address || !self.has_info
+    }
+
     /// Whether all is known before a P0 element. If not, a new decoder would lose its place there.
     pub(super) fn is_settled(
-        &mut self,
+        &self,
         config: Config,
         next_timestamp: impl Fn() -> Option<u64>,
     ) -> bool {
@@ -43,7 +48,7 @@ impl SyncPoint {
             (context.context_id.is_some() || !config.traces_context_id())
                 && (context.vmid.is_some() || !config.traces_vmid())
         };
-        core::mem::take(&mut self.has_address)
+        self.has_address
             && self.context.is_some_and(has_ids)
             && (!config.has_timestamps() || self.timestamp.or_else(next_timestamp).is_some())
     }

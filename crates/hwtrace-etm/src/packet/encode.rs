@@ -155,7 +155,10 @@ impl<O: Extend<u8>> Writer<'_, O> {
         address.into_iter().fold(self, |writer, it| writer.packet(Packet::Address(it, None)))
     }
 
-    fn exception(&mut self, exception: Exception) -> &mut Self {
+    fn exception(&mut self, mut exception: Exception) -> &mut Self {
+        if self.config.is_ete() {
+            exception.kind &= 0x1f;
+        }
         let first =
             (exception.kind as u8 & 0x1f) << 1 | if exception.is_at_target { 0x40 } else { 1 };
         let second = (exception.kind >> 5) as u8 & 0x1f | u8::from(exception.is_fault_pending) << 5;

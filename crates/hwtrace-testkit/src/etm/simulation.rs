@@ -24,7 +24,7 @@ const LATE_BASE: u64 = 0x55_0000_1000;
 const SNAPSHOT_BYTES: usize = 1024;
 const SNAPSHOT_ROUNDS: usize = 4;
 
-/// The processes run `/bin/even` and `/bin/odd`, which differ and lie at the same address.
+/// The processes run `/usr/bin/even` and `/usr/bin/odd`, which differ and lie at the same address.
 #[derive(Clone, Debug)]
 pub struct Simulation {
     /// Decides the programs and all that happens.
@@ -35,7 +35,7 @@ pub struct Simulation {
     pub hardware: Hardware,
     /// How many processes there are at first, which must be no fewer than the CPUs.
     pub processes: u32,
-    /// Whether the first forks a child, which runs on for a while and then execs `/bin/late`.
+    /// Whether the first forks a child, which runs on for a while and then execs `/usr/bin/late`.
     pub forks: bool,
     /// Whether there are switch records.
     pub records_switches: bool,
@@ -80,7 +80,7 @@ pub struct Outcome {
     pub branches: Vec<Vec<(Time, Tid, Branch)>>,
     /// How many instructions were traced.
     pub instructions: u64,
-    /// `/bin/even`, `/bin/odd`, `/bin/late` and the kernel. Even pids start in the first.
+    /// `/usr/bin/even`, `/usr/bin/odd`, `/usr/bin/late` and the kernel. Even pids start in the first.
     pub binaries: [crate::Program; 4],
 }
 
@@ -123,9 +123,9 @@ impl Simulation {
             [0, 1, 2].map(|it| Program::with_functions(self.seed * 3 + it, self.functions));
         let kernel = Program::kernel();
         let binaries = [
-            even.binary("/bin/even"),
-            odd.binary("/bin/odd"),
-            late.binary_at("/bin/late", LATE_BASE),
+            even.binary("/usr/bin/even"),
+            odd.binary("/usr/bin/odd"),
+            late.binary_at("/usr/bin/late", LATE_BASE),
             kernel.binary("/vmlinux"),
         ];
         let setup = self.setup();

@@ -194,7 +194,9 @@ impl Tracer {
         let kind = if kind == BranchKind::Sysret { BranchKind::InterruptReturn } else { kind };
         let is_direct =
             matches!(kind, BranchKind::Conditional | BranchKind::Jump | BranchKind::Call);
-        let is_stated = self.element(true, target, kind != BranchKind::InterruptReturn);
+        // A Q could not tell a branch to the next instruction from one that was not taken.
+        let has_choice = kind != BranchKind::InterruptReturn && target.value() != step.end;
+        let is_stated = self.element(true, target, has_choice);
         if kind == BranchKind::InterruptReturn && !self.options.is_ete {
             self.out.put(Packet::ExceptionReturn);
         }

@@ -1,6 +1,6 @@
 //! Frames laid out by hand, and by a model of the formatter.
 
-use hwtrace_etm::{Deformatter, Item, TraceId};
+use hwtrace_etm::{Deformatter, Formatter, Item, TraceId};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -103,6 +103,40 @@ proptest! {
     ) {
         let trace: Vec<_> = runs.iter().flat_map(|(id, bytes)| from(*id, bytes)).collect();
         prop_assert_eq!(split(&format(&trace), piece), trace);
+    }
+
+    #[test]
+    fn the_formatter_packs_what_comes_back(
+        runs in vec((1..5u8, vec(any::<u8>(), 0..20), prop::bool::weighted(0.1)), 0..30),
+    ) {
+        let (mut formatter, mut frames) = (Formatter::new(), Vec::new());
+        for (id, bytes, flushes) in &runs {
+            formatter.write(TraceId::new(*id).unwrap(), bytes, &mut frames);
+            if *flushes {
+                formatter.flush(&mut frames);
+            }
+        }
+        formatter.flush(&mut frames);
+        let trace: Vec<_> = runs.iter().flat_map(|(id, bytes, _)| from(*id, bytes)).collect();
+        prop_assert_eq!((frames.len() % 16, split(&frames, 16)), (0, trace));
+    }
+
+    #[test]
+    fn one_source_is_extracted_as_it_is_fed(
+        words in vec(prop_oneof![Just(SYNC), any::<[u8; 4]>(), [0..8u8, 0..8, 0..8, 0..8]], 0..200),
+        (id, piece, enough) in (1..4u8, 1..100usize, 1..40usize),
+    ) {
+        let (frames, mut deformatter, mut found) = (words.concat(), Deformatter::new(), Vec::new());
+        for mut input in frames.chunks(piece) {
+            while !input.is_empty() {
+                let take = |bytes: &[u8]| found.extend(from(id, bytes));
+                if deformatter.extract(TraceId::new(id).unwrap(), &mut input, enough, take) {
+                    found.push((BARRIER, 0));
+                }
+            }
+        }
+        let fed = split(&frames, usize::MAX).into_iter().filter(|it| [id, BARRIER].contains(&it.0));
+        prop_assert_eq!(found, Vec::from_iter(fed));
     }
 
     #[test]

@@ -1,0 +1,14 @@
+//! Frames, packets and control flow, through the crate's public interface.
+
+#[cfg(feature = "flow")]
+mod executions;
+mod frames;
+#[cfg(feature = "flow")]
+mod instructions;
+#[cfg(feature = "flow")]
+mod losses;
+mod packets;
+#[cfg(feature = "flow")]
+mod rules;
+#[cfg(feature = "flow")]
+mod support;
