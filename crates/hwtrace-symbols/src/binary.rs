@@ -15,7 +15,8 @@ use crate::{
     bytes::Bytes,
     elf::{Elf, ElfSet},
     error::Cause,
-    frames::Dwarf,
+    frames::{Dwarf, KeptFrames},
+    jitdump::JitDump,
     kallsyms::{Blocks, Kallsyms, Owner},
     perf_map,
     placement::Placement,
@@ -26,6 +27,7 @@ enum Source {
     Elf(Box<ElfSet>),
     Kallsyms(Arc<Kallsyms>, Blocks),
     PerfMap(Bytes),
+    JitDump(Box<JitDump>),
     List(Bytes, Vec<Entry>),
     /// Some of a file's bytes, and the address of the first.
     Memory(Bytes, Range<usize>, u64),
@@ -52,6 +54,7 @@ pub struct Binary {
     kcore: Option<Box<Elf>>,
     table: OnceLock<Table>,
     dwarf: OnceLock<Option<Dwarf>>,
+    kept_frames: Option<Box<KeptFrames>>,
     unwind_module: OnceLock<Option<Box<Module<'static>>>>,
 }
 
@@ -78,6 +81,20 @@ impl Binary {
     /// The text of a `/tmp/perf-PID.map`. Later lines win, and malformed ones are skipped.
     pub fn from_perf_map(text: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
         Self::new(Source::PerfMap(Bytes::new(text)), Placement::Bias(0))
+    }
+
+    /// A `jit-PID.dump`. Its [loads](Self::jitdump) lead from run-time addresses to link addresses.
+    ///
+    /// # Errors
+    ///
+    /// If it has no jitdump's header. Any other [damage](JitDump::damage) costs only its records.
+    pub fn from_jitdump(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self, Error> {
+        Ok(Self::from_jitdump_bytes(Bytes::new(bytes))?)
+    }
+
+    pub(crate) fn from_jitdump_bytes(bytes: Bytes) -> Result<Self, Cause> {
+        let source = Source::JitDump(Box::new(JitDump::parse(bytes)?));
+        Ok(Self::new(source, Placement::FileOffset(FileOffset(0), LinkAddress(0))))
     }
 
     /// A list of addresses, sizes and names. A symbol of size 0 runs to the next.
@@ -175,6 +192,10 @@ impl Binary {
         Some(Self { path: self.path.clone(), ..Self::new(source, placement) })
     }
 
+    pub(crate) fn with_kept_frames(self) -> Self {
+        Self { kept_frames: Some(Box::default()), ..self }
+    }
+
     pub(crate) fn from_memory(file: Bytes, range: Range<usize>, address: u64) -> Self {
         Self::new(Source::Memory(file, range, address), Placement::Bias(0))
     }
@@ -203,6 +224,7 @@ impl Binary {
             kcore: None,
             table,
             dwarf,
+            kept_frames: None,
             unwind_module,
         }
     }
@@ -262,11 +284,19 @@ impl Binary {
     /// It is empty where there is no DWARF, or that is damaged. The first call loads the DWARF, and
     /// calls from different threads take turns.
     pub fn frames(&self, address: LinkAddress) -> Vec<Frame> {
+        match &self.kept_frames {
+            Some(kept) => kept.get_or(address, || self.find_frames(address)),
+            None => self.find_frames(address),
+        }
+    }
+
+    fn find_frames(&self, address: LinkAddress) -> Vec<Frame> {
         let dwarf = self.dwarf.get_or_init(|| match &self.source {
             Source::Elf(files) => files.dwarf(),
             _ => None,
         });
         let mut frames = dwarf.as_ref().map_or_else(Vec::new, |dwarf| dwarf.frames(address));
+        frames.extend(self.jitdump().and_then(|dump| dump.frame(address)));
         // With line tables only, LLVM describes just the functions that have inlined calls.
         if let Some(outermost) = frames.last_mut() {
             outermost.name_if_unnamed(|| self.symbol(address).map(|symbol| symbol.name().into()));
@@ -279,6 +309,9 @@ impl Binary {
     /// There are none in a debug file, a list of symbols, or a module's file, whose code is not
     /// relocated. With a [kcore](crate::Finder::kcore_dir), kernel code is as it ran.
     pub fn code(&self, address: LinkAddress) -> Option<&[u8]> {
+        if let Some(dump) = self.jitdump() {
+            return dump.code(address);
+        }
         match (&self.kcore, &self.placement, &self.source) {
             (Some(kcore), &Placement::Bias(bias), _) => {
                 kcore.loaded_bytes(address.0.wrapping_add(bias))
@@ -300,6 +333,19 @@ impl Binary {
             _ => None,
         };
         self.unwind_module.get_or_init(load).as_deref()
+    }
+
+    /// When each function was where, if the binary is a jitdump.
+    pub fn jitdump(&self) -> Option<&JitDump> {
+        match &self.source {
+            Source::JitDump(dump) => Some(dump),
+            _ => None,
+        }
+    }
+
+    /// Whether all its answers come from ELF files, and none from a running kernel.
+    pub(crate) fn is_only_elf(&self) -> bool {
+        matches!(self.source, Source::Elf(_)) && self.kcore.is_none()
     }
 
     /// Where in the ELF file the byte at this address lies, if the file holds it.
@@ -335,6 +381,7 @@ impl Binary {
                 [Some(&files.main), files.debug.as_deref(), files.supplement.as_deref()]
             }
             Source::Memory(file, ..) => return file.changed_file(),
+            Source::JitDump(dump) => return dump.bytes().changed_file(),
             _ => [None; 3],
         };
         own.into_iter()
@@ -358,6 +405,7 @@ impl Binary {
                 Table::new(Vec::new(), Vec::new(), Overlap::Innermost)
             }
             Source::PerfMap(text) => perf_map::table(text),
+            Source::JitDump(dump) => dump.table(),
             Source::List(names, entries) => {
                 Table::new(vec![names.clone()], entries.clone(), Overlap::Innermost)
             }

@@ -72,6 +72,12 @@ pub(crate) enum Cause {
     NotRegular,
     #[error("is not a usable ELF file ({0}); supply an intact, uncompressed copy")]
     NotElf(String),
+    #[error("is not a usable jitdump ({0}); let the runtime exit, so that it writes the file out")]
+    NotJitDump(&'static str),
+    #[error("is damaged or cut off at byte {0}; only its whole records are used")]
+    DamagedJitDump(usize),
+    #[error("passes the limit of {0} functions; the rest are left out")]
+    LongJitDump(usize),
     #[error("lists no kernel symbols; supply an unstripped vmlinux or a copy of /proc/kallsyms")]
     NoKernelSymbols,
     #[error("shows every address as zero; read it as root, or lower sysctl kernel.kptr_restrict")]
@@ -109,6 +115,9 @@ impl Error {
             Cause::Unverified(_) | Cause::Hidden | Cause::ChangedMeanwhile => ErrorKind::Unverified,
             Cause::Io(_) | Cause::NotRegular => ErrorKind::Unreadable,
             Cause::NotElf(_) | Cause::NoKernelSymbols => ErrorKind::Malformed,
+            Cause::NotJitDump(_) | Cause::DamagedJitDump(_) | Cause::LongJitDump(_) => {
+                ErrorKind::Malformed
+            }
             Cause::HiddenAddresses => ErrorKind::HiddenAddresses,
         }
     }
@@ -118,7 +127,9 @@ impl Error {
         self.path.as_deref()
     }
 
-    pub(crate) fn in_file(self, path: impl Into<PathBuf>) -> Self {
+    /// Says which file is at fault.
+    #[must_use]
+    pub fn in_file(self, path: impl Into<PathBuf>) -> Self {
         Self { path: Some(path.into()), ..self }
     }
 }

@@ -1,6 +1,9 @@
 //! Source lines and inlined calls, from DWARF.
 
-use std::sync::{Mutex, PoisonError};
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError, RwLock},
+};
 
 use gimli::{DwarfSections, EndianSlice, RunTimeEndian};
 
@@ -8,6 +11,8 @@ use crate::{LinkAddress, bytes::SectionBytes, demangle::demangle};
 
 /// addr2line recurses for each level of inlining, so deeper nests could overflow the stack.
 const MAX_INLINING_DEPTH: usize = 400;
+/// How many addresses of one binary have their frames kept.
+const KEPT_ADDRESSES: usize = 1 << 16;
 
 type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 type Context<'a> = addr2line::Context<Reader<'a>>;
@@ -33,6 +38,13 @@ impl Frame {
             column: location.and_then(|it| it.column).filter(|&column| column != 0),
             inlined: true,
         }
+    }
+
+    /// A frame of which only the place is known. 0 stands for no line or no column.
+    pub(crate) fn at_line(file: &str, line: u32, column: u32) -> Self {
+        let [line, column] = [line, column].map(|number| Some(number).filter(|&it| it != 0));
+        let file = (!file.is_empty()).then(|| file.into());
+        Self { function: None, file, line, column, inlined: false }
     }
 
     pub(crate) fn name_if_unnamed(&mut self, name: impl FnOnce() -> Option<String>) {
@@ -62,6 +74,29 @@ impl Frame {
     /// Whether the function was inlined into that of the next frame.
     pub fn is_inlined(&self) -> bool {
         self.inlined
+    }
+}
+
+/// Answers that threads can read side by side, which they cannot do with the DWARF.
+#[derive(Default)]
+pub(crate) struct KeptFrames(RwLock<HashMap<LinkAddress, Vec<Frame>>>);
+
+impl KeptFrames {
+    pub(crate) fn get_or(
+        &self,
+        address: LinkAddress,
+        find: impl FnOnce() -> Vec<Frame>,
+    ) -> Vec<Frame> {
+        if let Some(frames) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&address) {
+            return frames.clone();
+        }
+        let frames = find();
+        let mut kept = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if kept.len() == KEPT_ADDRESSES {
+            kept.clear();
+        }
+        kept.insert(address, frames.clone());
+        frames
     }
 }
 

@@ -18,6 +18,8 @@ pub enum Target<'a> {
     Module(&'a [u8]),
     /// The code that the process with this id generated.
     Jit(u32),
+    /// A `jit-PID.dump`, by its path less any ` (deleted)`.
+    JitDump(&'a [u8]),
 }
 
 /// What to find, and what is known that can tell the right file from a wrong one.
@@ -59,6 +61,12 @@ impl<'a> Request<'a> {
     /// The map in which a JIT compiler lists its code, `/tmp/perf-PID.map`.
     pub fn jit(pid: u32) -> Self {
         Self::new(Target::Jit(pid))
+    }
+
+    /// The log of a JIT compiler, by the name in the MMAP record with which it announces that.
+    pub fn jitdump(path: &'a [u8]) -> Self {
+        let stem = path.strip_suffix(b" (deleted)");
+        Self { deleted: stem.is_some(), ..Self::new(Target::JitDump(stem.unwrap_or(path))) }
     }
 
     fn new(target: Target<'a>) -> Self {

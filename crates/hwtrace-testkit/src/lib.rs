@@ -9,11 +9,13 @@
 //! | Intel PT, bare or recorded | [`pt`] |
 //! | ETMv4 and ETE, bare or recorded | [`etm`] |
 //! | a binary | [`Program`], or [`elf`] for all the details |
+//! | a JIT compiler's log | [`JitDump`] |
 //!
 //! Everything here panics where a library would return an error.
 
 pub mod elf;
 pub mod etm;
+mod jitdump;
 mod listing;
 pub mod live;
 pub mod op;
@@ -24,6 +26,7 @@ mod simulation;
 pub mod specimen;
 mod story;
 
+pub use jitdump::JitDump;
 pub use program::Program;
 pub use recorded::{OnDisk, Recorded};
 pub use simulation::{Simulation, Truth, demo};

@@ -30,6 +30,10 @@ const VMLINUX_PLACES_BY_RELEASE: [(&str, &str); 6] = [
 pub(super) struct KallsymsCache(Mutex<HashMap<PathBuf, Result<Arc<Kallsyms>, Cause>>>);
 
 impl KallsymsCache {
+    pub(super) fn clear(&self) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
     fn kernel(&self, path: &Path, kernel: &KernelIdentity<'_>) -> Result<Binary, Error> {
         let parse = || Kallsyms::parse(Bytes::new(files::read(path)?)).map(Arc::new);
         let mut cache = self.0.lock().unwrap_or_else(PoisonError::into_inner);

@@ -4,6 +4,7 @@ mod debug_files;
 mod evidence;
 mod files;
 mod host;
+mod jitdump;
 mod kernel;
 mod paths;
 mod search;
@@ -27,11 +28,19 @@ pub trait Find: Send + Sync {
     ///
     /// If no usable file is found. Make one with [`Error::new`].
     fn find(&self, request: &Request<'_>) -> Result<Binary, Error>;
+
+    /// Forgets whatever it has read that may have changed since, such as the running kernel's
+    /// symbols. One that serves many recordings is told so before each.
+    fn refresh(&self) {}
 }
 
 impl<T: Find + ?Sized> Find for &T {
     fn find(&self, request: &Request<'_>) -> Result<Binary, Error> {
         (**self).find(request)
+    }
+
+    fn refresh(&self) {
+        (**self).refresh();
     }
 }
 
@@ -39,11 +48,19 @@ impl<T: Find + ?Sized> Find for Box<T> {
     fn find(&self, request: &Request<'_>) -> Result<Binary, Error> {
         (**self).find(request)
     }
+
+    fn refresh(&self) {
+        (**self).refresh();
+    }
 }
 
 impl<T: Find + ?Sized> Find for Arc<T> {
     fn find(&self, request: &Request<'_>) -> Result<Binary, Error> {
         (**self).find(request)
+    }
+
+    fn refresh(&self) {
+        (**self).refresh();
     }
 }
 
@@ -211,6 +228,10 @@ impl Finder {
 }
 
 impl Find for Finder {
+    fn refresh(&self) {
+        self.parsed_kallsyms.clear();
+    }
+
     fn find(&self, request: &Request<'_>) -> Result<Binary, Error> {
         match request.target() {
             Target::User(path) => self.find_user(request, path),
@@ -218,6 +239,7 @@ impl Find for Finder {
             Target::Kernel => self.find_kernel(request),
             Target::Module(path) => self.find_module(request, path),
             Target::Jit(pid) => self.find_jit(request, pid),
+            Target::JitDump(path) => self.find_jitdump(request, path),
         }
     }
 }

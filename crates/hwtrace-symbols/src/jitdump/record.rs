@@ -1,0 +1,164 @@
+//! The header and the records, as Linux's `jitdump-specification.txt` lays them out.
+
+use std::ops::Range;
+
+use gimli::{EndianSlice, Reader, RunTimeEndian};
+
+const MAGIC: u32 = 0x4a69_5444;
+const HEADER_SIZE: usize = 40;
+const PREFIX_SIZE: usize = 16;
+const FLAGS_ARCH_TIMESTAMP: u64 = 1;
+
+const CODE_LOAD: u32 = 0;
+const CODE_MOVE: u32 = 1;
+const CODE_DEBUG_INFO: u32 = 2;
+const CODE_UNWINDING_INFO: u32 = 4;
+/// Ids up to this may be those of a later version. Anything higher is damage.
+const LAST_ID: u32 = 63;
+/// More than this between a name and its code means that one of the sizes is wrong.
+const MAX_PADDING: usize = 64;
+
+type Input<'a> = EndianSlice<'a, RunTimeEndian>;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Header {
+    pub(super) endian: RunTimeEndian,
+    pub(super) size: usize,
+    pub(super) machine: u32,
+    pub(super) padding: u32,
+    pub(super) pid: u32,
+    pub(super) timestamp: u64,
+    pub(super) has_arch_timestamps: bool,
+}
+
+impl Header {
+    pub(super) fn parse(file: &[u8]) -> Result<Self, &'static str> {
+        let fields = file.get(..HEADER_SIZE).ok_or("it ends within its header")?;
+        let endian = [RunTimeEndian::Little, RunTimeEndian::Big]
+            .into_iter()
+            .find(|&endian| Input::new(fields, endian).read_u32() == Ok(MAGIC))
+            .ok_or("it lacks the magic number")?;
+        // Runtimes write version 1 or 2 for one layout, and flags that they do not mean.
+        let mut input = Input::new(&fields[8..], endian);
+        let mut read = || -> gimli::Result<Self> {
+            Ok(Self {
+                endian,
+                size: (input.read_u32()? as usize).max(HEADER_SIZE),
+                machine: input.read_u32()?,
+                padding: input.read_u32()?,
+                pid: input.read_u32()?,
+                timestamp: input.read_u64()?,
+                has_arch_timestamps: input.read_u64()? & FLAGS_ARCH_TIMESTAMP != 0,
+            })
+        };
+        read().map_err(|_| "it ends within its header")
+    }
+
+    /// The first whole JIT_CODE_LOAD of this process that starts after an offset.
+    pub(super) fn next_load(&self, file: &[u8], offset: usize) -> Option<usize> {
+        let pid = match self.endian {
+            RunTimeEndian::Little => self.pid.to_le_bytes(),
+            RunTimeEndian::Big => self.pid.to_be_bytes(),
+        };
+        let finder = memchr::memmem::Finder::new(&pid);
+        let mut start = offset;
+        loop {
+            start += 1 + finder.find(file.get(start + 1 + PREFIX_SIZE..)?)?;
+            if let Some(Record { body: Body::Load { .. }, .. }) = self.record(file, start) {
+                return Some(start);
+            }
+        }
+    }
+
+    /// The record at an offset, unless that is cut off or makes no sense.
+    pub(super) fn record(&self, file: &[u8], offset: usize) -> Option<Record> {
+        let mut prefix = Input::new(file.get(offset..)?, self.endian);
+        let (id, size) = (prefix.read_u32().ok()?, prefix.read_u32().ok()?);
+        let (timestamp, end) = (prefix.read_u64().ok()?, offset.checked_add(size as usize)?);
+        let input = Input::new(file.get(offset + PREFIX_SIZE..end)?, self.endian);
+        Some(Record { timestamp, end, body: Body::parse(id, input, end).ok()?? })
+    }
+
+    /// The entries of a JIT_CODE_DEBUG_INFO, as far as they are whole.
+    pub(super) fn debug_entries<'a>(
+        &self,
+        entries: &'a [u8],
+        count: u64,
+    ) -> impl Iterator<Item = DebugEntry<'a>> + use<'a> {
+        let mut input = Input::new(entries, self.endian);
+        (0..count).map_while(move |_| {
+            Some(DebugEntry {
+                address: input.read_u64().ok()?,
+                line: input.read_u32().ok()?,
+                discriminator: input.read_u32().ok()?,
+                file: input.read_null_terminated_slice().ok()?.slice(),
+            })
+        })
+    }
+}
+
+pub(super) struct DebugEntry<'a> {
+    pub(super) address: u64,
+    pub(super) line: u32,
+    pub(super) discriminator: u32,
+    pub(super) file: &'a [u8],
+}
+
+pub(super) struct Record {
+    pub(super) timestamp: u64,
+    /// The offset of the next record.
+    pub(super) end: usize,
+    pub(super) body: Body,
+}
+
+/// Ranges are of the file.
+pub(super) enum Body {
+    Load { pid: u32, address: u64, index: u64, name: Range<usize>, code: Range<usize> },
+    Move { pid: u32, address: u64, index: u64 },
+    DebugInfo { address: u64, count: u64, entries: Range<usize> },
+    UnwindingInfo { eh_frame: Range<usize> },
+    Other,
+}
+
+impl Body {
+    fn parse(id: u32, mut input: Input<'_>, end: usize) -> gimli::Result<Option<Self>> {
+        let position = |input: &Input<'_>| end - input.len();
+        Ok(match id {
+            CODE_LOAD => {
+                let (pid, _tid, _vma) = (input.read_u32()?, input.read_u32()?, input.read_u64()?);
+                let (address, size) = (input.read_u64()?, input.read_u64()?);
+                let (index, start) = (input.read_u64()?, position(&input));
+                let name = start..start + input.read_null_terminated_slice()?.len();
+                // perf takes the record's last bytes for the code, so runtimes pad before it.
+                let padding = (input.len() as u64).checked_sub(size);
+                let fits = padding.is_some_and(|it| it <= MAX_PADDING as u64)
+                    && address.checked_add(size).is_some();
+                fits.then(|| Self::Load {
+                    pid,
+                    address,
+                    index,
+                    name,
+                    code: end - size as usize..end,
+                })
+            }
+            CODE_MOVE => {
+                let (pid, _tid, _vma) = (input.read_u32()?, input.read_u32()?, input.read_u64()?);
+                let (_old, address) = (input.read_u64()?, input.read_u64()?);
+                let (_size, index) = (input.read_u64()?, input.read_u64()?);
+                Some(Self::Move { pid, address, index })
+            }
+            CODE_DEBUG_INFO => {
+                let (address, count) = (input.read_u64()?, input.read_u64()?);
+                Some(Self::DebugInfo { address, count, entries: position(&input)..end })
+            }
+            CODE_UNWINDING_INFO => {
+                let (size, header_size) = (input.read_u64()?, input.read_u64()?);
+                let (_mapped_size, start) = (input.read_u64()?, position(&input));
+                // The specification puts `.eh_frame_hdr` first, but perf and the runtimes put it last.
+                let length = size.checked_sub(header_size).filter(|_| size <= input.len() as u64);
+                length.map(|it| Self::UnwindingInfo { eh_frame: start..start + it as usize })
+            }
+            _ => (id <= LAST_ID).then_some(Self::Other),
+        })
+    }
+}
