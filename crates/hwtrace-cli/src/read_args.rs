@@ -45,7 +45,7 @@ Examples:
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Read {
-    /// Show the machine, events, clock, threads, trace sizes, losses and missing binaries
+    /// Show the machine, events, clock, threads, trace sizes, losses and binaries
     #[command(after_help = INFO_EXAMPLES)]
     Info {
         #[command(flatten)]

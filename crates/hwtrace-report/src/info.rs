@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use hwtrace::abi::{AttrFlags, AuxFlags, Endian};
 use hwtrace::data::{CoreSightTrace, Form, TraceSource, Tracer, TracerKind};
 use hwtrace::etm::TraceId;
+use hwtrace::symbols::Evidence;
 use hwtrace::{FileKind, Recording, Time};
 
 use crate::buffer::Buffer;
@@ -24,7 +25,8 @@ struct Section {
     is_list: bool,
 }
 
-/// Describes the machine, events, clock, trace, threads, losses and the binaries that cannot be used.
+/// Describes the machine, events, clock, trace, threads, losses and binaries: where each was found,
+/// or why it cannot be used.
 ///
 /// It decodes no trace, so its remarks have only the gaps that the side band shows.
 pub fn info(recording: &Recording<'_>, format: Format, out: impl Write) -> io::Result<Remarks> {
@@ -46,6 +48,7 @@ fn write(recording: &Recording<'_>, format: Format, mut out: impl Write) -> io::
     sections.extend([
         table("thread", "Threads", threads(recording, format)),
         table("loss", "Losses", losses(recording)),
+        table("binary", "Binaries", binaries(recording)),
         table("missing-binary", "Binaries without symbols", missing_binaries(recording)),
     ]);
     let mut text = Buffer::default();
@@ -289,6 +292,25 @@ fn losses(recording: &Recording<'_>) -> Table {
         vec![reason.name().into(), gaps.into(), count.into(), reason.description().into()]
     });
     Table::new(&["reason", "gaps", "count", "meaning"], rows.collect())
+}
+
+fn binaries(recording: &Recording<'_>) -> Table {
+    let code = recording.timeline().files().iter().filter(|file| file.is_executable());
+    let mut listed = BTreeSet::new();
+    let rows = code.filter(|file| file.kind() != FileKind::KernelFunction).filter_map(|file| {
+        let binary = recording.binary(file).ok()?;
+        if matches!(file.kind(), FileKind::Anonymous(pid) if !listed.insert(pid)) {
+            return None;
+        }
+        Some(vec![
+            file.name().into(),
+            file.build_id().map(|id| id.to_string()).into(),
+            binary.evidence().map(Evidence::name).into(),
+            binary.path().map(|path| path.display().to_string()).into(),
+        ])
+    });
+    let text = ["dso", "evidence", "path"].map(TextColumn::Key);
+    Table::new(&["dso", "build_id", "evidence", "path"], rows.collect()).with_text(text.into())
 }
 
 fn missing_binaries(recording: &Recording<'_>) -> Table {

@@ -10,7 +10,7 @@ use hwtrace_regs::Arch;
 use hwtrace_unwind::Module;
 
 use crate::{
-    BuildId, Error, FileOffset, Frame, KernelIdentity, LinkAddress, Mapping, Symbol,
+    BuildId, Error, Evidence, FileOffset, Frame, KernelIdentity, LinkAddress, Mapping, Symbol,
     address::PAGE_SIZE,
     bytes::Bytes,
     elf::{Elf, ElfSet},
@@ -18,12 +18,13 @@ use crate::{
     frames::{Dwarf, KeptFrames},
     jitdump::JitDump,
     kallsyms::{Blocks, Kallsyms, Owner},
+    kcore::Kcore,
     perf_map,
     placement::Placement,
     table::{Entry, Name, Overlap, Table},
 };
 
-enum Source {
+pub(crate) enum Source {
     Elf(Box<ElfSet>),
     Kallsyms(Arc<Kallsyms>, Blocks),
     PerfMap(Bytes),
@@ -50,8 +51,8 @@ pub struct Binary {
     placement: Placement,
     build_id: Option<BuildId>,
     path: Option<PathBuf>,
-    /// A copy of the running kernel's memory, whose segments are at run-time addresses.
-    kcore: Option<Box<Elf>>,
+    evidence: Option<Evidence>,
+    kcore: Option<Box<Kcore>>,
     table: OnceLock<Table>,
     dwarf: OnceLock<Option<Dwarf>>,
     kept_frames: Option<Box<KeptFrames>>,
@@ -210,8 +211,12 @@ impl Binary {
         Self::new(Source::Kallsyms(kallsyms, blocks), Placement::Bias(0))
     }
 
-    pub(crate) fn with_kcore(self, kcore: Option<Elf>) -> Self {
+    pub(crate) fn with_kcore(self, kcore: Option<Kcore>) -> Self {
         Self { kcore: kcore.map(Box::new), ..self }
+    }
+
+    pub(crate) fn with_evidence(self, evidence: Evidence) -> Self {
+        Self { evidence: Some(evidence), ..self }
     }
 
     fn new(source: Source, placement: Placement) -> Self {
@@ -221,6 +226,7 @@ impl Binary {
             placement,
             build_id: None,
             path: None,
+            evidence: None,
             kcore: None,
             table,
             dwarf,
@@ -312,12 +318,12 @@ impl Binary {
         if let Some(dump) = self.jitdump() {
             return dump.code(address);
         }
-        match (&self.kcore, &self.placement, &self.source) {
-            (Some(kcore), &Placement::Bias(bias), _) => {
-                kcore.loaded_bytes(address.0.wrapping_add(bias))
-            }
-            (_, _, Source::Elf(files)) => files.code(address),
-            (_, _, Source::Memory(file, range, start)) => {
+        if let Some(kcore) = self.kcore().filter(|kcore| kcore.image().is_some()) {
+            return kcore.code(&self.placement, address);
+        }
+        match &self.source {
+            Source::Elf(files) => files.code(address),
+            Source::Memory(file, range, start) => {
                 let distance = usize::try_from(address.0.checked_sub(*start)?).ok()?;
                 file[range.clone()].get(distance..).filter(|code| !code.is_empty())
             }
@@ -363,7 +369,7 @@ impl Binary {
     pub fn arch(&self) -> Option<Arch> {
         match &self.source {
             Source::Elf(files) => files.main.arch(),
-            _ => self.kcore.as_ref()?.arch(),
+            _ => self.kcore()?.loaded()?.arch(),
         }
     }
 
@@ -386,13 +392,26 @@ impl Binary {
         };
         own.into_iter()
             .flatten()
-            .chain(self.kcore.as_deref())
+            .chain(self.kcore().and_then(Kcore::loaded))
             .find_map(|elf| elf.bytes().changed_file())
     }
 
     /// The file that the binary was read from.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
+    }
+
+    /// Why a [`Finder`](crate::Finder) took it for the one that was asked for.
+    pub fn evidence(&self) -> Option<Evidence> {
+        self.evidence
+    }
+
+    pub(crate) fn source(&self) -> &Source {
+        &self.source
+    }
+
+    pub(crate) fn kcore(&self) -> Option<&Kcore> {
+        self.kcore.as_deref()
     }
 
     fn table(&self) -> &Table {

@@ -13,6 +13,8 @@ use crate::{
 
 /// No symbol is this large. A longer gap lies between regions, such as per-CPU data and code.
 const MAX_SYMBOL_SIZE: u64 = 16 << 20;
+/// What is copied of a function that no symbol follows closely, as with a module's last.
+const MAX_COPIED_SIZE: u64 = 64 << 10;
 /// A profile touches few of a kernel's symbols, so tables are made of about this many at a time.
 const BLOCK: usize = 64;
 /// Symbols that name the end of a region, and not what follows.
@@ -111,6 +113,36 @@ impl Kallsyms {
     pub(crate) fn address_of(&self, name: &str) -> Option<LinkAddress> {
         let mut symbols = self.symbols.iter().filter(|symbol| symbol.owner == Owner::KERNEL);
         symbols.find(|it| self.name(it) == name.as_bytes()).map(|it| LinkAddress(it.address))
+    }
+
+    pub(crate) fn text(&self) -> &Bytes {
+        &self.text
+    }
+
+    /// Where the code lies, in order: the kernel's own, its modules', and what it has generated.
+    pub(crate) fn code_ranges(&self) -> Vec<Range<u64>> {
+        // What lies outside is the code for booting, whose memory has been given to other uses.
+        let start = self.address_of("_stext").or_else(|| self.address_of("_text"));
+        let mut ranges =
+            Vec::from_iter(start.zip(self.address_of("_etext")).map(|(a, b)| a.0..b.0));
+        for (index, symbol) in self.symbols.iter().enumerate() {
+            if symbol.owner != Owner::KERNEL && matches!(symbol.letter, b't' | b'T' | b'w' | b'W') {
+                let next = self.symbols.get(index + 1).map_or(u64::MAX, |next| next.address);
+                let end = next.min(symbol.address.saturating_add(MAX_COPIED_SIZE));
+                // A module starts on a page, and perhaps before its first symbol.
+                ranges.push(symbol.address - symbol.address % PAGE_SIZE..end);
+            }
+        }
+        ranges.retain(|range| !range.is_empty());
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, last| {
+            let is_joined = next.start <= last.end;
+            if is_joined {
+                last.end = last.end.max(next.end);
+            }
+            is_joined
+        });
+        ranges
     }
 
     /// A module, and the address of its first function.

@@ -22,7 +22,8 @@
 //! A [`Binary`] answers questions about one program, library, kernel, module or JIT map. It opens
 //! no files, and reads ELF of any class, byte order and architecture on any host. A [`Finder`] does
 //! the I/O: it looks where perf and the distributions keep files, and checks their build ids. To
-//! get binaries from elsewhere, implement [`Find`].
+//! get binaries from elsewhere, implement [`Find`]. A [`BuildIdCache`] and an [`Archive`] keep
+//! copies for it to find.
 
 mod address;
 mod binary;
@@ -35,6 +36,8 @@ mod find;
 mod frames;
 mod jitdump;
 mod kallsyms;
+mod kcore;
+mod keep;
 mod perf_map;
 mod placement;
 mod provenance;
@@ -51,7 +54,8 @@ pub use find::{Find, Finder, Host};
 pub use frames::Frame;
 pub use hwtrace_file::Change;
 pub use jitdump::{JitDump, JitLoad};
-pub use provenance::{Inode, Provenance};
+pub use keep::{Archive, BuildIdCache};
+pub use provenance::{Evidence, Inode, Provenance};
 pub use request::{KernelIdentity, Request, Target};
 pub use symbolizer::Symbolizer;
 pub use table::Symbol;

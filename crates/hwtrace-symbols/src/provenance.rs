@@ -17,6 +17,7 @@ pub struct Provenance<'a> {
     pub(crate) inode: Option<Inode>,
     pub(crate) mapped_by: Option<SystemTime>,
     pub(crate) recording: Option<&'a Path>,
+    pub(crate) started: Option<SystemTime>,
 }
 
 impl<'a> Provenance<'a> {
@@ -44,6 +45,13 @@ impl<'a> Provenance<'a> {
         Self { mapped_by: time, ..self }
     }
 
+    /// Sets the time of day that the recording's header gives, exactly.
+    ///
+    /// The [cache](crate::BuildIdCache) knows by this what was kept for that recording alone.
+    pub fn started(self, time: Option<SystemTime>) -> Self {
+        Self { started: time, ..self }
+    }
+
     /// Sets where the recording itself is.
     pub fn recording(self, path: Option<&'a Path>) -> Self {
         Self { recording: path, ..self }
@@ -59,4 +67,39 @@ pub struct Inode {
     pub number: u64,
     /// What tells the file from earlier ones of that number. `/proc/PID/maps` gives none.
     pub generation: Option<u64>,
+}
+
+/// Why a binary is taken for the one that ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Evidence {
+    /// `build-id`: it has the recorded build id, or is cached under that.
+    BuildId,
+    /// `inode`: it is the inode that was mapped, and has not changed since.
+    Inode,
+    /// `same-directory`: it lies beside the recording, and has not changed since.
+    SameDirectory,
+    /// `saved`: the recorder copied it for this recording.
+    Saved,
+    /// `running-kernel`: it belongs to the running kernel, which is the recorded one.
+    RunningKernel,
+    /// `process-id`: it describes the process with the recorded id, in the recorded boot.
+    ProcessId,
+    /// `given`: you named it, or its symfs.
+    Given,
+}
+
+impl Evidence {
+    /// Its name, such as `build-id`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::BuildId => "build-id",
+            Self::Inode => "inode",
+            Self::SameDirectory => "same-directory",
+            Self::Saved => "saved",
+            Self::RunningKernel => "running-kernel",
+            Self::ProcessId => "process-id",
+            Self::Given => "given",
+        }
+    }
 }

@@ -80,6 +80,7 @@ impl Origin {
             .host(self.host.as_deref())
             .inode(file.inode())
             .mapped_by([by_clock(), by_file(), self.modified].into_iter().flatten().min())
+            .started(self.wall_clock.map(|(_, date)| date))
             .recording(self.path.as_deref())
     }
 

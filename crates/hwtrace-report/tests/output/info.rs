@@ -53,6 +53,10 @@ fn a_process_with_generated_code_and_no_map_of_it_is_listed_once() {
     let recording = open(story.finish().with_file("/tmp/perf-10.map", "7000 40 fib\n"));
     assert_eq!(section(&recording, "missing-binary", &["dso"]), json!([["//anon"]]));
     assert!(info(&recording, Format::Text).contains("perf-20.map"));
+    let found = section(&recording, "binary", &["dso", "evidence", "path"]);
+    let [map] = &found.as_array().unwrap()[..] else { panic!("{found}") };
+    assert_eq!([&map[0], &map[1]], ["//anon", "given"]);
+    assert!(map[2].as_str().unwrap().ends_with("perf-10.map"));
 }
 
 #[test]

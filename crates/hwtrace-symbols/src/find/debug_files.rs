@@ -6,7 +6,10 @@ use std::{
 };
 
 use super::{Finder, files, paths};
-use crate::elf::{Elf, ElfSet};
+use crate::{
+    BuildId,
+    elf::{Elf, ElfSet},
+};
 
 /// What shows that a file belongs to a binary, besides having the same build id or none.
 #[derive(Clone, Copy)]
@@ -70,27 +73,30 @@ impl Finder {
         let link = main.debug_link();
 
         let installed =
-            main.full_build_id().map(|id| paths::by_build_id(&debug_root, id, ".debug"));
-        let by_id = installed.into_iter().chain(self.cached(main.build_id(), &["debug", "elf"]));
+            main.full_build_id().into_iter().flat_map(|it| self.installed_debug_files(it));
+        let by_id = installed.chain(self.cached(main.build_id(), &["debug", "elf"]));
         let mut candidates: Vec<_> = by_id.map(|path| (path, Proof::Identity)).collect();
 
         if let Some((name, checksum)) = link {
             let mut directories = Vec::from_iter(path.and_then(Path::parent).map(PathBuf::from));
             directories.extend(directories.first().map(|beside| beside.join(".debug")));
-            directories
-                .extend(original.map(|it| paths::under(&debug_root, paths::directory_of(it))));
+            // A copy from the cache may still have its debug file where it ran.
+            for root in [&debug_root, self.root()] {
+                directories.extend(original.map(|it| paths::under(root, paths::directory_of(it))));
+            }
             let linked = directories.iter().map(|directory| paths::under(directory, name));
             candidates.extend(linked.map(|path| (path, Proof::Checksum(checksum))));
         }
 
+        let proof = link.map_or(Proof::Identity, |(_, checksum)| Proof::Checksum(checksum));
         if let Some(original) = original {
-            let proof = match (main.build_id(), link) {
-                (None, Some((_, checksum))) => Proof::Checksum(checksum),
-                _ => Proof::Identity,
-            };
+            let proof = if main.build_id().is_some() { Proof::Identity } else { proof };
             let names = [[original, b".debug"].concat(), original.into()];
             candidates.extend(names.map(|name| (paths::under(&debug_root, name), proof)));
         }
+        // A copy that is kept by its inode has no id to lead to its debug file.
+        let copy = path.filter(|path| path.ends_with("elf"));
+        candidates.extend(copy.map(|copy| (copy.with_file_name("debug"), proof)));
         candidates
     }
 
@@ -103,7 +109,8 @@ impl Finder {
             let real = path.and_then(|path| fs::canonicalize(path).ok());
             real.map(|real| real.with_file_name(paths::from_bytes(name)))
         };
-        let candidates = [paths::by_build_id(&self.debug_root(), id, ".debug")].into_iter();
+        let cached = self.cached(BuildId::new(id), &["debug"]);
+        let candidates = self.installed_debug_files(id).chain(cached);
         let mut found = candidates.chain(named).filter_map(|path| files::map_elf(&path).ok());
         found.find(|supplement| supplement.full_build_id() == Some(id))
     }

@@ -14,7 +14,7 @@ use crate::{
 
 /// The major number of devices that are no disk. On btrfs and overlayfs, `stat` gives such a one
 /// that is not the one in the records.
-const UNNAMED: u32 = 0;
+pub(super) const UNNAMED: u32 = 0;
 
 /// Checks a program or library.
 pub(super) fn check(path: &Path, provenance: &Provenance<'_>, host: &Host) -> Result<(), Error> {
@@ -143,9 +143,9 @@ fn changed(metadata: &Metadata) -> Option<SystemTime> {
 
     let since = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
     let status = SystemTime::UNIX_EPOCH.checked_add(since)?;
-    // A new link changes the status too, and perf links files into its cache.
+    // Deleting it changes the status too, and so does the link that perf makes in its cache.
     let written = metadata.modified().ok().max(metadata.created().ok());
-    Some(written.filter(|_| metadata.nlink() > 1).map_or(status, |it| it.min(status)))
+    Some(written.filter(|_| metadata.nlink() != 1).map_or(status, |it| it.min(status)))
 }
 
 #[cfg(not(unix))]

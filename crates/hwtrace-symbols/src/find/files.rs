@@ -14,7 +14,7 @@ use crate::{bytes::Bytes, elf::Elf, error::Cause};
 const MAX_TEXT_SIZE: u64 = 2 << 30;
 
 /// Looks before opening: a FIFO would block, and merely opening a device can have effects.
-pub(super) fn open(path: &Path) -> Result<File, Cause> {
+pub(crate) fn open(path: &Path) -> Result<File, Cause> {
     if !fs::metadata(path)?.is_file() {
         return Err(Cause::NotRegular);
     }
@@ -22,7 +22,7 @@ pub(super) fn open(path: &Path) -> Result<File, Cause> {
 }
 
 /// Reads text, which is not mapped because it may be in `/proc` or still being written.
-pub(super) fn read(path: &Path) -> Result<Vec<u8>, Cause> {
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Cause> {
     let mut text = Vec::new();
     if open(path)?.take(MAX_TEXT_SIZE).read_to_end(&mut text)? as u64 == MAX_TEXT_SIZE {
         return Err(Cause::Io("it is 2 GiB or larger".into()));
@@ -30,8 +30,12 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, Cause> {
     Ok(text)
 }
 
-pub(super) fn map_elf(path: &Path) -> Result<Elf, Cause> {
-    Elf::parse(Bytes::File(Contents::new(open(path)?, path)?.into()))
+pub(crate) fn map(path: &Path) -> Result<Bytes, Cause> {
+    Ok(Bytes::File(Contents::new(open(path)?, path)?.into()))
+}
+
+pub(crate) fn map_elf(path: &Path) -> Result<Elf, Cause> {
+    Elf::parse(map(path)?)
 }
 
 impl crate::BuildId {
@@ -54,9 +58,7 @@ impl crate::Binary {
         length: Option<u64>,
         address: u64,
     ) -> Result<Self, crate::Error> {
-        let contents = open(path).and_then(|file| Ok(Contents::new(file, path)?));
-        let file =
-            Bytes::File(contents.map_err(|cause| crate::Error::from(cause).in_file(path))?.into());
+        let file = map(path).map_err(|cause| crate::Error::from(cause).in_file(path))?;
         let [start, end] = [offset, offset.saturating_add(length.unwrap_or(u64::MAX))]
             .map(|at| at.min(file.len() as u64) as usize);
         Ok(Self::from_memory(file, start..end, address).with_path(path))

@@ -20,18 +20,26 @@ const MAX_VDSO_SIZE: u64 = 1 << 20;
 pub struct Host {
     root: PathBuf,
     home: Option<PathBuf>,
+    debuginfod_caches: Vec<PathBuf>,
 }
 
 impl Host {
     /// This machine.
     pub fn new() -> Self {
-        Self { root: "/".into(), home: env::home_dir() }
+        let set = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let home = env::home_dir();
+        let debuginfod_caches = match set("DEBUGINFOD_CACHE_PATH") {
+            Some(cache) => vec![cache],
+            None => debuginfod_caches(home.as_deref(), set("XDG_CACHE_HOME")),
+        };
+        Self { root: "/".into(), home, debuginfod_caches }
     }
 
     /// A stand-in for tests, for which `root` is both `/` and the home directory.
     pub fn rooted_at(root: impl Into<PathBuf>) -> Self {
         let root = root.into();
-        Self { home: Some(root.clone()), root }
+        let debuginfod_caches = debuginfod_caches(Some(&root), None);
+        Self { home: Some(root.clone()), root, debuginfod_caches }
     }
 
     /// The host name, as `uname -n` prints it.
@@ -76,12 +84,16 @@ impl Host {
         SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
     }
 
-    pub(super) fn root(&self) -> &Path {
+    pub(crate) fn root(&self) -> &Path {
         &self.root
     }
 
     pub(super) fn home(&self) -> Option<&Path> {
         self.home.as_deref()
+    }
+
+    pub(super) fn debuginfod_caches(&self) -> &[PathBuf] {
+        &self.debuginfod_caches
     }
 
     /// The vDSO of this process.
@@ -107,6 +119,13 @@ impl Host {
     fn read(&self, path: &str) -> Option<Vec<u8>> {
         files::read(&self.root.join(path)).ok()
     }
+}
+
+/// Where elfutils' client keeps its downloads, as of old and now.
+fn debuginfod_caches(home: Option<&Path>, xdg_cache: Option<PathBuf>) -> Vec<PathBuf> {
+    let old = home.map(|home| home.join(".debuginfod_client_cache"));
+    let caches = xdg_cache.or_else(|| Some(home?.join(".cache")));
+    old.into_iter().chain(caches.map(|it| it.join("debuginfod_client"))).collect()
 }
 
 #[cfg(target_os = "linux")]

@@ -7,9 +7,9 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::{Finder, evidence, files, paths, search::Search};
+use super::{Finder, evidence, files, layout, paths, search::Search};
 use crate::{
-    Binary, Error, KernelIdentity, Request, bytes::Bytes, elf::Elf, error::Cause,
+    Binary, Error, Evidence, KernelIdentity, Request, bytes::Bytes, error::Cause,
     kallsyms::Kallsyms, request::module_name, text,
 };
 
@@ -52,11 +52,11 @@ impl fmt::Debug for KallsymsCache {
 
 impl Finder {
     pub(super) fn find_kernel(&self, request: &Request<'_>) -> Result<Binary, Error> {
-        match (self.kernel_symbols(request), self.kcore(request)) {
+        match (self.kernel_symbols(request), self.saved_code(request)) {
             (Err(_), kcore @ Some(_)) if self.vmlinux.is_none() && self.kallsyms.is_none() => {
                 Ok(nameless().with_kcore(kcore))
             }
-            (binary, kcore) => Ok(binary?.with_kcore(kcore)),
+            (binary, kcore) => Ok(binary?.with_kcore(kcore.or_else(|| self.later_code(request)))),
         }
     }
 
@@ -70,11 +70,12 @@ impl Finder {
         let given_vmlinux = self.vmlinux.clone().map(vmlinux).transpose()?;
         let given_kallsyms = self.kallsyms.clone().map(kallsyms).transpose()?;
         if let Some(binary) = given_vmlinux.or(given_kallsyms) {
-            return Ok(binary);
+            return Ok(binary.with_evidence(Evidence::Given));
         }
 
         let mut search = Search::default();
-        search.try_each(self.kcore_file(request, "kallsyms"), kallsyms);
+        let saved = |it: &Path| Ok(kallsyms(it.join("kallsyms"))?.with_evidence(Evidence::Saved));
+        search.try_each(self.own_kcore_dir(request), saved);
         if kernel.known_anchor().is_none() {
             let own = self.host_kallsyms(request).filter(|_| self.fits_this_boot(request));
             search.try_each(own, kallsyms);
@@ -90,25 +91,51 @@ impl Finder {
             search.try_each(places, |file| vmlinux(self.if_old_enough(file, request)?));
         }
         search.try_each(self.copies(id), vmlinux);
+        search.try_each(self.saved_kernel(request).as_deref(), saved);
         search.try_each(self.host_kallsyms(request), kallsyms);
-        search.try_each(self.cached_kallsyms(request), kallsyms);
+        search.try_each(self.cached_kallsyms(request), |file| {
+            Ok(kallsyms(file)?.with_evidence(Evidence::BuildId))
+        });
         search.finish(KERNEL, id, "supply the recorded kernel's vmlinux or kallsyms")
     }
 
     pub(super) fn find_module(&self, request: &Request<'_>, path: &[u8]) -> Result<Binary, Error> {
-        let (kernel, id) = (request.expected_kernel(), request.expected_build_id());
-        let name = module_name(path);
-        let listed = |file: &Path| Ok(self.parsed_kallsyms.kernel(file, &kernel)?.module(&name));
-        let copied = self.kcore_file(request, "kallsyms").and_then(|file| listed(&file).ok()?);
-        match (copied, self.kcore(request)) {
-            (Some(module), kcore) => return Ok(module.with_bias(0).with_kcore(kcore)),
-            (None, kcore @ Some(_)) => return Ok(nameless().with_kcore(kcore)),
-            (None, None) => {}
+        let (name, code) = (module_name(path), self.saved_code(request));
+        if let Some(directory) = self.own_kcore_dir(request) {
+            let listed = self.listed_module(request, &directory.join("kallsyms"), &name).ok();
+            let listed = listed.flatten().map(|it| it.with_bias(0).with_evidence(Evidence::Saved));
+            if let Some(module) = listed.or_else(|| code.is_some().then(nameless)) {
+                return Ok(module.with_kcore(code));
+            }
         }
+        // One kernel may load several builds of a module, and a kallsyms does not say which it lists.
+        let loaded = self.symfs.is_none().then(|| self.host.module_build_id(&name)).flatten();
+        let is_other_build =
+            request.expected_build_id().zip(loaded).is_some_and(|(id, own)| !id.matches(&own));
+        let code = code.or_else(|| self.later_code(request).filter(|_| !is_other_build));
+        Ok(self.module_symbols(request, path, is_other_build)?.with_kcore(code))
+    }
+
+    fn listed_module(
+        &self,
+        request: &Request<'_>,
+        kallsyms: &Path,
+        name: &[u8],
+    ) -> Result<Option<Binary>, Error> {
+        Ok(self.parsed_kallsyms.kernel(kallsyms, &request.expected_kernel())?.module(name))
+    }
+
+    fn module_symbols(
+        &self,
+        request: &Request<'_>,
+        path: &[u8],
+        is_other_build_loaded: bool,
+    ) -> Result<Binary, Error> {
+        let (name, id) = (module_name(path), request.expected_build_id());
         if let Some(given) = &self.kallsyms
-            && let Some(module) = listed(given)?
+            && let Some(module) = self.listed_module(request, given, &name)?
         {
-            return Ok(module);
+            return Ok(module.with_evidence(Evidence::Given));
         }
 
         let mut search = Search::default();
@@ -118,23 +145,21 @@ impl Finder {
             search.try_each(places, |file| open(self.if_old_enough(file, request)?));
         }
         search.try_each(self.copies(id), open);
-        // One kernel may load several builds of a module, and a kallsyms does not say which it lists.
-        let is_other_build = self.symfs.is_none()
-            && id.zip(self.host.module_build_id(&name)).is_some_and(|(id, own)| !id.matches(&own));
-        let own = self.host_kallsyms(request).filter(|_| !is_other_build);
-        search.try_each(own.into_iter().chain(self.cached_kallsyms(request)), |file| {
-            listed(&file).and_then(|module| Ok(module.ok_or(Cause::Absent)?))
-        });
+        search.try_each(self.symfs.as_ref().map(|symfs| layout::module(symfs, &name)), open);
+        let listed = |evidence| {
+            let name = &name;
+            move |file: PathBuf| {
+                let module = self.listed_module(request, &file, name)?.ok_or(Cause::Absent)?;
+                Ok(module.with_evidence(evidence))
+            }
+        };
+        let saved = self.saved_kernel(request).map(|directory| directory.join("kallsyms"));
+        search.try_each(saved, listed(Evidence::Saved));
+        let own = self.host_kallsyms(request).filter(|_| !is_other_build_loaded);
+        search.try_each(own, listed(Evidence::RunningKernel));
+        search.try_each(self.cached_kallsyms(request), listed(Evidence::BuildId));
         let advice = "supply the recorded kernel's kallsyms, or a symfs directory with the module";
         search.finish(paths::from_bytes(path), id, advice)
-    }
-
-    fn kcore(&self, request: &Request<'_>) -> Option<Elf> {
-        files::map_elf(&self.kcore_file(request, "kcore")?).ok()
-    }
-
-    fn kcore_file(&self, request: &Request<'_>, name: &str) -> Option<PathBuf> {
-        Some(self.kcore_dir.as_deref().or(request.recorded_kcore_dir())?.join(name))
     }
 
     /// Whether a file below the root is either checked by its own id or known to belong.
@@ -205,5 +230,5 @@ impl Finder {
 
 /// A binary at run-time addresses, for code that has no symbols.
 fn nameless() -> Binary {
-    Binary::from_symbols::<&[u8]>([])
+    Binary::from_symbols::<&[u8]>([]).with_evidence(Evidence::Saved)
 }

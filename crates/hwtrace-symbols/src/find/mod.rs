@@ -2,11 +2,15 @@
 
 mod debug_files;
 mod evidence;
-mod files;
+pub(crate) mod files;
 mod host;
 mod jitdump;
 mod kernel;
-mod paths;
+mod kernel_code;
+pub(crate) mod layout;
+pub(crate) mod paths;
+pub(crate) mod proc_kcore;
+mod process;
 mod search;
 mod user;
 
@@ -17,8 +21,10 @@ use std::{
 
 pub use host::Host;
 
-use self::kernel::KallsymsCache;
-use crate::{Binary, BuildId, Error, Provenance, Request, Target, elf::Elf};
+use self::{kernel::KallsymsCache, kernel_code::RunningCode, process::Processes};
+use crate::{
+    Binary, BuildId, Error, Evidence, Provenance, Request, Target, build_id::hex, elf::Elf,
+};
 
 /// A source of binaries. [`Finder`] is the standard one.
 pub trait Find: Send + Sync {
@@ -67,17 +73,19 @@ impl<T: Find + ?Sized> Find for Arc<T> {
 /// Finds binaries where perf and the distributions keep them.
 ///
 /// Below, `ROOT` is the [symfs](Self::symfs) or else `/`. `CACHE` is the entry for the build id in
-/// the [build-id cache](Self::build_id_cache), and `DEBUG` is
-/// `ROOT/usr/lib/debug/.build-id/ab/cdef….debug`. The first file that fits is used; one with the
-/// wrong build id is passed over.
+/// the [build-id cache](Self::build_id_cache), and `SAVED` what a recorder or an
+/// [`Archive`](crate::Archive) kept for this one recording. `DEBUG` is
+/// `ROOT/usr/lib/debug/.build-id/ab/cdef….debug`, and then debuginfod's local cache. The first
+/// file that fits is used; one with the wrong build id is passed over.
 ///
 /// | for | in this order |
 /// |---|---|
-/// | a program or library | `ROOT/PATH`, `CACHE/elf`, `CACHE/debug`, `DEBUG` |
+/// | a program or library | `ROOT/PATH`, `CACHE/elf`, `SAVED`, [a process that still maps it](Self::open_mapped), `CACHE/debug`, `DEBUG` |
 /// | a vDSO | `CACHE/vdso`, `ROOT/[vdso]` in a symfs, this process's own, `DEBUG` |
-/// | the kernel | the given [vmlinux](Self::vmlinux), the given [kallsyms](Self::kallsyms), the [kcore_dir](Self::kcore_dir), `ROOT/vmlinux` and the distributions' places for it, `CACHE/elf`, `CACHE/debug`, `DEBUG`, `/proc/kallsyms`, `CACHE/kallsyms` |
-/// | a module | the kcore_dir, the given kallsyms, `ROOT/PATH` (for `[name]`, from `modules.dep`), `ROOT/usr/lib/debug/PATH`, `CACHE/elf`, `CACHE/debug`, `DEBUG`, `/proc/kallsyms`, the kernel's `CACHE/kallsyms` |
-/// | generated code | `ROOT/tmp/perf-PID.map` |
+/// | the kernel | the given [vmlinux](Self::vmlinux), the given [kallsyms](Self::kallsyms), the [kcore_dir](Self::kcore_dir), `ROOT/vmlinux` and the distributions' places for it, `CACHE/elf`, `CACHE/debug`, `DEBUG`, `SAVED`, `/proc/kallsyms`, `CACHE/kallsyms` |
+/// | a module | the kcore_dir, the given kallsyms, `ROOT/PATH` (for `[name]`, from `modules.dep`), `ROOT/usr/lib/debug/PATH`, `CACHE/elf`, `CACHE/debug`, `DEBUG`, `SAVED`, `/proc/kallsyms`, the kernel's `CACHE/kallsyms` |
+/// | their code | the kcore_dir, `SAVED`, `/proc/kcore` in the recorded boot, the cache's other copies of a kernel at that address, the vmlinux |
+/// | generated code | the map in the process's own namespaces, `SAVED`, `ROOT/tmp/perf-PID.map` |
 /// | a stripped file's debug file | `DEBUG`, `CACHE/debug`, `CACHE/elf`; its `.gnu_debuglink` beside it, in `.debug` there, and below `ROOT/usr/lib/debug`; `ROOT/usr/lib/debug/PATH.debug`, `ROOT/usr/lib/debug/PATH` |
 ///
 /// Where a request has a [`Provenance`] and no build id, a program or library of
@@ -105,6 +113,8 @@ pub struct Finder {
     kcore_dir: Option<PathBuf>,
     build_id_cache: Option<PathBuf>,
     parsed_kallsyms: KallsymsCache,
+    running_code: RunningCode,
+    processes: Processes,
 }
 
 impl Finder {
@@ -155,7 +165,7 @@ impl Finder {
     ///
     /// If it cannot be read, or is not a regular ELF file. A missing debug file is no error.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Binary, Error> {
-        self.open_elf(path.as_ref(), None, None)
+        Ok(self.open_elf(path.as_ref(), None, None)?.with_evidence(Evidence::Given))
     }
 
     fn open_elf(
@@ -177,13 +187,20 @@ impl Finder {
         paths::under(self.root(), "usr/lib/debug")
     }
 
+    fn cache(&self) -> Option<PathBuf> {
+        let default = || Some(self.symfs.as_deref().or(self.host.home())?.join(layout::CACHE));
+        self.build_id_cache.clone().or_else(default)
+    }
+
+    /// The directory of what the recorder kept for this recording alone.
+    fn saved(&self, request: &Request<'_>) -> Option<PathBuf> {
+        let stamp = layout::stamp(request.recorded_provenance()?.started?);
+        Some(layout::recordings(&self.cache()?).join(stamp))
+    }
+
     /// The files of these names that perf may have cached for a build id.
     fn cached(&self, build_id: Option<BuildId>, names: &[&str]) -> Vec<PathBuf> {
-        let default = || Some(self.symfs.as_deref().or(self.host.home())?.join(".debug"));
-        let (Some(cache), Some(id)) = (self.build_id_cache.clone().or_else(default), build_id)
-        else {
-            return Vec::new();
-        };
+        let (Some(cache), Some(id)) = (self.cache(), build_id) else { return Vec::new() };
         let mut files = Vec::new();
         for entry in id.spellings().map(|id| paths::by_build_id(&cache, id, "")) {
             // In old caches the entry is the file itself.
@@ -196,15 +213,44 @@ impl Finder {
         files
     }
 
-    /// Where a distribution installs the debug file for a build id.
-    fn installed_debug_files(&self, build_id: Option<BuildId>) -> Vec<PathBuf> {
-        let spellings = build_id.iter().flat_map(BuildId::spellings);
-        spellings.map(|id| paths::by_build_id(&self.debug_root(), id, ".debug")).collect()
+    /// The files of this name that a client of debuginfod has fetched.
+    fn downloaded(&self, build_id: &[u8], name: &str) -> impl Iterator<Item = PathBuf> {
+        let caches = self.host.debuginfod_caches().iter().filter(|_| self.symfs.is_none());
+        let files = caches.map(move |cache| cache.join(hex(build_id)).join(name));
+        // An empty one records that no server had it.
+        files.filter(|file| file.metadata().is_ok_and(|it| it.len() > 0))
     }
 
-    /// Every ELF file that a build id alone leads to.
+    /// Where a distribution installs the debug file for a build id, or serves it.
+    fn installed_debug_files(&self, build_id: &[u8]) -> impl Iterator<Item = PathBuf> {
+        let installed = paths::by_build_id(&self.debug_root(), build_id, ".debug");
+        [installed].into_iter().chain(self.downloaded(build_id, "debuginfo"))
+    }
+
+    /// Every ELF file that a build id alone leads to. Those with code come first.
     fn copies(&self, build_id: Option<BuildId>) -> Vec<PathBuf> {
-        [self.cached(build_id, &["elf", "debug"]), self.installed_debug_files(build_id)].concat()
+        let spellings = || build_id.iter().flat_map(BuildId::spellings);
+        let mut files = self.cached(build_id, &["elf"]);
+        files.extend(spellings().flat_map(|id| self.downloaded(id, "executable")));
+        files.extend(self.cached(build_id, &["debug"]));
+        files.extend(spellings().flat_map(|id| self.installed_debug_files(id)));
+        files
+    }
+
+    /// The evidence for a binary that was found in the usual places.
+    fn usual_evidence(&self, request: &Request<'_>, binary: &Binary) -> Evidence {
+        if request.expected_build_id().is_some() && binary.build_id().is_some() {
+            return Evidence::BuildId;
+        }
+        match (request.target(), request.recorded_provenance()) {
+            _ if self.symfs.is_some() => Evidence::Given,
+            (Target::User(_) | Target::JitDump(_), None) => Evidence::Given,
+            (Target::User(_) | Target::JitDump(_), Some(provenance)) => {
+                provenance.inode.map_or(Evidence::SameDirectory, |_| Evidence::Inode)
+            }
+            (Target::Vdso(_) | Target::Kernel | Target::Module(_), _) => Evidence::RunningKernel,
+            (Target::Jit(_), _) => Evidence::ProcessId,
+        }
     }
 
     /// Whether the running kernel may stand in for the recorded one.
@@ -233,14 +279,16 @@ impl Find for Finder {
     }
 
     fn find(&self, request: &Request<'_>) -> Result<Binary, Error> {
-        match request.target() {
+        let binary = match request.target() {
             Target::User(path) => self.find_user(request, path),
             Target::Vdso(name) => self.find_vdso(request, name),
             Target::Kernel => self.find_kernel(request),
             Target::Module(path) => self.find_module(request, path),
             Target::Jit(pid) => self.find_jit(request, pid),
             Target::JitDump(path) => self.find_jitdump(request, path),
-        }
+        }?;
+        let evidence = binary.evidence().unwrap_or_else(|| self.usual_evidence(request, &binary));
+        Ok(binary.with_evidence(evidence))
     }
 }
 

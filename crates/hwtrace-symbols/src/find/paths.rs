@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use crate::build_id::hex;
 
 /// The place of a recorded path below `root`. As in a chroot, `..` stops there.
-pub(super) fn under(root: &Path, recorded: impl AsRef<[u8]>) -> PathBuf {
+pub(crate) fn under(root: &Path, recorded: impl AsRef<[u8]>) -> PathBuf {
     let mut below = PathBuf::new();
     for component in from_bytes(recorded.as_ref()).components() {
         match component {
@@ -34,7 +34,7 @@ pub(super) fn from_bytes(bytes: &[u8]) -> PathBuf {
 }
 
 /// `DIRECTORY/.build-id/ab/cdef…`, with a suffix.
-pub(super) fn by_build_id(directory: &Path, id: &[u8], suffix: &str) -> PathBuf {
+pub(crate) fn by_build_id(directory: &Path, id: &[u8], suffix: &str) -> PathBuf {
     let (first, rest) = id.split_at(id.len().min(1));
     directory.join(".build-id").join(hex(first)).join(hex(rest) + suffix)
 }

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Finder, checked_elf, evidence, files, paths, search::Search};
+use super::{Finder, checked_elf, evidence, files, layout, paths, search::Search};
 use crate::{
-    Binary, Error, Request,
+    Binary, BuildId, Error, Evidence, Request,
     elf::Elf,
     error::{Cause, Doubt},
 };
@@ -18,8 +18,8 @@ impl Finder {
         let file =
             (self.symfs.is_some() || may_be_on_host).then(|| paths::under(self.root(), path));
 
-        if let Some(file) = &file {
-            self.check_listed_id(file, request)?;
+        if let Some(Err(doubt)) = file.as_ref().map(|file| self.check_listed_id(file, request)) {
+            return self.find_running(request, path).ok_or(doubt);
         }
 
         let mut search = Search::default();
@@ -29,13 +29,27 @@ impl Finder {
             }
             open(file)
         });
-        search.try_each(self.copies(id), open);
+        search.try_each(self.cached(id, &["elf"]), open);
+        search.try_each(self.saved_by_inode(request, path), |file| {
+            Ok(open(file)?.with_evidence(Evidence::Saved))
+        });
+        search
+            .try_each([path], |path| Ok(self.find_running(request, path).ok_or(Cause::Absent)?));
+        search.try_each([id].into_iter().flat_map(|id| self.copies(id)), open);
         let advice = match (&self.symfs, request.is_deleted()) {
             (Some(_), _) => "copy it there from the recorded machine",
             (None, false) => "supply a symfs directory that holds it",
             (None, true) => "it was deleted while in use, so supply a symfs directory with a copy",
         };
         search.finish(file.unwrap_or_else(|| paths::from_bytes(path)), id, advice)
+    }
+
+    fn saved_by_inode(&self, request: &Request<'_>, path: &[u8]) -> Vec<PathBuf> {
+        let inode = request.recorded_provenance().and_then(|it| it.inode);
+        let Some(inode) = inode else { return Vec::new() };
+        let archived = self.symfs.as_ref().map(|symfs| symfs.join(layout::INODES));
+        let roots = archived.into_iter().chain(self.saved(request));
+        roots.map(|root| layout::by_inode(&root, path, inode).join("elf")).collect()
     }
 
     /// perf reads build ids once it has finished. If a container has gone by then, or the program
@@ -77,8 +91,9 @@ impl Finder {
             let own = host.vdso().filter(|own| own.check_build_id(id).is_ok());
             Ok(self.vdso(own.ok_or(Cause::Absent)?, None))
         });
-        search.try_each(self.installed_debug_files(id), open);
-        let advice = "supply the recorded machine's build-id cache, which `perf archive` packs";
+        let spellings = id.iter().flat_map(BuildId::spellings);
+        search.try_each(spellings.flat_map(|id| self.installed_debug_files(id)), open);
+        let advice = "supply an archive or the build-id cache from the recorded machine";
         search.finish(paths::from_bytes(name), id, advice)
     }
 
@@ -93,7 +108,17 @@ impl Finder {
     }
 
     pub(super) fn find_jit(&self, request: &Request<'_>, pid: u32) -> Result<Binary, Error> {
-        let file = paths::under(self.root(), format!("tmp/perf-{pid}.map"));
+        let open = |file: &PathBuf| match files::read(file) {
+            Ok(text) => Ok(Binary::from_perf_map(text).with_path(file)),
+            Err(cause) => Err(Error::from(cause).in_file(file)),
+        };
+        if let Some(Ok(map)) = self.running_jit_map(request, pid).as_ref().map(open) {
+            return Ok(map);
+        }
+        if let Some(Ok(map)) = self.saved(request).map(|it| open(&layout::jit_map(&it, pid))) {
+            return Ok(map.with_evidence(Evidence::Saved));
+        }
+        let file = layout::jit_map(self.root(), pid);
         let mut search = Search::default();
         if self.symfs.is_none() && !request.is_recorded_here() {
             let advice =
@@ -106,10 +131,7 @@ impl Finder {
         {
             return Err(Error::from(Cause::Unverified(Doubt::OtherBoot)).in_file(file));
         }
-        search.try_each([&file], |file| match files::read(file) {
-            Ok(text) => Ok(Binary::from_perf_map(text).with_path(file)),
-            Err(cause) => Err(Error::from(cause).in_file(file)),
-        });
+        search.try_each([&file], open);
         search.finish(file, None, "have the program's runtime write a perf map")
     }
 }

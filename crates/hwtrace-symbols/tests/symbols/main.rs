@@ -8,10 +8,14 @@ mod evidence;
 mod finder;
 mod frames;
 mod jitdump;
+mod keep;
 mod kernel;
+mod kernel_code;
 mod lists;
 mod modules;
 mod names;
+#[cfg(target_os = "linux")]
+mod processes;
 mod support;
 mod symbolizer;
 mod unwind;

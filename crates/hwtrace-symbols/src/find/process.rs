@@ -1,0 +1,198 @@
+//! Finds files through a process that still runs, whose namespaces may not be ours.
+
+use std::{
+    collections::HashMap,
+    fmt, fs,
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use hwtrace_file::Identity;
+
+use super::{Finder, checked_elf, evidence, files, layout, paths, search::Search};
+use crate::{
+    Binary, Error, Evidence, Request, Target,
+    error::Cause,
+    text::{self, Line, hex_number},
+};
+
+/// How long one reading of every process's mappings serves.
+const FRESH: Duration = Duration::from_secs(2);
+/// `USER_HZ` is 100 on every architecture but Alpha.
+const TICK: Duration = Duration::from_millis(10);
+const DELETED: &[u8] = b" (deleted)";
+
+struct Mapped {
+    pid: u32,
+    addresses: Range<u64>,
+    device: (u32, u32),
+    inode: u64,
+}
+
+/// One mapping of each file that holds code, by its name. A chroot changes the rest of a path.
+type ByName = HashMap<Vec<u8>, Vec<Mapped>>;
+
+#[derive(Default)]
+pub(super) struct Processes(Mutex<Option<(Instant, Arc<ByName>)>>);
+
+impl Processes {
+    fn mappings(&self, proc: &Path) -> Arc<ByName> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        known.take_if(|(read, _)| read.elapsed() > FRESH);
+        let read = || {
+            let mappings = Arc::new(read_mappings(proc));
+            (Instant::now(), mappings)
+        };
+        known.get_or_insert_with(read).1.clone()
+    }
+}
+
+impl fmt::Debug for Processes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Processes").finish_non_exhaustive()
+    }
+}
+
+impl Finder {
+    /// Opens the file that a running process has mapped at these addresses, and finds its debug
+    /// file as that process would. It may be in a container, deleted, or a memfd.
+    ///
+    /// # Errors
+    ///
+    /// If the process has ended or is not ours to look into, or the file has neither the request's
+    /// build id nor the inode of its [`Provenance`](crate::Provenance).
+    pub fn open_mapped(
+        &self,
+        request: &Request<'_>,
+        pid: u32,
+        addresses: &Range<u64>,
+    ) -> Result<Binary, Error> {
+        let id = request.expected_build_id();
+        let provenance = request.recorded_provenance().filter(|it| it.inode.is_some());
+        let process = self.host.root().join(format!("proc/{pid}"));
+        let (Target::User(path), true) = (request.target(), id.is_some() || provenance.is_some())
+        else {
+            return Err(Error::from(Cause::Absent).in_file(process));
+        };
+        let root = process.join("root");
+        let inside =
+            Self { symfs: Some(root.clone()), build_id_cache: self.cache(), ..Self::default() };
+        let open = |file: PathBuf| {
+            if let (None, Some(provenance)) = (id, provenance) {
+                evidence::check(&file, provenance, &self.host)?;
+            }
+            let elf = checked_elf(&file, id)?;
+            let mut set = inside.with_debug_files(elf, Some(&file), Some(path));
+            if set.debug.is_none() && set.supplement.is_none() {
+                set = self.with_debug_files(set.main, None, Some(path));
+            }
+            let evidence = if id.is_some() { Evidence::BuildId } else { Evidence::Inode };
+            Ok(Binary::from_elf_set(set).with_path(file).with_evidence(evidence))
+        };
+
+        // `map_files` leads to any deleted file, but takes privilege.
+        let mapped = process.join(format!("map_files/{:x}-{:x}", addresses.start, addresses.end));
+        let mut search = Search::default();
+        search.try_each([paths::under(&root, path), mapped, process.join("exe")], open);
+        let descriptors = request.is_deleted().then(|| fs::read_dir(process.join("fd")));
+        let descriptors = descriptors.into_iter().flatten().flatten().flatten();
+        let name = paths::from_bytes(&[path, DELETED].concat());
+        let is_named = |link: &PathBuf| fs::read_link(link).is_ok_and(|it| it == name);
+        search.try_each(descriptors.map(|entry| entry.path()).filter(is_named), open);
+        search.finish(paths::from_bytes(path), id, "its process has ended")
+    }
+
+    /// Any process will do that has the file, since its build id or its inode shows which it is.
+    pub(super) fn find_running(&self, request: &Request<'_>, path: &[u8]) -> Option<Binary> {
+        let inode = request.recorded_provenance().and_then(|it| it.inode);
+        let has_id = request.expected_build_id().is_some();
+        if !self.may_still_run(request) || !(has_id || inode.is_some()) {
+            return None;
+        }
+        let mappings = self.processes.mappings(&self.host.root().join("proc"));
+        // Every tmpfs counts its inodes from 1. overlayfs may show a disk's under its own device.
+        let may_fit = |mapped: &&Mapped| {
+            has_id
+                || inode.is_some_and(|it| {
+                    it.number == mapped.inode
+                        && (it.device == mapped.device || it.device.0 != evidence::UNNAMED)
+                })
+        };
+        let mut candidates = mappings.get(file_name(path))?.iter().filter(may_fit);
+        candidates.find_map(|it| self.open_mapped(request, it.pid, &it.addresses).ok())
+    }
+
+    /// The JIT map of the recorded process, if that still runs and knows it by another name.
+    pub(super) fn running_jit_map(&self, request: &Request<'_>, pid: u32) -> Option<PathBuf> {
+        let process = self.same_process(request, pid)?;
+        let status = files::read(&process.join("status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
+        let own = ids.and_then(|ids| ids.split_whitespace().last()?.parse().ok());
+        let map = layout::jit_map(&process.join("root"), own.unwrap_or(pid));
+        // A link would lead to a file of ours, and not of the process's.
+        let metadata = fs::symlink_metadata(&map).ok().filter(|it| it.is_file())?;
+        let ours = fs::metadata(layout::jit_map(self.host.root(), pid)).ok();
+        ours.is_none_or(|ours| Identity::of(&ours) != Identity::of(&metadata)).then_some(map)
+    }
+
+    /// The directory of the process with this id, unless that began after the recorded one.
+    fn same_process(&self, request: &Request<'_>, pid: u32) -> Option<PathBuf> {
+        /// `starttime` is field 22, and field 3 is the first after the name.
+        const START_TIME: usize = 19;
+
+        if !self.may_still_run(request) {
+            return None;
+        }
+        let process = self.host.root().join(format!("proc/{pid}"));
+        let Some(mapped) = request.recorded_provenance().and_then(|it| it.mapped_by) else {
+            return Some(process);
+        };
+        let stat = files::read(&process.join("stat")).ok()?;
+        let fields = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
+        let ticks: u64 = fields.split_whitespace().nth(START_TIME)?.parse().ok()?;
+        let since_boot = Duration::from_millis(ticks.checked_mul(TICK.as_millis() as u64)?);
+        (self.host.boot_time()?.checked_add(since_boot)? <= mapped).then_some(process)
+    }
+
+    fn may_still_run(&self, request: &Request<'_>) -> bool {
+        self.symfs.is_none() && request.is_recorded_here() && self.fits_this_boot(request)
+    }
+}
+
+fn read_mappings(proc: &Path) -> ByName {
+    let mut by_name = ByName::new();
+    for entry in fs::read_dir(proc).into_iter().flatten().flatten() {
+        let Some(pid) = entry.file_name().to_str().and_then(|it| it.parse().ok()) else { continue };
+        let maps = files::read(&entry.path().join("maps")).unwrap_or_default();
+        for (path, mapped) in text::lines(&maps).filter_map(|line| code_mapping(pid, line, &maps)) {
+            let known = by_name.entry(file_name(path).into()).or_default();
+            if !known.iter().any(|it| (it.device, it.inode) == (mapped.device, mapped.inode)) {
+                known.push(mapped);
+            }
+        }
+    }
+    by_name
+}
+
+fn code_mapping<'a>(pid: u32, mut line: Line<'a>, maps: &'a [u8]) -> Option<(&'a [u8], Mapped)> {
+    let [range, access, _offset, device, inode] = [(); 5].map(|()| line.word());
+    let pair = |word: &[u8], separator| {
+        let mut numbers = word.split(|&byte| byte == separator).map(hex_number);
+        numbers.next()?.zip(numbers.next()?)
+    };
+    let inode = str::from_utf8(inode).ok()?.parse().ok()?;
+    if inode == 0 || !access.contains(&b'x') {
+        return None;
+    }
+    let ((start, end), (major, minor)) = (pair(range, b'-')?, pair(device, b':')?);
+    let device = (major as u32, minor as u32);
+    Some((&maps[line.rest_range()], Mapped { pid, addresses: start..end, device, inode }))
+}
+
+fn file_name(path: &[u8]) -> &[u8] {
+    let path = path.strip_suffix(DELETED).unwrap_or(path);
+    &path[paths::directory_of(path).len()..]
+}
