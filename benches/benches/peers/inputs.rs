@@ -8,12 +8,13 @@ use fastrand::Rng;
 use hwtrace::abi::AuxFlags;
 use hwtrace::spe::{DataSource, Events, Midr};
 use hwtrace::{Finder, Recording};
-use hwtrace_testkit::{Program, Recorded, Setup, Story, Task, op, pt};
+use hwtrace_testkit::{Program, Recorded, Setup, Story, Task, etm, op, pt};
 
 use crate::Options;
 use crate::race::Line;
 
 const SPE_RECORDS: f64 = 4e6;
+const ETM_INSTRUCTIONS: f64 = 100e6;
 const SPE_FUNCTIONS: usize = 4000;
 /// A core may pad each record to this size.
 const SPE_ALIGNMENT: usize = 64;
@@ -74,6 +75,7 @@ pub(crate) fn made(options: &Options) -> Result<Vec<Input>> {
         simulated("PT", &|| flow(2, pt::Scope::Tasks, usual, 200e6))?,
         simulated("PT, 1 CPU", &|| flow(1, pt::Scope::Tasks, usual, 200e6))?,
         simulated("PT, noretcomp", &|| flow(2, pt::Scope::Threads, bare, 118e6))?,
+        etm_snapshot(options)?,
     ];
 
     let hertz = (10_000.0 / scale.max(1.0)).ceil();
@@ -91,6 +93,35 @@ pub(crate) fn made(options: &Options) -> Result<Vec<Input>> {
     }
     _ = fs::remove_file(file.with_extension("data.old"));
     Ok(inputs)
+}
+
+/// One core runs a large program whose branches go by chance, so that nothing repeats.
+fn etm_snapshot(&Options { seed, scale, ref inputs, .. }: &Options) -> Result<Input> {
+    let folder = inputs.join(format!("ETM-{seed}-{scale}"));
+    if !folder.join("snapshot.ini").exists() {
+        eprintln!("simulating ETM");
+        let shape =
+            etm::Options { lists_branches: false, interrupt_period: 100_000, ..Default::default() };
+        let program = etm::Program::with_functions(seed, 3000);
+        let run = program.run_with(shape, seed, (ETM_INSTRUCTIONS * scale) as usize);
+        let (address, code) = run.code();
+        let registers = shape.registers(0x10).into_iter().map(|it| format!("{}={}\n", it.0, it.1));
+        let core = "[device]\nname=cpu0\nclass=core\n[dump]\nfile=code.bin\naddress=";
+        let tracer = "[device]\nname=etm\nclass=trace_source\ntype=ETM4\n[regs]\n";
+        let trace = "[trace_buffers]\nbuffers=sink\n[sink]\nfile=trace.bin\n\
+                     [source_buffers]\netm=sink\n[core_trace_sources]\ncpu0=etm\n";
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join("trace.bin"), run.frames())?;
+        fs::write(folder.join("code.bin"), code)?;
+        fs::write(folder.join("cpu.ini"), format!("{core}{address}"))?;
+        fs::write(folder.join("etm.ini"), tracer.to_owned() + &String::from_iter(registers))?;
+        fs::write(folder.join("trace.ini"), trace)?;
+        fs::write(
+            folder.join("snapshot.ini"),
+            "[device_list]\na=cpu.ini\nb=etm.ini\n[trace]\nmetadata=trace.ini",
+        )?;
+    }
+    Ok(Input { name: "ETM".into(), file: folder, symfs: None })
 }
 
 /// Four CPUs take turns at eight threads of a large program, in which a few functions are hot.

@@ -88,7 +88,9 @@ impl BuildIdCache {
         let (Some(started), Target::Jit(pid)) = (started, request.target()) else { return Ok(()) };
         let recording = layout::recordings(&self.directory).join(layout::stamp(started));
         let mut written = file.take(file.metadata()?.len());
-        disk::write(&layout::jit_map(&recording, pid), |copy| io::copy(&mut written, copy).map(drop))
+        disk::write(&layout::jit_map(&recording, pid), |copy| {
+            io::copy(&mut written, copy).map(drop)
+        })
     }
 
     /// Copies the running kernel's symbols, unless those of its build are there already.
