@@ -89,6 +89,10 @@ pub struct WallClock {
     pub unix_nanos: u64,
     /// The same moment on the recording's clock.
     pub time: Time,
+    /// And on `CLOCK_MONOTONIC`, by which JIT compilers date their code.
+    ///
+    /// Only hwtrace gives it, in a word after perf's fields.
+    pub monotonic_nanos: Option<u64>,
 }
 
 impl WallClock {
@@ -97,7 +101,7 @@ impl WallClock {
 
     /// Says that the clock `clockid` read `time` this long after 1970.
     pub fn new(clockid: i32, unix_nanos: u64, time: Time) -> Self {
-        Self { clockid, unix_nanos, time }
+        Self { clockid, unix_nanos, time, monotonic_nanos: None }
     }
 }
 
@@ -160,7 +164,8 @@ impl Metadata {
             Feature::CLOCK_DATA => {
                 let (_version, clockid) = (r.u32("version")?, r.u32("clockid")?.cast_signed());
                 let (unix_nanos, time) = (r.u64("wall clock")?, Time(r.u64("clock")?));
-                self.wall_clock = Some(WallClock { clockid, unix_nanos, time });
+                let monotonic_nanos = r.u64("monotonic clock").ok().filter(|&nanos| nanos != 0);
+                self.wall_clock = Some(WallClock { clockid, unix_nanos, time, monotonic_nanos });
             }
             Feature::BUILD_ID => {
                 while !r.rest().is_empty() {
@@ -218,6 +223,7 @@ impl Metadata {
         });
         s.optional(Feature::CLOCK_DATA, &self.wall_clock, |clock, out| {
             out.u32(1).u32(clock.clockid.cast_unsigned()).u64(clock.unix_nanos).u64(clock.time.0);
+            out.words(clock.monotonic_nanos);
         });
         s.list(Feature::NUMA_TOPOLOGY, &self.numa_nodes, |node, out| {
             write_string(&node.cpus, out.u32(node.number).u64(node.memory_kib).u64(node.free_kib));

@@ -6,6 +6,7 @@ use std::{fs, thread};
 use hwtrace_abi::{AttrFlags, Cpu, Record, SampleType};
 use hwtrace_data::{Metadata, WallClock};
 use hwtrace_event::{AttrBuilder, Event, Sysfs, Target, page_size};
+use nix::time::ClockId;
 
 use crate::procfs::field;
 
@@ -44,8 +45,11 @@ pub(crate) fn wall_clock() -> Option<WallClock> {
     [200, 2_000, 20_000].into_iter().find_map(|micros| {
         thread::sleep(Duration::from_micros(micros));
         let batch = ring.read().ok()?;
+        let monotonic = ClockId::CLOCK_MONOTONIC.now().map(Duration::from);
         let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_nanos().try_into().ok()?;
         let time = Record::parse(&batch.records().last()?, event.attr()).ok()?.origin.time?;
-        Some(WallClock::new(WallClock::PERF_CLOCK, now, time))
+        let mut clock = WallClock::new(WallClock::PERF_CLOCK, now, time);
+        clock.monotonic_nanos = monotonic.ok().and_then(|it| it.as_nanos().try_into().ok());
+        Some(clock)
     })
 }
