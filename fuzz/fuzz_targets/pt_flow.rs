@@ -18,7 +18,9 @@ fn decode<'t>(
         while let Some(event) = decoder.decode(&mut piece, cache, image) {
             match event {
                 Event::Walk => {
-                    found.extend(decoder.walk().iter().map(|&it| Event::Edge(cache.graph().edge(it))));
+                    found.extend(
+                        decoder.walk().iter().map(|&it| Event::Edge(cache.graph().edge(it))),
+                    );
                 }
                 Event::Error(error) if error.kind() == ErrorKind::EndlessLoop => return None,
                 other => found.push(other),

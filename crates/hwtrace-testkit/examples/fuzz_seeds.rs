@@ -5,10 +5,10 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use hwtrace_abi::{Encoder, Endian, RecordType};
-use hwtrace_data::{AuxKind, PerfData};
+use hwtrace_abi::{Body, Encoder, Endian, Misc, RecordType, TextPoke};
+use hwtrace_data::{AuxKind, PerfData, PtSwitches};
 use hwtrace_testkit::elf::{Cfi, CfiOp, Machine};
-use hwtrace_testkit::{demo, pt, specimen};
+use hwtrace_testkit::{JitDump, Setup, Story, Task, demo, pt, specimen};
 
 const SEPARATOR: &[u8] = b"<part>";
 /// At least as many as there are outputs for `perf_data` to choose from.
@@ -47,6 +47,7 @@ fn main() {
     corpus.add("coresight_frames", &[&[3], &frames]);
     flows(corpus);
     stacks(corpus);
+    changing_code(corpus, &machine);
     events(corpus, &machine.join("sys"));
 }
 
@@ -81,6 +82,37 @@ fn flows(corpus: &mut Corpus) {
         let settings = [&[3, spells_out_returns.into(), 0], &address.to_le_bytes()[..]].concat();
         corpus.add("pt_flow", &[&settings, code, run.trace()]);
         corpus.add("pt_packets", &[&[7], run.trace()]);
+    }
+}
+
+fn changing_code(corpus: &mut Corpus, machine: &Path) {
+    let (program, task) = (pt::Program::with_functions(1, 2), Task::process(7));
+    let run = program.run(1, 200);
+    let (address, code) = run.code();
+    let mut story = Story::new(Setup::pt(pt::Options::default(), PtSwitches::NONE));
+    story.following(task).at(1).name(task, "jit").map_range(task, "/jit-7.dump", 0x1000..0x2000);
+    story.at(50).map_range(task, "//anon", address..address + 0x4000);
+    let poke = TextPoke { address: u64::MAX << 31, old: &[0x66, 0x90], new: &[0xeb, 0] };
+    story.record(task, Misc::empty(), Body::TextPoke(poke)).at(1 << 41).trace(run.trace());
+    let recording = story.finish().bytes();
+    write(&machine.join("jit.data"), &recording);
+    corpus.add("perf_data", &[&[&recording[..], &[0]].concat()]);
+
+    let size = code.len() as u64;
+    let rules = [(0, CfiOp::Cfa(7, 16)), (0, CfiOp::Offset(16, -8))];
+    let cfi = Cfi::new(Machine::X86_64).function(address..address + size, rules);
+    for variant in 0..4 {
+        let mut dump = JitDump::new(7);
+        dump.has_arch_timestamps = variant & 1 != 0;
+        dump.endian = if variant & 2 != 0 { Endian::Big } else { Endian::Little };
+        let dump = (dump.load(10, address + 4, "old", &[0xc3; 8]))
+            .lines(address, &[(0x40, 1, 2, b"a.js"), (0x48, 3, 0, b"\xff")])
+            .unwinding(&cfi.eh_frame(address + size.next_multiple_of(8)), &[0; 20])
+            .load(20, address, "new", code)
+            .moved(30, 0, [address + 4, 0x9000], 8)
+            .record(3, 40, |_| {});
+        write(&machine.join("symfs/jit-7.dump"), dump.bytes());
+        corpus.add("jitdump", &[&dump.bytes()]);
     }
 }
 

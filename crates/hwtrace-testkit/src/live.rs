@@ -28,6 +28,8 @@ pub enum Need {
     OpenCsd,
     /// `libipt`: a C compiler and Intel's PT decoder library.
     Libipt,
+    /// `node`: Node.js.
+    Node,
 }
 
 /// Says that the current test is skipped, and why. The test should then return.

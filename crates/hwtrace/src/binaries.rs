@@ -1,17 +1,18 @@
 //! The binaries behind a recording's mappings, each sought once and only when needed.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use hwtrace_data::{EmbeddedSymbols, PerfData};
 use hwtrace_symbols::{
     Binary, Error, ErrorKind, FileOffset, Find, Finder, Frame, KernelIdentity, LinkAddress,
-    Request, Symbol,
+    Request, Symbol, Symbolizer,
 };
 use rustc_hash::FxHashMap;
 
+use crate::bpf::BpfCode;
 use crate::provenance::Origin;
-use crate::timeline::{Address, FileId, FileKind, MappedFile, Timeline};
+use crate::timeline::{Address, FileId, FileKind, MappedFile, Mapping, Timeline};
 
 /// What lies at an [`Address`].
 #[derive(Clone, Copy, Debug)]
@@ -61,10 +62,16 @@ impl<'r> Location<'r> {
     }
 }
 
+/// Where binaries come from.
+pub(crate) enum Supplier {
+    Finder(Box<dyn Find>),
+    Symbolizer(Symbolizer),
+}
+
 pub(crate) struct Binaries {
-    finder: Box<dyn Find>,
+    supplier: Supplier,
     /// By file id.
-    found: Vec<OnceLock<Box<Result<Binary, Error>>>>,
+    found: Vec<OnceLock<Result<Arc<Binary>, Box<Error>>>>,
     /// The files that the caller placed, which no mapping leads to.
     placed: Vec<FileId>,
     /// How many of those, at the end, are a snapshot's copies of memory.
@@ -72,6 +79,7 @@ pub(crate) struct Binaries {
     /// The recording's own symbol tables: by path, and the kernel's.
     embedded: FxHashMap<Vec<u8>, OwnTable>,
     kallsyms: Option<Vec<u8>>,
+    bpf_code: BpfCode,
     origin: Origin,
 }
 
@@ -84,48 +92,49 @@ impl fmt::Debug for Binaries {
 impl Binaries {
     pub(crate) fn new(timeline: &Timeline, origin: Origin) -> Self {
         let found = timeline.files().iter().map(|_| OnceLock::new()).collect();
-        let (placed, dumps, embedded, kallsyms) = Default::default();
-        Self { finder: Box::new(Finder::new()), found, placed, dumps, embedded, kallsyms, origin }
+        let (placed, dumps, embedded, kallsyms, bpf_code) = Default::default();
+        let supplier = Supplier::Finder(Box::new(Finder::new()));
+        Self { supplier, found, placed, dumps, embedded, kallsyms, bpf_code, origin }
     }
 
-    /// Copies the symbols that simpleperf and hiperf put into a recording.
+    /// Copies the symbols that simpleperf and hiperf put into a recording, and perf's BPF programs.
     pub(crate) fn add_bundled(&mut self, data: &PerfData<'_>) {
         let tables = data.embedded_symbols().into_iter().filter(|table| !table.symbols.is_empty());
         self.embedded.extend(tables.map(|table| (table.path.to_vec(), OwnTable::new(&table))));
         self.kallsyms = data.kallsyms().map(<[u8]>::to_vec);
+        self.bpf_code = BpfCode::read(data);
     }
 
     pub(crate) fn has_placed(&self) -> bool {
         !self.placed.is_empty()
     }
 
-    pub(crate) fn set_finder(&mut self, finder: Box<dyn Find>) {
+    pub(crate) fn set_supplier(&mut self, supplier: Supplier) {
         let sought = self.found.len() - self.placed.len();
         self.found[..sought].fill_with(OnceLock::new);
-        self.finder = finder;
+        self.supplier = supplier;
     }
 
     /// Adds a binary under the newest file id.
     pub(crate) fn place(&mut self, id: FileId, name: &str, binary: Binary) {
-        self.found.push(Box::new(self.of_right_arch(binary, name)).into());
+        self.found.push(self.of_right_arch(binary.into(), name).map_err(Box::new).into());
         self.placed.insert(self.placed.len() - self.dumps, id);
     }
 
     pub(crate) fn place_dump(&mut self, id: FileId, dump: Result<Binary, Error>) {
-        self.found.push(Box::new(dump).into());
+        self.found.push(dump.map(Arc::new).map_err(Box::new).into());
         self.placed.push(id);
         self.dumps += 1;
     }
 
     pub(crate) fn check(&self) -> Result<(), hwtrace_data::Error> {
-        let mut binaries =
-            self.found.iter().filter_map(|found| found.get()?.as_ref().as_ref().ok());
+        let mut binaries = self.found.iter().filter_map(|found| found.get()?.as_deref().ok());
         let Some((path, change)) = binaries.find_map(Binary::changed_file) else { return Ok(()) };
         Err(hwtrace_data::Error::from(hwtrace_data::ErrorKind::Changed(change)).in_file(path))
     }
 
     pub(crate) fn errors(&self) -> impl Iterator<Item = &Error> {
-        self.found.iter().filter_map(|found| found.get()?.as_ref().as_ref().err())
+        self.found.iter().filter_map(|found| found.get()?.as_ref().err().map(|error| &**error))
     }
 
     pub(crate) fn locate<'r>(
@@ -166,6 +175,15 @@ impl Binaries {
 
     pub(crate) fn code(&self, timeline: &Timeline, address: Address) -> Option<&[u8]> {
         let mapped = timeline.mapping(address);
+        match mapped.map(|mapping| (mapping.file().kind(), mapping)) {
+            Some((FileKind::JitDump, mapping)) => return self.jit_code(timeline, mapping, address),
+            Some((FileKind::KernelFunction, mapping)) => {
+                if let Some(code) = self.kernel_function(timeline, mapping, address.value()) {
+                    return Some(code);
+                }
+            }
+            _ => {}
+        }
         let mapped = mapped.map(|it| (it.file(), it.start(), it.length(), it.offset()));
         let kernel = (address.is_kernel() && mapped.is_none()).then(|| timeline.kernel_file());
         let unmapped = self.placed.iter().map(|id| &timeline.files()[id.index()]).chain(kernel);
@@ -177,14 +195,52 @@ impl Binaries {
         })
     }
 
-    pub(crate) fn get(&self, timeline: &Timeline, file: &MappedFile) -> Result<&Binary, &Error> {
-        self.found[file.id().index()]
-            .get_or_init(|| Box::new(self.find(timeline, file)))
-            .as_ref()
-            .as_ref()
+    /// A later function may lie over a part of this one.
+    fn jit_code(
+        &self,
+        timeline: &Timeline,
+        mapping: Mapping<'_>,
+        address: Address,
+    ) -> Option<&[u8]> {
+        let offset = mapping.offset().checked_add(address.value() - mapping.start())?;
+        let code = self.get(timeline, mapping.file()).ok()?.code(LinkAddress(offset))?;
+        Some(&code[..timeline.extent(address)?.min(code.len() as u64) as usize])
     }
 
-    fn find(&self, timeline: &Timeline, file: &MappedFile) -> Result<Binary, Error> {
+    /// The code of a BPF program or a trampoline. Its memory may since have gone to another, so a
+    /// copy of the kernel serves only if that lists the same function there.
+    fn kernel_function(
+        &self,
+        timeline: &Timeline,
+        mapping: Mapping<'_>,
+        address: u64,
+    ) -> Option<&[u8]> {
+        let (name, distance) = (mapping.file().name(), address - mapping.start());
+        let code = match self.bpf_code.function(mapping.start(), name) {
+            Some(code) => code.get(distance as usize..)?,
+            None => {
+                let kernel = self.get(timeline, timeline.kernel_file()).ok()?;
+                let at =
+                    |it| kernel.link_address(hwtrace_symbols::Mapping::new(0, u64::MAX, 0), it);
+                let start = at(mapping.start())?;
+                let listed = kernel.symbol(start).filter(|it| it.address() == start);
+                // An entry trampoline is an alias of the kernel's own code, at its offset.
+                let original = match mapping.offset() {
+                    0 => listed.filter(|symbol| symbol.raw_name() == name).map(|_| address)?,
+                    offset => offset.checked_add(distance)?,
+                };
+                kernel.code(at(original)?)?
+            }
+        };
+        Some(&code[..(mapping.length() - distance).min(code.len() as u64) as usize])
+    }
+
+    pub(crate) fn get(&self, timeline: &Timeline, file: &MappedFile) -> Result<&Binary, &Error> {
+        let find = || self.find(timeline, file).map_err(Box::new);
+        self.found[file.id().index()].get_or_init(find).as_deref().map_err(|error| &**error)
+    }
+
+    fn find(&self, timeline: &Timeline, file: &MappedFile) -> Result<Arc<Binary>, Error> {
         let (symbol, address) = timeline.kernel_anchor().unwrap_or_default();
         let kernel = KernelIdentity::new()
             .build_id(timeline.kernel_file().build_id())
@@ -194,11 +250,12 @@ impl Binaries {
             FileKind::User => Request::user(file.path()),
             FileKind::CompatVdso => Request::user(crate::timeline::COMPAT_VDSO),
             FileKind::Anonymous(pid) => Request::jit(pid.0),
+            FileKind::JitDump => Request::jitdump(file.path()),
             FileKind::Kernel => Request::kernel(),
             FileKind::Module => Request::module(file.path()),
             FileKind::KernelFunction => {
                 let whole = (LinkAddress(0), u32::MAX.into(), file.path());
-                return Ok(Binary::from_symbols([whole]).with_mapping_start(LinkAddress(0)));
+                return Ok(Binary::from_symbols([whole]).with_mapping_start(LinkAddress(0)).into());
             }
         };
         let request = request
@@ -207,16 +264,20 @@ impl Binaries {
             .kernel_identity(kernel)
             .recorded_here(self.origin.is_here())
             .kcore_dir(self.origin.kcore_dir.as_deref());
-        let found = self.finder.find(&request).and_then(|binary| self.checked(binary, file));
+        let found = match &self.supplier {
+            Supplier::Finder(finder) => finder.find(&request).map(Arc::new),
+            Supplier::Symbolizer(symbolizer) => symbolizer.binary(&request),
+        };
+        let found = found.and_then(|binary| self.checked(binary, file));
         // A file that only has the right path is less to be trusted than the recording itself.
         if found.is_ok() && file.build_id().is_some() {
             return found;
         }
-        self.bundled(timeline, file, &request).map_or(found, Ok)
+        self.bundled(timeline, file, &request).map_or(found, |binary| Ok(binary.into()))
     }
 
     /// A caller's own way to find binaries may not have compared the build ids.
-    fn checked(&self, binary: Binary, file: &MappedFile) -> Result<Binary, Error> {
+    fn checked(&self, binary: Arc<Binary>, file: &MappedFile) -> Result<Arc<Binary>, Error> {
         match file.build_id().zip(binary.build_id()) {
             Some((needed, found)) if needed.matches(&found) => Ok(binary),
             Some((needed, found)) => Err(Error::new(
@@ -227,7 +288,7 @@ impl Binaries {
         }
     }
 
-    fn of_right_arch(&self, binary: Binary, name: &str) -> Result<Binary, Error> {
+    fn of_right_arch(&self, binary: Arc<Binary>, name: &str) -> Result<Arc<Binary>, Error> {
         match self.origin.arch.zip(binary.arch()) {
             Some((needed, found)) if found != needed && Some(found) != needed.compat() => {
                 let name = binary.path().map_or(name.into(), |path| path.to_string_lossy());

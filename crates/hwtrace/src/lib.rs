@@ -28,6 +28,7 @@
 mod aux_trace;
 mod batch;
 mod binaries;
+mod bpf;
 mod branch;
 mod branch_stack;
 mod context;
@@ -37,6 +38,7 @@ mod event_name;
 mod executor;
 mod filter;
 mod gap;
+mod jit;
 mod losses;
 mod machine;
 mod memory;
@@ -63,7 +65,7 @@ pub use hwtrace_etm as etm;
 pub use hwtrace_pt as pt;
 pub use hwtrace_regs as regs;
 pub use hwtrace_spe as spe;
-pub use hwtrace_symbols::{self as symbols, Finder, Symbol};
+pub use hwtrace_symbols::{self as symbols, Finder, Symbol, Symbolizer};
 pub use hwtrace_time::{Conversion, Counter, Time};
 pub use hwtrace_unwind as unwind;
 

@@ -2,10 +2,11 @@ use std::sync::{Mutex, PoisonError};
 
 use hwtrace_data::MemoryDump;
 use hwtrace_flow::{Block, Graph, Region};
-use hwtrace_symbols::{Binary, Find};
+use hwtrace_symbols::{Binary, Error};
 use hwtrace_time::{Conversion, Time};
 
-use crate::binaries::{Binaries, Location};
+use crate::binaries::{Binaries, Location, Supplier};
+use crate::jit::Jit;
 use crate::timeline::{Address, FileKind, Timeline};
 
 /// Once a graph has room for this many blocks and edges, at some 60 bytes each, a new one is begun.
@@ -38,7 +39,9 @@ impl Axis {
 /// It borrows nothing and owns no trace.
 #[derive(Debug)]
 pub(crate) struct Machine {
-    pub(crate) timeline: Timeline,
+    /// What the records alone say. Its addresses are not those of the [timeline](Self::timeline).
+    pub(crate) recorded: Timeline,
+    jit: Option<Box<Jit>>,
     pub(crate) binaries: Binaries,
     pub(crate) axis: Axis,
     pub(crate) conversion: Option<Conversion>,
@@ -48,39 +51,66 @@ pub(crate) struct Machine {
 
 impl Machine {
     pub(crate) fn new(
-        timeline: Timeline,
+        recorded: Timeline,
+        jit: Option<Jit>,
         binaries: Binaries,
         axis: Axis,
         conversion: Option<Conversion>,
     ) -> Self {
-        Self { timeline, binaries, axis, conversion, graph: Mutex::default() }
+        Self {
+            recorded,
+            jit: jit.map(Box::new),
+            binaries,
+            axis,
+            conversion,
+            graph: Mutex::default(),
+        }
     }
 
-    pub(crate) fn set_finder(&mut self, finder: Box<dyn Find>) {
-        self.binaries.set_finder(finder);
-        self.graph = Mutex::default();
+    /// The records' mappings, and the functions of the jitdumps that those announce.
+    #[inline]
+    pub(crate) fn timeline(&self) -> &Timeline {
+        match &self.jit {
+            None => &self.recorded,
+            Some(jit) => &jit.loaded(&self.recorded, &self.binaries).0,
+        }
+    }
+
+    pub(crate) fn jit_errors(&self) -> &[Error] {
+        self.jit.as_ref().map_or(&[], |jit| &jit.loaded(&self.recorded, &self.binaries).1)
+    }
+
+    pub(crate) fn set_supplier(&mut self, supplier: Supplier) {
+        self.binaries.set_supplier(supplier);
+        self.forget_code();
     }
 
     /// Adds a binary that no mapping leads to.
     pub(crate) fn place(&mut self, name: &str, binary: Binary) {
-        self.binaries.place(self.timeline.add_file(name.as_bytes()), name, binary);
+        self.binaries.place(self.recorded.add_file(name.as_bytes()), name, binary);
+        self.forget_code();
+    }
+
+    fn forget_code(&mut self) {
         self.graph = Mutex::default();
+        self.jit.iter_mut().for_each(|jit| jit.forget());
     }
 
     /// Adds a snapshot's copies of memory. Binaries that are placed later come before them.
     pub(crate) fn place_dumps(&mut self, dumps: &[MemoryDump]) {
         for MemoryDump { name, path, address, offset, length, .. } in dumps {
             let dump = Binary::open_memory(path, *offset, *length, *address);
-            self.binaries.place_dump(self.timeline.add_file(name.as_bytes()), dump);
+            self.binaries.place_dump(self.recorded.add_file(name.as_bytes()), dump);
         }
     }
 
     pub(crate) fn locate(&self, address: Address) -> Option<Location<'_>> {
-        self.binaries.locate(&self.timeline, address)
+        self.binaries.locate(self.timeline(), address)
     }
 
     pub(crate) fn code(&self, address: Address) -> Option<&[u8]> {
-        self.binaries.code(&self.timeline, address)
+        let timeline = self.timeline();
+        timeline.patched(address, || self.binaries.code(timeline, address))
     }
 
     /// Copies code up to the end of its page, and says how many bytes.
@@ -94,7 +124,7 @@ impl Machine {
 
     /// The region of code that holds an address.
     pub(crate) fn region(&self, address: Address) -> Region {
-        let (id, mapping) = self.timeline.code_region(address, Block::MAX_BYTES as u64);
+        let (id, mapping) = self.timeline().code_region(address, Block::MAX_BYTES as u64);
         // A placed binary stands in, by address, for whatever a mapped one lacks.
         match mapping.filter(|it| it.file().kind() == FileKind::User && !self.binaries.has_placed())
         {

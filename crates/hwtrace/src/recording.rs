@@ -5,11 +5,11 @@ use std::sync::OnceLock;
 use hwtrace_abi::{Attr, Sample};
 use hwtrace_data::{AuxKind, Error, FieldValue, Form, PerfData};
 use hwtrace_regs::Arch;
-use hwtrace_symbols::{Binary, Find, Symbol};
+use hwtrace_symbols::{Binary, Find, Symbol, Symbolizer};
 use hwtrace_time::{Conversion, Time};
 
 use crate::aux_trace::TraceBuffer;
-use crate::binaries::Location;
+use crate::binaries::{Location, Supplier};
 use crate::gap::Gap;
 use crate::machine::{Axis, Machine};
 use crate::row::{Row, SampleRow};
@@ -90,7 +90,27 @@ impl<'data> Recording<'data> {
     /// Seeks binaries through a configured [`Finder`](crate::Finder), or your own [`Find`].
     #[must_use]
     pub fn with_finder(mut self, finder: impl Find + 'static) -> Self {
-        self.machine.set_finder(Box::new(finder));
+        self.machine.set_supplier(Supplier::Finder(Box::new(finder)));
+        self.arch.take();
+        self
+    }
+
+    /// Takes binaries from a [`Symbolizer`], which has its own finder and outlives the recording.
+    ///
+    /// ```
+    /// # let machine = hwtrace_testkit::demo().write();
+    /// # let paths = [&machine; 2];
+    /// let symbolizer = hwtrace::Symbolizer::new();
+    /// for path in paths {
+    ///     let recording = hwtrace::Recording::open(path)?.with_symbolizer(&symbolizer);
+    ///     // What earlier recordings had mapped is not parsed again.
+    /// }
+    /// # Ok::<(), hwtrace::Error>(())
+    /// ```
+    #[must_use]
+    pub fn with_symbolizer(mut self, symbolizer: &Symbolizer) -> Self {
+        symbolizer.refresh();
+        self.machine.set_supplier(Supplier::Symbolizer(symbolizer.clone()));
         self.arch.take();
         self
     }
@@ -139,7 +159,9 @@ impl<'data> Recording<'data> {
         let distance = address.value().checked_sub(mapping.start())?;
         match mapping.file().kind() {
             FileKind::Anonymous(_) => None,
-            FileKind::User | FileKind::CompatVdso => distance.checked_add(mapping.offset()),
+            FileKind::User | FileKind::CompatVdso | FileKind::JitDump => {
+                distance.checked_add(mapping.offset())
+            }
             // A kernel that hides its addresses is mapped from 0.
             _ => (mapping.start() != 0).then_some(distance),
         }
@@ -209,7 +231,7 @@ impl<'data> Recording<'data> {
     ///
     /// If the side band has no times, each record's number in the file stands in for one.
     pub fn timeline(&self) -> &Timeline {
-        &self.machine.timeline
+        self.machine.timeline()
     }
 
     /// The name of each event.
@@ -291,6 +313,10 @@ impl<'data> Recording<'data> {
                 },
             ));
         }
+        if self.has_flow() && self.timeline().lacks_pokes() {
+            warnings.push(Warning::TooManyPokes);
+        }
+        warnings.extend(self.machine.jit_errors().iter().cloned().map(Warning::JitDump));
         warnings.extend(self.machine.binaries.errors().cloned().map(Warning::Binary));
         warnings
     }

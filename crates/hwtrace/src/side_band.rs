@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::aux_trace::{Buffers, TraceBuffer};
 use crate::binaries::Binaries;
 use crate::gap::{Gap, GapReason};
+use crate::jit::{Clocks, Jit};
 use crate::losses::Losses;
 use crate::machine::{Axis, Machine};
 use crate::provenance::{self, declared_arch};
@@ -87,11 +88,16 @@ impl SideBand {
         gaps.extend(losses.unreported());
         gaps.extend(data.warnings().iter().filter_map(damage));
         runs.finish();
+        let conversion = data.conversion().filter(|_| !has_own_clock(data));
+        let jit = builder.has_jitdumps().then(|| {
+            let clocks = (axis == Axis::Time).then(|| Clocks::of(data, conversion));
+            let has_flow = matches!(trace, Some(AuxKind::INTEL_PT | AuxKind::CORESIGHT));
+            Jit::new(builder.clone(), clocks, has_flow, span.map(|(_, last)| last))
+        });
         let (buffers, timeline) = (buffers.finish(data, &mut gaps), builder.build());
         let mut binaries = Binaries::new(&timeline, provenance::Origin::of(data, trace, span));
         binaries.add_bundled(data);
-        let conversion = data.conversion().filter(|_| !has_own_clock(data));
-        let machine = Machine::new(timeline, binaries, axis, conversion);
+        let machine = Machine::new(timeline, jit, binaries, axis, conversion);
         (Self { runs, buffers, gaps, span, deferred_chains }, machine)
     }
 }

@@ -1,13 +1,25 @@
 //! A recorded process, as the unwinder sees it.
 
+use hwtrace_symbols::LinkAddress;
 use hwtrace_unwind::{AddressSpace, Code};
 
-use crate::{Address, FileKind, Recording};
+use crate::{Address, FileKind, Mapping, Recording};
 
 /// The address space that some address lies in.
 pub(crate) struct UserSpace<'r> {
     pub(crate) recording: &'r Recording<'r>,
     pub(crate) any_address: Address,
+}
+
+impl UserSpace<'_> {
+    /// A function of a jitdump, if that has its tables.
+    fn logged_code(&self, mapping: Mapping<'_>, address: u64) -> Option<Code<'_>> {
+        let file = Some(mapping.file()).filter(|file| file.kind() == FileKind::JitDump)?;
+        let offset = mapping.offset().checked_add(address - mapping.start())?;
+        let dump = self.recording.binary(file).ok()?.jitdump()?;
+        let (module, known_as) = dump.unwind_module(LinkAddress(offset))?;
+        Some(Code::Module { module, bias: address.wrapping_sub(known_as) })
+    }
 }
 
 impl AddressSpace for UserSpace<'_> {
@@ -18,8 +30,8 @@ impl AddressSpace for UserSpace<'_> {
     fn code(&self, address: u64) -> Option<Code<'_>> {
         let mapping = self.recording.timeline().mapping(self.any_address.with_value(address))?;
         let file = Some(mapping.file()).filter(|file| file.is_executable())?;
-        if matches!(file.kind(), FileKind::Anonymous(_)) {
-            return Some(Code::Generated);
+        if file.kind().is_generated() {
+            return Some(self.logged_code(mapping, address).unwrap_or(Code::Generated));
         }
         let found = self.recording.binary(file).ok().and_then(|binary| {
             let place =

@@ -1,6 +1,8 @@
 use hwtrace_abi::Pid;
 use hwtrace_data::AuxKind;
 
+use crate::timeline::MAX_POKED_BYTES;
+
 /// Something that makes a recording's rows less complete or less certain than they look.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -11,6 +13,16 @@ pub enum Warning {
     /// A binary that was needed cannot be used, so its addresses have no symbols.
     #[error("no symbols: {0}")]
     Binary(hwtrace_symbols::Error),
+    /// Some or all of a jitdump's functions were left out.
+    #[error(transparent)]
+    JitDump(hwtrace_symbols::Error),
+    /// The kernel changed more of its code than is kept.
+    #[error(
+        "the kernel's patches pass the limit of {} MiB; later ones are left out, so its flow may \
+         be wrong after them",
+        MAX_POKED_BYTES >> 20
+    )]
+    TooManyPokes,
     /// The hardware trace is of a kind that gives no rows.
     #[error("{} trace is not decoded, so only ordinary samples give rows", hardware_name(*.0))]
     UndecodedTrace(Option<AuxKind>),

@@ -5,6 +5,7 @@
 mod coresight;
 mod evidence;
 mod files;
+mod jit;
 mod refusals;
 mod sampling;
 mod side_band;

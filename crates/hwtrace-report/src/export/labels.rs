@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hwtrace::{Address, FileKind, Location, Recording, StackFrame};
+use hwtrace::{Address, Location, Recording, StackFrame};
 use rustc_hash::FxHashMap;
 
 use crate::cache::Cache;
@@ -115,9 +115,7 @@ impl<'r> Labels<'r> {
         let Some(location) = location else { return self.named(UNKNOWN) };
         match (location.symbol(), file_name(location.file().name())) {
             // Generated code moves, and only its name stays.
-            (Some(symbol), _) if matches!(location.file().kind(), FileKind::Anonymous(_)) => {
-                self.named(symbol.name())
-            }
+            (Some(symbol), _) if location.file().kind().is_generated() => self.named(symbol.name()),
             (Some(symbol), file) => {
                 let (name, start) = (symbol.name(), (file, symbol.address().0));
                 *self.by_start.entry((name, start)).or_insert_with(|| {

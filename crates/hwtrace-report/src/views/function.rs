@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use hwtrace::symbols::LinkAddress;
-use hwtrace::{Address, FileId, FileKind, Location, Query, Recording};
+use hwtrace::{Address, FileId, Location, Query, Recording};
 use rustc_hash::FxHashMap;
 
 use super::profile::{self, Cost, Names, Totals};
@@ -68,7 +68,7 @@ impl<'r> Function<'r> {
         let Some(location) = location else { return Self::default() };
         let (file, symbol) = (location.file(), location.symbol());
         let address = match symbol {
-            _ if matches!(file.kind(), FileKind::Anonymous(_)) => None,
+            _ if file.kind().is_generated() => None,
             Some(symbol) => Some(symbol.address().0),
             None => recording.dso_offset(ip),
         };

@@ -143,7 +143,7 @@ impl<'r> RunReader<'r> {
     fn new(file: File<'r>, run: &'r Run) -> Self {
         let entries = file.data.entries_from(run.start);
         let (cursor, last_reads) =
-            (Cursor::new(&file.machine.timeline, None), FxHashMap::default());
+            (Cursor::new(file.machine.timeline(), None), FxHashMap::default());
         Self { file, run, entries, cursor, number: run.first.1 - 1, next: None, last_reads }
     }
 

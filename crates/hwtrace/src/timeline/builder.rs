@@ -1,24 +1,29 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use hwtrace_abi::{Body, Cpu, CpuMode, Misc, Mmap, Pid, Record, Tid};
-use hwtrace_symbols::BuildId;
+use hwtrace_symbols::{BuildId, JitLoad};
 use hwtrace_time::Time;
 use rustc_hash::FxHashMap;
 
-use super::files::{FileKind, FileTable, KERNEL};
-use super::lookup::Timeline;
+use super::files::{FileId, FileKind, FileTable, KERNEL};
+use super::lookup::{Marker, Timeline};
+use super::patches::Pokes;
 use super::replay::{Change, Replay};
 use super::schedule::{Switch, SwitchKind};
 use super::spaces::Region;
 use super::thread::NameId;
+use super::{generated, moved};
 
 const KSYMBOL_UNREGISTER: u16 = 1;
 
 /// Collects side-band records, in any order, for a [`Timeline`].
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct TimelineBuilder {
     changes: Vec<(Time, Change)>,
+    /// Their files have the ids of the finished timeline.
+    loads: Vec<(Time, Change)>,
+    pokes: Pokes,
     switches: FxHashMap<Cpu, Vec<Switch>>,
     names: Vec<Box<str>>,
     name_ids: FxHashMap<Box<str>, NameId>,
@@ -91,9 +96,28 @@ impl TimelineBuilder {
                 let (start, length) = (symbol.address, symbol.length.into());
                 Change::MapKernel(Region { start, length, offset: 0, file, executable: true })
             }
+            Body::TextPoke(poke) => {
+                let Some(number) = self.pokes.push(&poke) else { return };
+                Change::Poke(number)
+            }
             _ => return,
         };
         self.changes.push((time, change));
+    }
+
+    pub(crate) fn has_jitdumps(&self) -> bool {
+        self.files.files.iter().any(|file| file.kind() == FileKind::JitDump)
+    }
+
+    /// Adds a function of a jitdump, which has this id in a timeline of the same records.
+    pub(crate) fn load(&mut self, time: Time, pid: Pid, file: FileId, load: &JitLoad) {
+        let (start, length, offset) = (load.address, load.size, load.link_address.0);
+        let region = Region { start, length, offset, file, executable: true };
+        self.loads.push((time, Change::Load { pid, region }));
+    }
+
+    pub(crate) fn loads(&self) -> usize {
+        self.loads.len()
     }
 
     /// `time` may be a stand-in, and `stamp` is the record's own.
@@ -138,7 +162,7 @@ impl TimelineBuilder {
 
     /// Puts the records in time order, and works out what held when.
     pub fn build(mut self) -> Timeline {
-        let mut replay = Replay::new(self.intern("swapper"));
+        let idle_name = self.intern("swapper");
         let kernel_file = self.files.files.iter().find(|file| file.kind() == FileKind::Kernel);
         let kernel_file = kernel_file.map(|file| file.id());
         let kernel_file = kernel_file
@@ -146,17 +170,32 @@ impl TimelineBuilder {
         let (files, successors) = self.files.finish();
 
         self.changes.sort_by_key(|&(time, _)| time);
-        let mut kernel_starts = BTreeSet::new();
-        for (time, mut change) in self.changes {
-            if let Change::Map { region, .. } | Change::MapKernel(region) = &mut change {
-                region.file = successors[region.file.index()];
-            }
-            if let Change::MapKernel(region) = &mut change {
-                if files[region.file.index()].kind() == FileKind::Module {
-                    trim_module(region, &kernel_starts);
+        let (mut kernel_starts, mut markers) = (BTreeSet::new(), BTreeMap::new());
+        for (time, change) in &mut self.changes {
+            match change {
+                Change::Map { pid, region, .. } => {
+                    region.file = successors[region.file.index()];
+                    // After an exec the file is begun anew, so the last mapping counts.
+                    if files[region.file.index()].kind() == FileKind::JitDump {
+                        markers.insert((*pid, region.file), *time);
+                    }
                 }
-                kernel_starts.insert(region.start);
+                Change::MapKernel(region) => {
+                    region.file = successors[region.file.index()];
+                    if files[region.file.index()].kind() == FileKind::Module {
+                        trim_module(region, &kernel_starts);
+                    }
+                    kernel_starts.insert(region.start);
+                }
+                _ => {}
             }
+        }
+        if !self.loads.is_empty() {
+            self.changes = generated::merge(self.changes, self.loads, &files);
+        }
+        let kernel_file = successors[kernel_file.index()];
+        let mut replay = Replay::new(idle_name, kernel_file);
+        for (time, change) in self.changes {
             replay.apply(time, change);
         }
         let mut cpus = FxHashMap::default();
@@ -169,15 +208,22 @@ impl TimelineBuilder {
         for (pid, tid) in numbers.iter().flat_map(|cpu| &cpus[cpu]).map(|turn| turn.ids) {
             replay.see(pid, tid);
         }
+        let mut spaces = replay.spaces.build();
+        moved::restore(&mut spaces, &files);
         Timeline {
             cpus,
             threads: replay.threads,
             processes: replay.processes,
             kernel: replay.kernel,
-            spaces: replay.spaces.build(),
+            spaces,
+            patches: self.pokes.build(&replay.pokes),
+            markers: markers
+                .into_iter()
+                .map(|((pid, file), time)| Marker { time, pid, file })
+                .collect(),
             names: self.names,
             files,
-            kernel_file: successors[kernel_file.index()],
+            kernel_file,
             kernel_anchor: self.kernel_anchor,
         }
     }

@@ -23,6 +23,9 @@ const ANONYMOUS: [&[u8]; 8] = [
     b"[stack",
 ];
 
+/// What perf calls each CPU's alias of the system call entry, on x86-64 with Linux 4.15 to 4.19.
+const ENTRY_TRAMPOLINE: &[u8] = b"__entry_SYSCALL_64_trampoline";
+
 /// Stands for one [`MappedFile`] of a timeline, and is cheap to compare and hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FileId(u32);
@@ -49,6 +52,15 @@ pub enum FileKind {
     Module,
     /// One function that the kernel made at run time, such as a BPF program. The path is its name.
     KernelFunction,
+    /// A JIT compiler's `jit-PID.dump`. Each function in it is a mapping, from its load on.
+    JitDump,
+}
+
+impl FileKind {
+    /// Whether its code was made by a process as it ran, so that only the names are lasting.
+    pub fn is_generated(self) -> bool {
+        matches!(self, Self::Anonymous(_) | Self::JitDump)
+    }
 }
 
 /// A file that was mapped, as the recording describes it.
@@ -124,6 +136,11 @@ impl MappedFile {
         self.executable
     }
 
+    /// Whether it is one of the nameless files that libhugetlbfs and its like get huge pages from.
+    pub(super) fn is_on_hugetlbfs(&self) -> bool {
+        self.build_id().is_none() && self.name.ends_with(" (deleted)") && self.name.contains("huge")
+    }
+
     /// There is none where a mapping has the build id itself.
     pub(crate) fn inode(&self) -> Option<Inode> {
         self.identity.inode.or(self.listed_inode)
@@ -135,7 +152,7 @@ impl MappedFile {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct FileTable {
     pub(crate) files: Vec<MappedFile>,
     ids: FxHashMap<Identity, FileId>,
@@ -157,12 +174,14 @@ impl FileTable {
             true if mmap.path.starts_with(KERNEL.as_bytes()) => {
                 (KERNEL.as_bytes(), FileKind::Kernel)
             }
+            true if mmap.path == ENTRY_TRAMPOLINE => (mmap.path, FileKind::KernelFunction),
             true => (mmap.path, FileKind::Module),
+            false if executable && is_jitdump(mmap.path) => (mmap.path, FileKind::JitDump),
             false if is_anonymous => (mmap.path, FileKind::Anonymous(mmap.pid)),
             false => (mmap.path, FileKind::User),
         };
         let build_id = mmap.build_id().and_then(BuildId::new);
-        let inode = inode(mmap).filter(|_| kind == FileKind::User);
+        let inode = inode(mmap).filter(|_| matches!(kind, FileKind::User | FileKind::JitDump));
         self.add(Identity { path: path.into(), kind, build_id, inode }, executable, time)
     }
 
@@ -230,6 +249,13 @@ impl FileTable {
             }
         }
     }
+}
+
+/// The number in the name is the process's id in its own namespace, which need not be the recorded.
+fn is_jitdump(path: &[u8]) -> bool {
+    let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
+    let name = path.strip_suffix(b".dump").and_then(|it| it.rsplit(|&byte| byte == b'/').next());
+    matches!(name, Some([b'j', b'i', b't', b'-', b'0'..=b'9', ..]))
 }
 
 /// Recorders write 0 for what they do not know.

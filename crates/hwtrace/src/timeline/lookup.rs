@@ -5,8 +5,9 @@ use rustc_hash::FxHashMap;
 use super::address::{Address, Domain, Setting};
 use super::files::{FileId, FileKind, MappedFile};
 use super::history::{self, History, Period};
+use super::patches::Patches;
 use super::schedule::Turn;
-use super::spaces::{Region, Space, Spaces};
+use super::spaces::{Part, Region, Space, Spaces};
 use super::thread::{NameId, Thread};
 
 /// Which thread ran on each CPU, and what each process had mapped, at every time.
@@ -36,11 +37,21 @@ pub struct Timeline {
     pub(super) processes: FxHashMap<Pid, History<Space>>,
     pub(super) kernel: History<Space>,
     pub(super) spaces: Spaces,
+    pub(super) patches: Patches,
+    pub(super) markers: Vec<Marker>,
     pub(super) names: Vec<Box<str>>,
     pub(super) files: Vec<MappedFile>,
     pub(super) kernel_file: FileId,
     /// A kernel symbol and its run-time address, which together show where the kernel was loaded.
     pub(super) kernel_anchor: Option<(Box<str>, u64)>,
+}
+
+/// The mapping by which a process announces its jitdump.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Marker {
+    pub(crate) time: Time,
+    pub(crate) pid: Pid,
+    pub(crate) file: FileId,
 }
 
 impl Timeline {
@@ -93,13 +104,88 @@ impl Timeline {
     /// A region stays the same through later mappings elsewhere, and through forks.
     pub(crate) fn code_region(&self, address: Address, length: u64) -> (u32, Option<Mapping<'_>>) {
         let part = self.spaces.part(address.space(), address.value());
-        let mapped =
-            part.filter(|part| part.last - address.value() >= length - 1).and_then(|part| {
-                let mapping =
-                    Mapping { region: part.region, file: &self.files[part.region.file.index()] };
-                Some((address.mapped_region(part.made, part.index)?, Some(mapping)))
-            });
+        let mapped = part.and_then(|part| {
+            let file = &self.files[part.region.file.index()];
+            // No block runs on out of a function, so one that is a mapping needs no room after it.
+            let ends_function = part.last == part.region.last()
+                && matches!(file.kind(), FileKind::JitDump | FileKind::KernelFunction);
+            if part.last - address.value() < length - 1 && !ends_function {
+                return None;
+            }
+            Some((self.region_in(&part, address)?, Some(Mapping { region: part.region, file })))
+        });
         mapped.unwrap_or((address.whole_region(), None))
+    }
+
+    /// Each version of a page that is poked is a region, so the rest of the kernel stays one.
+    fn region_in(&self, part: &Part<'_>, address: Address) -> Option<u32> {
+        let states = [part.made, address.space()];
+        let version = address.is_kernel().then(|| self.patches.version(address.value(), states));
+        let Some(version) = version.flatten() else {
+            return address.mapped_region(part.made, part.index);
+        };
+        // Other mappings may share the page, and come and go with no poke.
+        let poked = self.spaces.part(version.state, *version.poked.start())?;
+        let is_own = (poked.made, poked.index) == (part.made, part.index)
+            && *version.poked.end() <= part.last;
+        address.mapped_region(version.state, version.index).filter(|_| is_own)
+    }
+
+    /// The code at an address after any pokes. `unpatched` gives its binary's.
+    #[inline]
+    pub(crate) fn patched<'a>(
+        &'a self,
+        address: Address,
+        unpatched: impl FnOnce() -> Option<&'a [u8]>,
+    ) -> Option<&'a [u8]> {
+        if self.patches.is_empty() || !address.is_kernel() {
+            return unpatched();
+        }
+        let node = self.spaces.find_node(address.space(), address.value());
+        let mapped = node.map_or(Space::EMPTY, |node| Space(node + 1));
+        self.patches.code(address.value(), [mapped, address.space()], unpatched)
+    }
+
+    pub(crate) fn lacks_pokes(&self) -> bool {
+        self.patches.is_incomplete
+    }
+
+    /// How many bytes from an address on belong to its mapping in every state that has that.
+    pub(crate) fn extent(&self, address: Address) -> Option<u64> {
+        let part = self.spaces.part(address.space(), address.value())?;
+        Some((part.last - address.value()).saturating_add(1))
+    }
+
+    /// Since when, between two times, an address has been in the file that it is in at the second.
+    pub(crate) fn mapped_since(
+        &self,
+        pid: Pid,
+        address: u64,
+        [mut from, mut to]: [Time; 2],
+    ) -> Time {
+        let file_at = |time| {
+            let mut valid = Period::ALWAYS;
+            let space = self.processes.get(&pid).and_then(|history| history.at(time, &mut valid));
+            (space.and_then(|space| Some(self.spaces.find(space, address)?.file)), valid)
+        };
+        let (file, mut probe) = (file_at(to).0, from);
+        while from < to {
+            match file_at(probe) {
+                (found, valid) if found == file => to = valid.first().max(from),
+                (_, valid) => from = Time(valid.last().0 + 1),
+            }
+            probe = Time(from.0.midpoint(to.0));
+        }
+        to
+    }
+
+    pub(crate) fn markers(&self) -> &[Marker] {
+        &self.markers
+    }
+
+    /// Takes the files of a timeline of the same records, which may have had more added.
+    pub(crate) fn with_files_of(self, other: &Self) -> Self {
+        Self { files: other.files.clone(), ..self }
     }
 
     /// The `length` bytes at an address as their mapping made them, and as the first mapping of

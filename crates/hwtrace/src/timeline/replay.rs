@@ -4,34 +4,62 @@ use hwtrace_abi::{Pid, Task, Tid};
 use hwtrace_time::Time;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::files::FileId;
 use super::history::History;
 use super::spaces::{Region, Space, SpacesBuilder};
 use super::thread::{NameId, Thread};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Change {
-    Seen { pid: Pid, tid: Tid },
+    Seen {
+        pid: Pid,
+        tid: Tid,
+    },
     Fork(Task),
-    Exit { pid: Pid, tid: Tid },
-    Name { pid: Pid, tid: Tid, name: NameId, exec: bool },
-    Map { pid: Pid, tid: Tid, region: Region },
+    Exit {
+        pid: Pid,
+        tid: Tid,
+    },
+    Name {
+        pid: Pid,
+        tid: Tid,
+        name: NameId,
+        exec: bool,
+    },
+    Map {
+        pid: Pid,
+        tid: Tid,
+        region: Region,
+    },
     MapKernel(Region),
+    /// A JIT compiler has logged a function.
+    Load {
+        pid: Pid,
+        region: Region,
+    },
+    /// The kernel has patched itself, by the poke of this number.
+    Poke(u32),
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Replay {
     /// An entry whose `tid` is not its key says that the thread now goes by that other id.
     pub(super) threads: FxHashMap<Tid, History<Thread>>,
     pub(super) processes: FxHashMap<Pid, History<Space>>,
     pub(super) kernel: History<Space>,
     pub(super) spaces: SpacesBuilder,
+    /// Each poke's number, and the state that it made.
+    pub(super) pokes: Vec<(u32, Space)>,
+    kernel_file: FileId,
     /// The living threads of each process, other than its first.
     later_threads: FxHashMap<Pid, FxHashSet<Tid>>,
 }
 
 impl Replay {
-    pub(super) fn new(idle_name: NameId) -> Self {
-        let mut replay = Self::default();
+    pub(super) fn new(idle_name: NameId, kernel_file: FileId) -> Self {
+        let (threads, processes, kernel, spaces, pokes, later_threads) = Default::default();
+        let mut replay =
+            Self { threads, processes, kernel, spaces, pokes, kernel_file, later_threads };
         replay.set(Time::MIN, Thread { pid: Pid(0), tid: Tid(0), name: idle_name });
         replay
     }
@@ -54,15 +82,31 @@ impl Replay {
             }
             Change::Map { pid, tid, region } => {
                 self.see(pid, tid);
-                let history = self.processes.entry(pid).or_default();
-                history
-                    .set(time, self.spaces.map(history.latest().unwrap_or(Space::EMPTY), region));
+                self.map(time, pid, region);
             }
-            Change::MapKernel(region) => {
-                let space = self.spaces.map(self.kernel.latest().unwrap_or(Space::EMPTY), region);
-                self.kernel.set(time, space);
+            Change::Load { pid, region } => self.map(time, pid, region),
+            Change::MapKernel(region) => _ = self.map_kernel(time, region),
+            Change::Poke(number) => {
+                let file = self.kernel_file;
+                // Two states that hide nothing stand for the code before and after.
+                let nothing =
+                    Region { start: u64::MAX, length: 1, offset: 0, file, executable: true };
+                self.map_kernel(time, nothing);
+                let state = self.map_kernel(time, nothing);
+                self.pokes.push((number, state));
             }
         }
+    }
+
+    fn map(&mut self, time: Time, pid: Pid, region: Region) {
+        let history = self.processes.entry(pid).or_default();
+        history.set(time, self.spaces.map(history.latest().unwrap_or(Space::EMPTY), region));
+    }
+
+    fn map_kernel(&mut self, time: Time, region: Region) -> Space {
+        let space = self.spaces.map(self.kernel.latest().unwrap_or(Space::EMPTY), region);
+        self.kernel.set(time, space);
+        space
     }
 
     /// A thread that turns up without a fork was there from the start.

@@ -5,6 +5,7 @@
 //! cut into paths that follow the largest subtree, so that a walk to the root meets at most
 //! log n paths, and each long path has an index.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -38,6 +39,16 @@ pub(crate) struct Region {
 impl Region {
     pub(crate) fn last(&self) -> u64 {
         self.start.saturating_add(self.length.saturating_sub(1))
+    }
+
+    /// It lacks the very last address, if it has that.
+    pub(super) fn range(&self) -> Range<u64> {
+        self.start..self.start.saturating_add(self.length)
+    }
+
+    /// The offset in the file that an address has, or would have if the mapping reached it.
+    pub(super) fn offset_at(&self, address: u64) -> Option<u64> {
+        self.offset.checked_add(address)?.checked_sub(self.start)
     }
 
     fn contains(&self, address: u64) -> bool {
@@ -180,7 +191,7 @@ impl Spaces {
         cuts
     }
 
-    fn find_node(&self, mut space: Space, address: u64) -> Option<u32> {
+    pub(super) fn find_node(&self, mut space: Space, address: u64) -> Option<u32> {
         loop {
             let newest = space.node()?;
             let path = &self.paths[*self.path_of.get(newest)? as usize];

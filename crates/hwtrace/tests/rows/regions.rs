@@ -12,14 +12,14 @@ use crate::pt_side_band::{SKEW, STOP, SYSCALL, at, binary, encode, outline, psb,
 use crate::support::{SERVER, open};
 
 /// A branch to itself, which is taken until an outcome says otherwise.
-const SPIN: [u8; 2] = [0x75, 0xfe];
+pub(crate) const SPIN: [u8; 2] = [0x75, 0xfe];
 
-fn tnt(outcomes: &str) -> Packet {
+pub(crate) fn tnt(outcomes: &str) -> Packet {
     Tnt(outcomes.chars().map(|outcome| outcome == 'T').collect())
 }
 
 /// The branches that come in runs, in order.
-fn walked(recording: &Recording<'_>) -> Vec<(BranchId, BranchRow)> {
+pub(crate) fn walked(recording: &Recording<'_>) -> Vec<(BranchId, BranchRow)> {
     let (query, mut all) = (recording.query().threads(NonZeroUsize::new(2).unwrap()), Vec::new());
     let Ok(()) = query.map_ordered(
         4096,
@@ -60,7 +60,7 @@ fn a_jump_that_was_walked_does_not_lead_into_code_that_has_since_been_hidden() {
     let flow = encode(&[TipPge(at(&main, "main", 0)), STOP]);
     let mut story = story(setup(Options::default()));
     story.map(SERVER, &main).trace(&psb(5000)).trace(&flow);
-    story.at(9000).map_range(SERVER, "//anon", target..target + 0x1000);
+    story.at(9000).map_range(SERVER, "/lib/gone.so", target..target + 0x1000);
     story.trace(&psb(20_000)).trace(&flow);
     assert_eq!(
         outline(&open(story.finish())),

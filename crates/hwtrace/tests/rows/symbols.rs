@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use hwtrace::abi::{Body, CpuMode, Ksymbol, Misc, Mmap};
 use hwtrace::spe::CodeAddress;
 use hwtrace::symbols::{Binary, Error, ErrorKind, Find, Request, Target};
-use hwtrace::{Recording, Warning};
+use hwtrace::{Finder, Recording, Warning};
 use hwtrace_testkit::elf::{ElfBuilder, Layout, Machine};
 use hwtrace_testkit::{Program, Recorded, Story, Task, op};
 
@@ -220,4 +220,22 @@ fn a_binary_that_the_caller_places_explains_unmapped_addresses() {
     let recording = Recording::from_bytes(&bytes).unwrap();
     let recording = recording.with_binary("placed", Binary::from_elf(elf).unwrap(), BIAS);
     assert_eq!(places(&recording), ["placed serve+0x8", "?"]);
+}
+
+#[test]
+fn a_symbolizer_serves_a_later_recording_with_the_binary_of_an_earlier_one() {
+    let record = || {
+        let mut story = Story::default();
+        story.at(1).map(SERVER, &program("main")).switch_in(SERVER).at(2).spe(work());
+        story.finish().write()
+    };
+    let (first, second) = (record(), record());
+    let symbolizer = hwtrace::Symbolizer::with_finder(Finder::new().symfs(first.symfs()));
+    for disk in [&first, &second] {
+        let recording = Recording::open(disk).unwrap().with_symbolizer(&symbolizer);
+        let row = recording.rows().next().unwrap();
+        assert_eq!(recording.symbol(row.ip()).unwrap().name(), "main");
+        // Where a mapped file can be removed, only the symbolizer has it now.
+        _ = std::fs::remove_file(first.symfs().join("bin/main"));
+    }
 }

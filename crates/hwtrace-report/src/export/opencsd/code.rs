@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use hwtrace::abi::{AttrFlags, Body, RecordType};
 use hwtrace::symbols::{self, Binary};
-use hwtrace::{FileKind, Mapping, Pid, Recording, Time};
+use hwtrace::{Mapping, Pid, Recording, Time};
 
 use crate::export::staging::Folder;
 
@@ -108,7 +108,7 @@ fn visible_code<'r>(
         }
     }
     ranges.retain(|(mapping, _)| {
-        mapping.file().is_executable() && !matches!(mapping.file().kind(), FileKind::Anonymous(_))
+        mapping.file().is_executable() && !mapping.file().kind().is_generated()
     });
     ranges
 }

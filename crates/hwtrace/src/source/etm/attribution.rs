@@ -128,7 +128,7 @@ impl<'r> Attribution<'r> {
         let window = [moment(before).unwrap_or(Time::MIN), moment(stretch).unwrap_or(Time::MAX)];
         Self {
             setup,
-            cursor: Cursor::new(&setup.machine.timeline, setup.cpu),
+            cursor: Cursor::new(setup.machine.timeline(), setup.cpu),
             window,
             times: [before, stretch].map(|it| it?.time),
             sole_thread: stretch.map_or(NOBODY, |stretch| sole_thread(&setup, stretch, window)),
@@ -155,7 +155,7 @@ impl<'r> Attribution<'r> {
         let setting = self.cursor.setting(ids, exact.unwrap_or(self.window[1]));
         let view = View { machine, setting, domain };
         let has = |ip: u64, setting: Setting| {
-            machine.timeline.mapping(setting.address(domain, ip)).is_some()
+            machine.timeline().mapping(setting.address(domain, ip)).is_some()
         };
         match ip {
             Some(ip) if domain == Domain::User && setting.pid().is_some() && !has(ip, setting) => {
@@ -171,7 +171,7 @@ impl<'r> Attribution<'r> {
     /// The other states that a thread had during the capture: the earlier ones, and then the last.
     fn other_settings(&mut self, ids: (Pid, Tid)) -> impl Iterator<Item = Setting> {
         let ([start, end], cursor) = (self.window, &mut self.cursor);
-        let last = Cursor::new(&self.setup.machine.timeline, None).setting(ids, end);
+        let last = Cursor::new(self.setup.machine.timeline(), None).setting(ids, end);
         let earlier = std::iter::from_fn(move || {
             let since = cursor.setting_period().first();
             (since > start).then(|| cursor.setting(ids, Time(since.0 - 1)))
@@ -181,7 +181,7 @@ impl<'r> Attribution<'r> {
 }
 
 fn sole_thread(setup: &Setup<'_>, stretch: &Stretch<'_>, [start, end]: [Time; 2]) -> (Pid, Tid) {
-    let turns = setup.cpu.map_or(&[][..], |cpu| setup.machine.timeline.turns(cpu));
+    let turns = setup.cpu.map_or(&[][..], |cpu| setup.machine.timeline().turns(cpu));
     let [first, last] = [start, end].map(|time| turns.partition_point(|turn| turn.arrived <= time));
     let writer = stretch.tid.filter(|_| stretch.cpu.is_none() || stretch.cpu == setup.cpu);
     // A thread's own event stops as the thread leaves, so the turn before is in an earlier capture.

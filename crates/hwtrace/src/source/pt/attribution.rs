@@ -42,7 +42,7 @@ pub(super) struct Attribution<'r> {
 
 impl<'r> Attribution<'r> {
     pub(super) fn new(machine: &'r Machine, buffer: &'r TraceBuffer) -> Self {
-        let (timeline, conversion) = (&machine.timeline, machine.conversion);
+        let (timeline, conversion) = (machine.timeline(), machine.conversion);
         let is_timed = conversion.is_some() && machine.axis == Axis::Time;
         Self {
             buffer,

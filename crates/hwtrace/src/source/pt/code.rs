@@ -60,7 +60,7 @@ impl Code for View<'_> {
         let Some(info) = self.info.filter(|it| !it.filter.is_empty()) else {
             return true;
         };
-        let mapping = self.machine.timeline.mapping(self.address(address));
+        let mapping = self.machine.timeline().mapping(self.address(address));
         let mut ranges = info.traced_ranges().peekable();
         ranges.peek().is_none()
             || ranges.any(|(range, path)| match path {

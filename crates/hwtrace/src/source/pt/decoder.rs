@@ -254,7 +254,7 @@ impl<'r> PtPiece<'r> {
         }
         // Another thread may have mapped it since our last timing packet.
         if let Some(target) = edge.target().filter(|_| from.is_some())
-            && before.machine.timeline.mapping(self.view.address(target)).is_none()
+            && before.machine.timeline().mapping(self.view.address(target)).is_none()
         {
             attribution.look_ahead(decoder);
         }

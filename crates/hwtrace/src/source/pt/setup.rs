@@ -49,7 +49,7 @@ impl PtSetup {
             .errata(data.metadata().cpu_id.as_deref().and_then(errata).unwrap_or_default());
         let kernel_start = match declared_arch(data).map(|arch| arch.width()) {
             Some(Width::Bits32) => {
-                machine.timeline.kernel_anchor().map_or(3 * GIB, |it| it.1 / GIB * GIB)
+                machine.recorded.kernel_anchor().map_or(3 * GIB, |it| it.1 / GIB * GIB)
             }
             _ => 1 << 63,
         };

@@ -149,7 +149,7 @@ impl Attribution<'_> {
 
 impl<'r> SpePiece<'r> {
     pub(super) fn new(source: SpeStream<'r>, slices: &'r [Slice]) -> Self {
-        let cursor = Cursor::new(&source.machine.timeline, source.buffer.cpu());
+        let cursor = Cursor::new(source.machine.timeline(), source.buffer.cpu());
         let (moment, contexts, period) = (Time::MAX, [0; 3], Period::NEVER);
         Self {
             stream: source.stream,

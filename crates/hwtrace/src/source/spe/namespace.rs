@@ -46,7 +46,7 @@ pub(crate) fn has_foreign_contexts(
                     agreed += 1;
                 } else {
                     differed += 1;
-                    has_stranger |= machine.timeline.thread(context, Time::MAX).pid().is_none();
+                    has_stranger |= machine.timeline().thread(context, Time::MAX).pid().is_none();
                 }
             }
         }
@@ -59,5 +59,5 @@ pub(crate) fn has_foreign_contexts(
 fn scheduled(machine: &Machine, buffer: &TraceBuffer, record: &Record) -> Option<Tid> {
     let Some(cpu) = buffer.cpu() else { return buffer.tid() };
     let time = machine.conversion?.time(record.counter()?);
-    Some(machine.timeline.thread_on(cpu, time)?.tid())
+    Some(machine.timeline().thread_on(cpu, time)?.tid())
 }

@@ -1,0 +1,123 @@
+//! Puts the functions of a recording's jitdumps into its timeline.
+//!
+//! The dumps come through the finder, which a caller sets after the side band has been read. So
+//! that is kept, and the timeline is built again with the functions when it is first needed.
+
+mod clock;
+
+use std::sync::OnceLock;
+
+use hwtrace_abi::Pid;
+use hwtrace_symbols::{Error, ErrorKind, JitDump};
+use hwtrace_time::Time;
+use rustc_hash::FxHashMap;
+
+use self::clock::Clock;
+pub(crate) use self::clock::Clocks;
+use crate::binaries::Binaries;
+use crate::timeline::{Marker, Ranges, Timeline, TimelineBuilder};
+
+/// Any number of processes may announce one dump.
+const MAX_LOADS: usize = 1 << 22;
+/// What was logged this many nanoseconds after the last record did not run in the recording.
+const AFTERMATH: u64 = 1_000_000_000;
+
+#[derive(Debug)]
+pub(crate) struct Jit {
+    side_band: TimelineBuilder,
+    /// There are none if the side band has no times.
+    clocks: Option<Clocks>,
+    /// Whether rows are of a trace of flow, whose clock lags.
+    has_flow: bool,
+    end: Time,
+    loaded: OnceLock<(Timeline, Vec<Error>)>,
+}
+
+impl Jit {
+    /// `last` is the time of the last record.
+    pub(crate) fn new(
+        side_band: TimelineBuilder,
+        clocks: Option<Clocks>,
+        has_flow: bool,
+        last: Option<Time>,
+    ) -> Self {
+        let end = last.filter(|_| clocks.is_some());
+        let end = end.map_or(Time::MAX, |last| Time(last.0.saturating_add(AFTERMATH)));
+        Self { side_band, clocks, has_flow, end, loaded: OnceLock::new() }
+    }
+
+    /// The finder or the files have changed.
+    pub(crate) fn forget(&mut self) {
+        self.loaded.take();
+    }
+
+    /// The timeline with the functions, and why any were left out.
+    pub(crate) fn loaded(
+        &self,
+        recorded: &Timeline,
+        binaries: &Binaries,
+    ) -> &(Timeline, Vec<Error>) {
+        self.loaded.get_or_init(|| {
+            let (mut builder, mut errors) = (self.side_band.clone(), Vec::new());
+            for marker in recorded.markers() {
+                let file = &recorded.files()[marker.file.index()];
+                let Ok(binary) = binaries.get(recorded, file) else { continue };
+                let Some(dump) = binary.jitdump() else { continue };
+                let error = self.load(dump, marker, recorded, &mut builder).err();
+                let path = binary.path().unwrap_or(file.name().as_ref());
+                errors.extend(error.or(dump.damage()).map(|error| error.in_file(path)));
+                if builder.loads() == MAX_LOADS {
+                    break;
+                }
+            }
+            (builder.build().with_files_of(recorded), errors)
+        })
+    }
+
+    fn load(
+        &self,
+        dump: &JitDump,
+        marker: &Marker,
+        recorded: &Timeline,
+        builder: &mut TimelineBuilder,
+    ) -> Result<(), Error> {
+        let mapped = Some(marker.time).filter(|&time| time != Time::MIN);
+        let clock = self.clocks.map_or(Clock::Unrelated, |clocks| clocks.for_dump(dump, mapped));
+        // New code runs within microseconds, while the old has been dead for as long as that took to
+        // compile. A sample or two cannot tell, but flow is lost unless any error is to the early side.
+        let time = if self.has_flow { Clock::earliest_time } else { Clock::time };
+        let mut loads =
+            Vec::from_iter(dump.loads().iter().map(|it| (time(clock, it.timestamp), it)));
+        loads.sort_by_key(|&(time, _)| time);
+        if clock.is_stated() && loads.first().is_some_and(|&(time, _)| time > self.end) {
+            let message = "was written after the recording ended, as by a later run; supply a \
+                           symfs directory that holds the right one";
+            return Err(Error::new(ErrorKind::Unverified, message));
+        }
+
+        let mut taken = FxHashMap::<_, Ranges>::default();
+        for (time, load) in loads {
+            // A child may go on writing to its parent's file. Its id is of use only in our namespace.
+            let pid = if dump.pid() == marker.pid.0 { Pid(load.pid) } else { marker.pid };
+            let addresses = load.address..load.address + load.size;
+            let is_first = taken.entry(pid).or_default().insert(addresses.clone()) == [addresses];
+            let mut time = time.max(marker.time);
+            // Where the time is in doubt, the first code at an address counts from its mapping on.
+            if is_first && pid == marker.pid && (self.has_flow || !clock.is_exact()) {
+                time = recorded.mapped_since(pid, load.address, [marker.time, time]);
+            }
+            if time > self.end {
+                continue;
+            }
+            if builder.loads() == MAX_LOADS {
+                let message = format!(
+                    "passes the limit of {MAX_LOADS} functions in a recording's jitdumps; the rest \
+                     are left out"
+                );
+                return Err(Error::new(ErrorKind::Malformed, message));
+            }
+            builder.load(time, pid, marker.file, load);
+        }
+        Ok(())
+    }
+}
