@@ -29,6 +29,8 @@ pub(crate) enum Source {
     Kallsyms(Arc<Kallsyms>, Blocks),
     PerfMap(Bytes),
     JitDump(Box<JitDump>),
+    /// The libraries in an APK, in order of their ranges in it.
+    Archive(Vec<(Range<u64>, Result<Binary, Error>)>),
     List(Bytes, Vec<Entry>),
     /// Some of a file's bytes, and the address of the first.
     Memory(Bytes, Range<usize>, u64),
@@ -206,6 +208,19 @@ impl Binary {
         Self::new(Source::Elf(Box::new(files)), placement).with_build_id(build_id)
     }
 
+    pub(crate) fn from_members(
+        members: impl Iterator<Item = (Range<u64>, Result<Self, Error>)>,
+    ) -> Self {
+        let members = members.map(|(range, member)| {
+            let place = |it: Self| Self {
+                placement: Placement::InArchive(range.start, it.placement.into()),
+                ..it
+            };
+            (range.clone(), member.map(place))
+        });
+        Self::new(Source::Archive(members.collect()), Placement::Segments(Vec::new()))
+    }
+
     pub(crate) fn from_parsed_kallsyms(kallsyms: Arc<Kallsyms>) -> Self {
         let blocks = kallsyms.blocks(None);
         Self::new(Source::Kallsyms(kallsyms, blocks), Placement::Bias(0))
@@ -258,6 +273,18 @@ impl Binary {
 
 /// Asking a binary.
 impl Binary {
+    /// The library that this mapping of an APK shows. Any other binary gives itself.
+    ///
+    /// An APK has no addresses of its own, so go on to ask what this returns.
+    pub fn mapped_by(&self, mapping: Mapping) -> &Self {
+        let Source::Archive(members) = &self.source else { return self };
+        let offset = mapping.offset().0;
+        match members.get(members.partition_point(|(range, _)| range.end <= offset)) {
+            Some((range, Ok(member))) if range.contains(&offset) => member,
+            _ => self,
+        }
+    }
+
     /// The link address of what was at the run-time `address`, seen through `mapping`.
     ///
     /// The end of `.bss` is anonymous memory that follows the file's last mapping. Pass that last
@@ -383,17 +410,36 @@ impl Binary {
     /// If there is one, the answers so far may be wrong. A file may be replaced or deleted.
     pub fn changed_file(&self) -> Option<(&Path, Change)> {
         let own = match &self.source {
-            Source::Elf(files) => {
-                [Some(&files.main), files.debug.as_deref(), files.supplement.as_deref()]
+            Source::Elf(files) => files.changed_file(),
+            Source::Memory(file, ..) => file.changed_file(),
+            Source::Archive(members) => {
+                members.iter().find_map(|(_, member)| member.as_ref().ok()?.changed_file())
             }
-            Source::Memory(file, ..) => return file.changed_file(),
-            Source::JitDump(dump) => return dump.bytes().changed_file(),
-            _ => [None; 3],
+            Source::JitDump(dump) => dump.bytes().changed_file(),
+            _ => None,
         };
-        own.into_iter()
-            .flatten()
-            .chain(self.kcore().and_then(Kcore::loaded))
-            .find_map(|elf| elf.bytes().changed_file())
+        own.or_else(|| self.kcore()?.loaded()?.bytes().changed_file())
+    }
+
+    /// The parts that answers so far have had to do without, such as damaged MiniDebugInfo or a
+    /// missing `.dwo` file. An ELF file reports at most three of each [kind](Error::kind).
+    pub fn warnings(&self) -> Vec<Error> {
+        let mut warnings = match &self.source {
+            Source::Elf(files) => files.warnings.to_vec(),
+            Source::Archive(members) => {
+                let of = |it: &Result<Self, Error>| {
+                    it.as_ref().map_or_else(|error| vec![error.clone()], Self::warnings)
+                };
+                members.iter().flat_map(|(_, member)| of(member)).collect()
+            }
+            _ => Vec::new(),
+        };
+        for warning in warnings.iter_mut().filter(|warning| warning.path().is_none()) {
+            if let Some(path) = &self.path {
+                *warning = warning.clone().in_file(path);
+            }
+        }
+        warnings
     }
 
     /// The file that the binary was read from.
@@ -420,7 +466,7 @@ impl Binary {
                 files.table(|address| self.unwind_module()?.function_limit(address))
             }
             // The symbols of kallsyms are in its blocks.
-            Source::Kallsyms(..) | Source::Memory(..) => {
+            Source::Kallsyms(..) | Source::Archive(_) | Source::Memory(..) => {
                 Table::new(Vec::new(), Vec::new(), Overlap::Innermost)
             }
             Source::PerfMap(text) => perf_map::table(text),

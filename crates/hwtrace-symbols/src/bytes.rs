@@ -11,6 +11,7 @@ use hwtrace_file::{Change, Contents};
 pub(crate) enum Bytes {
     File(Arc<Contents>),
     Other(Arc<dyn AsRef<[u8]> + Send + Sync>),
+    Part(Arc<(Bytes, Range<usize>)>),
 }
 
 impl Bytes {
@@ -18,9 +19,17 @@ impl Bytes {
         Self::Other(Arc::new(owner))
     }
 
+    /// The range must lie within these bytes.
+    pub(crate) fn part(&self, range: Range<usize>) -> Self {
+        Self::Part(Arc::new((self.clone(), range)))
+    }
+
     pub(crate) fn changed_file(&self) -> Option<(&Path, Change)> {
-        let Self::File(contents) = self else { return None };
-        contents.change()
+        match self {
+            Self::File(contents) => contents.change(),
+            Self::Other(_) => None,
+            Self::Part(part) => part.0.changed_file(),
+        }
     }
 }
 
@@ -31,6 +40,7 @@ impl Deref for Bytes {
         match self {
             Self::File(contents) => contents,
             Self::Other(owner) => (**owner).as_ref(),
+            Self::Part(part) => &part.0[part.1.clone()],
         }
     }
 }

@@ -70,7 +70,7 @@ pub(crate) enum Cause {
     Io(String),
     #[error("is not a regular file; supply a copy that is")]
     NotRegular,
-    #[error("is not a usable ELF file ({0}); supply an intact, uncompressed copy")]
+    #[error("is not a usable ELF file ({0}); supply an intact copy")]
     NotElf(String),
     #[error("is not a usable jitdump ({0}); let the runtime exit, so that it writes the file out")]
     NotJitDump(&'static str),
@@ -78,6 +78,16 @@ pub(crate) enum Cause {
     DamagedJitDump(usize),
     #[error("passes the limit of {0} functions; the rest are left out")]
     LongJitDump(usize),
+    #[error("its {0} cannot be used ({1}); supply an intact copy")]
+    Damaged(&'static str, String),
+    #[error(
+        "is from another build than its binary, so inlined calls are left out; supply that build's"
+    )]
+    OtherSplitUnit,
+    #[error(
+        "shares DWARF in {0}, which is missing or from another build; supply it to name inlined calls"
+    )]
+    NoSupplement(String),
     #[error("lists no kernel symbols; supply an unstripped vmlinux or a copy of /proc/kallsyms")]
     NoKernelSymbols,
     #[error("shows every address as zero; read it as root, or lower sysctl kernel.kptr_restrict")]
@@ -108,16 +118,17 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self.cause {
             Cause::Custom(kind, _) => kind,
-            Cause::Absent | Cause::Exhausted { .. } => ErrorKind::NotFound,
-            Cause::WrongBuildId { .. } | Cause::NoAnchor(_) | Cause::MisplacedAnchor(_) => {
-                ErrorKind::WrongBuildId
-            }
+            Cause::Absent | Cause::Exhausted { .. } | Cause::NoSupplement(_) => ErrorKind::NotFound,
+            Cause::WrongBuildId { .. }
+            | Cause::OtherSplitUnit
+            | Cause::NoAnchor(_)
+            | Cause::MisplacedAnchor(_) => ErrorKind::WrongBuildId,
             Cause::Unverified(_) | Cause::Hidden | Cause::ChangedMeanwhile => ErrorKind::Unverified,
             Cause::Io(_) | Cause::NotRegular => ErrorKind::Unreadable,
-            Cause::NotElf(_) | Cause::NoKernelSymbols => ErrorKind::Malformed,
             Cause::NotJitDump(_) | Cause::DamagedJitDump(_) | Cause::LongJitDump(_) => {
                 ErrorKind::Malformed
             }
+            Cause::NotElf(_) | Cause::Damaged(..) | Cause::NoKernelSymbols => ErrorKind::Malformed,
             Cause::HiddenAddresses => ErrorKind::HiddenAddresses,
         }
     }

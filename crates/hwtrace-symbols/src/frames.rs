@@ -2,9 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, PoisonError, RwLock},
+    sync::{Arc, Mutex, PoisonError, RwLock},
 };
 
+use addr2line::{LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{DwarfSections, EndianSlice, RunTimeEndian};
 
 use crate::{LinkAddress, bytes::SectionBytes, demangle::demangle};
@@ -14,7 +15,7 @@ const MAX_INLINING_DEPTH: usize = 400;
 /// How many addresses of one binary have their frames kept.
 const KEPT_ADDRESSES: usize = 1 << 16;
 
-type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
+pub(crate) type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 type Context<'a> = addr2line::Context<Reader<'a>>;
 
 /// A function that an address lies in, and the place in that function's source.
@@ -112,9 +113,24 @@ impl Sections {
     }
 }
 
+/// A source of the units that split DWARF keeps outside the binary.
+pub(crate) trait SplitUnits: Send + Sync {
+    /// DWARF that has just the unit for this skeleton.
+    fn unit<'a>(
+        &'a self,
+        skeleton: &SplitDwarfLoad<Reader<'a>>,
+    ) -> Option<gimli::Dwarf<Reader<'a>>>;
+}
+
+struct Sources {
+    sections: Sections,
+    supplement: Option<Sections>,
+    split: Option<Arc<dyn SplitUnits>>,
+}
+
 self_cell::self_cell!(
     struct Parsed {
-        owner: (Sections, Option<Sections>),
+        owner: Sources,
         #[not_covariant]
         dependent: Context,
     }
@@ -124,15 +140,18 @@ self_cell::self_cell!(
 pub(crate) struct Dwarf(Mutex<Parsed>);
 
 impl Dwarf {
-    pub(crate) fn new(sections: Sections, supplement: Option<Sections>) -> Option<Self> {
-        let parsed = Parsed::try_new((sections, supplement), |(sections, supplement)| {
-            let mut dwarf = sections.borrow();
-            if let Some(supplement) = supplement {
+    pub(crate) fn new(
+        sections: Sections,
+        supplement: Option<Sections>,
+        split: Option<Arc<dyn SplitUnits>>,
+    ) -> Option<Self> {
+        let parsed = Parsed::try_new(Sources { sections, supplement, split }, |sources| {
+            let mut dwarf = sources.sections.borrow();
+            if let Some(supplement) = &sources.supplement {
                 dwarf.set_sup(supplement.borrow());
             }
             dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-            let too_deep = |unit| inlines_too_deeply(&dwarf, &unit) == Ok(true);
-            if dwarf.units().map_while(Result::ok).any(too_deep) {
+            if is_too_deep(&dwarf) {
                 return Err(());
             }
             Context::from_dwarf(dwarf).map_err(drop)
@@ -143,17 +162,32 @@ impl Dwarf {
     pub(crate) fn frames(&self, address: LinkAddress) -> Vec<Frame> {
         let parsed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         // Damage in one unit costs only the addresses in that unit.
-        parsed.with_dependent(|_, context| frames(context, address)).unwrap_or_default()
+        let found =
+            parsed.with_dependent(|it, context| frames(context, it.split.as_deref(), address));
+        found.unwrap_or_default()
     }
 }
 
-fn frames(context: &Context<'_>, LinkAddress(address): LinkAddress) -> gimli::Result<Vec<Frame>> {
+fn frames<'a>(
+    context: &Context<'a>,
+    split: Option<&'a dyn SplitUnits>,
+    LinkAddress(address): LinkAddress,
+) -> gimli::Result<Vec<Frame>> {
     let mut frames = Vec::new();
     // addr2line looks at the range from `address` to `address + 1`.
     if address == u64::MAX {
         return Ok(frames);
     }
-    let mut found = context.find_frames(address).skip_all_loads()?;
+    let mut lookup = context.find_frames(address);
+    let mut found = loop {
+        match lookup {
+            LookupResult::Output(found) => break found?,
+            LookupResult::Load { load, continuation } => {
+                let unit = split.and_then(|split| split.unit(&load));
+                lookup = continuation.resume(unit.filter(|it| !is_too_deep(it)).map(Arc::new));
+            }
+        }
+    };
     while let Some(frame) = found.next()? {
         frames.push(Frame::new(frame));
     }
@@ -161,6 +195,10 @@ fn frames(context: &Context<'_>, LinkAddress(address): LinkAddress) -> gimli::Re
         outermost.inlined = false;
     }
     Ok(frames)
+}
+
+fn is_too_deep(dwarf: &gimli::Dwarf<Reader<'_>>) -> bool {
+    dwarf.units().map_while(Result::ok).any(|unit| inlines_too_deeply(dwarf, &unit) == Ok(true))
 }
 
 fn inlines_too_deeply(

@@ -26,6 +26,7 @@
 //! copies for it to find.
 
 mod address;
+mod apk;
 mod binary;
 mod build_id;
 mod bytes;
@@ -45,6 +46,8 @@ mod request;
 mod symbolizer;
 mod table;
 mod text;
+mod unpack;
+mod warnings;
 
 pub use address::{FileOffset, LinkAddress, Mapping};
 pub use binary::Binary;

@@ -15,6 +15,8 @@ pub(crate) enum Placement {
     Bias(u64),
     /// A module in kallsyms, whose code starts at `text` in a boot that may be the recorded one.
     ListedModule { text: LinkAddress, maybe_same_boot: bool },
+    /// The binary starts at this offset in the file that was mapped.
+    InArchive(u64, Box<Placement>),
 }
 
 impl Placement {
@@ -33,6 +35,11 @@ impl Placement {
                 Some(address)
             }
             Self::ListedModule { text, .. } => from_start(text.0 / PAGE_SIZE * PAGE_SIZE),
+            Self::InArchive(start, ref inner) => {
+                let offset = mapping.offset().0.checked_sub(start)?;
+                let mapping = Mapping::new(mapping.start(), mapping.length(), offset);
+                return inner.link_address(mapping, address);
+            }
         }
         .map(LinkAddress)
     }

@@ -137,6 +137,11 @@ impl Binaries {
         self.found.iter().filter_map(|found| found.get()?.as_ref().err().map(|error| &**error))
     }
 
+    pub(crate) fn unusable_parts(&self) -> impl Iterator<Item = Error> {
+        let binaries = self.found.iter().filter_map(|found| found.get()?.as_ref().as_ref().ok());
+        binaries.flat_map(Binary::warnings)
+    }
+
     pub(crate) fn locate<'r>(
         &'r self,
         timeline: &'r Timeline,
@@ -149,6 +154,7 @@ impl Binaries {
                 matches!(file.kind(), FileKind::Anonymous(_)) && !file.is_executable();
             let binary = (!is_plain_memory).then(|| self.get(timeline, file).ok()).flatten();
             let inside = binary
+                .map(|binary| binary.mapped_by(mapping))
                 .and_then(|binary| Some((binary, binary.link_address(mapping, address.value())?)));
             Location {
                 file,
@@ -189,8 +195,8 @@ impl Binaries {
         let unmapped = self.placed.iter().map(|id| &timeline.files()[id.index()]).chain(kernel);
         let mut places = mapped.into_iter().chain(unmapped.map(|file| (file, 0, u64::MAX, 0)));
         places.find_map(|(file, start, length, offset)| {
-            let binary = self.get(timeline, file).ok()?;
             let mapping = hwtrace_symbols::Mapping::new(start, length, offset);
+            let binary = self.get(timeline, file).ok()?.mapped_by(mapping);
             binary.code(binary.link_address(mapping, address.value())?)
         })
     }

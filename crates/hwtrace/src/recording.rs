@@ -318,6 +318,7 @@ impl<'data> Recording<'data> {
         }
         warnings.extend(self.machine.jit_errors().iter().cloned().map(Warning::JitDump));
         warnings.extend(self.machine.binaries.errors().cloned().map(Warning::Binary));
+        warnings.extend(self.machine.binaries.unusable_parts().map(Warning::BinaryPart));
         warnings
     }
 

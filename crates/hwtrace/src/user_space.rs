@@ -36,6 +36,7 @@ impl AddressSpace for UserSpace<'_> {
         let found = self.recording.binary(file).ok().and_then(|binary| {
             let place =
                 hwtrace_symbols::Mapping::new(mapping.start(), mapping.length(), mapping.offset());
+            let binary = binary.mapped_by(place);
             let bias = address.wrapping_sub(binary.link_address(place, address)?.0);
             Some(Code::Module { module: binary.unwind_module()?, bias })
         });

@@ -23,6 +23,9 @@ pub enum Warning {
         MAX_POKED_BYTES >> 20
     )]
     TooManyPokes,
+    /// A binary is used without one of its parts, such as its MiniDebugInfo or a `.dwo` file.
+    #[error("{0}")]
+    BinaryPart(hwtrace_symbols::Error),
     /// The hardware trace is of a kind that gives no rows.
     #[error("{} trace is not decoded, so only ordinary samples give rows", hardware_name(*.0))]
     UndecodedTrace(Option<AuxKind>),

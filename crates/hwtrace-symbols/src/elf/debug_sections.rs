@@ -7,13 +7,10 @@ use object::{
 };
 
 use super::{Elf, sections::Places};
-use crate::{bytes::SectionBytes, frames::Sections};
-
-/// The most that deflate can achieve. A header that claims more is not believed.
-const MAX_COMPRESSION_RATIO: u64 = 1032;
+use crate::{bytes::SectionBytes, frames::Sections, unpack::MAX_RATIO};
 
 /// The sections that lines and inlined calls need. Others are not worth decompressing.
-const NEEDED: [SectionId; 10] = [
+pub(super) const NEEDED: [SectionId; 10] = [
     SectionId::DebugAbbrev,
     SectionId::DebugAddr,
     SectionId::DebugAranges,
@@ -40,8 +37,11 @@ pub(super) fn load(elf: &Elf) -> Option<Sections> {
         Some(section) if NEEDED.contains(&id) => contents(elf, &file, &section).ok_or(()),
         _ => Ok(SectionBytes::Owned(Vec::new())),
     });
-    let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-    Some(Sections { sections: sections.ok()?, endian })
+    Some(Sections { sections: sections.ok()?, endian: endian(&file) })
+}
+
+pub(super) fn endian(file: &File<'_>) -> RunTimeEndian {
+    if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big }
 }
 
 pub(super) fn contents(
@@ -51,16 +51,17 @@ pub(super) fn contents(
 ) -> Option<SectionBytes> {
     let range = section.compressed_file_range().ok()?;
     let stored = range.data(&*elf.bytes).ok()?;
-    if range.format == CompressionFormat::None && !elf.is_relocatable {
+    let has_relocations = elf.is_relocatable && section.relocations().next().is_some();
+    if range.format == CompressionFormat::None && !has_relocations {
         let start = usize::try_from(range.offset).ok()?;
         let range = start..start + stored.data.len();
         return Some(SectionBytes::Shared(elf.bytes.clone(), range));
     }
-    if stored.uncompressed_size / MAX_COMPRESSION_RATIO > stored.data.len() as u64 {
+    if stored.uncompressed_size / MAX_RATIO > stored.data.len() as u64 {
         return None;
     }
     let mut bytes = stored.decompress().ok()?.into_owned();
-    if elf.is_relocatable {
+    if has_relocations {
         relocate(file, section, &mut bytes)?;
     }
     Some(SectionBytes::Owned(bytes))

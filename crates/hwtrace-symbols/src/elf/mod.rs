@@ -1,9 +1,12 @@
 //! ELF files.
 
 mod debug_sections;
+mod mini_debug_info;
 mod plt;
 mod sections;
 mod segments;
+mod split_dwarf;
+mod supplement;
 mod symbols;
 
 use hwtrace_regs::{Arch, Width};
@@ -13,13 +16,12 @@ use object::{
 };
 
 use self::segments::Segments;
+pub(crate) use self::{set::ElfSet, split_dwarf::SplitFiles};
 use crate::{
     BuildId, LinkAddress,
     bytes::Bytes,
     error::Cause,
-    frames::Dwarf,
     placement::{Placement, Segment},
-    table::{Entry, Form, Overlap, Table},
 };
 
 /// Real files have a handful of note sections. This bounds the work on others.
@@ -29,14 +31,15 @@ const MAX_NOTE_SECTIONS: usize = 256;
 macro_rules! with_class {
     ($file:expr, $elf:ident => $body:expr) => {
         match $file {
-            File::Elf32($elf) => Some($body),
-            File::Elf64($elf) => Some($body),
+            object::File::Elf32($elf) => Some($body),
+            object::File::Elf64($elf) => Some($body),
             _ => None,
         }
     };
 }
 
-// It comes after the macro that it uses.
+// These come after the macro that they use.
+mod set;
 mod unwind;
 
 /// One file whose headers are sound.
@@ -153,83 +156,6 @@ impl Elf {
     /// The name and checksum of the separate debug file.
     pub(crate) fn debug_link(&self) -> Option<(&[u8], u32)> {
         self.file()?.gnu_debuglink().ok()?
-    }
-
-    /// The path and build id of the file into which dwz moved DWARF that several binaries share.
-    pub(crate) fn supplement_link(&self) -> Option<(&[u8], &[u8])> {
-        self.file()?.gnu_debugaltlink().ok()?
-    }
-}
-
-/// A binary with the files that were split from it.
-#[derive(Clone)]
-pub(crate) struct ElfSet {
-    pub(crate) main: Elf,
-    pub(crate) debug: Option<Box<Elf>>,
-    pub(crate) supplement: Option<Box<Elf>>,
-}
-
-impl ElfSet {
-    pub(crate) fn new(main: Elf) -> Self {
-        Self { main, debug: None, supplement: None }
-    }
-
-    fn files(&self) -> impl Iterator<Item = &Elf> {
-        [&self.main].into_iter().chain(self.debug.as_deref())
-    }
-
-    /// `function_limit` says how far a function of size 0 at an address can reach, if that is known.
-    pub(crate) fn table(&self, function_limit: impl Fn(u64) -> Option<u64>) -> Table {
-        let mut entries = Vec::new();
-        for (text, source) in (0..).zip(self.files()) {
-            let Some(file) = source.file() else { continue };
-            with_class!(&file, elf => {
-                symbols::read(elf, text, &mut entries);
-                plt::read(elf, text, &mut entries);
-            });
-        }
-        let has_symtab = self.files().any(|file| file.has_symtab);
-        limit_sizeless(&mut entries, has_symtab, function_limit);
-        let texts = self.files().map(|file| file.bytes.clone()).collect();
-        entries.shrink_to_fit();
-        Table::new(texts, entries, Overlap::Innermost)
-    }
-
-    pub(crate) fn code(&self, address: LinkAddress) -> Option<&[u8]> {
-        self.files().find_map(|file| file.loaded_bytes(address.0))
-    }
-
-    pub(crate) fn file_with_dwarf(&self) -> Option<&Elf> {
-        self.files().find(|file| file.has_dwarf)
-    }
-
-    pub(crate) fn dwarf(&self) -> Option<Dwarf> {
-        let sections = debug_sections::load(self.file_with_dwarf()?)?;
-        Dwarf::new(sections, self.supplement.as_deref().and_then(debug_sections::load))
-    }
-}
-
-/// The next symbol is no bound for a function of size 0, as those between may have been stripped.
-fn limit_sizeless(
-    entries: &mut [Entry],
-    has_symtab: bool,
-    function_limit: impl Fn(u64) -> Option<u64>,
-) {
-    let is_described = |it: &Entry| {
-        it.size > 0
-            && it.name.form != Form::Stub
-            && function_limit(it.address) == Some(it.address.saturating_add(it.size))
-    };
-    let is_open = |it: &Entry| it.size == 0 && it.limit > it.address;
-    // The unwind tables are loaded only if they are needed.
-    if !entries.iter().any(is_open) {
-        return;
-    }
-    // With neither symbols nor tables for its neighbours, only its first byte is known to be its own.
-    let are_neighbours_known = has_symtab || entries.iter().any(is_described);
-    for entry in entries.iter_mut().filter(|it| is_open(it)) {
-        let otherwise = if are_neighbours_known { entry.limit } else { entry.address + 1 };
-        entry.limit = function_limit(entry.address).unwrap_or(otherwise).min(entry.limit);
     }
 }
 

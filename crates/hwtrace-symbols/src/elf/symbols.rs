@@ -11,7 +11,13 @@ use super::sections::{Place, Places};
 use crate::table::{Binding, Entry, Form, Name, is_assembler_label};
 
 /// Appends the functions, variables and labels of a file, which is the table's text number `text`.
-pub(super) fn read<H: FileHeader>(file: &ElfFile<'_, H>, text: u8, entries: &mut Vec<Entry>) {
+/// Indirect functions also go to `ifuncs`.
+pub(super) fn read<H: FileHeader>(
+    file: &ElfFile<'_, H>,
+    text: u8,
+    entries: &mut Vec<Entry>,
+    ifuncs: &mut Vec<Entry>,
+) {
     let mut table = file.elf_symbol_table();
     if table.is_empty() {
         table = file.elf_dynamic_symbol_table();
@@ -46,7 +52,11 @@ pub(super) fn read<H: FileHeader>(file: &ElfFile<'_, H>, text: u8, entries: &mut
             elf::STB_WEAK => Binding::Weak,
             _ => Binding::Global,
         };
-        Some(Entry { address, size, limit, binding, name })
+        let entry = Entry { address, size, limit, binding, name };
+        if symbol.st_type() == elf::STT_GNU_IFUNC {
+            ifuncs.push(entry.clone());
+        }
+        Some(entry)
     }));
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hwtrace_unwind::{ByteOrder, Module, ModuleBuilder};
 use object::{
-    File, Object, ObjectSection, elf,
+    Object, ObjectSection, elf,
     read::elf::{ElfFile, FileHeader, ProgramHeader},
 };
 
@@ -23,7 +23,7 @@ impl ElfSet {
         if let Some(elf) = self.files().find(|elf| elf.has_code) {
             module = elf.add_loaded_parts(module)?;
         }
-        let debug_frames = self.files().filter_map(|elf| {
+        let debug_frames = self.files().chain(self.mini_debug_info()).filter_map(|elf| {
             let file = elf.file()?;
             debug_sections::contents(elf, &file, &debug_sections::find(&file, ".debug_frame")?)
         });

@@ -5,7 +5,7 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-use super::{Finder, files, paths};
+use super::{Finder, files, paths, split_dwarf::SplitPlaces};
 use crate::{
     BuildId,
     elf::{Elf, ElfSet},
@@ -27,10 +27,15 @@ impl Finder {
         recorded_path: Option<&[u8]>,
     ) -> ElfSet {
         let (debug_path, debug) = self.debug_file(&main, path, recorded_path).unzip();
-        let mut set = ElfSet { debug: debug.map(Box::new), ..ElfSet::new(main) };
+        let mut set = ElfSet::new(main);
+        set.debug = debug.map(Box::new);
         let dwarf_path = debug_path.as_deref().or(path);
         let supplement = set.file_with_dwarf().and_then(|file| self.supplement(file, dwarf_path));
         set.supplement = supplement.map(Box::new);
+        let roots = [self.root().into(), self.debug_root()];
+        let installed = roots.iter().filter_map(|root| Some(paths::under(root, recorded_path?)));
+        let binaries = path.map(PathBuf::from).into_iter().chain(debug_path).chain(installed);
+        set.set_split_files(SplitPlaces { root: self.root().into(), binaries: binaries.collect() });
         set
     }
 
@@ -112,6 +117,6 @@ impl Finder {
         let cached = self.cached(BuildId::new(id), &["debug"]);
         let candidates = self.installed_debug_files(id).chain(cached);
         let mut found = candidates.chain(named).filter_map(|path| files::map_elf(&path).ok());
-        found.find(|supplement| supplement.full_build_id() == Some(id))
+        found.find(|supplement| supplement.is_supplement(id))
     }
 }

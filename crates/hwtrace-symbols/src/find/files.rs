@@ -8,7 +8,8 @@ use std::{
 
 use hwtrace_file::Contents;
 
-use crate::{bytes::Bytes, elf::Elf, error::Cause};
+use super::paths;
+use crate::{apk, bytes::Bytes, elf::Elf, error::Cause, unpack};
 
 /// Far above any real kallsyms or JIT map, but some files in `/proc` have no end.
 const MAX_TEXT_SIZE: u64 = 2 << 30;
@@ -34,8 +35,18 @@ pub(crate) fn map(path: &Path) -> Result<Bytes, Cause> {
     Ok(Bytes::File(Contents::new(open(path)?, path)?.into()))
 }
 
+/// The file may be compressed, as kernel modules are, or be `ARCHIVE!/ENTRY`.
 pub(crate) fn map_elf(path: &Path) -> Result<Elf, Cause> {
-    Elf::parse(map(path)?)
+    let bytes = match (map(path), apk::split_path(path.as_os_str().as_encoded_bytes())) {
+        (Err(Cause::Absent), Some((archive, name))) => {
+            let archive = map(&paths::from_bytes(archive))?;
+            let library = apk::libraries(&archive)?.into_iter().find(|it| it.name == name);
+            archive.part(library.ok_or(Cause::Absent)?.range)
+        }
+        (bytes, _) => bytes?,
+    };
+    let unpacked = unpack::elf(&bytes).transpose().map_err(|it| Cause::NotElf(it.to_string()))?;
+    Elf::parse(unpacked.map_or(bytes, Bytes::new))
 }
 
 impl crate::BuildId {

@@ -207,14 +207,16 @@ impl Finder {
         let is_name = path.starts_with(b"[");
         let path = if is_name { self.installed_module(request, name) } else { Some(path.into()) };
         let Some(path) = path else { return Vec::new() };
-        // A compressed module cannot be read, but an unpacked copy or a debug file may exist.
+        // An unpacked copy or a debug file is quicker to read than a compressed module.
         let compression = [&b".xz"[..], b".zst", b".gz"].into_iter().find(|it| path.ends_with(it));
-        let path = &path[..path.len() - compression.map_or(0, <[u8]>::len)];
-        vec![
-            paths::under(self.root(), path),
-            paths::under(&self.debug_root(), path),
-            paths::under(&self.debug_root(), [path, b".debug"].concat()),
-        ]
+        let plain = &path[..path.len() - compression.map_or(0, <[u8]>::len)];
+        let mut places = vec![
+            paths::under(self.root(), plain),
+            paths::under(&self.debug_root(), plain),
+            paths::under(&self.debug_root(), [plain, b".debug"].concat()),
+        ];
+        places.extend(compression.map(|_| paths::under(self.root(), &path)));
+        places
     }
 
     /// A module's path according to `modules.dep`, whose lines are `PATH: DEPENDENCIES`.

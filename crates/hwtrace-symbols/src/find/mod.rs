@@ -1,5 +1,6 @@
 //! Finds binaries on disk.
 
+mod apk;
 mod debug_files;
 mod evidence;
 pub(crate) mod files;
@@ -12,6 +13,7 @@ pub(crate) mod paths;
 pub(crate) mod proc_kcore;
 mod process;
 mod search;
+mod split_dwarf;
 mod user;
 
 use std::{
@@ -23,7 +25,8 @@ pub use host::Host;
 
 use self::{kernel::KallsymsCache, kernel_code::RunningCode, process::Processes};
 use crate::{
-    Binary, BuildId, Error, Evidence, Provenance, Request, Target, build_id::hex, elf::Elf,
+    Binary, BuildId, Error, ErrorKind, Evidence, Provenance, Request, Target, build_id::hex,
+    elf::Elf,
 };
 
 /// A source of binaries. [`Finder`] is the standard one.
@@ -174,7 +177,12 @@ impl Finder {
         recorded_path: Option<&[u8]>,
         build_id: Option<BuildId>,
     ) -> Result<Binary, Error> {
-        let elf = checked_elf(path, build_id)?;
+        let elf = match checked_elf(path, build_id) {
+            Err(error) if error.kind() == ErrorKind::Malformed && build_id.is_none() => {
+                return self.open_apk(path).unwrap_or(Err(error));
+            }
+            elf => elf?,
+        };
         Ok(Binary::from_elf_set(self.with_debug_files(elf, Some(path), recorded_path))
             .with_path(path))
     }

@@ -87,7 +87,7 @@ impl Name {
     pub(super) fn spell(&self, texts: &[Bytes]) -> Spelling {
         let name = String::from_utf8_lossy(self.prefix(texts, MAX_NAME_LENGTH));
         let stem = match name.split_once('@') {
-            Some((stem, _version)) if self.form == Form::Versioned && !stem.is_empty() => stem,
+            Some((stem, _version)) if self.form != Form::Plain && !stem.is_empty() => stem,
             _ => &name,
         };
         let suffix = self.form.suffix();

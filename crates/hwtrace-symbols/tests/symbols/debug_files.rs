@@ -85,6 +85,24 @@ fn the_file_that_dwz_shares_between_binaries() {
 }
 
 #[test]
+fn that_file_in_the_form_of_dwarf_5() {
+    let sup = |is_shared, name: &str, id| {
+        [&[5, 0, is_shared], name.as_bytes(), &[0, 20], &[id; 20]].concat()
+    };
+    for (id, name, warnings) in [(4, "shared", 0), (5, "hidden", 1)] {
+        let app = program().dwarf_names(DwarfNames::Supplementary);
+        let common =
+            x86().section(".debug_sup", &sup(1, "", id)).section(".debug_str", b"shared\0");
+        let tree = Tree::new();
+        tree.put("bin/app", app.section(".debug_sup", &sup(0, "../common", 4)).build().bytes());
+        tree.put("common", common.build().bytes());
+        let binary = tree.as_symfs().find(&Request::user(b"/bin/app")).unwrap();
+        assert_eq!(frames(&binary, 0x40_1000), [format!("{name} /src/a.c:3")]);
+        assert_eq!(binary.warnings().len(), warnings);
+    }
+}
+
+#[test]
 fn by_path_alone_if_the_segments_agree() {
     let place = "usr/lib/debug/bin/app.debug";
     assert!(uses(&program(), place, &debug(program())));

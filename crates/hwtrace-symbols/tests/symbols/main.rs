@@ -14,8 +14,11 @@ mod kernel_code;
 mod lists;
 mod modules;
 mod names;
+mod packed;
 #[cfg(target_os = "linux")]
 mod processes;
+mod split_dwarf;
+mod stubs;
 mod support;
 mod symbolizer;
 mod unwind;

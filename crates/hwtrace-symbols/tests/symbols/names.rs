@@ -112,7 +112,7 @@ fn a_stripped_file_has_its_dynamic_symbols() {
 
 #[test]
 fn names_plt_stubs() {
-    for machine in [Machine::X86_64, Machine::Aarch64] {
+    for machine in [Machine::X86_64, Machine::Aarch64, Machine::Riscv64] {
         let builder = ElfBuilder::new(machine).function("main", 8).import("puts").import("_Znwm");
         let elf = builder.build();
         let binary = load(&elf);

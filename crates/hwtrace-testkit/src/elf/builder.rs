@@ -174,6 +174,11 @@ impl ElfBuilder {
         self.append(name, Area::Text, elf::STT_FUNC, code)
     }
 
+    /// Appends the resolver of an indirect function. An [`import`](Self::import) of it is local.
+    pub fn indirect_function(self, name: &str, size: u64) -> Self {
+        self.append(name, Area::Text, elf::STT_GNU_IFUNC, &vec![0; size as usize])
+    }
+
     /// Appends a function to `.init.text`.
     pub fn init_function(self, name: &str, size: u64) -> Self {
         self.append(name, Area::InitText, elf::STT_FUNC, &vec![0; size as usize])
@@ -205,7 +210,8 @@ impl ElfBuilder {
         let outer = self.symbols[self.index_of(outer)].clone();
         let (offset, size) = (outer.offset + range.start, range.end - range.start);
         let binding = Binding::Global;
-        self.symbols.push(Symbol { name: name.into(), offset, size, binding, ..outer });
+        let kind = if outer.kind == elf::STT_GNU_IFUNC { elf::STT_FUNC } else { outer.kind };
+        self.symbols.push(Symbol { name: name.into(), offset, size, kind, binding, ..outer });
         self
     }
 
@@ -215,7 +221,7 @@ impl ElfBuilder {
         self
     }
 
-    /// Adds a PLT stub for a function of another library, on x86-64 and AArch64.
+    /// Adds a PLT stub for a function of another library, on x86-64, AArch64 and RISC-V.
     pub fn import(mut self, name: &str) -> Self {
         self.imports.push(name.into());
         self

@@ -1,6 +1,6 @@
 use object::{Endianness, elf};
 
-/// The length of a PLT stub, on both machines that have them here.
+/// The length of a PLT stub, on the machines that have them here.
 pub(super) const STUB_SIZE: u64 = 16;
 
 /// An architecture, which sets a file's class and byte order.
@@ -75,6 +75,21 @@ impl Machine {
                 let code = [adrp, ldr, add, 0xd61f_0220].map(u32::to_le_bytes).concat();
                 (code, elf::R_AARCH64_JUMP_SLOT)
             }
+            Self::Riscv64 => {
+                let distance = (slot - address) as u32;
+                let (auipc, ld) = (0xe17 | (distance + 0x800) & !0xfff, 0xe_3e03 | distance << 20);
+                ([auipc, ld, 0xe_0367, 0x13].map(u32::to_le_bytes).concat(), elf::R_RISCV_JUMP_SLOT)
+            }
+            _ => panic!("imports are not supported on {self:?}"),
+        }
+    }
+
+    /// The relocation that calls an indirect function's resolver.
+    pub(super) fn indirect_relocation(self) -> elf::RelocationType {
+        match self {
+            Self::X86_64 => elf::R_X86_64_IRELATIVE,
+            Self::Aarch64 => elf::R_AARCH64_IRELATIVE,
+            Self::Riscv64 => elf::R_RISCV_IRELATIVE,
             _ => panic!("imports are not supported on {self:?}"),
         }
     }

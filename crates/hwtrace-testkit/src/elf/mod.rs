@@ -20,6 +20,8 @@ mod cfi;
 mod dwarf;
 mod layout;
 mod machine;
+pub mod packing;
+mod split;
 mod write;
 
 use std::{collections::HashMap, fs, path::Path};
@@ -28,6 +30,7 @@ pub use builder::{Binding, Compression, Contents, DwarfNames, ElfBuilder};
 pub use cfi::{Cfi, CfiOp};
 pub use layout::Layout;
 pub use machine::Machine;
+pub use split::SplitUnit;
 
 /// A finished file, and where things are in it.
 #[derive(Clone, Debug)]
@@ -51,7 +54,7 @@ impl Elf {
         fs::write(path, &self.bytes).unwrap();
     }
 
-    /// The link address of a symbol, or of `NAME@plt`. Panics if there is none.
+    /// The link address of a symbol, `NAME@plt` or `NAME@got`. Panics if there is none.
     ///
     /// In a relocatable file this is the offset in the symbol's section.
     pub fn address(&self, name: &str) -> u64 {

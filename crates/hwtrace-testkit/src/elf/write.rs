@@ -104,7 +104,17 @@ impl File<'_> {
             let (code, r_type) = builder.machine.plt_stub(plt.address + stub, r_offset);
             self.bytes[(plt.offset + stub) as usize..][..code.len()].copy_from_slice(&code);
             self.addresses.insert(format!("{name}@plt"), plt.address + stub);
-            let relocation = Rel { r_offset, r_sym: index as u32 + 1, r_type, r_addend: 0 };
+            self.addresses.insert(format!("{name}@got"), r_offset);
+            let is_resolver = |it: &&Symbol| it.kind == elf::STT_GNU_IFUNC && it.name == *name;
+            let relocation = match builder.symbols.iter().find(is_resolver) {
+                Some(resolver) => Rel {
+                    r_offset,
+                    r_sym: 0,
+                    r_type: builder.machine.indirect_relocation(),
+                    r_addend: self.address_of(resolver) as i64,
+                },
+                None => Rel { r_offset, r_sym: index as u32 + 1, r_type, r_addend: 0 },
+            };
             self.encoder.relocation(&mut relocations, true, &relocation);
         }
         for symbol in builder.symbols.iter().filter(|symbol| symbol.binding != Binding::Local) {

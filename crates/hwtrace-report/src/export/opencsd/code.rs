@@ -122,6 +122,7 @@ fn next_segment<'b>(
     let mapping = symbols::Mapping::new(mapping.start(), mapping.length(), mapping.offset());
     let near = range.start..range.end.min(range.start.saturating_add(LARGEST_PAGE));
     near.step_by(INSTRUCTION).find_map(|address| {
+        let binary = binary.mapped_by(mapping);
         let code = binary.code(binary.link_address(mapping, address)?)?;
         let length = (range.end - address).min(code.len() as u64) as usize;
         (length > 0).then_some((address, &code[..length]))
