@@ -138,7 +138,7 @@ impl Binaries {
     }
 
     pub(crate) fn unusable_parts(&self) -> impl Iterator<Item = Error> {
-        let binaries = self.found.iter().filter_map(|found| found.get()?.as_ref().as_ref().ok());
+        let binaries = self.found.iter().filter_map(|found| found.get()?.as_ref().ok());
         binaries.flat_map(|binary| binary.warnings())
     }
 
