@@ -60,20 +60,21 @@ fn a_hit_that_counts_many_events_is_one_sample_with_that_period() {
 #[test]
 fn both_forms_have_the_fields_for_us_and_for_perf() {
     let Some(bench) = Bench::system_wide() else { return };
-    let event = "-e sched:sched_process_exit";
-    let Some(pipe) = record(&bench, &format!("{event} -o -"), ":") else { return };
+    // Not `sched_process_exit`, which some kernels reach only after ending the task's events.
+    let (event, forks_once) = ("-e sched:sched_process_fork", "(:); :");
+    let Some(pipe) = record(&bench, &format!("{event} -o -"), forks_once) else { return };
     std::fs::write(bench.path("pipe.data"), pipe).unwrap();
-    record(&bench, event, ":");
+    record(&bench, event, forks_once);
     for name in ["perf.data", "pipe.data"] {
         let recording = Recording::open(bench.path(name)).unwrap();
-        assert_eq!(samples(&recording, "comm"), [(Some(1), FieldValue::Text(b"sh"))]);
+        assert_eq!(samples(&recording, "parent_comm"), [(Some(1), FieldValue::Text(b"sh"))]);
         if live::is_promised(Need::Guest) {
             continue;
         }
         let perf = Command::new("perf").args(["script", "-i"]).arg(bench.path(name)).output();
         let Some(perf) = live::or_skip(Need::Perf, perf) else { continue };
         let text = String::from_utf8_lossy(&perf.stdout);
-        assert!(text.contains("sched:sched_process_exit: comm=sh pid="), "{name}: {perf:?}");
+        assert!(text.contains("sched:sched_process_fork: comm=sh pid="), "{name}: {perf:?}");
         assert!(!String::from_utf8_lossy(&perf.stderr).contains("Error"), "{name}: {perf:?}");
     }
 }
