@@ -1,15 +1,13 @@
-//! CoreSight, on the stand-in devices. In place of trace, a sink writes its name and the CPU's.
+//! The choice of a CoreSight sink, on the stand-in devices. Each sink counts what it is sent.
 
-use std::collections::BTreeSet;
 use std::fs;
 
-use hwtrace::{Cpu, Recording};
+use hwtrace::Cpu;
 use hwtrace_testkit::live::{self, Need};
 
 use crate::refusals::{assert_refused, finding};
 use crate::support::*;
 
-const STAMP_BYTES: usize = 32;
 /// A shell that runs on each CPU in turn.
 const ON_BOTH_CPUS: &str = "taskset -p 1 $$ >/dev/null; taskset -p 2 $$ >/dev/null; sleep 0.01";
 /// The sinks that both CPUs reach, each under its three names.
@@ -19,7 +17,7 @@ const SINKS: [[&str; 3]; 3] = [
     ["tmc_etr1", "20080000.etr", "0x20080000"],
 ];
 
-fn stand_in() -> Option<Bench> {
+pub(crate) fn stand_in() -> Option<Bench> {
     let module = fs::metadata("/sys/module/cs_standin");
     live::or_skip(Need::CoreSight, module.map_err(|_| "the stand-in sinks are not loaded"))?;
     Bench::guest()
@@ -30,18 +28,38 @@ fn id_of(sink: &str) -> u32 {
     u32::from_str_radix(text.unwrap().trim().trim_start_matches("0x"), 16).unwrap()
 }
 
-/// Requires that all the trace came from this sink, and from both CPUs.
+/// The bytes that each sink has had from each CPU.
+fn received() -> [[u64; 2]; 3] {
+    SINKS.map(|[sink, ..]| {
+        let text =
+            fs::read_to_string(format!("/sys/bus/coresight/devices/{sink}/received")).unwrap();
+        let (first, second) = text.trim().split_once(',').unwrap();
+        [first, second].map(|bytes| bytes.parse().unwrap())
+    })
+}
+
+/// Records on both CPUs, and requires that the file has all their trace, and that only this sink
+/// had any. Gives what was said.
 #[track_caller]
-fn assert_went_to(sink: &str, recording: &Recording<'_>) {
+fn assert_goes_to(sink: &str, bench: &Bench, options: &str) -> String {
+    let before = received();
+    let said =
+        expect(0, bench.command(&format!("record {options}"), ON_BOTH_CPUS).output().unwrap());
+    let (after, recording, info) = (received(), bench.open(), bench.json("info"));
     let trace = recording.data().coresight_trace().unwrap();
-    let stamps = trace.stretches().iter().flat_map(|stretch| stretch.bytes.chunks(STAMP_BYTES));
-    let stamps = stamps.map(|stamp| str::from_utf8(stamp).unwrap().trim_end_matches('\0').into());
-    let expected = BTreeSet::from([0, 1].map(|cpu| format!("{sink} cpu{cpu}")));
-    assert_eq!(stamps.collect::<BTreeSet<String>>(), expected);
     for (cpu, id) in [(0, 0x10), (1, 0x12)] {
-        let source = trace.source(Cpu(cpu)).unwrap();
+        let source = trace.source(Cpu(cpu as u32)).unwrap();
         assert_eq!((source.trace_id, source.sink), (id, Some(id_of(sink))));
+        let stream = info.iter().find(|row| row["kind"] == "stream" && row["cpu"] == cpu).unwrap();
+        let expected =
+            SINKS.map(|[name, ..]| if name == sink { stream["bytes"].as_u64() } else { Some(0) });
+        assert_eq!(
+            [0, 1, 2].map(|it| Some(after[it][cpu] - before[it][cpu])),
+            expected,
+            "{options}"
+        );
     }
+    said
 }
 
 /// Has perf find both CPUs' tracers, with these settings.
@@ -61,11 +79,9 @@ fn each_sink_gets_the_trace_of_both_cpus_under_each_of_its_names() {
     let Some(bench) = stand_in() else { return };
     for [sink, hardware_name, address] in SINKS {
         for name in [sink, hardware_name, address] {
-            let mut record = bench.command(&format!("record -e cs_etm/@{name}/u"), ON_BOTH_CPUS);
-            let said = expect(0, record.output().unwrap());
+            let said = assert_goes_to(sink, &bench, &format!("-e cs_etm/@{name}/u"));
             let note = format!("sink {sink} ({hardware_name}, at {address}), chosen by its id in");
             assert!(said.contains(&note), "{said}");
-            assert_went_to(sink, &bench.open());
         }
         keep_metadata(&bench, &format!("coresight-{sink}"), "840");
     }
@@ -80,22 +96,20 @@ fn every_kind_of_recording_reaches_the_sink() {
         ("untimed", "branch_broadcast", "--per-thread --no-timestamp", "8"),
         ("snapshot", "timestamp=0", "-S", "40"),
     ] {
-        let recording =
-            bench.record(&format!("-e cs_etm/@tmc_etr1,{terms}/ {options}"), ON_BOTH_CPUS);
-        assert_went_to("tmc_etr1", &recording);
-        assert_eq!(recording.data().coresight_info().unwrap().is_snapshot, options == "-S");
+        assert_goes_to("tmc_etr1", &bench, &format!("-e cs_etm/@tmc_etr1,{terms}/ {options}"));
+        assert_eq!(bench.open().data().coresight_info().unwrap().is_snapshot, options == "-S");
         keep_metadata(&bench, &format!("coresight-{name}"), settings);
     }
     let by_id = format!("-e cs_etm/sinkid={}/u", id_of("tmc_etb0"));
-    assert_went_to("tmc_etb0", &bench.record(&by_id, ON_BOTH_CPUS));
-    assert_went_to("tmc_etr0", &bench.record("-e cs_etm//u", ON_BOTH_CPUS));
+    assert_goes_to("tmc_etb0", &bench, &by_id);
+    assert_goes_to("tmc_etr0", &bench, "-e cs_etm//u");
 }
 
 #[test]
 fn snapshots_of_a_wrapped_ring_repeat_nothing() {
     const RING_BYTES: usize = 4096;
     let Some(bench) = stand_in() else { return };
-    // Each sleep stops the trace, and so leaves a stamp.
+    // Each sleep stops the trace, and so costs two frames to start it again.
     let laps = "i=0; while [ $((i += 1)) -lt 140 ]; do usleep 100; done";
     let script = format!("{laps}; kill -USR2 $PPID; sleep 1");
     let recording = bench.record("-e cs_etm/@tmc_etr1/u -S -m ,1 --per-thread", &script);
@@ -124,7 +138,7 @@ fn a_sink_that_cannot_be_used_is_refused_with_the_cause() {
 fn sysfs_takes_a_sink_only_once_a_source_is_enabled_too() {
     let Some(bench) = stand_in() else { return };
     let _sink = Setting::new("/sys/bus/coresight/devices/tmc_etb0/enable_sink", "1");
-    assert_went_to("tmc_etr1", &bench.record("-e cs_etm/@tmc_etr1/u", ON_BOTH_CPUS));
+    assert_goes_to("tmc_etr1", &bench, "-e cs_etm/@tmc_etr1/u");
     let _source = Setting::new("/sys/bus/coresight/devices/etm1/enable_source", "1");
     let record = |sink| bench.command(&format!("record -e cs_etm/@{sink}/u"), ":");
     assert_refused(record("tmc_etb0"), 1, &["sink tmc_etb0", "in use", "etm1/enable_source"]);

@@ -3,9 +3,14 @@
 #![cfg(target_os = "linux")]
 
 mod coresight;
+#[cfg(target_arch = "aarch64")]
+mod etm;
 mod evidence;
 mod files;
 mod jit;
+#[cfg(target_arch = "aarch64")]
+#[allow(unsafe_code, reason = "its loops are written in assembly, and run before `main`")]
+mod loops;
 mod refusals;
 mod sampling;
 mod side_band;

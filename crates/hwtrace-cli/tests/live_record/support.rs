@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use hwtrace::Recording;
 use hwtrace_record::event::{AttrBuilder, Event, Target};
 use hwtrace_testkit::live::{self, Need};
+use serde_json::{Deserializer, Value};
 use tempfile::TempDir;
 
 pub(crate) const ORDINARY_USER: u32 = 1000;
@@ -84,6 +85,15 @@ impl Bench {
 
     pub(crate) fn open(&self) -> Recording<'static> {
         Recording::open(self.path("perf.data")).unwrap()
+    }
+
+    /// The rows that a command such as `script` prints of `perf.data`.
+    #[track_caller]
+    pub(crate) fn json(&self, words: &str) -> Vec<Value> {
+        let output = self.command(&format!("{words} --format jsonl"), "").output().unwrap();
+        let rows = Deserializer::from_slice(&output.stdout).into_iter().collect::<Result<_, _>>();
+        expect(0, output);
+        rows.unwrap()
     }
 
     /// Starts recording, and returns once the file is there.
