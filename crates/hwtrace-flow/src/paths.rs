@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use core::hint::black_box;
 use core::ops::Range;
 
-use crate::returns::{BURST, FLOOR, PEAK};
+use crate::returns::{BURST, PEAK};
 use crate::{BlockId, EdgeId, Graph, ReturnStack};
 
 const MAX_PATHS: usize = u16::MAX as usize;
@@ -42,7 +42,7 @@ pub struct Position {
 pub(crate) struct Miss {
     key: PathKey,
     from: Position,
-    top: [BlockId; FLOOR],
+    top: [BlockId; BURST],
     hash: u32,
     has_room: bool,
 }
@@ -55,10 +55,9 @@ struct Path {
     space: u32,
     to: BlockId,
     count: u32,
-    /// The calls that it leaves open.
-    pushes: [BlockId; BURST],
-    /// The earlier calls that it returns from, latest first, where returns are compressed.
-    callers: [BlockId; FLOOR],
+    /// At the front, the calls that it leaves open. At the back, where returns are compressed, the
+    /// earlier calls that it returns from.
+    calls: [BlockId; BURST],
     instructions: u16,
     pop_count: u8,
     push_count: u8,
@@ -89,15 +88,26 @@ impl Path {
         key: PathKey,
         block: BlockId,
         space: u32,
-        top: [BlockId; FLOOR],
+        top: [BlockId; BURST],
     ) -> bool {
-        let is_caller =
-            |(caller, call): (BlockId, BlockId)| (caller == call) | (caller == BlockId::NONE);
-        (self.key, self.from, self.space) == (key, block, space)
-            && (!CHECKS
-                || self.callers.into_iter().zip(top).fold(true, |all, it| all & is_caller(it)))
+        let has_callers = || {
+            let masks = &CALLERS[usize::from(self.pop_count) % CALLERS.len()];
+            (0..BURST).fold(0, |all, at| all | (self.calls[at].0 ^ top[at].0) & masks[at]) == 0
+        };
+        (self.key, self.from, self.space) == (key, block, space) && (!CHECKS || has_callers())
     }
 }
+
+/// By the number of a path's callers, a mask of their places.
+static CALLERS: [[u32; BURST]; BURST + 1] = {
+    let (mut table, mut count) = ([[0; BURST]; BURST + 1], 1);
+    while count <= BURST {
+        table[count] = table[count - 1];
+        table[count][BURST - count] = u32::MAX;
+        count += 1;
+    }
+    table
+};
 
 /// Where a path is sought. `origin` stands for its first block.
 #[inline]
@@ -107,12 +117,6 @@ fn hash(key: PathKey, origin: u64, space: u32, call: BlockId) -> u32 {
         ^ key.target
         ^ u64::from(space ^ call.0) << 28;
     ((early ^ origin.rotate_left(17)).wrapping_mul(MIX) >> 46) as u32
-}
-
-/// The latest calls, latest first.
-#[inline]
-fn top_calls(returns: &ReturnStack, depth: usize) -> [BlockId; FLOOR] {
-    core::array::from_fn(|below| returns.calls[depth + FLOOR - 1 - below])
 }
 
 impl Paths {
@@ -131,12 +135,12 @@ impl Paths {
             let key = self.run::<CALLS, CHECKS, C>((at, returns, &mut origin), cursor, next)?;
             let has_room = !CALLS || ReturnStack::has_room(returns.depth);
             let top = if CHECKS && has_room {
-                top_calls(returns, returns.depth)
+                returns.below(returns.depth)
             } else {
-                [BlockId::NONE; FLOOR]
+                [BlockId::NONE; BURST]
             };
             let miss =
-                Miss { key, from: *at, top, hash: hash(key, origin, at.space, top[0]), has_room };
+                Miss { key, from: *at, top, hash: hash(key, origin, at.space, top[BURST - 1]), has_room };
             if !has_room || !self.bring_home::<CHECKS>(&miss) {
                 return Some(miss);
             }
@@ -164,9 +168,9 @@ impl Paths {
             if CALLS && !ReturnStack::has_room(depth) || index.is_empty() {
                 break Some(key);
             }
-            let top = if CHECKS { top_calls(returns, depth) } else { [BlockId::NONE; FLOOR] };
+            let top = if CHECKS { returns.below(depth) } else { [BlockId::NONE; BURST] };
             let number =
-                index[hash(key, origin, position.space, top[0]) as usize & (index.len() - 1)];
+                index[hash(key, origin, position.space, top[BURST - 1]) as usize & (index.len() - 1)];
             let is_it = |path: &&mut Path| path.starts::<CHECKS>(key, block, position.space, top);
             let Some(path) = paths.get_mut(usize::from(number)).filter(is_it) else {
                 break Some(key);
@@ -178,7 +182,7 @@ impl Paths {
             path.count += 1;
             if CALLS {
                 depth = depth.saturating_sub(path.pop_count.into());
-                returns.calls[FLOOR + depth..][..BURST].copy_from_slice(&path.pushes);
+                returns.write(depth, &path.calls);
                 depth += usize::from(path.push_count);
             }
             position.instructions += u64::from(path.instructions);
@@ -231,13 +235,13 @@ impl Paths {
             count: 1,
             ..Path::default()
         };
+        let callers = BURST.checked_sub(if self.depends_on_calls { pops } else { 0 })?;
+        path.calls[callers..].copy_from_slice(&top[callers..]);
         if let Some(returns) = returns {
             // After a path that clears the stack, these mean nothing.
-            let open = &returns.calls[FLOOR..][returns.depth.checked_sub(pushes)?..returns.depth];
-            path.pushes.get_mut(..pushes)?.copy_from_slice(open);
-        }
-        if self.depends_on_calls {
-            path.callers.get_mut(..pops)?.copy_from_slice(&top[..pops]);
+            let first = BURST.checked_sub(pushes).filter(|_| pushes <= returns.depth)?;
+            let open = &returns.below(returns.depth)[first..];
+            path.calls[..callers].get_mut(..pushes)?.copy_from_slice(open);
         }
         if self.paths.is_empty() {
             // Growing would copy them to fresh pages, and room costs nothing until it is used.

@@ -3,10 +3,10 @@ use crate::id::BlockId;
 
 /// Hardware remembers at most 64 calls, and spells out the return from any older one.
 const CAPACITY: usize = 256;
-/// This many places below the oldest call hold none, so that they can be read with no check.
-pub(crate) const FLOOR: usize = 3;
-/// So many calls can be written in one go.
-pub(crate) const BURST: usize = 4;
+/// So many calls are read or written in one go. There are as many places below the oldest call and
+/// above the latest, so that this needs no check.
+pub(crate) const BURST: usize = 7;
+const FLOOR: usize = BURST;
 /// The most calls that are ever open in the middle of a cached path.
 pub(crate) const PEAK: usize = 32;
 
@@ -14,7 +14,7 @@ pub(crate) const PEAK: usize = 32;
 #[derive(Clone, Debug)]
 pub struct ReturnStack {
     /// The blocks that end in the calls, as a ring.
-    pub(crate) calls: [BlockId; FLOOR + CAPACITY + BURST],
+    calls: [BlockId; FLOOR + CAPACITY + BURST],
     pub(crate) depth: usize,
     pub(crate) is_needed: bool,
     pub(crate) has_been_used: bool,
@@ -73,6 +73,18 @@ impl ReturnStack {
     pub fn take(&mut self) {
         self.has_been_used = true;
         self.pop_if(true);
+    }
+
+    /// The latest calls at a depth that [has room](Self::has_room), latest last.
+    #[inline]
+    pub(crate) fn below(&self, depth: usize) -> [BlockId; BURST] {
+        core::array::from_fn(|place| self.calls[depth + place])
+    }
+
+    /// Writes calls from such a depth on.
+    #[inline]
+    pub(crate) fn write(&mut self, depth: usize, calls: &[BlockId; BURST]) {
+        self.calls[FLOOR + depth..][..BURST].copy_from_slice(calls);
     }
 
     /// Whether no cached path can make the ring wrap from this depth.
