@@ -22,6 +22,32 @@ pub struct Counts {
     credit: i64,
     bytes: usize,
     missed: Option<Miss>,
+    wear: Wear,
+}
+
+/// Tells when a full cache has gone stale.
+///
+/// Until then it is kept as it is. Code with more paths than it holds would otherwise have it
+/// learn the same ones again and again.
+#[derive(Clone, Copy, Debug, Default)]
+struct Wear {
+    /// The instructions that paths stood for, and the misses, in this period.
+    saved: u64,
+    misses: u64,
+    /// The same for the period in which it filled.
+    filling: Option<(u64, u64)>,
+}
+
+impl Wear {
+    /// Whether as many misses as it took to fill the cache have now gone with less saved.
+    fn is_stale(&mut self) -> bool {
+        let (saved, misses) = *self.filling.get_or_insert((self.saved, self.misses));
+        if self.misses < misses {
+            return false;
+        }
+        self.misses = 0;
+        core::mem::take(&mut self.saved) < saved
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -86,8 +112,8 @@ impl Counts {
 
     /// No counts.
     pub fn new() -> Self {
-        let (edges, paths) = Default::default();
-        Self { edges, paths, credit: FIRST_CREDIT, bytes: 0, missed: None }
+        let (edges, paths, wear) = Default::default();
+        Self { edges, paths, credit: FIRST_CREDIT, bytes: 0, missed: None, wear }
     }
 
     /// Counts each of these edges once more.
@@ -174,25 +200,32 @@ impl Counts {
         };
         let saved = position.instructions - before;
         self.credit = self.credit.saturating_add_unsigned(saved).min(FIRST_CREDIT);
+        self.wear.saved += saved;
         if self.missed.is_some() {
+            self.wear.misses += 1;
             self.credit = if self.credit < MISS_COST { -REST } else { self.credit - MISS_COST };
         }
         self.missed.is_some()
     }
 
-    /// Forgets the paths if there is no room for more, or they do too little with this return stack.
+    /// Forgets the paths if they do too little with this return stack.
     #[inline]
     fn prepare(&mut self, returns: &ReturnStack) {
         let needs = (
             returns.is_needed,
             returns.is_needed && (returns.has_been_used || self.paths.depends_on_calls),
         );
-        if self.paths.is_full() || needs != (self.paths.keeps_calls, self.paths.depends_on_calls) {
-            self.settle();
-            self.paths.clear();
+        if needs != (self.paths.keeps_calls, self.paths.depends_on_calls) {
+            self.forget_paths();
             (self.paths.keeps_calls, self.paths.depends_on_calls) = needs;
-            self.missed = None;
         }
+    }
+
+    #[cold]
+    fn forget_paths(&mut self) {
+        self.settle();
+        self.paths.clear();
+        (self.missed, self.wear) = (None, Wear::default());
     }
 
     /// Tells how many bytes of trace were just followed.
@@ -208,7 +241,10 @@ impl Counts {
     pub fn learn(&mut self, graph: &Graph, edges: &[EdgeId], end: Position, returns: &ReturnStack) {
         self.prepare(returns);
         let returns = Some(returns).filter(|it| it.is_needed);
-        let miss = self.missed.take();
+        if self.paths.is_full() && (!self.follows_paths() || self.wear.is_stale()) {
+            self.forget_paths();
+        }
+        let miss = self.missed.take().filter(|_| !self.paths.is_full());
         if miss.and_then(|miss| self.paths.insert(graph, miss, (edges, end), returns)).is_none() {
             self.add(edges);
         }
