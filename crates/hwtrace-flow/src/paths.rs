@@ -113,10 +113,9 @@ static CALLERS: [[u32; BURST]; BURST + 1] = {
 #[inline]
 fn hash(key: PathKey, origin: u64, space: u32, call: BlockId) -> u32 {
     const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
-    let early = key.packets.wrapping_mul(MIX).rotate_left(29)
-        ^ key.target
-        ^ u64::from(space ^ call.0) << 28;
-    ((early ^ origin.rotate_left(17)).wrapping_mul(MIX) >> 46) as u32
+    let early = key.packets.wrapping_mul(MIX).rotate_left(29) ^ key.target ^ u64::from(space) << 28;
+    let line = ((early ^ origin.rotate_left(17)).wrapping_mul(MIX) >> 46) as u32;
+    line ^ call.0.wrapping_mul((MIX >> 32) as u32) >> 28
 }
 
 impl Paths {
@@ -169,6 +168,11 @@ impl Paths {
                 break Some(key);
             }
             let top = if CHECKS { returns.below(depth) } else { [BlockId::NONE; BURST] };
+            if CHECKS {
+                // The place depends on the last path, but its cache line can be fetched meanwhile.
+                let near = hash(key, origin, position.space, BlockId::NONE);
+                black_box(index[near as usize & (index.len() - 1)]);
+            }
             let number =
                 index[hash(key, origin, position.space, top[BURST - 1]) as usize & (index.len() - 1)];
             let is_it = |path: &&mut Path| path.starts::<CHECKS>(key, block, position.space, top);
