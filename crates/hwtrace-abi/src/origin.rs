@@ -60,13 +60,12 @@ impl Origin {
             return Ok(Self::split_trailer(record, attr)?.1);
         }
         let (mut origin, mut reader) = (Self::default(), record.reader());
-        for field in present(SAMPLE_HEAD, attr) {
-            origin.read(field, &mut reader)?;
-        }
+        origin.read_present(SAMPLE_HEAD, attr, &mut reader)?;
         Ok(origin)
     }
 
     /// The body of a record other than a sample, and the origin that follows it.
+    #[inline(always)]
     pub(crate) fn split_trailer<'a>(
         record: &RawRecord<'a>,
         attr: &Attr,
@@ -77,9 +76,7 @@ impl Origin {
         }
         let length = record.body().len().checked_sub(8 * present(TRAILER, attr).count());
         let body = reader.bytes(length.ok_or(Error::Cut("sample_id"))? as u64, "body")?;
-        for field in present(TRAILER, attr) {
-            origin.read(field, &mut reader)?;
-        }
+        origin.read_present(TRAILER, attr, &mut reader)?;
         Ok((Reader::new(body, reader.endian()), origin))
     }
 
@@ -89,8 +86,24 @@ impl Origin {
         }
     }
 
+    /// Unlike a loop over [`present`], this one is unrolled, which leaves no match on the field.
+    #[inline(always)]
+    fn read_present<const N: usize>(
+        &mut self,
+        fields: [SampleType; N],
+        attr: &Attr,
+        reader: &mut Reader<'_>,
+    ) -> Result<(), Error> {
+        for &field in &fields {
+            if attr.sample_type.contains(field) {
+                self.read(field, reader)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Reads one word, and keeps it if it is part of the origin.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(&mut self, field: SampleType, r: &mut Reader<'_>) -> Result<(), Error> {
         match field {
             SampleType::TID => {

@@ -32,14 +32,21 @@ impl<'a> Record<'a> {
     /// If the record is too short for its fields. A sample needs only its origin: see
     /// [`Sample::damage`].
     pub fn parse(raw: &RawRecord<'a>, attr: &Attr) -> Result<Self, Error> {
-        let (origin, body) = if raw.kind() == RecordType::SAMPLE {
+        let misc = raw.misc();
+        if raw.kind() == RecordType::SAMPLE {
             let (origin, sample) = Sample::parse(raw, attr)?;
-            (origin, Body::Sample(sample))
-        } else {
-            let (mut reader, origin) = Origin::split_trailer(raw, attr)?;
-            (origin, Body::parse(raw, &mut reader, attr)?)
-        };
-        Ok(Self { misc: raw.misc(), origin, body })
+            return Ok(Self { misc, origin, body: Body::Sample(sample) });
+        }
+        let (mut reader, origin) = Origin::split_trailer(raw, attr)?;
+        // Switches are most of the side band. Made here, they need no copy of a whole `Body`.
+        match raw.kind() {
+            RecordType::SWITCH => Ok(Self { misc, origin, body: Body::Switch }),
+            RecordType::SWITCH_CPU_WIDE => {
+                let other = Field::read(&mut reader, "body")?;
+                Ok(Self { misc, origin, body: Body::SwitchCpuWide(other) })
+            }
+            _ => Ok(Self { misc, origin, body: Body::parse(raw, &mut reader, attr)? }),
+        }
     }
 
     /// Appends the record to `out`, as an event with this attr would write it.
@@ -104,7 +111,6 @@ macro_rules! body {
                     RecordType::MMAP => Self::Mmap(Mmap::parse(r, false, raw.misc())?),
                     RecordType::MMAP2 => Self::Mmap(Mmap::parse(r, true, raw.misc())?),
                     RecordType::READ => Self::Read(Read::parse(r, attr.read_format)?),
-                    RecordType::SWITCH => Self::Switch,
                     $(RecordType::$kind => Self::$variant(Field::read(r, "body")?),)*
                     kind => Self::Other(kind, r.rest()),
                 })

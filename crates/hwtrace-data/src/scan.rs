@@ -101,7 +101,7 @@ impl<'index> Scan<'index> {
     #[inline]
     fn take(&mut self, entry: &Entry<'_>) {
         match entry.raw.kind() {
-            RecordType::SAMPLE => {}
+            RecordType::SAMPLE | RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE => {}
             RecordType::COMPRESSED | RecordType::COMPRESSED2 => self.compressed_records += 1,
             RecordType::SIMPLEPERF_SPLIT => self.has_split_records = true,
             _ => self.index.take(entry),

@@ -138,8 +138,13 @@ impl Paths {
             } else {
                 [BlockId::NONE; BURST]
             };
-            let miss =
-                Miss { key, from: *at, top, hash: hash(key, origin, at.space, top[BURST - 1]), has_room };
+            let miss = Miss {
+                key,
+                from: *at,
+                top,
+                hash: hash(key, origin, at.space, top[BURST - 1]),
+                has_room,
+            };
             if !has_room || !self.bring_home::<CHECKS>(&miss) {
                 return Some(miss);
             }
@@ -173,8 +178,8 @@ impl Paths {
                 let near = hash(key, origin, position.space, BlockId::NONE);
                 black_box(index[near as usize & (index.len() - 1)]);
             }
-            let number =
-                index[hash(key, origin, position.space, top[BURST - 1]) as usize & (index.len() - 1)];
+            let number = index
+                [hash(key, origin, position.space, top[BURST - 1]) as usize & (index.len() - 1)];
             let is_it = |path: &&mut Path| path.starts::<CHECKS>(key, block, position.space, top);
             let Some(path) = paths.get_mut(usize::from(number)).filter(is_it) else {
                 break Some(key);

@@ -59,16 +59,17 @@ impl SideBand {
                         .inspect(|&time| runs.push(data, &entry, number, time))
                 }
                 kind if kind.is_kernel() && kind.name().is_some() => {
-                    data.parse(raw).map(|mut record| {
+                    // A record is large, so it stays where it was made.
+                    data.parse(raw).as_mut().map_err(|error| *error).map(|record| {
                         complete(data, &mut record.origin);
                         builder.push_at(
-                            &record,
+                            record,
                             axis.place(record.origin.time, number).unwrap_or(Time::MIN),
                         );
-                        log_record(&record, data);
-                        buffers.push(data, &entry, &record);
-                        gaps.extend(losses.note(data, &entry, &record));
-                        if let Body::DeferredCallchain(chain) = record.body {
+                        log_record(record, data);
+                        buffers.push(data, &entry, record);
+                        gaps.extend(losses.note(data, &entry, record));
+                        if let Body::DeferredCallchain(chain) = &record.body {
                             deferred_chains.insert(chain.cookie, entry.position());
                         }
                         record.origin.time

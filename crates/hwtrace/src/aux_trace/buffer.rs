@@ -113,7 +113,7 @@ impl Buffers {
 
     /// Takes in any record.
     pub(crate) fn push(&mut self, data: &PerfData<'_>, entry: &Entry<'_>, record: &Record<'_>) {
-        let (Body::Aux(aux), origin) = (record.body, &record.origin) else { return };
+        let (&Body::Aux(aux), origin) = (&record.body, &record.origin) else { return };
         let record = AuxRecord::new(aux, origin, entry.position().file_offset());
         let tid = || origin.id.and_then(|id| data.descriptor(id)?.tid).or(origin.tid);
         match self.owners.get(&(origin.cpu, None)).or_else(|| self.owners.get(&(None, tid()))) {

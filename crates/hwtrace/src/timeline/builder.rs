@@ -58,7 +58,11 @@ impl TimelineBuilder {
         let mut switch = |kind, pid: Option<Pid>, tid: Option<Tid>| {
             if let Some(cpu) = origin.cpu {
                 let (pid, tid) = (pid.unwrap_or(Pid::NONE), tid.unwrap_or(Tid::NONE));
-                self.switches.entry(cpu).or_default().push(Switch { time, kind, pid, tid });
+                let switch = Switch { time, kind, pid, tid };
+                match self.switches.get_mut(&cpu) {
+                    Some(switches) => switches.push(switch),
+                    None => _ = self.switches.insert(cpu, vec![switch]),
+                }
             }
         };
         let change = match record.body {
