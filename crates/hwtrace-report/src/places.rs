@@ -80,8 +80,10 @@ fn page_of(address: Address) -> Address {
 pub(crate) struct PlaceCounter<'c, C, T> {
     /// Rows wait here, since lookups in a tight loop overlap their cache misses.
     pending: Vec<(Event, Address, C)>,
-    /// Rows that are known by the index of their totals.
+    /// Rows that are known by their slot, and then by the index of their totals.
     found: Box<[(u32, C); PENDING_ROWS]>,
+    /// Their addresses, in case a slot is vacant.
+    seen: Box<[Option<(Event, Address)>; PENDING_ROWS]>,
     /// The first slot of some pages as they were seen, by their hash, and of each canonical page.
     recent_pages: Box<[([u64; 2], u32); 1 << RECENT_PAGE_BITS]>,
     pages: Cache<Place, u32>,
@@ -100,6 +102,7 @@ impl<'c, C: Copy + Default, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
         Self {
             pending: Vec::with_capacity(PENDING_ROWS),
             found: Box::new([Default::default(); PENDING_ROWS]),
+            seen: Box::new([None; PENDING_ROWS]),
             recent_pages: Box::new([Default::default(); 1 << RECENT_PAGE_BITS]),
             pages: Cache::new(),
             slots: vec![VACANT; PAGE_SLOTS],
@@ -174,7 +177,14 @@ impl<'c, C: Copy + Default, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
         while let count @ 1.. = rows.len().min(PENDING_ROWS) {
             for at in 0..count {
                 let Some((event, ip, cost)) = rows.next() else { break };
-                self.found[at] = (self.index(event, ip), cost);
+                (self.found[at], self.seen[at]) = ((self.slot(event, ip), cost), Some((event, ip)));
+            }
+            for at in 0..count {
+                let slot = self.found[at].0 as usize;
+                self.found[at].0 = match self.slots[slot] {
+                    VACANT => self.seen[at].map_or(0, |it| self.add_place(slot, it)),
+                    index => index,
+                };
             }
             let totals = &mut self.totals[..];
             self.found[..count].iter().for_each(|&(index, cost)| totals[index as usize] += cost);
@@ -182,7 +192,7 @@ impl<'c, C: Copy + Default, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
     }
 
     #[inline(always)]
-    fn index(&mut self, event: Event, ip: Address) -> u32 {
+    fn slot(&mut self, event: Event, ip: Address) -> u32 {
         let [value, space] = ip.to_bits();
         // An address that is not aligned has a page of its own here, with no slots.
         let page = [value & !(PAGE_SIZE - ALIGNMENT), event.bits() << 32 | space];
@@ -191,11 +201,7 @@ impl<'c, C: Copy + Default, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
         if self.recent_pages[at].0[0] != page[0] || self.recent_pages[at].0[1] != page[1] {
             self.recent_pages[at] = (page, self.first_slot(event, ip));
         }
-        let slot = self.recent_pages[at].1 as usize + (value % PAGE_SIZE / ALIGNMENT) as usize;
-        match self.slots[slot] {
-            VACANT => self.add_place(slot, event, ip),
-            index => index,
-        }
+        self.recent_pages[at].1 + (value % PAGE_SIZE / ALIGNMENT) as u32
     }
 
     #[cold]
@@ -212,7 +218,7 @@ impl<'c, C: Copy + Default, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
 
     #[cold]
     #[inline(never)]
-    fn add_place(&mut self, slot: usize, event: Event, ip: Address) -> u32 {
+    fn add_place(&mut self, slot: usize, (event, ip): (Event, Address)) -> u32 {
         let place = (event, self.places.of(ip));
         let index = self.keys.len() as u32;
         if slot >= PAGE_SLOTS {
