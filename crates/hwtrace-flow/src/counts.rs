@@ -250,3 +250,19 @@ impl Counts {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Wear;
+
+    #[test]
+    fn a_full_cache_is_stale_once_it_saves_less_than_while_it_filled() {
+        let mut wear = Wear { saved: 100, misses: 10, filling: None };
+        assert!(!wear.is_stale());
+        let periods = [(0, 9), (150, 1), (99, 10)].map(|(saved, misses)| {
+            (wear.saved, wear.misses) = (wear.saved + saved, wear.misses + misses);
+            wear.is_stale()
+        });
+        assert_eq!(periods, [false, false, true]);
+    }
+}

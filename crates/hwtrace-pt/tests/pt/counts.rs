@@ -240,6 +240,24 @@ fn a_branch_that_is_not_taken_is_coverage_and_an_interrupt_is_none() {
 }
 
 #[test]
+fn counts_are_exact_when_the_cache_of_paths_fills_and_goes_stale() {
+    // Eight short TNT packets. A path that never comes again is followed by some that often do.
+    let path = |bits: u64| (0..8).map(move |at| 0x80 | (bits >> (6 * at) << 1) as u8 & 0x7e);
+    let step = |step| [step, step / 35_000, step / 35_000, step / 35_000];
+    let outcomes = Vec::from_iter((0..50_000).flat_map(step).flat_map(path));
+    let case = case(&[&jnz(1), &[NOP], &jmp(-5)], &[]).then_bytes(&outcomes);
+    let mut counts = EdgeCounts::new();
+    counts.add(Config::new(), &case.trace, Image::new().add(BASE, &case.code), |it| panic!("{it}"));
+    let to = |offset| {
+        let ends = (Some(BASE), Some(BASE + offset));
+        let edges = counts.iter().filter(|(edge, _)| (edge.ip(), edge.target()) == ends);
+        edges.map(|(_, count)| count).sum::<u64>()
+    };
+    let taken: u64 = outcomes.iter().map(|it| u64::from(it.count_ones() - 1)).sum();
+    assert_eq!([to(3), to(2)], [taken, 6 * outcomes.len() as u64 - taken]);
+}
+
+#[test]
 fn a_trace_with_no_psb_is_an_error() {
     for trace in [&encode(&[TipPge(at(0)), tnt("TN"), STOP])[..], &[]] {
         let (mut errors, image) = (Vec::new(), Image::new());
