@@ -299,7 +299,7 @@ fn binaries(recording: &Recording<'_>) -> Table {
     let mut listed = BTreeSet::new();
     let rows = code.filter(|file| file.kind() != FileKind::KernelFunction).filter_map(|file| {
         let binary = recording.binary(file).ok()?;
-        if matches!(file.kind(), FileKind::Anonymous(pid) if !listed.insert(pid)) {
+        if matches!(file.kind(), FileKind::Anonymous(pid) if binary.path().is_none() || !listed.insert(pid)) {
             return None;
         }
         Some(vec![

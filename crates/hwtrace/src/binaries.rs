@@ -275,6 +275,13 @@ impl Binaries {
             Supplier::Symbolizer(symbolizer) => symbolizer.binary(&request),
         };
         let found = found.and_then(|binary| self.checked(binary, file));
+        // A process that writes a jitdump has no call to write a map too.
+        if let (FileKind::Anonymous(pid), Err(error)) = (file.kind(), &found)
+            && error.kind() == ErrorKind::NotFound
+            && timeline.markers().binary_search_by_key(&pid, |marker| marker.pid).is_ok()
+        {
+            return Ok(Binary::from_perf_map("").into());
+        }
         // A file that only has the right path is less to be trusted than the recording itself.
         if found.is_ok() && file.build_id().is_some() {
             return found;

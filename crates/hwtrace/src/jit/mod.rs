@@ -59,16 +59,23 @@ impl Jit {
     ) -> &(Timeline, Vec<Error>) {
         self.loaded.get_or_init(|| {
             let (mut builder, mut errors) = (self.side_band.clone(), Vec::new());
+            let mut room = MAX_LOADS;
             for marker in recorded.markers() {
                 let file = &recorded.files()[marker.file.index()];
                 let Ok(binary) = binaries.get(recorded, file) else { continue };
                 let Some(dump) = binary.jitdump() else { continue };
-                let error = self.load(dump, marker, recorded, &mut builder).err();
                 let path = binary.path().unwrap_or(file.name().as_ref());
-                errors.extend(error.or(dump.damage()).map(|error| error.in_file(path)));
-                if builder.loads() == MAX_LOADS {
+                let Some(left) = room.checked_sub(dump.loads().len()) else {
+                    let message = format!(
+                        "passes the limit of {MAX_LOADS} functions in a recording's jitdumps; it \
+                         and any later ones are left out"
+                    );
+                    errors.push(Error::new(ErrorKind::Malformed, message).in_file(path));
                     break;
-                }
+                };
+                room = left;
+                let error = self.load(dump, marker, recorded, &mut builder).err();
+                errors.extend(error.or(dump.damage()).map(|error| error.in_file(path)));
             }
             (builder.build().with_files_of(recorded), errors)
         })
@@ -106,17 +113,9 @@ impl Jit {
             if is_first && pid == marker.pid && (self.has_flow || !clock.is_exact()) {
                 time = recorded.mapped_since(pid, load.address, [marker.time, time]);
             }
-            if time > self.end {
-                continue;
+            if time <= self.end {
+                builder.load(time, pid, marker.file, load);
             }
-            if builder.loads() == MAX_LOADS {
-                let message = format!(
-                    "passes the limit of {MAX_LOADS} functions in a recording's jitdumps; the rest \
-                     are left out"
-                );
-                return Err(Error::new(ErrorKind::Malformed, message));
-            }
-            builder.load(time, pid, marker.file, load);
         }
         Ok(())
     }

@@ -120,10 +120,6 @@ impl TimelineBuilder {
         self.loads.push((time, Change::Load { pid, region }));
     }
 
-    pub(crate) fn loads(&self) -> usize {
-        self.loads.len()
-    }
-
     /// `time` may be a stand-in, and `stamp` is the record's own.
     fn map(&mut self, mmap: &Mmap<'_>, misc: Misc, time: Time, stamp: Option<Time>) {
         let in_kernel = match misc.cpu_mode() {
@@ -219,8 +215,8 @@ impl TimelineBuilder {
             threads: replay.threads,
             processes: replay.processes,
             kernel: replay.kernel,
+            patches: self.pokes.build(&replay.pokes, &spaces),
             spaces,
-            patches: self.pokes.build(&replay.pokes),
             markers: markers
                 .into_iter()
                 .map(|((pid, file), time)| Marker { time, pid, file })

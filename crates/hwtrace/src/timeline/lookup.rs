@@ -141,8 +141,7 @@ impl Timeline {
         if self.patches.is_empty() || !address.is_kernel() {
             return unpatched();
         }
-        let node = self.spaces.find_node(address.space(), address.value());
-        let mapped = node.map_or(Space::EMPTY, |node| Space(node + 1));
+        let mapped = self.spaces.mapped(address.space(), address.value());
         self.patches.code(address.value(), [mapped, address.space()], unpatched)
     }
 
@@ -179,6 +178,7 @@ impl Timeline {
         to
     }
 
+    /// In the order of the processes' ids.
     pub(crate) fn markers(&self) -> &[Marker] {
         &self.markers
     }

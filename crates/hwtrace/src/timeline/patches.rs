@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use hwtrace_abi::TextPoke;
 use hwtrace_flow::Block;
 
-use super::spaces::Space;
+use super::spaces::{Space, Spaces};
 
 /// Switching on ftrace for every function pokes about a twentieth of this.
 pub(crate) const MAX_POKED_BYTES: usize = 1 << 23;
@@ -53,11 +53,14 @@ impl Pokes {
     }
 
     /// `states` has each poke's number and the state that it made.
-    pub(super) fn build(self, states: &[(u32, Space)]) -> Patches {
-        let pokes =
-            Vec::from_iter(states.iter().map(|&(it, state)| (self.pokes[it as usize], state)));
+    pub(super) fn build(self, states: &[(u32, Space)], spaces: &Spaces) -> Patches {
+        let apply = |&(number, state): &(u32, Space)| {
+            let poke = self.pokes[number as usize];
+            Applied { poke, state, mapped: spaces.mapped(state, poke.address) }
+        };
+        let pokes = Vec::from_iter(states.iter().map(apply));
         let (mut by_byte, mut by_page) = (Vec::new(), Vec::new());
-        for (index, (poke, _)) in (0..).zip(&pokes) {
+        for (index, Applied { poke, .. }) in (0..).zip(&pokes) {
             by_byte.extend(poke.addresses().map(|address| (address, index)));
             by_page.extend(pages(poke).map(|page| (page, index)));
         }
@@ -74,9 +77,18 @@ fn pages(poke: &Poke) -> RangeInclusive<u64> {
 }
 
 #[derive(Debug)]
+struct Applied {
+    poke: Poke,
+    /// The state that it made. The one before that is its own too.
+    state: Space,
+    /// The state that the poked mapping made.
+    mapped: Space,
+}
+
+#[derive(Debug)]
 pub(crate) struct Patches {
-    /// In time order, each with the state that it made. The state before that is its own too.
-    pokes: Vec<(Poke, Space)>,
+    /// In time order.
+    pokes: Vec<Applied>,
     bytes: Vec<u8>,
     /// Sorted pairs of an address or a page, and a poke of it.
     by_byte: Vec<(u64, u32)>,
@@ -102,7 +114,8 @@ impl Patches {
     /// `mapped` is the state that the address's mapping made. Pokes before it were of other code.
     pub(super) fn version(&self, address: u64, [mapped, now]: [Space; 2]) -> Option<Version> {
         let page = address / PAGE_SIZE;
-        let (&(poke, Space(made)), is_done) = self.nearest(&self.by_page, page, [mapped, now])?;
+        let (&Applied { poke, state: Space(made), .. }, is_done) =
+            self.nearest(&self.by_page, page, [mapped, now])?;
         let state = Space(if is_done { made } else { made - 1 });
         Some(Version {
             state,
@@ -135,7 +148,12 @@ impl Patches {
 
     /// Where a poked byte is kept. There is none before a trampoline is made, or once it is freed.
     fn position(&self, address: u64, states: [Space; 2]) -> Option<Option<usize>> {
-        let ((poke, _), is_done) = self.nearest(&self.by_byte, address, states)?;
+        let (Applied { poke, mapped, .. }, is_done) =
+            self.nearest(&self.by_byte, address, states)?;
+        // What a later mapping held before its first poke says nothing of this one.
+        if !is_done && ![*mapped, Space::EMPTY].contains(&states[0]) {
+            return None;
+        }
         let (start, length) = match is_done {
             true => (poke.position + poke.old_length, poke.new_length),
             false => (poke.position, poke.old_length),
@@ -150,10 +168,11 @@ impl Patches {
         list: &[(u64, u32)],
         key: u64,
         [Space(mapped), Space(now)]: [Space; 2],
-    ) -> Option<(&(Poke, Space), bool)> {
+    ) -> Option<(&Applied, bool)> {
         let poke = |entry: &(u64, u32)| &self.pokes[entry.1 as usize];
-        let done = list.partition_point(|entry| (entry.0, poke(entry).1.0) <= (key, now));
-        let last = list[..done].last().filter(|entry| entry.0 == key && poke(entry).1.0 > mapped);
+        let done = list.partition_point(|entry| (entry.0, poke(entry).state.0) <= (key, now));
+        let last =
+            list[..done].last().filter(|entry| entry.0 == key && poke(entry).state.0 > mapped);
         let next = list.get(done).filter(|entry| entry.0 == key);
         Some((poke(last.or(next)?), last.is_some()))
     }

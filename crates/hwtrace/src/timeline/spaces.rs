@@ -155,6 +155,11 @@ impl Spaces {
         Some(&self.regions[self.find_node(space, address)? as usize])
     }
 
+    /// The state that an address's mapping made, which is the empty one if it has none.
+    pub(super) fn mapped(&self, space: Space, address: u64) -> Space {
+        self.find_node(space, address).map_or(Space::EMPTY, |node| Space(node + 1))
+    }
+
     /// The part of a mapping around an address that every state has either whole or not at all.
     pub(crate) fn part(&self, space: Space, address: u64) -> Option<Part<'_>> {
         let (node, cuts) = (self.find_node(space, address)?, self.cuts.get_or_init(|| self.cut()));

@@ -59,6 +59,7 @@ fn reuse(ahead: u64) -> JitDump {
 fn a_function_is_named_from_its_load_until_it_is_replaced() {
     let recording = with_dump(sampled(Clock::Monotonic, 5 * MS), &reuse(0));
     assert_eq!(names(&recording), "//anon old old new");
+    assert!(recording.warnings().is_empty());
 
     let mut by_counter = reuse(SKEW);
     by_counter.has_arch_timestamps = true;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use hwtrace::abi::{Body, CpuMode, Encoder, Endian, Ksymbol, Misc, Mmap, TextPoke};
 use hwtrace::pt::Ip;
 use hwtrace::pt::Packet::{self, *};
-use hwtrace::{Recording, Time};
+use hwtrace::{Recording, Time, Warning};
 use hwtrace_testkit::elf::{ElfBuilder, Machine};
 use hwtrace_testkit::pt::Options;
 use hwtrace_testkit::{Container, Program, Setup, Story, Task};
@@ -127,6 +127,26 @@ fn a_trampoline_has_code_from_its_poke_until_it_is_freed() {
 }
 
 #[test]
+fn a_copy_of_the_kernel_lends_code_only_to_the_function_that_it_lists() {
+    let kernel = kernel(NOP);
+    let (mut story, address) = (traced(&kernel), kernel.address("key"));
+    for (time, name) in [(10_000, "key"), (20_000, "another")] {
+        let symbol = Ksymbol { address, length: 8, kind: 2, flags: 0, name: name.as_bytes() };
+        story.at(time).record(SERVER, Misc::empty(), Body::Ksymbol(symbol));
+        run(&mut story, time + 1000, &[TipPge(Ip::Full(address)), STOP]);
+    }
+    assert_eq!(flow(&open(story.finish())), "sysret:key missing-code:another");
+}
+
+#[test]
+fn pokes_past_the_limit_give_a_warning() {
+    let (mut story, code) = (traced(&kernel(NOP)), vec![0x90; 32_000]);
+    (1..=132).for_each(|time| poke(&mut story, time, MODULE_AREA + (time << 15), &code, &code));
+    let warnings = open(story.finish()).warnings();
+    assert!(matches!(warnings[..], [Warning::TooManyPokes]), "{warnings:?}");
+}
+
+#[test]
 fn an_entry_trampoline_has_the_code_that_it_is_an_alias_of() {
     let (kernel, start) = (kernel(NOP), 0xffff_fe00_0000_6000);
     let (Task { pid, tid }, path) = (Task::NONE, b"__entry_SYSCALL_64_trampoline");
@@ -161,6 +181,7 @@ fn a_bpf_program_has_the_code_that_perf_saved_under_its_tag() {
     let mut story = story(Setup { container: Container::Pipe, ..setup(Options::default()) });
     add_function(&mut story, 10, "bpf_prog_0123456789abcdef_filter", 8);
     add_function(&mut story, 20, "bpf_prog_00000000000000ff_other", 8);
+    poke(&mut story, 30, MODULE_AREA + 6, &[1], &[2]);
     let (recorded, code) = (story.finish(), [&NOP[..], &SYSRET].concat());
     let section = prog_info(0x0123_4567_89ab_cdef, &code);
     for length in (0..=section.len()).step_by(8) {
