@@ -12,6 +12,9 @@ use super::ranges::Ranges;
 use super::replay::Change;
 use super::spaces::Region;
 
+/// How many ranges all forks together may copy. Past that, new memory hides a child's old functions.
+const MAX_INHERITED: usize = 1 << 22;
+
 /// All changes in time order. At any one time, loads come last.
 pub(super) fn merge(
     recorded: Vec<(Time, Change)>,
@@ -24,11 +27,17 @@ pub(super) fn merge(
 
     // Each process's functions, and the anonymous memory around them.
     let mut code = FxHashMap::<Pid, Ranges>::default();
-    let mut merged = Vec::with_capacity(changes.len());
+    let (mut merged, mut room) = (Vec::with_capacity(changes.len()), MAX_INHERITED);
     for (time, change) in changes {
         match change {
             Change::Name { pid, exec: true, .. } => _ = code.remove(&pid),
-            Change::Fork(task) if task.pid != task.parent_pid => _ = code.remove(&task.pid),
+            Change::Fork(task) if task.pid != task.parent_pid => {
+                code.remove(&task.pid);
+                if let Some(parent) = code.get(&task.parent_pid).filter(|it| it.len() <= room) {
+                    room -= parent.len();
+                    code.insert(task.pid, parent.clone());
+                }
+            }
             Change::Load { pid, region } => _ = code.entry(pid).or_default().insert(region.range()),
             Change::Map { pid, tid, region } => {
                 let is_anonymous =

@@ -114,7 +114,8 @@ fn new_reports_of_its_memory_hide_no_function_but_a_file_and_an_exec_do() {
     announce(story.at(10), SERVER);
     story.at(30).map_range(SERVER, "//anon", code - 0x1000..code + 0x1000);
     story.at(31).sample("cycles", SERVER, code).sample("cycles", SERVER, code + 16);
-    story.at(40).fork(SERVER, CLIENT).sample("cycles", CLIENT, code);
+    story.at(40).fork(SERVER, CLIENT).map_range(CLIENT, "//anon", code..code + 0x1000);
+    story.sample("cycles", CLIENT, code);
     story
         .at(50)
         .map(SERVER, &library)

@@ -181,7 +181,8 @@ fn a_bpf_program_has_the_code_that_perf_saved_under_its_tag() {
     let mut story = story(Setup { container: Container::Pipe, ..setup(Options::default()) });
     add_function(&mut story, 10, "bpf_prog_0123456789abcdef_filter", 8);
     add_function(&mut story, 20, "bpf_prog_00000000000000ff_other", 8);
-    poke(&mut story, 30, MODULE_AREA + 6, &[1], &[2]);
+    poke(&mut story, 30, MODULE_AREA + 5, &[1], &[2]);
+    add_function(&mut story, 40, "bpf_prog_00000000000000ee_last", 8);
     let (recorded, code) = (story.finish(), [&NOP[..], &SYSRET].concat());
     let section = prog_info(0x0123_4567_89ab_cdef, &code);
     for length in (0..=section.len()).step_by(8) {
@@ -192,6 +193,6 @@ fn a_bpf_program_has_the_code_that_perf_saved_under_its_tag() {
         let recording = Recording::from_bytes(&bytes).unwrap();
         let at =
             |time| recording.code(recording.timeline().kernel_address(Time(time), MODULE_AREA + 5));
-        assert_eq!([10, 20].map(at), [(length == section.len()).then_some(&SYSRET[..]), None]);
+        assert_eq!([10, 40].map(at), [(length == section.len()).then_some(&SYSRET[..]), None]);
     }
 }
