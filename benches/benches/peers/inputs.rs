@@ -83,7 +83,7 @@ pub(crate) fn made(options: &Options) -> Result<Vec<Input>> {
     // anew each time, since a new build would not match an old recording.
     let file = options.inputs.join(format!("stacks-{seed}-{scale}.data"));
     let record = Line::new(&options.hwtrace)
-        .words(&format!("record -e cpu-clock:u -F {hertz} --call-graph dwarf -o"));
+        .words(&format!("record -N -e cpu-clock:u -F {hertz} --call-graph dwarf -o"));
     let record = record.with([file.as_os_str(), "--".as_ref(), options.hwtrace.as_os_str()]);
     match inputs[1].add_to(record.words("script -j 1")).job()() {
         Ok(()) => {

@@ -96,6 +96,7 @@ fn record(args: &Record) -> Result<ExitCode, Failure> {
     name.map(OutputFile::commit).transpose().map_err(cannot_create)?;
 
     let summary = drive(session, signals)?;
+    summary.notes.iter().for_each(|note| say(format_args!("note: {note}")));
     say(format_args!(
         "{}: {summary}",
         if is_piped { Path::new("standard output") } else { &args.output }.display()

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Subcommand};
 use hwtrace_record::event::page_size;
-use hwtrace_record::{CallGraph, CpuList, Pid, Rate, Recorder, Tid};
+use hwtrace_record::{BuildIdCache, CallGraph, CpuList, Pid, Rate, Recorder, Tid};
 use hwtrace_report::Format;
 
 use crate::read_args::{Ids, ids, one_of};
@@ -92,6 +92,9 @@ pub(crate) struct Record {
     /// Leave times out of --per-thread SPE's or CoreSight's side band, for perf. Rows then get the last mappings
     #[arg(long, conflicts_with = "timestamp", requires = "per_thread")]
     no_timestamp: bool,
+    /// Copy no binaries, and nothing of the kernel, to the build-id cache in ~/.debug
+    #[arg(short = 'N', long)]
+    no_buildid_cache: bool,
     /// The command to run. With -a, -p, -t or -C it sets how long to record
     #[arg(group = "target", trailing_var_arg = true)]
     pub(crate) command: Vec<OsString>,
@@ -116,6 +119,7 @@ impl Record {
             .threads(self.tid.concat())
             .per_thread(self.per_thread)
             .snapshots(self.snapshot)
+            .keep_binaries(BuildIdCache::in_home().filter(|_| !self.no_buildid_cache))
             .data_addresses(self.data)
             .timestamps(self.timestamp || !self.no_timestamp)
             .command_line(std::env::args_os().map(|word| word.to_string_lossy().into_owned()))

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::num::NonZeroUsize;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -25,6 +26,7 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
         crate::stdout::grow_pipe();
     }
     let filter = match command {
+        Read::Archive { output, .. } => return archive(shared, output),
         Read::Export { export, .. } => export::check(export, shared)?,
         _ => shared.filters.filter(),
     };
@@ -45,6 +47,24 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     let mut warnings = recording.warnings();
     warnings
         .retain(|warning| !matches!((command, warning), (Read::Info { .. }, Warning::Binary(_))));
+    warn(&warnings);
+    if !gaps.is_empty() {
+        say(&gaps);
+    }
+    query.evict();
+    Ok(if shared.strict && !gaps.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn archive(shared: &Shared, directory: &Path) -> Result<ExitCode, Failure> {
+    if shared.filters.filter() != Filter::new() || !shared.symbols.elf.is_empty() {
+        say("warning: filters and --elf have no effect on `archive`");
+    }
+    let warnings = hwtrace_report::archive(open(shared)?, shared.symbols.finder(), directory)?;
+    warn(&warnings);
+    Ok(if shared.strict && !warnings.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn warn(warnings: &[Warning]) {
     warnings.iter().take(MAX_WARNINGS).for_each(|warning| say(format_args!("warning: {warning}")));
     if warnings.len() > MAX_WARNINGS {
         say(format_args!(
@@ -52,11 +72,6 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
             warnings.len() - MAX_WARNINGS
         ));
     }
-    if !gaps.is_empty() {
-        say(&gaps);
-    }
-    query.evict();
-    Ok(if shared.strict && !gaps.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn open(shared: &Shared) -> Result<Recording<'static>, Failure> {
@@ -109,6 +124,7 @@ fn write(command: &Read, query: &Query<'_>, out: Output<'_>) -> Result<Option<Re
             let report = Report::new(by.unwrap_or_default()).top(top);
             terminal_width().into_iter().fold(report, Report::width).write(query, *format, out)
         }
+        Read::Archive { .. } => unreachable!("it reads no rows"),
         Read::Export { ref export, ref shared } => match export::run(export, shared, query, out) {
             Ok(remarks) => Ok(remarks),
             Err(ExportError::Write(error)) => Err(error),

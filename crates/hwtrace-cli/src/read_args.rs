@@ -43,6 +43,11 @@ Examples:
   hwtrace export --to perfetto --min-duration 1us -o app.pb     traced calls, as a timeline
   hwtrace export --to bolt --dso app -o app.preagg              for perf2bolt --pa";
 
+const ARCHIVE_EXAMPLES: &str = "\
+Examples:
+  hwtrace archive -o binaries           on the recorded machine
+  hwtrace report --symfs binaries       on any machine, at any later time";
+
 #[derive(Debug, Subcommand)]
 pub(crate) enum Read {
     /// Show the machine, events, clock, threads, trace sizes, losses and binaries
@@ -89,6 +94,15 @@ pub(crate) enum Read {
         #[command(flatten)]
         shared: Shared,
     },
+    /// Gather the binaries, debug files and JIT files that a recording needs, to serve as --symfs
+    #[command(after_help = ARCHIVE_EXAMPLES)]
+    Archive {
+        /// The directory to make
+        #[arg(short, long, value_name = "DIR")]
+        output: PathBuf,
+        #[command(flatten)]
+        shared: Shared,
+    },
 }
 
 impl Read {
@@ -98,6 +112,7 @@ impl Read {
             | Self::Dump { shared }
             | Self::Script { shared, .. }
             | Self::Report { shared, .. }
+            | Self::Archive { shared, .. }
             | Self::Export { shared, .. } => shared,
         }
     }

@@ -17,12 +17,17 @@ use crate::mapped_file::{Inode, MappedFile};
 pub(crate) struct BuildIds(BTreeMap<Vec<u8>, Option<BuildId>>);
 
 impl BuildIds {
-    /// Takes in a mapping that the kernel reported, and that was made after `since`.
+    /// Takes in a mapping that the kernel reported, and that was made after `since`. Gives its id.
     ///
     /// Where that has no id, as before Linux 5.12, the id is read from the file, if it is still there.
-    pub(crate) fn reported(&mut self, mmap: &Mmap<'_>, misc: Misc, since: SystemTime) {
+    pub(crate) fn reported(
+        &mut self,
+        mmap: &Mmap<'_>,
+        misc: Misc,
+        since: SystemTime,
+    ) -> Option<BuildId> {
         if !is_code_of_file(mmap, misc) || self.0.get(mmap.path) == Some(&None) {
-            return;
+            return mmap.build_id().and_then(BuildId::new);
         }
         let id = match mmap.details.map(|details| details.file) {
             Some(FileIdentity::Inode { major, minor, inode, .. }) => {
@@ -35,6 +40,7 @@ impl BuildIds {
             _ => mmap.build_id().and_then(BuildId::new),
         };
         self.note(mmap.path, id);
+        id
     }
 
     /// Takes in a mapping that has all the id that can be found for it.

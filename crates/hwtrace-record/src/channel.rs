@@ -10,6 +10,7 @@ use hwtrace_event::{AuxRing, DataRing, ErrorKind, Event, SnapshotRing, Target, r
 
 use crate::build_ids::BuildIds;
 use crate::cs_etm::CoreSight;
+use crate::keep::Keeper;
 use crate::plan::Plan;
 use crate::scope::Ring;
 use crate::trace::Trace;
@@ -81,6 +82,17 @@ impl Channel {
                 Err(error) => return Err(error.into()),
             }
         }
+        let cpu = ring.tracked.first().and_then(|target| target.cpu());
+        if let Some((planned, cpu)) = plan.patches.zip(cpu) {
+            let event = Event::open(&plan.events[planned].attr, Target::Cpu(cpu))?;
+            events.push(Opened {
+                event,
+                planned,
+                is_trace: false,
+                is_tracking: true,
+                is_hung_up: false,
+            });
+        }
         // Only a trace event can map the AUX ring.
         let Some(owner) = events.iter().find(|opened| opened.is_trace).or(events.first()) else {
             return Ok(None);
@@ -134,6 +146,7 @@ impl Channel {
         &mut self,
         writer: &mut Writer<impl Write>,
         build_ids: &mut BuildIds,
+        mut keeper: Option<&mut Keeper>,
         summary: &mut Summary,
     ) -> Result<bool, Error> {
         let since = std::mem::replace(&mut self.read_at, SystemTime::now()) - LONGEST_TICK;
@@ -143,11 +156,26 @@ impl Channel {
         let attr = self.events[0].event.attr();
         for raw in batch.records() {
             match raw.kind() {
-                RecordType::SAMPLE => summary.samples += 1,
+                RecordType::SAMPLE => {
+                    summary.samples += 1;
+                    if let Some(keeper) = &mut keeper {
+                        keeper.sample(&raw);
+                    }
+                }
+                RecordType::FORK | RecordType::SWITCH_CPU_WIDE | RecordType::ITRACE_START => {
+                    if let Some(keeper) = &mut keeper
+                        && let Ok(record) = Record::parse(&raw, attr)
+                    {
+                        keeper.task(&record);
+                    }
+                }
                 RecordType::MMAP | RecordType::MMAP2 | RecordType::AUX => {
                     match Record::parse(&raw, attr) {
                         Ok(Record { body: Body::Mmap(mmap), misc, .. }) => {
-                            build_ids.reported(&mmap, misc, since)
+                            let id = build_ids.reported(&mmap, misc, since);
+                            if let Some(keeper) = &mut keeper {
+                                keeper.mapping(&mmap, misc, id, Some(since));
+                            }
                         }
                         Ok(Record { body: Body::Aux(aux), .. }) => {
                             summary.truncations +=

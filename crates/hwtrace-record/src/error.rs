@@ -3,6 +3,7 @@ use std::io;
 use hwtrace_abi::Tid;
 use hwtrace_coresight::{Device, Route};
 use hwtrace_event::CpuList;
+use hwtrace_symbols::BuildIdCache;
 
 /// Why a recording could not start or go on. It prints as one line, with the cause and the cure.
 #[derive(Debug, thiserror::Error)]
@@ -102,4 +103,28 @@ pub enum Note {
     /// These CPUs have no path to the CoreSight sink.
     #[error("threads give no trace while they run on CPUs {0}, which have no path to the sink")]
     UntracedCpus(CpuList),
+    /// The kernel is traced, but its code cannot be saved, for this reason.
+    #[error(
+        "cannot save the kernel's code ({0}), so its trace will have gaps; record as root, or \
+         trace user space only"
+    )]
+    NoKernelCode(String),
+    /// The build-id cache could not be written, for this reason.
+    #[error("cannot copy binaries to {0}; a rebuild would cost this recording their names")]
+    NotKept(String),
+    /// These binaries went, or could not be read, before they were copied.
+    #[error("{count} of the binaries could not be copied while they ran, such as {example}")]
+    #[non_exhaustive]
+    BinariesGone {
+        /// How many.
+        count: usize,
+        /// The path of one.
+        example: String,
+    },
+}
+
+impl Note {
+    pub(crate) fn not_kept(cache: &BuildIdCache, cause: &io::Error) -> Self {
+        Self::NotKept(format!("{}: {cause}", cache.directory().display()))
+    }
 }

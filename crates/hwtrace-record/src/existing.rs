@@ -14,19 +14,25 @@ use hwtrace_time::Time;
 use nix::libc::{MAP_PRIVATE, MAP_SHARED, PROT_EXEC, PROT_READ, PROT_WRITE};
 
 use crate::build_ids::BuildIds;
+use crate::keep::Keeper;
 use crate::mapped_file::{Inode, MappedFile};
 use crate::procfs::{self, MapsLine};
 
 pub(crate) struct Existing<'a, W> {
     writer: &'a mut Writer<W>,
     build_ids: &'a mut BuildIds,
+    keeper: Option<&'a mut Keeper>,
     /// The build id of each file that has been opened, since most processes map the same libraries.
     by_inode: HashMap<Inode, Option<BuildId>>,
 }
 
 impl<'a, W: Write> Existing<'a, W> {
-    pub(crate) fn new(writer: &'a mut Writer<W>, build_ids: &'a mut BuildIds) -> Self {
-        Self { writer, build_ids, by_inode: HashMap::new() }
+    pub(crate) fn new(
+        writer: &'a mut Writer<W>,
+        build_ids: &'a mut BuildIds,
+        keeper: Option<&'a mut Keeper>,
+    ) -> Self {
+        Self { writer, build_ids, keeper, by_inode: HashMap::new() }
     }
 
     /// Writes a process's threads and mappings. With `data`, also those that hold no code.
@@ -86,6 +92,9 @@ impl<'a, W: Write> Existing<'a, W> {
         let mut misc = Misc::from(CpuMode::USER);
         misc.set(Misc::MMAP_DATA, !is_code);
         self.build_ids.made_up(&mmap, misc);
+        if let Some(keeper) = &mut self.keeper {
+            keeper.mapping(&mmap, misc, build_id, None);
+        }
         self.write(misc, Body::Mmap(mmap))
     }
 

@@ -61,6 +61,14 @@ impl MappedFile {
     }
 
     pub(crate) fn build_id(&self) -> Option<BuildId> {
-        BuildId::of_file(format!("/proc/self/fd/{}", self.handle.as_raw_fd()))
+        BuildId::of_file(self.link())
+    }
+
+    pub(crate) fn read(&self) -> Option<File> {
+        self.metadata.is_file().then(|| File::open(self.link()).ok())?
+    }
+
+    fn link(&self) -> String {
+        format!("/proc/self/fd/{}", self.handle.as_raw_fd())
     }
 }

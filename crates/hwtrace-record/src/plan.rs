@@ -39,8 +39,10 @@ impl Planned {
 
 #[derive(Debug)]
 pub(crate) struct Plan {
-    /// The user's events, and last the one that tracks tasks and mappings.
+    /// The user's events, the one that tracks tasks and mappings, and any for the kernel's patches.
     pub(crate) events: Vec<Planned>,
+    /// The index of the event that reports, on every CPU, how the kernel changes its code.
+    pub(crate) patches: Option<usize>,
     pub(crate) scope: Scope,
     pub(crate) rings: Vec<Ring>,
     pub(crate) cpus: CpuList,
@@ -74,6 +76,7 @@ impl Plan {
         let (events, coresight, notes) = Default::default();
         let mut plan = Self {
             events,
+            patches: None,
             scope,
             rings,
             cpus,
@@ -102,6 +105,9 @@ impl Plan {
             // Only a CPU's ring can follow the threads that start later, and their mappings.
             plan.rings.extend(plan.scope.cpu_rings(&[], &online));
         }
+        if plan.traces_kernel_flow() {
+            plan.add_patches(&limits);
+        }
         Ok(plan)
     }
 
@@ -116,7 +122,15 @@ impl Plan {
 
     /// The index of the event that tracks tasks and mappings.
     pub(crate) fn tracking(&self) -> usize {
-        self.events.len() - 1
+        self.patches.unwrap_or(self.events.len()) - 1
+    }
+
+    /// Whether the trace can be followed only with the kernel's code.
+    pub(crate) fn traces_kernel_flow(&self) -> bool {
+        self.events.iter().any(|event| {
+            matches!(event.trace, Some(Trace::Pt | Trace::CoreSight))
+                && !event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)
+        })
     }
 
     fn targets(&self) -> impl Iterator<Item = Target> {
@@ -285,6 +299,26 @@ impl Plan {
             trace: None,
             group: None,
         });
+    }
+
+    /// The kernel reports a patch only to the thread and the CPU that made it, whoever runs it later.
+    fn add_patches(&mut self, limits: &Limits) {
+        use AttrFlags as Flag;
+        let has_cpu_rings =
+            self.rings.iter().flat_map(|ring| &ring.tracked).any(|target| target.cpu().is_some());
+        let tracking = self.tracking();
+        if !has_cpu_rings || limits.check_access(Access::Cpu).is_err() {
+            self.events[tracking].attr.flags |= Flag::TEXT_POKE;
+            return;
+        }
+        self.events[tracking].attr.flags -= Flag::KSYMBOL;
+        let mut attr = self.with_common_settings(AttrBuilder::dummy().user_only().build());
+        attr.sample_period = 1;
+        attr.flags -= Flag::INHERIT | Flag::ENABLE_ON_EXEC;
+        attr.flags |= Flag::TEXT_POKE | Flag::KSYMBOL;
+        self.patches = Some(self.events.len());
+        let name = "dummy:u".to_owned();
+        self.events.push(Planned { name, attr, pmu: None, trace: None, group: None });
     }
 }
 

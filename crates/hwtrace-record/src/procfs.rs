@@ -27,6 +27,12 @@ pub(crate) fn process_of(tid: Tid) -> Option<Pid> {
     field(&String::from_utf8_lossy(&status), "Tgid")?.parse().ok()
 }
 
+/// The id by which a process knows itself, which in a container is not the one that we see.
+pub(crate) fn innermost_pid(pid: Pid) -> Option<Pid> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    field(&String::from_utf8_lossy(&status), "NSpid")?.split_whitespace().last()?.parse().ok()
+}
+
 pub(crate) fn thread_name(pid: Pid, tid: Tid) -> Option<Vec<u8>> {
     let mut name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
     name.pop_if(|last| *last == b'\n');

@@ -1,9 +1,10 @@
 use std::io::{self, Seek, Write};
+use std::time::{Duration, SystemTime};
 
 use hwtrace_abi::{AttrFlags, CpuMode, PmuType};
 use hwtrace_data::{AuxInfo, BuildIdEntry, Descriptor, Event, Header, Writer};
 use hwtrace_event::{ErrorKind, page_size, raise_open_file_limit};
-use hwtrace_symbols::{BuildId, Host};
+use hwtrace_symbols::{BuildId, BuildIdCache, Host};
 use hwtrace_time::Conversion;
 
 use crate::build_ids::BuildIds;
@@ -11,6 +12,7 @@ use crate::channel::{Channel, RingSizes};
 use crate::child::Held;
 use crate::cs_etm::CoreSight;
 use crate::existing::{Existing, KernelLayout};
+use crate::keep::{Keeper, KeptKernel};
 use crate::plan::Plan;
 use crate::scope::Scope;
 use crate::trace::{self, Trace};
@@ -34,6 +36,7 @@ pub struct Ready {
     conversion: Option<Conversion>,
     aux_info: Option<AuxInfo>,
     kernel: Option<(KernelLayout, Option<BuildId>)>,
+    kept: Option<(BuildIdCache, KeptKernel)>,
 }
 
 impl Ready {
@@ -103,7 +106,23 @@ impl Ready {
         let kernel =
             sees_kernel.then(KernelLayout::read).flatten().map(|layout| (layout, kernel_id));
         plan.notes.extend((sees_kernel && kernel.is_none()).then_some(Note::KernelHidden));
-        Ok(Self { plan, channels, command, header, descriptors, conversion, aux_info, kernel })
+        let kept = recorder.cache.map(|cache| {
+            let kept =
+                KeptKernel::plan(kernel.is_some(), plan.traces_kernel_flow(), &mut plan.notes);
+            header.metadata.build_ids.extend(kept.listed_vdso());
+            (cache, kept)
+        });
+        Ok(Self {
+            plan,
+            channels,
+            command,
+            header,
+            descriptors,
+            conversion,
+            aux_info,
+            kernel,
+            kept,
+        })
     }
 
     /// What to tell the user about this recording.
@@ -123,8 +142,8 @@ impl Ready {
         self.start(writer.map_err(Error::Output)?)
     }
 
-    fn start<W: Write>(self, mut writer: Writer<W>) -> Result<Session<W>, Error> {
-        let tracking = self.plan.tracking();
+    fn start<W: Write>(mut self, mut writer: Writer<W>) -> Result<Session<W>, Error> {
+        let (tracking, kept) = (self.plan.tracking(), self.kept.take());
         // A command's events come on at its exec. Going backward enables a group's leader last.
         let enable = |wanted: &dyn Fn(usize) -> bool| {
             let events = self.channels.iter().flat_map(|channel| channel.events.iter().rev());
@@ -134,24 +153,35 @@ impl Ready {
                 .filter(|opened| wanted(opened.planned))
                 .try_for_each(|opened| opened.event.enable())
         };
+        enable(&|event| event > tracking)?;
+        let mut notes = Vec::new();
+        let mut keeper = kept.and_then(|(cache, kernel)| {
+            let since_epoch = self.header.metadata.wall_clock.map(|it| it.unix_nanos);
+            let started = since_epoch.map(|it| SystemTime::UNIX_EPOCH + Duration::from_nanos(it));
+            notes.extend(kernel.save_code(&cache, started));
+            let keeper = Keeper::start(&cache, started, &self.plan, kernel);
+            keeper.map_err(|cause| notes.push(Note::not_kept(&cache, &cause))).ok()
+        });
         // Tracking starts before `/proc` is read, so that no mapping falls between the two.
         enable(&|event| event == tracking)?;
         let mut build_ids = BuildIds::default();
-        self.write_preamble(&mut writer, &mut build_ids).map_err(Error::Output)?;
-        enable(&|event| event != tracking)?;
+        self.write_preamble(&mut writer, &mut build_ids, keeper.as_mut()).map_err(Error::Output)?;
+        keeper.iter_mut().for_each(Keeper::end_round);
+        enable(&|event| event < tracking)?;
         let command = self.command.map(Held::release).transpose()?;
-        Ok(Session::new(writer, self.channels, command, build_ids))
+        Ok(Session::new(writer, self.channels, command, build_ids, keeper, notes))
     }
 
     fn write_preamble(
         &self,
         writer: &mut Writer<impl Write>,
         build_ids: &mut BuildIds,
+        keeper: Option<&mut Keeper>,
     ) -> io::Result<()> {
         self.conversion.iter().try_for_each(|conversion| writer.time_conversion(conversion))?;
         writer.descriptors(&self.descriptors)?;
         self.aux_info.iter().try_for_each(|info| writer.aux_info(info))?;
-        let mut existing = Existing::new(writer, build_ids);
+        let mut existing = Existing::new(writer, build_ids, keeper);
         self.kernel.iter().try_for_each(|(layout, id)| existing.kernel(layout, *id))?;
         let processes = match &self.plan.scope {
             Scope::System => procfs::processes(),

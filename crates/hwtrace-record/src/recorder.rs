@@ -4,6 +4,7 @@ use std::process::Command;
 use hwtrace_abi::{Pid, Tid};
 use hwtrace_event::{CpuList, Sysfs};
 use hwtrace_regs::Mask;
+use hwtrace_symbols::BuildIdCache;
 
 use crate::stacks::Stacks;
 use crate::{CallGraph, Error, Ready};
@@ -41,6 +42,7 @@ pub struct Recorder {
     pub(crate) stacks: Stacks,
     pub(crate) command_line: Vec<String>,
     pub(crate) sysfs: Sysfs,
+    pub(crate) cache: Option<BuildIdCache>,
 }
 
 impl Recorder {
@@ -138,6 +140,14 @@ impl Recorder {
     /// context packets.
     pub fn timestamps(self, timestamps: bool) -> Self {
         Self { is_untimed: !timestamps, ..self }
+    }
+
+    /// Copies the binaries that have rows to this cache, such as [`BuildIdCache::in_home`], so that
+    /// the recording keeps its names after a rebuild or a container's end. By default none are copied.
+    ///
+    /// The kernel's symbols go there too and, if PT or CoreSight traces it, its code.
+    pub fn keep_binaries(self, cache: impl Into<Option<BuildIdCache>>) -> Self {
+        Self { cache: cache.into(), ..self }
     }
 
     /// Sets the command line that the recording says it was made by.

@@ -6,13 +6,16 @@ use std::time::Duration;
 use hwtrace_data::Writer;
 use hwtrace_event::{Event, poll};
 
-use crate::Error;
 use crate::build_ids::BuildIds;
 use crate::channel::Channel;
 use crate::child::Running;
+use crate::keep::Keeper;
+use crate::{Error, Note};
 
 /// The longest that records wait in their rings, and so the most that SIGKILL loses.
 const ROUND: Duration = Duration::from_millis(100);
+/// While programs start, this is how long one must live for its files to be sure of a copy.
+const ROUND_IN_BURST: Duration = Duration::from_millis(10);
 /// A command's events hang up just before it can be waited for.
 const ROUND_AT_END: Duration = Duration::from_millis(2);
 
@@ -26,6 +29,7 @@ pub struct Session<W> {
     channels: Vec<Channel>,
     command: Option<Running>,
     build_ids: BuildIds,
+    keeper: Option<Keeper>,
     summary: Summary,
 }
 
@@ -49,6 +53,8 @@ pub struct Summary {
     pub truncations: u64,
     /// How the command ended, if it has.
     pub status: Option<ExitStatus>,
+    /// What to tell the user, beyond the [notes](crate::Ready::notes) from before the start.
+    pub notes: Vec<Note>,
 }
 
 impl<W: Write> Session<W> {
@@ -57,8 +63,11 @@ impl<W: Write> Session<W> {
         channels: Vec<Channel>,
         command: Option<Running>,
         build_ids: BuildIds,
+        keeper: Option<Keeper>,
+        notes: Vec<Note>,
     ) -> Self {
-        Self { writer, channels, command, build_ids, summary: Summary::default() }
+        let summary = Summary { notes, ..Summary::default() };
+        Self { writer, channels, command, build_ids, keeper, summary }
     }
 
     /// Records until the command or, if there is none, all that is recorded has ended.
@@ -72,7 +81,13 @@ impl<W: Write> Session<W> {
     /// Returns false once the command or, if there is none, all that is recorded has ended.
     pub fn step(&mut self) -> Result<bool, Error> {
         let any_living = |channels: &[Channel]| channels.iter().any(Channel::is_recording);
-        let timeout = if any_living(&self.channels) { ROUND } else { ROUND_AT_END };
+        let timeout = if !any_living(&self.channels) {
+            ROUND_AT_END
+        } else if self.keeper.as_ref().is_some_and(Keeper::expects_programs) {
+            ROUND_IN_BURST
+        } else {
+            ROUND
+        };
         let states = poll(self.channels.iter().filter_map(Channel::living), Some(timeout))?;
         let living = self.channels.iter_mut().filter(|channel| channel.living().is_some());
         living
@@ -97,6 +112,7 @@ impl<W: Write> Session<W> {
     /// Stops, takes a last snapshot if there are snapshots, and completes the recording.
     ///
     /// A command that still runs after half a second gets SIGTERM, and five more seconds to end.
+    /// It then waits for the [copies of binaries](crate::Recorder::keep_binaries).
     pub fn finish(mut self) -> Result<(W, Summary), Error> {
         // Tracking stops last, so that all trace has its side band.
         let mut events: Vec<_> = self.channels.iter().flat_map(|channel| &channel.events).collect();
@@ -104,23 +120,26 @@ impl<W: Write> Session<W> {
         events.into_iter().try_for_each(|opened| opened.event.disable())?;
         self.drain(false)?;
         self.copy_snapshots()?;
-        let Self { mut writer, channels, command, build_ids, mut summary } = self;
+        let Self { mut writer, channels, command, build_ids, keeper, mut summary } = self;
         channels
             .into_iter()
             .try_for_each(|channel| channel.write_unreported_loss(&mut writer, &mut summary))?;
         writer.metadata_mut().build_ids.extend(build_ids.into_entries());
         let out = writer.finish().map_err(Error::Output)?;
         summary.status = command.and_then(Running::end);
+        summary.notes.extend(keeper.into_iter().flat_map(Keeper::finish));
         Ok((out, summary))
     }
 
     fn drain(&mut self, resume: bool) -> Result<(), Error> {
         let before = self.writer.position();
         for channel in &mut self.channels {
-            if channel.drain(&mut self.writer, &mut self.build_ids, &mut self.summary)? && resume {
+            let (build_ids, keeper) = (&mut self.build_ids, self.keeper.as_mut());
+            if channel.drain(&mut self.writer, build_ids, keeper, &mut self.summary)? && resume {
                 channel.trace_events().try_for_each(Event::resume)?;
             }
         }
+        self.keeper.iter_mut().for_each(Keeper::end_round);
         self.end_round(before)
     }
 

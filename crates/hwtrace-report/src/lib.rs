@@ -1,7 +1,7 @@
 //! Writes what [`hwtrace`] decodes as text, JSON lines, CSV, or another tool's format.
 //!
 //! Each subcommand of the `hwtrace` command is one call here: [`Script`], [`Report`] and
-//! [`Summary`], [`Export`], [`info`] and [`dump`].
+//! [`Summary`], [`Export`], [`archive`], [`info`] and [`dump`].
 //!
 //! ```
 //! use hwtrace::Recording;
@@ -47,7 +47,7 @@ mod views;
 pub use choice::{ExportFormat, Format, UnknownName, View};
 pub use dump::dump;
 pub use escape::Printable;
-pub use export::{Export, ExportError};
+pub use export::{Export, ExportError, archive};
 pub use gaps::GapTally;
 pub use info::info;
 pub use registers::registers;

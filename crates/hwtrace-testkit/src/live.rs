@@ -30,6 +30,10 @@ pub enum Need {
     Libipt,
     /// `node`: Node.js.
     Node,
+    /// `compiler`: `cc` and `objcopy`.
+    Compiler,
+    /// `namespaces`: `unshare`, and the right to make user namespaces.
+    Namespaces,
 }
 
 /// Says that the current test is skipped, and why. The test should then return.

@@ -1,5 +1,6 @@
 //! The command, as a shell sees it.
 
+mod archive;
 mod export;
 #[cfg(target_os = "linux")]
 mod files;

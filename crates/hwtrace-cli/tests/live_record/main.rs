@@ -8,6 +8,8 @@ mod etm;
 mod evidence;
 mod files;
 mod jit;
+mod keeping;
+mod kernel_code;
 #[cfg(target_arch = "aarch64")]
 #[allow(unsafe_code, reason = "its loops are written in assembly, and run before `main`")]
 mod loops;

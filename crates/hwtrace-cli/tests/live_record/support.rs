@@ -1,5 +1,5 @@
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -21,6 +21,8 @@ pub(crate) const ENDLESS: &str = "while :; do :; done";
 /// A directory to record in. Tests take turns, so that each gets its share of the CPUs.
 pub(crate) struct Bench {
     directory: TempDir,
+    /// It takes the build-id cache.
+    home: TempDir,
     _turn: MutexGuard<'static, ()>,
 }
 
@@ -30,9 +32,18 @@ impl Bench {
         static TURN: Mutex<()> = Mutex::new(());
         let attr = AttrBuilder::cpu_clock().user_only().build();
         live::or_skip(Need::Events, Event::open(&attr, Target::ThisThread))?;
-        let directory = tempfile::tempdir().unwrap();
-        fs::set_permissions(&directory, fs::Permissions::from_mode(0o777)).unwrap();
-        Some(Self { directory, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) })
+        let [directory, home] = [(); 2].map(|()| {
+            let directory = tempfile::tempdir().unwrap();
+            fs::set_permissions(&directory, fs::Permissions::from_mode(0o777)).unwrap();
+            directory
+        });
+        if live::is_promised(Need::Guest) {
+            // Copying the kernel's symbols for each test would take long under emulation.
+            let shared = std::env::temp_dir().join("build-id-cache");
+            fs::create_dir_all(&shared).unwrap();
+            symlink(shared, home.path().join(".debug")).unwrap();
+        }
+        Some(Self { directory, home, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) })
     }
 
     pub(crate) fn system_wide() -> Option<Self> {
@@ -53,19 +64,30 @@ impl Bench {
         self.directory.path().join(name)
     }
 
+    pub(crate) fn with_empty_cache(self) -> Self {
+        _ = fs::remove_file(self.home().join(".debug"));
+        self
+    }
+
+    pub(crate) fn home(&self) -> &Path {
+        self.home.path()
+    }
+
     /// The command with these words, followed by `-- sh -c SCRIPT` unless the script is empty.
     pub(crate) fn command(&self, words: &str, script: &str) -> Command {
         let mut command = live::hwtrace(env!("CARGO_BIN_EXE_hwtrace"));
         command.args(words.split_whitespace()).current_dir(&self.directory);
         command.args(["--", "sh", "-c", script].into_iter().filter(|_| !script.is_empty()));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.env("HOME", self.home());
         command
     }
 
     /// The same, for an ordinary user and after some shell commands, such as `ulimit`.
     pub(crate) fn unprivileged(&self, setup: &str, words: &str, script: &str) -> Command {
         let mut command = self.limited(setup, words, script);
-        command.uid(ORDINARY_USER).gid(ORDINARY_USER);
+        let home = self.home().join("ordinary");
+        command.uid(ORDINARY_USER).gid(ORDINARY_USER).env("HOME", home);
         command
     }
 
@@ -73,6 +95,7 @@ impl Bench {
         let (inner, mut command) = (self.command(words, script), Command::new("sh"));
         command.args(["-c", &format!("{setup}; exec \"$@\""), "sh"]).arg(inner.get_program());
         command.args(inner.get_args()).current_dir(&self.directory).stdin(Stdio::null());
+        command.env("HOME", self.home());
         command
     }
 

@@ -20,7 +20,7 @@ fn record(bench: &Bench, options: &str, script: &str) -> Option<Vec<u8>> {
         }
         let mut command = Command::new("unshare");
         command.arg("-m").arg(inner.get_program()).args(inner.get_args());
-        command.current_dir(bench.path("")).output()
+        command.current_dir(bench.path("")).env("HOME", bench.home()).output()
     };
     let probe =
         bench.limited(&format!("{MOUNT}; exec test -d /sys/kernel/tracing/events/sched"), "", "");

@@ -1,5 +1,6 @@
 //! Other tools' formats. Each has a file with one function, which [`Export::writer`] names.
 
+mod archive;
 mod call_tree;
 mod calls;
 mod feedback;
@@ -21,6 +22,7 @@ use std::time::Duration;
 
 use hwtrace::Query;
 
+pub use self::archive::archive;
 use self::staging::{Folder, Readers};
 use crate::checked::{self, Checked};
 use crate::{ExportFormat, Remarks};

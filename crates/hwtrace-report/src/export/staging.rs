@@ -23,6 +23,10 @@ pub(super) struct Folder {
 }
 
 impl Folder {
+    pub(super) fn path(&self) -> &Path {
+        self.staged.path()
+    }
+
     /// Adds to a file in it, which may be new.
     pub(super) fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         let path = self.staged.path().join(name);

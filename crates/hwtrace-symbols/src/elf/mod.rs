@@ -136,6 +136,11 @@ impl Elf {
             && self.segments.iter().map(range).eq(other.segments.iter().map(range))
     }
 
+    /// A debug file has none.
+    pub(crate) fn has_code(&self) -> bool {
+        self.has_code
+    }
+
     pub(crate) fn is_stripped(&self) -> bool {
         !(self.has_symtab && self.has_dwarf)
     }

@@ -2,32 +2,36 @@
 
 use std::path::PathBuf;
 
-use hwtrace_file::Contents;
-
 use super::{Finder, evidence, files, paths, search::Search};
-use crate::{Binary, Error, Request, bytes::Bytes, error::Cause};
+use crate::{Binary, Error, Evidence, Request, error::Cause};
 
 impl Finder {
     pub(super) fn find_jitdump(&self, request: &Request<'_>, path: &[u8]) -> Result<Binary, Error> {
         let file = paths::under(self.root(), path);
         let may_be_there = self.symfs.is_some() || !request.is_deleted();
-        let mut search = Search::default();
-        search.try_each(may_be_there.then(|| file.clone()), |file| {
+        let open_checked = |file: PathBuf| {
             // It grows after it is mapped, so its age says nothing.
             if let Some(provenance) = self.needed_provenance(request) {
                 evidence::check(&file, &provenance.mapped_by(None), &self.host)?;
             }
             open(file)
+        };
+        let mut search = Search::default();
+        search.try_each(may_be_there.then(|| file.clone()), open_checked);
+        search.try_each([path], |path| {
+            let mappings = self.running_mappings(request, path).into_iter();
+            let mut links = mappings.flat_map(|(pid, at)| self.links(request, path, pid, &at));
+            Ok(links.find_map(|link| open_checked(link).ok()).ok_or(Cause::Absent)?)
+        });
+        search.try_each(self.saved_by_inode(request, path, "dump"), |file| {
+            Ok(open(file)?.with_evidence(Evidence::Saved))
         });
         search.finish(file, None, "supply a symfs directory that holds it")
     }
 }
 
 fn open(path: PathBuf) -> Result<Binary, Error> {
-    let map = || -> Result<Binary, Cause> {
-        Binary::from_jitdump_bytes(Bytes::File(Contents::new(files::open(&path)?, &path)?.into()))
-    };
-    match map() {
+    match files::map(&path).and_then(Binary::from_jitdump_bytes) {
         Ok(binary) => Ok(binary.with_path(path)),
         Err(cause) => Err(Error::from(cause).in_file(path)),
     }

@@ -24,6 +24,12 @@ type Anchor = Option<(String, u64)>;
 #[derive(Default)]
 pub(super) struct RunningCode(Mutex<(Anchor, Weak<LazyImage>)>);
 
+impl RunningCode {
+    pub(super) fn clear(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Default::default();
+    }
+}
+
 impl fmt::Debug for RunningCode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RunningCode").finish_non_exhaustive()

@@ -31,7 +31,7 @@ pub(crate) fn kernel_copies(cache: &Path, kernel: Option<BuildId>) -> PathBuf {
     cache.join("[kernel.kcore]").join(kernel.map_or_else(|| "unknown".into(), |id| id.to_string()))
 }
 
-/// The directory for the `elf` and `debug` of a file with no build id.
+/// The directory for the `elf` and `debug`, or the `dump`, of a file with no build id.
 pub(crate) fn by_inode(root: &Path, path: &[u8], inode: Inode) -> PathBuf {
     paths::under(root, path).join(format!("{}.{}", inode.number, inode.generation.unwrap_or(0)))
 }

@@ -89,6 +89,7 @@ impl<T: Find + ?Sized> Find for Arc<T> {
 /// | a module | the kcore_dir, the given kallsyms, `ROOT/PATH` (for `[name]`, from `modules.dep`), `ROOT/usr/lib/debug/PATH`, `CACHE/elf`, `CACHE/debug`, `DEBUG`, `SAVED`, `/proc/kallsyms`, the kernel's `CACHE/kallsyms` |
 /// | their code | the kcore_dir, `SAVED`, `/proc/kcore` in the recorded boot, the cache's other copies of a kernel at that address, the vmlinux |
 /// | generated code | the map in the process's own namespaces, `SAVED`, `ROOT/tmp/perf-PID.map` |
+/// | a jitdump | `ROOT/PATH`, a process that still maps it, `SAVED` |
 /// | a stripped file's debug file | `DEBUG`, `CACHE/debug`, `CACHE/elf`; its `.gnu_debuglink` beside it, in `.debug` there, and below `ROOT/usr/lib/debug`; `ROOT/usr/lib/debug/PATH.debug`, `ROOT/usr/lib/debug/PATH` |
 ///
 /// Where a request has a [`Provenance`] and no build id, a program or library of
@@ -284,6 +285,8 @@ impl Finder {
 impl Find for Finder {
     fn refresh(&self) {
         self.parsed_kallsyms.clear();
+        self.running_code.clear();
+        self.processes.clear();
     }
 
     fn find(&self, request: &Request<'_>) -> Result<Binary, Error> {

@@ -38,6 +38,10 @@ type ByName = HashMap<Vec<u8>, Vec<Mapped>>;
 pub(super) struct Processes(Mutex<Option<(Instant, Arc<ByName>)>>);
 
 impl Processes {
+    pub(super) fn clear(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+
     fn mappings(&self, proc: &Path) -> Arc<ByName> {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         known.take_if(|(read, _)| read.elapsed() > FRESH);
@@ -92,24 +96,45 @@ impl Finder {
             Ok(Binary::from_elf_set(set).with_path(file).with_evidence(evidence))
         };
 
-        // `map_files` leads to any deleted file, but takes privilege.
-        let mapped = process.join(format!("map_files/{:x}-{:x}", addresses.start, addresses.end));
         let mut search = Search::default();
-        search.try_each([paths::under(&root, path), mapped, process.join("exe")], open);
-        let descriptors = request.is_deleted().then(|| fs::read_dir(process.join("fd")));
-        let descriptors = descriptors.into_iter().flatten().flatten().flatten();
-        let name = paths::from_bytes(&[path, DELETED].concat());
-        let is_named = |link: &PathBuf| fs::read_link(link).is_ok_and(|it| it == name);
-        search.try_each(descriptors.map(|entry| entry.path()).filter(is_named), open);
+        search.try_each(self.links(request, path, pid, addresses), open);
         search.finish(paths::from_bytes(path), id, "its process has ended")
     }
 
-    /// Any process will do that has the file, since its build id or its inode shows which it is.
+    /// The links in `/proc` that may lead to a mapped file.
+    pub(super) fn links(
+        &self,
+        request: &Request<'_>,
+        path: &[u8],
+        pid: u32,
+        addresses: &Range<u64>,
+    ) -> impl Iterator<Item = PathBuf> + use<> {
+        let process = self.host.root().join(format!("proc/{pid}"));
+        // This leads to any deleted file, but takes privilege.
+        let mapped = process.join(format!("map_files/{:x}-{:x}", addresses.start, addresses.end));
+        let descriptors = request.is_deleted().then(|| fs::read_dir(process.join("fd")));
+        let descriptors = descriptors.into_iter().flatten().flatten().flatten().map(|it| it.path());
+        let name = paths::from_bytes(&[path, DELETED].concat());
+        [paths::under(&process.join("root"), path), mapped, process.join("exe")]
+            .into_iter()
+            .chain(descriptors.filter(move |link| fs::read_link(link).is_ok_and(|it| it == name)))
+    }
+
     pub(super) fn find_running(&self, request: &Request<'_>, path: &[u8]) -> Option<Binary> {
+        let mut mappings = self.running_mappings(request, path).into_iter();
+        mappings.find_map(|(pid, addresses)| self.open_mapped(request, pid, &addresses).ok())
+    }
+
+    /// Any process will do that has the file, since its build id or its inode shows which it is.
+    pub(super) fn running_mappings(
+        &self,
+        request: &Request<'_>,
+        path: &[u8],
+    ) -> Vec<(u32, Range<u64>)> {
         let inode = request.recorded_provenance().and_then(|it| it.inode);
         let has_id = request.expected_build_id().is_some();
         if !self.may_still_run(request) || !(has_id || inode.is_some()) {
-            return None;
+            return Vec::new();
         }
         let mappings = self.processes.mappings(&self.host.root().join("proc"));
         // Every tmpfs counts its inodes from 1. overlayfs may show a disk's under its own device.
@@ -120,8 +145,8 @@ impl Finder {
                         && (it.device == mapped.device || it.device.0 != evidence::UNNAMED)
                 })
         };
-        let mut candidates = mappings.get(file_name(path))?.iter().filter(may_fit);
-        candidates.find_map(|it| self.open_mapped(request, it.pid, &it.addresses).ok())
+        let candidates = mappings.get(file_name(path)).into_iter().flatten().filter(may_fit);
+        candidates.map(|it| (it.pid, it.addresses.clone())).collect()
     }
 
     /// The JIT map of the recorded process, if that still runs and knows it by another name.

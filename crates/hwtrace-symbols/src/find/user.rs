@@ -30,7 +30,7 @@ impl Finder {
             open(file)
         });
         search.try_each(self.cached(id, &["elf"]), open);
-        search.try_each(self.saved_by_inode(request, path), |file| {
+        search.try_each(self.saved_by_inode(request, path, "elf"), |file| {
             Ok(open(file)?.with_evidence(Evidence::Saved))
         });
         search
@@ -44,12 +44,17 @@ impl Finder {
         search.finish(file.unwrap_or_else(|| paths::from_bytes(path)), id, advice)
     }
 
-    fn saved_by_inode(&self, request: &Request<'_>, path: &[u8]) -> Vec<PathBuf> {
+    pub(super) fn saved_by_inode(
+        &self,
+        request: &Request<'_>,
+        path: &[u8],
+        name: &str,
+    ) -> Vec<PathBuf> {
         let inode = request.recorded_provenance().and_then(|it| it.inode);
         let Some(inode) = inode else { return Vec::new() };
         let archived = self.symfs.as_ref().map(|symfs| symfs.join(layout::INODES));
         let roots = archived.into_iter().chain(self.saved(request));
-        roots.map(|root| layout::by_inode(&root, path, inode).join("elf")).collect()
+        roots.map(|root| layout::by_inode(&root, path, inode).join(name)).collect()
     }
 
     /// perf reads build ids once it has finished. If a container has gone by then, or the program

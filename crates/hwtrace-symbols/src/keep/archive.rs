@@ -1,12 +1,12 @@
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     io,
     path::{Path, PathBuf},
 };
 
 use super::disk;
 use crate::{
-    Binary, Request, Target,
+    Binary, BuildId, Request, Target,
     binary::Source,
     bytes::Bytes,
     elf::ElfSet,
@@ -23,18 +23,24 @@ pub struct Archive {
 }
 
 impl Archive {
-    /// An archive for a recording whose mapped files have these paths, one for each file.
+    /// An archive for a recording whose mapped files have these paths and build ids.
     ///
-    /// A symfs is trusted, so files that share a path are kept by build id or inode instead.
+    /// A file lies at its own path. But a symfs is trusted, so those that share a path lie by
+    /// build id or inode instead, as does one that has several paths.
     pub fn new<'a>(
         directory: impl Into<PathBuf>,
-        recorded_paths: impl IntoIterator<Item = &'a [u8]>,
+        files: impl IntoIterator<Item = (&'a [u8], Option<BuildId>)>,
     ) -> Self {
-        let (directory, mut seen) = (directory.into(), HashSet::new());
-        let places = recorded_paths
-            .into_iter()
-            .map(|path| paths::under(&directory, path.strip_suffix(b" (deleted)").unwrap_or(path)));
-        let shared_paths = places.filter(|place| !seen.insert(place.clone())).collect();
+        let directory = directory.into();
+        let (mut places, mut by_id) = (HashSet::new(), HashMap::new());
+        let mut shared_paths = HashSet::from([directory.clone()]);
+        for (path, id) in files {
+            let place = paths::under(&directory, path.strip_suffix(b" (deleted)").unwrap_or(path));
+            let twin = id.and_then(|id| by_id.insert(id, place.clone()));
+            if !places.insert(place.clone()) || twin.is_some() {
+                shared_paths.extend(twin.into_iter().chain([place]));
+            }
+        }
         Self { directory, shared_paths }
     }
 
@@ -55,6 +61,10 @@ impl Archive {
             (Source::PerfMap(text), Target::Jit(pid)) => {
                 put(&layout::jit_map(&self.directory, pid), text)
             }
+            (Source::JitDump(dump), Target::JitDump(path)) => {
+                let places = [self.own_place(path), self.entry(request).map(|it| it.join("dump"))];
+                put_at_first_free(places.into_iter().flatten(), dump.bytes()).map(drop)
+            }
             _ => Ok(()),
         }
     }
@@ -64,11 +74,7 @@ impl Archive {
         let entry = self.entry(request);
         let in_entry = |name| entry.as_ref().map(|entry| entry.join(name));
         let places = match request.target() {
-            Target::User(path) => {
-                let place = paths::under(root, path);
-                let is_own = !self.shared_paths.contains(&place) && place != *root;
-                [is_own.then_some(place), in_entry("elf")]
-            }
+            Target::User(path) => [self.own_place(path), in_entry("elf")],
             Target::Vdso(name) => [in_entry("vdso"), Some(paths::under(root, name))],
             Target::Kernel => [Some(root.join("vmlinux")), in_entry("elf")],
             _ => [in_entry("elf"), request.module_name().map(|name| layout::module(root, &name))],
@@ -92,13 +98,17 @@ impl Archive {
         put(&place, debug.bytes())
     }
 
+    fn own_place(&self, path: &[u8]) -> Option<PathBuf> {
+        Some(paths::under(&self.directory, path)).filter(|it| !self.shared_paths.contains(it))
+    }
+
     /// The directory for a file that its path does not identify.
     fn entry(&self, request: &Request<'_>) -> Option<PathBuf> {
         if let Some(id) = request.expected_build_id() {
             let cache = self.directory.join(layout::CACHE);
             return Some(paths::by_build_id(&cache, id.as_bytes(), ""));
         }
-        let Target::User(path) = request.target() else { return None };
+        let (Target::User(path) | Target::JitDump(path)) = request.target() else { return None };
         let inode = request.recorded_provenance()?.inode?;
         Some(layout::by_inode(&self.directory.join(layout::INODES), path, inode))
     }

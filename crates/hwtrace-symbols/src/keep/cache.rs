@@ -64,7 +64,11 @@ impl BuildIdCache {
         {
             refresh(&self.entry(b"[dwz]", id)?, "debug", supplement)?;
         }
-        let name = if matches!(request.target(), Target::Vdso(_)) { "vdso" } else { "elf" };
+        let name = match request.target() {
+            _ if !set.main.has_code() => "debug",
+            Target::Vdso(_) => "vdso",
+            _ => "elf",
+        };
         let Some(id) = request.expected_build_id() else { return self.add_by_inode(request, set) };
         let entry = self.entry(path, id)?;
         refresh(&entry, name, &set.main)?;
@@ -78,19 +82,24 @@ impl BuildIdCache {
         }
     }
 
-    /// Copies a JIT's map as it is now, if the request's provenance has a start.
+    /// Copies a JIT's map or dump as it is now, if the request's provenance has a start and, for a
+    /// dump, its inode.
     ///
     /// # Errors
     ///
     /// If the file cannot be read, or the cache cannot be written.
     pub fn add_jit_file(&self, request: &Request<'_>, file: &File) -> io::Result<()> {
         let started = request.recorded_provenance().and_then(|it| it.started);
-        let (Some(started), Target::Jit(pid)) = (started, request.target()) else { return Ok(()) };
-        let recording = layout::recordings(&self.directory).join(layout::stamp(started));
+        let (stamp, place) = match (request.target(), started, by_inode(request)) {
+            (Target::Jit(pid), Some(started), _) => {
+                (layout::stamp(started), layout::jit_map(Path::new(""), pid))
+            }
+            (Target::JitDump(_), _, Some((stamp, entry))) => (stamp, entry.join("dump")),
+            _ => return Ok(()),
+        };
+        let place = layout::recordings(&self.directory).join(stamp).join(place);
         let mut written = file.take(file.metadata()?.len());
-        disk::write(&layout::jit_map(&recording, pid), |copy| {
-            io::copy(&mut written, copy).map(drop)
-        })
+        disk::write(&place, |copy| io::copy(&mut written, copy).map(drop))
     }
 
     /// Copies the running kernel's symbols, unless those of its build are there already.
@@ -167,10 +176,8 @@ impl BuildIdCache {
 
 /// The recording's directory, and the entry in that.
 fn by_inode(request: &Request<'_>) -> Option<(String, PathBuf)> {
-    let (Target::User(path), Some(provenance)) = (request.target(), request.recorded_provenance())
-    else {
-        return None;
-    };
+    let (Target::User(path) | Target::JitDump(path)) = request.target() else { return None };
+    let provenance = request.recorded_provenance()?;
     let entry = layout::by_inode(Path::new(""), path, provenance.inode?);
     Some((layout::stamp(provenance.started?), entry))
 }

@@ -161,7 +161,7 @@ fn an_archive_has_each_kind_of_debug_file() {
             let (machine, archive) = (split(main.clone(), debug.clone()), Tree::new());
             let request = with_inode(5, 1).build_id(id);
             let binary = machine.as_symfs().find(&request).unwrap();
-            let paths = vec![&b"/bin/app"[..]; files_at_path];
+            let paths = vec![(&b"/bin/app"[..], None); files_at_path];
             Archive::new(archive.path(""), paths).add(&request, &binary).unwrap();
             assert_is_whole(&archive.as_symfs().find(&request).unwrap(), "main");
             assert_eq!(archive.path("bin/app").is_file(), files_at_path == 1);
@@ -173,7 +173,7 @@ fn an_archive_has_each_kind_of_debug_file() {
 fn files_that_share_a_path_stay_apart_in_an_archive_and_none_stands_for_a_missing_one() {
     let (machine, directory) = (Tree::new(), Tree::new());
     let paths = [&b"/bin/app"[..], b"/bin/app (deleted)", b"/bin/../bin/app"];
-    let archive = Archive::new(directory.path(""), paths);
+    let archive = Archive::new(directory.path(""), paths.map(|path| (path, None)));
     let files = [(with_inode(5, 1), "five"), (with_inode(6, 1), "six")];
     for (request, name) in &files {
         machine.put("bin/app", program(name).build().bytes());
@@ -190,7 +190,7 @@ fn a_path_that_cannot_be_made_or_that_climbs_out_is_archived_within() {
     let directory = Tree::new();
     let long = format!("/{}", "n".repeat(300));
     let paths = [&b"/app"[..], b"/app/below", b"/../outside", long.as_bytes(), b"/"];
-    let archive = Archive::new(directory.path("in"), paths);
+    let archive = Archive::new(directory.path("in"), paths.map(|path| (path, None)));
     for (byte, path) in (1..).zip(paths) {
         let request = Request::user(path).build_id(id(byte));
         let binary = load(&program("main").build_id(&[byte; 20]).build());
@@ -212,4 +212,13 @@ fn an_archive_has_the_vdso_the_vmlinux_and_modules() {
             assert_is_whole(&directory.as_symfs().find(&request).unwrap(), "main");
         }
     }
+}
+
+#[test]
+fn a_file_with_two_paths_is_archived_for_both() {
+    let (directory, files) = (Tree::new(), [(&b"/one"[..], id(1)), (b"/two", id(1))]);
+    let [one, two] = files.map(|(path, id)| Request::user(path).build_id(id));
+    let binary = load(&program("main").build_id(&[1; 20]).build());
+    Archive::new(directory.path(""), files).add(&one, &binary).unwrap();
+    assert_is_whole(&directory.as_symfs().find(&two).unwrap(), "main");
 }

@@ -177,7 +177,10 @@ impl FileTable {
             true if mmap.path == ENTRY_TRAMPOLINE => (mmap.path, FileKind::KernelFunction),
             true => (mmap.path, FileKind::Module),
             false if executable && is_jitdump(mmap.path) => (mmap.path, FileKind::JitDump),
-            false if is_anonymous => (mmap.path, FileKind::Anonymous(mmap.pid)),
+            // A program may be run from a memfd.
+            false if is_anonymous && mmap.build_id().is_none() => {
+                (mmap.path, FileKind::Anonymous(mmap.pid))
+            }
             false => (mmap.path, FileKind::User),
         };
         let build_id = mmap.build_id().and_then(BuildId::new);
