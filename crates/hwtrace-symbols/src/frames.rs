@@ -108,7 +108,7 @@ pub(crate) struct Sections {
 }
 
 impl Sections {
-    fn borrow(&self) -> gimli::Dwarf<Reader<'_>> {
+    pub(crate) fn borrow(&self) -> gimli::Dwarf<Reader<'_>> {
         self.sections.borrow(|section| EndianSlice::new(section.as_ref(), self.endian))
     }
 }

@@ -50,5 +50,8 @@ fn node_has_names_lines_and_stacks() {
     let recording = bench.record(options, "exec node --perf-prof hot.js 5");
     let [samples, unwound] = in_the_loop(&recording);
     assert!(samples > 20 && unwound * 10 > samples * 9, "{unwound} of {samples}");
+    expect(0, bench.command("archive -o kept", "").output().unwrap());
+    let archived = bench.open().with_finder(hwtrace::Finder::new().symfs(bench.path("kept")));
+    assert_eq!(in_the_loop(&archived), [samples, unwound]);
     assert!(recording.data().metadata().wall_clock.unwrap().monotonic_nanos.is_some());
 }

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     LinkAddress,
+    bytes::Bytes,
     error::Cause,
     frames::Dwarf,
     table::{Entry, Form, Overlap, Table},
@@ -90,6 +91,18 @@ impl ElfSet {
             self.warnings.add(Cause::NoSupplement(String::from_utf8_lossy(name).into()));
         }
         Dwarf::new(debug_sections::load(file)?, supplement, self.split.clone().map(|it| it as _))
+    }
+
+    /// Every `.dwo` file, with the id of its unit, and any `.dwp` file. It reads all the DWARF.
+    pub(crate) fn split_files(&self) -> Vec<(Option<u64>, Bytes)> {
+        let sections = self.file_with_dwarf().and_then(debug_sections::load);
+        let both = self.split.as_ref().zip(sections);
+        both.map_or_else(Vec::new, |(split, sections)| split.files(&sections.borrow()))
+    }
+
+    /// dwz's shared file, with the id by which it is sought.
+    pub(crate) fn supplement_with_id(&self) -> Option<(&[u8], &Elf)> {
+        Some((self.file_with_dwarf()?.supplement_link()?.1, self.supplement.as_deref()?))
     }
 
     pub(crate) fn changed_file(&self) -> Option<(&Path, Change)> {

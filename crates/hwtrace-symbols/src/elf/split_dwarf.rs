@@ -30,8 +30,8 @@ type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
 /// Where the files may be, the likeliest first.
 pub(crate) trait SplitFiles: Send + Sync {
     fn packages(&self) -> Vec<PathBuf>;
-    /// The directory and the name are as the skeleton has them.
-    fn objects(&self, directory: &[u8], name: &[u8]) -> Vec<PathBuf>;
+    /// The directory, the name and the id are as the skeleton has them.
+    fn objects(&self, directory: &[u8], name: &[u8], id: u64) -> Vec<PathBuf>;
     fn open(&self, path: &Path) -> Result<Elf, Cause>;
 }
 
@@ -62,22 +62,40 @@ impl SplitDwarf {
         });
         Ok(&self.opened[index.clone()?])
     }
-}
 
-impl SplitUnits for SplitDwarf {
-    fn unit<'a>(&'a self, skeleton: &SplitDwarfLoad<Reader<'a>>) -> Option<Dwarf<'a>> {
-        let [directory, name] = [skeleton.comp_dir, skeleton.path]
-            .map(|text| text.map(|text| text.slice()).unwrap_or_default());
+    /// The files that have the units of all these skeletons. A package has no id, and comes once.
+    pub(super) fn files(&self, dwarf: &Dwarf<'_>) -> Vec<(Option<u64>, Bytes)> {
+        let file_of = |header| {
+            let unit = dwarf.unit(header).ok()?;
+            let (id, name) = (unit.dwo_id?, unit.dwo_name().ok().flatten());
+            let name = name.and_then(|name| dwarf.attr_string(&unit, name).ok());
+            let (file, _) = self.find([unit.comp_dir, name], id, dwarf)?;
+            let is_object = matches!(file.sections, Sections::Object(..));
+            Some((is_object.then_some(id.0), file.bytes.clone()))
+        };
+        let mut files: Vec<_> = dwarf.units().map_while(Result::ok).filter_map(file_of).collect();
+        files.dedup_by_key(|(id, _)| *id);
+        files
+    }
+
+    /// `place` is a directory, and a name in that.
+    fn find<'a>(
+        &'a self,
+        place: [Option<Reader<'_>>; 2],
+        id: DwoId,
+        parent: &Dwarf<'a>,
+    ) -> Option<(&'a SplitFile, Dwarf<'a>)> {
+        let [directory, name] = place.map(|text| text.map(|text| text.slice()).unwrap_or_default());
         let packages = self.packages.get_or_init(|| self.files.packages());
-        let objects = self.files.objects(directory, name);
+        let objects = self.files.objects(directory, name, id.0);
         let mut failure = None;
         for path in packages.iter().chain(&objects) {
             let unit = self.open(path).and_then(|file| {
-                let unit = file.unit(skeleton.dwo_id, &skeleton.parent).map_err(damaged)?;
-                unit.ok_or(Cause::OtherSplitUnit)
+                let unit = file.unit(id, parent).map_err(damaged)?;
+                Ok((file, unit.ok_or(Cause::OtherSplitUnit)?))
             });
             match unit.map_err(Error::from) {
-                Ok(unit) => return Some(unit),
+                Ok(found) => return Some(found),
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => failure = failure.or_else(|| Some(error.in_file(path))),
             }
@@ -86,6 +104,13 @@ impl SplitUnits for SplitDwarf {
         let missing = Error::from(Cause::Exhausted { build_id: None, advice });
         self.warnings.add(failure.unwrap_or(missing.in_file(objects.first()?)));
         None
+    }
+}
+
+impl SplitUnits for SplitDwarf {
+    fn unit<'a>(&'a self, skeleton: &SplitDwarfLoad<Reader<'a>>) -> Option<Dwarf<'a>> {
+        let place = [skeleton.comp_dir, skeleton.path];
+        Some(self.find(place, skeleton.dwo_id, &skeleton.parent)?.1)
     }
 }
 

@@ -45,6 +45,11 @@ pub(crate) fn module(root: &Path, name: &[u8]) -> PathBuf {
     paths::under(root, [b"[", name, b"]"].concat())
 }
 
+/// Where an archive has a `.dwo` file, whose own path may be that of another build's.
+pub(crate) fn split_unit(root: &Path, id: u64) -> PathBuf {
+    root.join("[dwo]").join(format!("{id:016x}.dwo"))
+}
+
 /// The entries of a directory whose names are times.
 pub(crate) fn newest_first(directory: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{files, paths};
+use super::{files, layout, paths};
 use crate::{
     elf::{Elf, SplitFiles},
     error::Cause,
@@ -45,7 +45,7 @@ impl SplitFiles for SplitPlaces {
         packages
     }
 
-    fn objects(&self, directory: &[u8], name: &[u8]) -> Vec<PathBuf> {
+    fn objects(&self, directory: &[u8], name: &[u8], id: u64) -> Vec<PathBuf> {
         let directory = if name.starts_with(b"/") { &[] } else { directory };
         let mut objects = vec![paths::under(&self.root, [directory, b"/", name].concat())];
         // The build may have moved, or have hidden its directory with -fdebug-prefix-map.
@@ -53,6 +53,7 @@ impl SplitFiles for SplitPlaces {
         for beside in self.binaries().iter().filter_map(|binary| binary.parent()) {
             objects.extend([name, last].map(|name| paths::under(beside, name)));
         }
+        objects.push(layout::split_unit(&self.root, id));
         objects.dedup();
         objects
     }

@@ -61,34 +61,71 @@ impl Archive {
             (Source::PerfMap(text), Target::Jit(pid)) => {
                 put(&layout::jit_map(&self.directory, pid), text)
             }
-            (Source::JitDump(dump), Target::JitDump(path)) => {
-                let places = [self.own_place(path), self.entry(request).map(|it| it.join("dump"))];
-                put_at_first_free(places.into_iter().flatten(), dump.bytes()).map(drop)
+            (Source::JitDump(dump), _) => self.put_main(request, dump.bytes()).map(drop),
+            (Source::Archive(members), _) => {
+                self.add_apk(request, members.iter().filter_map(|(_, it)| it.as_ref().ok()))
             }
             _ => Ok(()),
         }
     }
 
     fn add_elf(&self, request: &Request<'_>, set: &ElfSet) -> io::Result<()> {
-        let (root, debug_root) = (&self.directory, self.directory.join("usr/lib/debug"));
-        let entry = self.entry(request);
+        let main = self.put_main(request, set.main.bytes())?;
+        main.map_or(Ok(()), |main| self.add_debug_files(set, &main))
+    }
+
+    fn add_apk<'a>(
+        &self,
+        request: &Request<'_>,
+        libraries: impl Iterator<Item = &'a Binary>,
+    ) -> io::Result<()> {
+        let mut place = None;
+        for library in libraries {
+            let Source::Elf(set) = library.source() else { continue };
+            if let (None, Bytes::Part(part)) = (&place, set.main.bytes()) {
+                place = self.put_main(request, &part.0)?;
+            }
+            place.iter().try_for_each(|place| self.add_debug_files(set, place))?;
+        }
+        Ok(())
+    }
+
+    /// Says where the file now is, unless it was there before.
+    fn put_main(&self, request: &Request<'_>, bytes: &Bytes) -> io::Result<Option<PathBuf>> {
+        let (root, entry) = (&self.directory, self.entry(request));
         let in_entry = |name| entry.as_ref().map(|entry| entry.join(name));
         let places = match request.target() {
             Target::User(path) => [self.own_place(path), in_entry("elf")],
+            Target::JitDump(path) => [self.own_place(path), in_entry("dump")],
             Target::Vdso(name) => [in_entry("vdso"), Some(paths::under(root, name))],
             Target::Kernel => [Some(root.join("vmlinux")), in_entry("elf")],
             _ => [in_entry("elf"), request.module_name().map(|name| layout::module(root, &name))],
         };
-        let main = put_at_first_free(places.into_iter().flatten(), set.main.bytes())?;
+        // A recorded path may be taken, lie below a file, or be no path at all on this host.
+        let mut outcome = Ok(None);
+        for place in places.into_iter().flatten().filter(|place| !place.exists()) {
+            outcome = disk::copy(&place, bytes).map(|()| Some(place));
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
 
+    fn add_debug_files(&self, set: &ElfSet, main: &Path) -> io::Result<()> {
+        let (root, debug_root) = (&self.directory, self.directory.join("usr/lib/debug"));
         let by_id = |id| paths::by_build_id(&debug_root, id, ".debug");
-        if let Some(supplement) = &set.supplement
-            && let Some(id) = supplement.full_build_id()
-        {
+        if let Some((id, supplement)) = set.supplement_with_id() {
             put(&by_id(id), supplement.bytes())?;
         }
-        let (Some(debug), Some(main)) = (&set.debug, main) else { return Ok(()) };
-        let mirror = debug_root.join(main.strip_prefix(root).unwrap_or(&main));
+        let mut package = main.as_os_str().to_owned();
+        package.push(".dwp");
+        for (unit, bytes) in set.split_files() {
+            let object = unit.map(|id| layout::split_unit(root, id));
+            put(object.as_deref().unwrap_or(package.as_ref()), &bytes)?;
+        }
+        let Some(debug) = &set.debug else { return Ok(()) };
+        let mirror = debug_root.join(main.strip_prefix(root).unwrap_or(main));
         let place = match (debug.full_build_id(), set.main.debug_link()) {
             (Some(id), _) if set.main.full_build_id() == Some(id) => by_id(id),
             _ if main.ends_with("elf") => main.with_file_name("debug"),
@@ -116,19 +153,4 @@ impl Archive {
 
 fn put(path: &Path, bytes: &Bytes) -> io::Result<()> {
     if path.is_file() { Ok(()) } else { disk::copy(path, bytes) }
-}
-
-/// A recorded path may be taken, lie below a file, or be no path at all on this host.
-fn put_at_first_free(
-    places: impl Iterator<Item = PathBuf>,
-    bytes: &Bytes,
-) -> io::Result<Option<PathBuf>> {
-    let mut outcome = Ok(None);
-    for place in places.filter(|place| !place.exists()) {
-        outcome = disk::copy(&place, bytes).map(|()| Some(place));
-        if outcome.is_ok() {
-            break;
-        }
-    }
-    outcome
 }

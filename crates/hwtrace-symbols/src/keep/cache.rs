@@ -59,8 +59,8 @@ impl BuildIdCache {
         else {
             return Ok(());
         };
-        if let Some(supplement) = &set.supplement
-            && let Some(id) = supplement.build_id()
+        if let Some((id, supplement)) = set.supplement_with_id()
+            && let Some(id) = BuildId::new(id)
         {
             refresh(&self.entry(b"[dwz]", id)?, "debug", supplement)?;
         }

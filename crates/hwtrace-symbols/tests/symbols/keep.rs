@@ -8,7 +8,7 @@ use std::{
 use hwtrace_symbols::{
     Archive, Binary, BuildIdCache, Evidence, Find, Inode, KernelIdentity, Provenance, Request,
 };
-use hwtrace_testkit::elf::{Contents, ElfBuilder};
+use hwtrace_testkit::elf::{Contents, DwarfNames, ElfBuilder};
 
 use crate::{frames::frames, support::*};
 
@@ -221,4 +221,32 @@ fn a_file_with_two_paths_is_archived_for_both() {
     let binary = load(&program("main").build_id(&[1; 20]).build());
     Archive::new(directory.path(""), files).add(&one, &binary).unwrap();
     assert_is_whole(&directory.as_symfs().find(&two).unwrap(), "main");
+}
+
+#[test]
+fn the_file_that_dwz_shares_is_cached_and_archived_in_both_its_forms() {
+    let sup =
+        |is_shared, name: &str| [&[5, 0, is_shared], name.as_bytes(), &[0, 20], &[4; 20]].concat();
+    let app = program("main").build_id(&[1; 20]).dwarf_names(DwarfNames::Supplementary);
+    let common = x86().section(".debug_str", b"shared\0");
+    let gnu = [&b"../common\0"[..], &[4; 20]].concat();
+    for (app, common) in [
+        (app.clone().section(".gnu_debugaltlink", &gnu), common.clone().build_id(&[4; 20])),
+        (
+            app.section(".debug_sup", &sup(0, "../common")),
+            common.section(".debug_sup", &sup(1, "")),
+        ),
+    ] {
+        let (machine, home, directory) = (Tree::new(), Tree::new(), Tree::new());
+        machine.put("bin/app", app.build().bytes());
+        machine.put("common", common.build().bytes());
+        let request = Request::user(b"/bin/app").build_id(id(1));
+        keep(&request, &machine, &home);
+        let cached = home.as_host().find(&request).unwrap();
+        Archive::new(directory.path(""), []).add(&request, &cached).unwrap();
+        assert_eq!(
+            frames(&directory.as_symfs().find(&request).unwrap(), MAIN),
+            ["shared /src/a.c:3"]
+        );
+    }
 }

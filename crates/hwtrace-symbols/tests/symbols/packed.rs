@@ -98,12 +98,17 @@ fn a_library_in_an_apk_is_found_by_name_or_by_offset() {
     let (archive, offsets) = apk(&entries, 0x1000);
     let tree = Tree::new();
     tree.put("base.apk", archive);
-    let whole = tree.as_symfs().find(&Request::user(b"/base.apk")).unwrap();
+    let request = Request::user(b"/base.apk");
+    let (whole, copy) = (tree.as_symfs().find(&request).unwrap(), Tree::new());
+    hwtrace_symbols::Archive::new(copy.path(""), []).add(&request, &whole).unwrap();
+    let archived = copy.as_symfs().find(&request).unwrap();
     for (index, name) in ["first", "second"].into_iter().enumerate() {
         let (text, bias) = (libraries[index].text(), 0x7000_0000);
         let address = libraries[index].address(name) + bias + 4;
         let mapping = Mapping::new(text.address + bias, text.length, text.offset + offsets[index]);
-        assert_eq!(resolve(whole.mapped_by(mapping), mapping, address), Some((name, 4)));
+        for apk in [&whole, &archived] {
+            assert_eq!(resolve(apk.mapped_by(mapping), mapping, address), Some((name, 4)));
+        }
 
         let path = format!("/base.apk!/{}", entries[index].0);
         let request = Request::user(path.as_bytes()).build_id(id(index as u8 + 1));

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hwtrace_symbols::{Binary, ErrorKind, Find, LinkAddress, Request};
+use hwtrace_symbols::{Archive, Binary, ErrorKind, Find, LinkAddress, Request};
 use hwtrace_testkit::elf::{Contents, ElfBuilder, SplitUnit};
 
 use crate::support::*;
@@ -64,6 +64,23 @@ fn a_package_serves_a_debug_file_and_a_cached_binary() {
         assert_eq!(functions(&binary), ["inner", "outer"], "{place}");
         drop(binary);
         fs::remove_file(package).unwrap();
+    }
+}
+
+#[test]
+fn an_archive_has_the_units() {
+    for unit in [unit(4), unit(5)] {
+        for (place, file) in [("build/obj/a.dwo", unit.object()), ("bin/app.dwp", unit.package())] {
+            for files_at_path in [1, 2] {
+                let (tree, directory) = (tree(&unit), Tree::new());
+                tree.put(place, file.bytes());
+                let request = Request::user(b"/bin/app").build_id(id(1));
+                let files = vec![(&b"/bin/app"[..], None); files_at_path];
+                Archive::new(directory.path(""), files).add(&request, &open(&tree)).unwrap();
+                let archived = directory.as_symfs().find(&request).unwrap();
+                assert_eq!(functions(&archived), ["inner", "outer"], "{place}");
+            }
+        }
     }
 }
 
