@@ -314,7 +314,7 @@ impl Binary {
 
     /// The source position of an address and the inlined calls that lead to it, innermost first.
     ///
-    /// It is empty where there is no DWARF, or that is damaged. The first call loads the DWARF, and
+    /// It is empty where neither DWARF nor Go's table says. The first call loads the DWARF, and
     /// calls from different threads take turns.
     pub fn frames(&self, address: LinkAddress) -> Vec<Frame> {
         match &self.kept_frames {
@@ -329,6 +329,9 @@ impl Binary {
             _ => None,
         });
         let mut frames = dwarf.as_ref().map_or_else(Vec::new, |dwarf| dwarf.frames(address));
+        if let ([], Source::Elf(files)) = (&frames[..], &self.source) {
+            frames = files.go_frames(address).unwrap_or_default();
+        }
         frames.extend(self.jitdump().and_then(|dump| dump.frame(address)));
         // With line tables only, LLVM describes just the functions that have inlined calls.
         if let Some(outermost) = frames.last_mut() {

@@ -11,7 +11,7 @@ use gimli::{DwarfSections, EndianSlice, RunTimeEndian};
 use crate::{LinkAddress, bytes::SectionBytes, demangle::demangle};
 
 /// addr2line recurses for each level of inlining, so deeper nests could overflow the stack.
-const MAX_INLINING_DEPTH: usize = 400;
+pub(crate) const MAX_INLINING_DEPTH: usize = 400;
 /// How many addresses of one binary have their frames kept.
 const KEPT_ADDRESSES: usize = 1 << 16;
 
@@ -46,6 +46,10 @@ impl Frame {
         let [line, column] = [line, column].map(|number| Some(number).filter(|&it| it != 0));
         let file = (!file.is_empty()).then(|| file.into());
         Self { function: None, file, line, column, inlined: false }
+    }
+
+    pub(crate) fn in_function(self, name: &[u8], inlined: bool) -> Self {
+        Self { function: Some(String::from_utf8_lossy(name).into()), inlined, ..self }
     }
 
     pub(crate) fn name_if_unnamed(&mut self, name: impl FnOnce() -> Option<String>) {

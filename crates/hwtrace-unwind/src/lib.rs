@@ -29,9 +29,10 @@
 //! | source | architectures |
 //! |---|---|
 //! | the kernel's signal frame, known by the code that returns from it | x86, Arm, RISC-V, s390x |
+//! | Go's [frame sizes](ModuleBuilder::go_frames) | all |
 //! | `.eh_frame`, then `.debug_frame` | all |
 //! | `.ARM.exidx`, which goes after the next in a function that was interrupted | 32-bit Arm |
-//! | the function's own instructions, followed to its return | Arm, RISC-V |
+//! | the function's own instructions, followed to its return | x86-64, Arm, RISC-V |
 //! | the frame pointer, which is a [guess](Frame::is_guess) | all but s390x and MIPS |
 //!
 //! The answer for each address is cached. Unwinding reads nothing outside the copy of the stack,
@@ -68,4 +69,5 @@ pub use link::ChainFix;
 pub use memory::ByteOrder;
 pub use module::{Module, ModuleBuilder};
 pub use space::{AddressSpace, Code, Mappings};
+pub use tables::go::GoFrame;
 pub use unwinder::Unwinder;

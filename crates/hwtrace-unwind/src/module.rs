@@ -1,13 +1,15 @@
-use alloc::vec::Vec;
+use alloc::{sync::Arc, vec::Vec};
 use core::{fmt, ops::Range};
 
 use hwtrace_regs::Arch;
 
 use crate::{
-    ByteOrder,
+    ByteOrder, GoFrame,
     memory::Section,
     tables::{FrameTable, Header, exidx},
 };
+
+type GoFrames<'data> = Arc<dyn Fn(u64) -> Option<GoFrame> + Send + Sync + 'data>;
 
 /// What unwinding needs of one program or library. Any number of threads and processes may share it.
 #[derive(Clone)]
@@ -18,6 +20,7 @@ pub struct Module<'data> {
     /// In the order in which to try them.
     pub(crate) frame_tables: Vec<FrameTable<'data>>,
     pub(crate) arm_exidx: Option<Section<'data>>,
+    pub(crate) go_frames: Option<GoFrames<'data>>,
     /// In order of address, once built.
     segments: Vec<Section<'data>>,
 }
@@ -25,8 +28,9 @@ pub struct Module<'data> {
 impl<'data> Module<'data> {
     /// Starts a module that has nothing.
     pub fn builder(arch: Arch, order: ByteOrder) -> ModuleBuilder<'data> {
-        let (frame_tables, segments) = Default::default();
-        let module = Self { arch, order, entry: None, frame_tables, arm_exidx: None, segments };
+        let (frame_tables, go_frames, segments) = Default::default();
+        let module =
+            Self { arch, order, entry: None, frame_tables, arm_exidx: None, go_frames, segments };
         ModuleBuilder { module, eh_frame: None, eh_frame_hdr: None, debug_frames: Vec::new() }
     }
 
@@ -104,6 +108,15 @@ impl<'data> ModuleBuilder<'data> {
         bytes: impl AsRef<[u8]> + Send + Sync + 'data,
     ) -> Self {
         self.module.arm_exidx = Some(Section::new(address, bytes));
+        self
+    }
+
+    /// Sets how to look up an address in Go's `.gopclntab`. An answer goes before all other tables.
+    pub fn go_frames(
+        mut self,
+        look_up: impl Fn(u64) -> Option<GoFrame> + Send + Sync + 'data,
+    ) -> Self {
+        self.module.go_frames = Some(Arc::new(look_up));
         self
     }
 

@@ -8,7 +8,7 @@ use crate::{
     code,
     rule::{Kind, Rule, Value},
     signal,
-    tables::{Scratch, exidx},
+    tables::{Scratch, exidx, go},
 };
 
 /// How far from a program's entry point the calls of its start-up code lie.
@@ -58,6 +58,10 @@ fn described(
 ) -> Result<Rule, End> {
     if let Some(rule) = signal::rule_at(module, site, abi) {
         return Ok(rule);
+    }
+    // Unlike Go's DWARF, this table tells where the runtime changes stacks.
+    if let Some(frame) = module.go_frames.as_ref().and_then(|look_up| look_up(site.inside())) {
+        return go::rule(frame, abi);
     }
     let mut excuse = End::NoTables;
     for table in &module.frame_tables {

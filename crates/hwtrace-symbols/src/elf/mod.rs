@@ -39,6 +39,7 @@ macro_rules! with_class {
 }
 
 // These come after the macro that they use.
+mod go;
 mod set;
 mod unwind;
 

@@ -19,6 +19,9 @@ const RELOCATIONS: [&str; 4] = [".rela.plt", ".rela.iplt", ".rela.dyn", ".rela"]
 /// How many of an indirect function's names compete for its stub.
 const MAX_ALIASES: usize = 16;
 
+/// Decodes the stub at an address, and gives its length without padding.
+type Decoder = fn(u64, &[u8]) -> Option<(usize, Stub)>;
+
 struct Stub {
     /// With its padding, unless the next stub comes sooner.
     size: u64,
@@ -43,7 +46,7 @@ pub(super) fn read<H: FileHeader>(
     entries: &mut Vec<Entry>,
 ) {
     let endian = file.endian();
-    let (decode, irelative): (fn(u64, &[u8]) -> _, _) = match file.elf_header().e_machine(endian) {
+    let (decode, irelative): (Decoder, _) = match file.elf_header().e_machine(endian) {
         elf::EM_X86_64 => (x86_64_stub, elf::R_X86_64_IRELATIVE),
         elf::EM_AARCH64 => (aarch64_stub, elf::R_AARCH64_IRELATIVE),
         elf::EM_RISCV => (riscv_stub, elf::R_RISCV_IRELATIVE),
@@ -99,12 +102,8 @@ pub(super) fn read<H: FileHeader>(
     }
 }
 
-/// The stubs of a section, with their addresses. A decoder gives a stub's length without padding.
-fn stubs(
-    start: u64,
-    code: &[u8],
-    decode: fn(u64, &[u8]) -> Option<(usize, Stub)>,
-) -> Vec<(u64, Stub)> {
+/// The stubs of a section, with their addresses.
+fn stubs(start: u64, code: &[u8], decode: Decoder) -> Vec<(u64, Stub)> {
     let mut stubs: Vec<(u64, Stub)> = Vec::new();
     let mut position = 0;
     while let Some(rest) = code.get(position..) {

@@ -8,12 +8,14 @@ use std::{
 use hwtrace_file::Change;
 
 use super::{
-    Elf, debug_sections, mini_debug_info, plt,
+    Elf, debug_sections,
+    go::GoTable,
+    mini_debug_info, plt,
     split_dwarf::{SplitDwarf, SplitFiles},
     symbols,
 };
 use crate::{
-    LinkAddress,
+    Frame, LinkAddress,
     bytes::Bytes,
     error::Cause,
     frames::Dwarf,
@@ -29,12 +31,13 @@ pub(crate) struct ElfSet {
     pub(crate) warnings: Warnings,
     split: Option<Arc<SplitDwarf>>,
     mini: OnceLock<Option<Box<Elf>>>,
+    go: OnceLock<Option<Arc<GoTable>>>,
 }
 
 impl ElfSet {
     pub(crate) fn new(main: Elf) -> Self {
-        let (debug, supplement, warnings, split, mini) = Default::default();
-        Self { main, debug, supplement, warnings, split, mini }
+        let (debug, supplement, warnings, split, mini, go) = Default::default();
+        Self { main, debug, supplement, warnings, split, mini, go }
     }
 
     pub(crate) fn set_split_files(&mut self, files: impl SplitFiles + 'static) {
@@ -54,6 +57,15 @@ impl ElfSet {
         self.mini.get_or_init(|| load().map(Box::new)).as_deref()
     }
 
+    pub(super) fn go_table(&self) -> Option<&Arc<GoTable>> {
+        let load = || GoTable::load(&self.main).map_err(|it| self.warnings.add(it)).ok()?;
+        self.go.get_or_init(|| load().map(Arc::new)).as_ref()
+    }
+
+    pub(crate) fn go_frames(&self, address: LinkAddress) -> Option<Vec<Frame>> {
+        self.go_table()?.frames(address)
+    }
+
     /// `function_limit` says how far a function of size 0 at an address can reach, if that is known.
     pub(crate) fn table(&self, function_limit: impl Fn(u64) -> Option<u64>) -> Table {
         let sources = self.files().chain(self.mini_debug_info());
@@ -66,6 +78,11 @@ impl ElfSet {
         ifuncs.sort_by_key(|it| (it.address, it.binding));
         for (text, file) in &files {
             with_class!(file, elf => plt::read(elf, *text, &ifuncs, &mut entries));
+        }
+        if !self.files().any(|file| file.has_symtab)
+            && let Some(go) = self.go_table()
+        {
+            go.read_symbols(&self.main, &mut entries);
         }
         let has_symtab = sources.clone().any(|file| file.has_symtab);
         limit_sizeless(&mut entries, has_symtab, function_limit);

@@ -23,6 +23,9 @@ impl ElfSet {
         if let Some(elf) = self.files().find(|elf| elf.has_code) {
             module = elf.add_loaded_parts(module)?;
         }
+        if let Some(go) = self.go_table().cloned() {
+            module = module.go_frames(move |pc| go.frame(pc));
+        }
         let debug_frames = self.files().chain(self.mini_debug_info()).filter_map(|elf| {
             let file = elf.file()?;
             debug_sections::contents(elf, &file, &debug_sections::find(&file, ".debug_frame")?)

@@ -7,6 +7,7 @@ mod debug_files;
 mod evidence;
 mod finder;
 mod frames;
+mod go;
 mod jitdump;
 mod keep;
 mod kernel;

@@ -82,6 +82,7 @@ pub struct ElfBuilder {
     pub(super) compression: Option<Compression>,
     pub(super) dwarf_names: DwarfNames,
     pub(super) other_sections: Vec<(String, Vec<u8>)>,
+    pub(super) data_section: &'static str,
     pub(super) build_id: Option<Vec<u8>>,
     pub(super) debug_link: Option<(String, u32)>,
     pub(super) areas: [Vec<u8>; Area::ALL.len()],
@@ -103,6 +104,7 @@ impl ElfBuilder {
             compression: None,
             dwarf_names: DwarfNames::Own,
             other_sections: Vec::new(),
+            data_section: Area::Data.name(),
             build_id: None,
             debug_link: None,
             areas: Default::default(),
@@ -197,7 +199,17 @@ impl ElfBuilder {
 
     /// Appends a variable to `.data`.
     pub fn variable(self, name: &str, size: u64) -> Self {
-        self.append(name, Area::Data, elf::STT_OBJECT, &vec![0; size as usize])
+        self.data(name, &vec![0; size as usize])
+    }
+
+    /// Appends a variable with these contents.
+    pub fn data(self, name: &str, contents: &[u8]) -> Self {
+        self.append(name, Area::Data, elf::STT_OBJECT, contents)
+    }
+
+    /// Gives `.data` another name.
+    pub fn data_section(self, name: &'static str) -> Self {
+        Self { data_section: name, ..self }
     }
 
     /// Appends a variable to `.bss`.

@@ -18,6 +18,7 @@
 mod builder;
 mod cfi;
 mod dwarf;
+mod go;
 mod layout;
 mod machine;
 pub mod packing;
@@ -28,6 +29,7 @@ use std::{collections::HashMap, fs, path::Path};
 
 pub use builder::{Binding, Compression, Contents, DwarfNames, ElfBuilder};
 pub use cfi::{Cfi, CfiOp};
+pub use go::GoProgram;
 pub use layout::Layout;
 pub use machine::Machine;
 pub use split::SplitUnit;

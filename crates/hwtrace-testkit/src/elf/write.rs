@@ -29,7 +29,8 @@ pub(super) fn file(builder: &ElfBuilder) -> Elf {
     file.add_build_id();
     file.add_debug_link();
     for (name, contents) in &builder.other_sections {
-        file.add_section(name, header(elf::SHT_PROGBITS), contents);
+        let kind = if name.starts_with(".rela") { elf::SHT_RELA } else { elf::SHT_PROGBITS };
+        file.add_section(name, header(kind), contents);
     }
     if builder.file_type != elf::ET_REL && builder.contents != Contents::DebugOnly {
         file.add_dynamic_symbols();
@@ -60,8 +61,9 @@ impl File<'_> {
                 self.bytes.extend(&self.builder.areas[area as usize]);
             }
             let access = if area.is_code() { elf::SHF_EXECINSTR } else { elf::SHF_WRITE };
+            let name = if area == Area::Data { self.builder.data_section } else { area.name() };
             self.sections.push(SectionHeader {
-                sh_name: add_string(&mut self.section_names, area.name()),
+                sh_name: add_string(&mut self.section_names, name),
                 sh_flags: elf::SHF_ALLOC | access,
                 sh_addr: place.address,
                 sh_offset: place.offset,

@@ -10,6 +10,8 @@ mod machine;
 mod riscv;
 mod thumb;
 mod x86;
+mod x86_64;
+mod x86_decode;
 
 use core::ops::Range;
 
@@ -46,16 +48,55 @@ enum Flow {
 /// Applies the instruction at the start of some bytes, and gives its length and its flow.
 type Decoder = fn(&[u8], &mut Machine<'_>) -> Option<(u64, Flow)>;
 
+/// What is known at the end of one way through a function.
+trait Path: Clone {
+    /// Applies the instruction at an address, and gives its length and its flow.
+    fn step(&mut self, address: u64) -> Option<(u64, Flow)>;
+    /// The rule of a function that returns now, if it would do so in a way that makes sense.
+    fn rule_at_return(&self, column: Column) -> Option<Rule>;
+}
+
+/// A path on a machine that has a link register.
+///
+/// One that runs on past a call that never returns has lost its return address, and so fails.
+#[derive(Clone)]
+struct LinkedPath<'a> {
+    module: &'a Module<'a>,
+    machine: Machine<'a>,
+    decoder: Decoder,
+}
+
+impl Path for LinkedPath<'_> {
+    fn step(&mut self, address: u64) -> Option<(u64, Flow)> {
+        let sp = self.machine.sp();
+        let (length, flow) = (self.decoder)(self.module.bytes_at(address)?, &mut self.machine)?;
+        if self.machine.has_run_into_another_function(sp) {
+            return None;
+        }
+        if matches!(flow, Flow::Call) {
+            self.machine.call();
+        }
+        Some((length, flow))
+    }
+
+    fn rule_at_return(&self, column: Column) -> Option<Rule> {
+        self.machine.rule_at_return(column)
+    }
+}
+
 pub(crate) fn rule(module: &Module<'_>, site: Site, abi: &Abi) -> Option<Rule> {
-    if matches!(abi.arch, Arch::X86 | Arch::X86_64) {
-        return x86::rule(module, site, abi);
+    match abi.arch {
+        Arch::X86 => x86::rule(module, site, abi),
+        Arch::X86_64 => x86::rule(module, site, abi).or_else(|| x86_64::rule(module, site, abi)),
+        _ => {
+            let decoder = decoder(module, site.address, abi)?;
+            let mut machine = Machine::new(abi);
+            if !site.is_interrupted {
+                machine.call();
+            }
+            search(site.address, LinkedPath { module, machine, decoder })
+        }
     }
-    let decoder = decoder(module, site.address, abi)?;
-    let mut machine = Machine::new(abi);
-    if !site.is_interrupted {
-        machine.call();
-    }
-    search(module, site.address, machine, decoder)
 }
 
 fn decoder(module: &Module<'_>, address: u64, abi: &Abi) -> Option<Decoder> {
@@ -105,41 +146,33 @@ pub(crate) fn precedes_calls(
     false
 }
 
-/// A path that runs on past a call that never returns has lost its return address, and so fails.
-fn search(module: &Module<'_>, start: u64, machine: Machine<'_>, decoder: Decoder) -> Option<Rule> {
+/// Tries each way from an address, depth first, until one returns.
+fn search(mut address: u64, mut path: impl Path) -> Option<Rule> {
     let mut waiting = ArrayVec::<_, MAX_WAITING_PATHS>::new();
     let mut jumps = ArrayVec::<u64, MAX_JUMPS>::new();
-    let (mut address, mut machine) = (start, machine);
     for _ in 0..MAX_INSTRUCTIONS {
-        let sp = machine.sp();
-        let decoded = module.bytes_at(address).and_then(|code| decoder(code, &mut machine));
-        let decoded = decoded.filter(|_| !machine.has_run_into_another_function(sp));
-        let (length, flow) = decoded.unwrap_or((0, Flow::Lost));
+        let (length, flow) = path.step(address).unwrap_or((0, Flow::Lost));
         let (next, target) =
             (address.wrapping_add(length), |by: i32| address.wrapping_add_signed(by.into()));
         let mut is_new = || !jumps.contains(&address) && jumps.try_push(address).is_ok();
         address = match flow {
-            Flow::Next => next,
-            Flow::Call => {
-                machine.call();
-                next
-            }
+            Flow::Next | Flow::Call => next,
             Flow::Jump(distance) if is_new() => target(distance),
             Flow::Branch(distance) if is_new() => {
                 if waiting.is_full() {
                     waiting.remove(0);
                 }
-                waiting.push((target(distance), machine.clone()));
+                waiting.push((target(distance), path.clone()));
                 next
             }
             _ => {
                 if let Flow::Return(column) = flow
-                    && let Some(rule) = machine.rule_at_return(column)
+                    && let Some(rule) = path.rule_at_return(column)
                 {
                     return Some(rule);
                 }
                 let resumed;
-                (resumed, machine) = waiting.pop()?;
+                (resumed, path) = waiting.pop()?;
                 resumed
             }
         };

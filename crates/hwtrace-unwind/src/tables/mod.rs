@@ -2,6 +2,7 @@
 
 mod dwarf;
 pub(crate) mod exidx;
+pub(crate) mod go;
 mod index;
 
 pub(crate) use dwarf::{FrameTable, Scratch};

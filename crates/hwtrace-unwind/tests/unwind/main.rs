@@ -3,9 +3,11 @@
 mod allocation;
 mod code;
 mod exidx;
+mod go;
 mod guesses;
 mod link;
 mod properties;
 mod signals;
 mod support;
 mod tables;
+mod x86_64;
