@@ -39,15 +39,22 @@ impl Traced {
         tracer.register("TRCCONFIGR").unwrap() & 1 << 11 != 0
     }
 
-    /// Requires no gap, every branch that the tracers wrote, and the truth about every spin.
+    /// Requires the truth about every spin, no gap, and every branch that the tracers wrote.
+    ///
+    /// Without timestamps, trace from just before an exec is read against the new program, which
+    /// here has the same addresses. So then only the loops must be free of gaps.
     #[track_caller]
     fn assert_exact(&self) {
-        let gaps = Vec::from_iter(self.rows.iter().filter(|row| row["kind"] == "gap"));
-        assert!(gaps.is_empty(), "{}: {gaps:?}", self.what);
-        let branches = self.rows.iter().filter(|row| row["type"] != "trace-start");
-        let count = |cpu| branches.clone().filter(|row| row["cpu"] == cpu).count() as u64;
-        assert_eq!(loops::branches(), [0, 1].map(count), "{}", self.what);
         assert_eq!(self.true_spins().len(), self.spins.len(), "{}", self.what);
+        let is_timed = self.has_timestamps();
+        let gaps = self.rows.iter().filter(|row| row["kind"] == "gap");
+        let gaps = Vec::from_iter(gaps.filter(|gap| is_timed || !may_precede_exec(gap)));
+        assert!(gaps.is_empty(), "{}: {gaps:?}", self.what);
+        if is_timed {
+            let branches = self.rows.iter().filter(|row| row["type"] != "trace-start");
+            let count = |cpu| branches.clone().filter(|row| row["cpu"] == cpu).count() as u64;
+            assert_eq!(loops::branches(), [0, 1].map(count), "{}", self.what);
+        }
     }
 
     /// Requires that each row in a loop is of a spin that ran. Gives the indices of those.
@@ -79,6 +86,10 @@ impl Traced {
 
 fn function(symbol: &Value) -> Option<&str> {
     symbol.as_str()?.strip_prefix(MODULE).filter(|name| ["left", "right", "leaf"].contains(name))
+}
+
+fn may_precede_exec(gap: &Value) -> bool {
+    gap["reason"] == "mismatch" && function(&gap["symbol"]).is_none()
 }
 
 /// Two processes and three threads, which take turns on both CPUs, and a shell that has other code
@@ -137,7 +148,9 @@ fn with_neither_ids_nor_timestamps_a_thread_is_right_or_unknown() {
     assert!(!alone.true_spins().is_empty());
     for traced in [alone, Traced::record(&bench, event, &crowd())] {
         traced.true_spins();
-        assert!(traced.gaps().is_subset(&["missing-code"].into()), "{:?}", traced.gaps());
+        for gap in traced.rows.iter().filter(|row| row["kind"] == "gap") {
+            assert!(gap["reason"] == "missing-code" || may_precede_exec(gap), "{gap}");
+        }
     }
 }
 
