@@ -3,6 +3,8 @@ use crate::{FRAME_BYTES, TraceId};
 /// The last byte of a frame holds flags.
 const ROOM: usize = FRAME_BYTES - 1;
 const FILLER: u8 = 0;
+/// The source is named again after so many frames, for a reader of a buffer that has wrapped.
+const REMINDER: u8 = 8;
 
 /// Packs the bytes of many sources into frames, as a sink does.
 #[derive(Clone, Debug, Default)]
@@ -10,6 +12,7 @@ pub struct Formatter {
     frame: [u8; FRAME_BYTES],
     length: usize,
     source: Option<u8>,
+    frames: u8,
 }
 
 impl Formatter {
@@ -62,6 +65,8 @@ impl Formatter {
         self.length = (self.length + 1) % ROOM;
         if self.length == 0 {
             out.extend(core::mem::take(&mut self.frame));
+            self.frames = (self.frames + 1) % REMINDER;
+            self.source.take_if(|_| self.frames == 0);
         }
     }
 }

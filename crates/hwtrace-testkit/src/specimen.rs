@@ -10,7 +10,7 @@ use hwtrace_data::{CoreSightInfo, Tracer, TracerKind};
 use hwtrace_spe::{DataSource, Events, Midr};
 
 use crate::elf::{Cfi, CfiOp, ElfBuilder, Machine};
-use crate::{Container, Program, Recorded, Setup, Story, Task, op, pt};
+use crate::{Container, Program, Recorded, Setup, Story, Task, etm, op, pt};
 
 const MAIN: Task = Task::process(10);
 const WORKER: Task = MAIN.thread(11);
@@ -30,6 +30,8 @@ pub fn all() -> Vec<(&'static str, Recorded)> {
         ("dwarf-stacks", dwarf_stacks()),
         ("branch-stacks", branch_stacks()),
         ("coresight", coresight()),
+        ("etm-frames", etm(etm::Sink::Shared)),
+        ("etm-trbe", etm(etm::Sink::Trbe)),
     ]
 }
 
@@ -55,6 +57,16 @@ pub fn pt(scope: pt::Scope) -> Recorded {
     let options = pt::Options { psb_bytes: 60, ..pt::Options::default() };
     let usual = pt::Simulation { scope, options, ..pt::Simulation::default() };
     pt::Simulation { functions: 6, instructions: 500, time_slice: 200, ..usual }.run().recorded
+}
+
+/// Some turns of three processes under an ETMv4 with a shared sink, or under an ETE with TRBEs.
+pub fn etm(sink: etm::Sink) -> Recorded {
+    let (usual, is_ete) = (etm::Simulation::default(), sink == etm::Sink::Trbe);
+    let options =
+        etm::Options { is_ete, return_stack: is_ete, sync_bytes: 60, ..usual.hardware.options };
+    let hardware = etm::Hardware { options, sink, reports_ids: is_ete, ..usual.hardware };
+    let small = etm::Simulation { functions: 6, instructions: 600, time_slice: 200, ..usual };
+    etm::Simulation { hardware, forks: true, turns: 1, ..small }.run().recorded
 }
 
 /// Copies of a stack, on which `main` has called `parse`.

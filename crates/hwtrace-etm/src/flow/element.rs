@@ -23,7 +23,7 @@ pub(super) enum Kind {
     Address(Address),
     Context(Context),
     Async,
-    /// It is `true` if no earlier element is still in doubt.
+    /// It is `true` if it directly follows an A-sync, and no earlier element is still in doubt.
     TraceInfo(bool),
     TraceOn,
     Timestamp(u64),

@@ -26,6 +26,8 @@ pub(super) struct Follower {
     has_resumed: bool,
     /// Whether the caller has heard that flow is being dropped for want of a context.
     lacks_context: bool,
+    /// Whether an A-sync has been settled, and no step taken since.
+    is_at_sync: bool,
     last_timestamp: Option<u64>,
     /// The time that was last given, and whether it holds for the next P0 element.
     time: Option<u64>,
@@ -43,6 +45,7 @@ impl Follower {
             awaits_address: false,
             has_resumed: false,
             lacks_context: false,
+            is_at_sync: false,
             last_timestamp: None,
             time: None,
             is_dated: false,
@@ -148,7 +151,7 @@ impl Follower {
             // Forget all that a decoder which starts at this A-sync cannot know.
             (self.last_timestamp, self.time, self.is_dated) = (timestamp, None, false);
             (self.state.missing, self.state.suspects) = (None, Suspects::default());
-            self.state.context = context;
+            (self.state.context, self.is_at_sync) = (context, true);
             self.state.returns.clear();
             return Some(Event::Sync {
                 offset,
@@ -199,6 +202,7 @@ impl Follower {
         }
         if self.uses_fast_walk
             && !self.awaits_address
+            && self.sync.is_none()
             && state.is_following
             && state.block.is_some()
             && state.suspects.is_empty()
@@ -208,11 +212,14 @@ impl Follower {
         }
         let starts = !state.is_following && !is_on_trial;
         let mut step = Step { state, queue, cache, code, ip, context };
-        if starts && step.block() != Err(ErrorKind::MissingCode) {
+        // Not every step reads code. But a decoder that starts at the A-sync would miss it.
+        let lacks_code = (core::mem::take(&mut self.is_at_sync) || starts)
+            && step.block() == Err(ErrorKind::MissingCode);
+        if starts && !lacks_code {
             (state.is_following, state.missing, self.has_resumed) = (true, None, false);
             return Some(Event::Edge(Edge::trace_start(start), context));
         }
-        let outcome = if starts { Err(ErrorKind::MissingCode) } else { step.take(kind) };
+        let outcome = if lacks_code { Err(ErrorKind::MissingCode) } else { step.take(kind) };
         match outcome {
             Ok((event, Some(rest))) => {
                 queue.leave(rest);

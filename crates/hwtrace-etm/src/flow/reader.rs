@@ -23,6 +23,8 @@ pub(super) struct Reader {
     stage: Stage,
     /// What to say of the next bytes that are no packets, unless that has been said.
     complaint: Option<ErrorKind>,
+    /// Where the last A-sync ended.
+    async_end: u64,
     speculation: Speculation,
     pub(super) keeps_cycles: bool,
 }
@@ -45,6 +47,7 @@ impl Reader {
             start: 0,
             stage: Stage::Unsynced,
             complaint: Some(ErrorKind::NoSync),
+            async_end: 0,
             speculation: Speculation::new(config),
             keeps_cycles: true,
         }
@@ -89,6 +92,9 @@ impl Reader {
         let offset = self.start + span.offset();
         match span.packet() {
             Ok(packet) => {
+                if packet == Packet::Async {
+                    self.async_end = offset + span.bytes().len() as u64;
+                }
                 if self.take_packet(packet, offset, out).is_none() {
                     self.fail(ErrorKind::BadPacket, offset, out);
                 }
@@ -185,7 +191,7 @@ impl Reader {
             Stage::Synced => self.speculation.commit_down_to(depth, out),
             Stage::Unsynced => (0..depth).try_for_each(|_| self.push(Kind::Unseen, offset, out))?,
         }
-        self.push(Kind::TraceInfo(depth == 0), offset, out)
+        self.push(Kind::TraceInfo(depth == 0 && offset == self.async_end), offset, out)
     }
 
     fn take_address(&mut self, address: Address, offset: u64, out: &mut Queue) -> Option<()> {

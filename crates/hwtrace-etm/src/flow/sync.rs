@@ -33,7 +33,7 @@ impl SyncPoint {
         Some(sync)
     }
 
-    /// Whether a P0 element now decides on it. The fast walk may pass over any later address.
+    /// Whether a P0 element now decides on it. Until one does, the fast walk must pass over no address.
     pub(super) fn is_due(&self) -> bool {
         self.has_address || !self.has_info
     }

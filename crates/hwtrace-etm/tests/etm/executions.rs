@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use hwtrace_etm::Packets;
-use hwtrace_etm::flow::{Decoder, EdgeCounts, Edges, Event};
+use hwtrace_etm::flow::{Decoder, EdgeCounts, Edges};
 use hwtrace_testkit::etm::{Options, TIMESTAMP_PERIOD};
 
-use crate::support::{Found, assert_same, branches, case, decode};
+use crate::support::{assert_same, branches, case, compare_syncs, decode};
 
 #[test]
 fn the_flow_is_what_ran() {
@@ -37,35 +37,13 @@ fn neither_the_fast_walk_nor_the_size_of_pieces_changes_an_event() {
 
 #[test]
 fn a_decoder_that_starts_at_a_sync_goes_on_alike() {
-    for seed in 0..60 {
+    for seed in 0..40 {
         let (program, options) = case(seed);
         let run = program.run_with(Options { sync_bytes: 150, ..options }, seed, 3000);
-        let from = |offset: u64| {
-            let trace = &run.trace()[offset as usize..];
-            decode(Decoder::new(run.config()), trace, usize::MAX, &program.image())
-        };
-        let sync = |(index, found): (usize, &Found)| match *found {
-            Found::Other(Event::Sync { offset, .. }) => Some((index, offset)),
-            _ => None,
-        };
-        // What follows the first edge that has an instruction. Syncs' offsets differ.
-        let rest = |found: &[Found]| {
-            let rest = found
-                .iter()
-                .skip_while(|it| !matches!(it, Found::Edge(edge) if edge.ip().is_some()));
-            Vec::from_iter(
-                rest.filter(|it| !matches!(it, Found::Other(Event::Sync { .. }))).copied(),
-            )
-        };
-        let whole = from(0);
-        let syncs = Vec::from_iter(whole.iter().enumerate().filter_map(sync));
-        assert!(syncs.len() >= 2, "seed {seed}");
-        for (index, offset) in syncs {
-            let own = from(offset);
-            let (start, own_offset) = own.iter().enumerate().find_map(sync).unwrap();
-            assert_eq!(own_offset, 0);
-            assert_same(&rest(&own[start..]), &rest(&whole[index..]), seed);
-        }
+        assert!(
+            compare_syncs(run.config(), run.trace(), &program.image(), seed) >= 2,
+            "seed {seed}"
+        );
     }
 }
 

@@ -5,7 +5,7 @@ use hwtrace_etm::flow::{BranchKind, Decoder, Edges, ErrorKind, Image};
 use hwtrace_etm::{Packet, Packets};
 use hwtrace_testkit::etm::{Branch, Options, Program, Run};
 
-use crate::support::{assert_same, branches, case, decode};
+use crate::support::{assert_same, branches, case, compare_syncs, decode};
 
 type Flow = Vec<Result<Branch, ErrorKind>>;
 
@@ -117,6 +117,23 @@ fn damaged_trace_decodes_alike_at_any_speed_and_in_any_pieces() {
         let plain = decode(decoder().without_fast_walk(), &trace, usize::MAX, &image);
         assert_same(&decode(decoder(), &trace, rng.usize(1..300), &image), &plain, seed);
     }
+}
+
+#[test]
+fn damaged_trace_decodes_alike_from_any_sync() {
+    let mut settled = 0;
+    for seed in 2000..2200 {
+        let ((program, options), mut rng) = (case(seed), Rng::with_seed(seed));
+        let run = program.run_with(Options { sync_bytes: 50, ..options }, seed, 700);
+        let mut trace = run.trace().to_vec();
+        for _ in 0..trace.len() / 30 {
+            let at = rng.usize(..trace.len());
+            trace[at] =
+                rng.choice([0, 0x70, 0x04, 0x06, trace[at] ^ 1, rng.clone().u8(..)]).unwrap();
+        }
+        settled += compare_syncs(run.config(), &trace, &program.image(), seed);
+    }
+    assert!(settled > 100);
 }
 
 #[test]

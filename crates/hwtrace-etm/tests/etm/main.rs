@@ -7,6 +7,8 @@ mod frames;
 mod instructions;
 #[cfg(feature = "flow")]
 mod losses;
+#[cfg(feature = "flow")]
+mod opencsd;
 mod packets;
 #[cfg(feature = "flow")]
 mod rules;

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use hwtrace_etm::flow::{Cache, Decoder, Edge, Error, Event, Image};
-use hwtrace_etm::{Config, Encoder, Packet};
+use hwtrace_etm::{Config, Encoder, Packet, Packets};
 use hwtrace_testkit::etm::{Branch, Isa, Options, Program, ThreadId};
 
 /// A program and a tracer for it. The first seeds have one option each, and later ones any.
@@ -73,6 +73,42 @@ pub(crate) fn decode(
     found
 }
 
+/// Requires that a decoder which starts at any A-sync agrees with one that came to it, from the first
+/// that settles. Gives the number that do.
+pub(crate) fn compare_syncs(config: Config, trace: &[u8], image: &Image<'_>, seed: u64) -> usize {
+    let after = |start: u64, found: &[Found], earliest: u64| {
+        let (mut lines, mut has_begun) = (Vec::new(), false);
+        for found in found {
+            lines.push(match *found {
+                Found::Other(Event::Sync { offset, ip, context, .. })
+                    if start + offset >= earliest =>
+                {
+                    has_begun |= !lines.is_empty();
+                    (start + offset, None, Some((ip, context)), None)
+                }
+                _ if lines.is_empty() => continue,
+                Found::Other(Event::Error(error)) => {
+                    (start + error.offset(), None, None, Some(error.kind()))
+                }
+                // Only the one that starts here need have a trace start.
+                Found::Other(Event::Resume(_)) if !has_begun => continue,
+                Found::Edge(edge) if edge.ip().is_none() && !has_begun => continue,
+                _ => (0, Some(*found), None, None),
+            });
+            has_begun |= matches!(found, Found::Edge(_) | Found::Other(Event::Error(_)));
+        }
+        lines
+    };
+    let from =
+        |start: u64| decode(Decoder::new(config), &trace[start as usize..], usize::MAX, image);
+    let whole = from(0);
+    for span in Packets::new(config, trace).filter(|span| span.packet() == Ok(Packet::Async)) {
+        let start = span.offset();
+        assert_same(&after(start, &from(start), start), &after(0, &whole, start), seed);
+    }
+    whole.iter().filter(|it| matches!(it, Found::Other(Event::Sync { .. }))).count()
+}
+
 /// The taken branches among edges, each of which must start where the one before it led.
 pub(crate) fn branches(
     edges: impl Iterator<Item = Result<Edge, Error>>,
@@ -108,9 +144,5 @@ pub(crate) fn assert_same<T: PartialEq + std::fmt::Debug>(ours: &[T], expected: 
     let index = ours.iter().zip(expected).take_while(|(one, other)| one == other).count();
     let [ours, expected] =
         [ours, expected].map(|it| &it[index.saturating_sub(2)..it.len().min(index + 2)]);
-    assert!(
-        ours == expected,
-        "seed {seed}, item {index}:\n{ours:x?}\n{expected:x?}\n{:?}",
-        case(seed).1
-    );
+    assert!(ours == expected, "seed {seed}, item {index}:\n{ours:x?}\n{expected:x?}");
 }

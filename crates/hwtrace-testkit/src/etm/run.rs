@@ -107,6 +107,34 @@ impl Run<'_> {
         &self.counters
     }
 
+    /// The files of an OpenCSD snapshot of it, by their names.
+    pub fn snapshot(&self) -> [(&'static str, Vec<u8>); 6] {
+        let (kind, architecture) =
+            if self.options.is_ete { ("ETE", "ARM-AA64") } else { ("ETM4", "ARMv8-A") };
+        let registers = self.options.registers(0x10).into_iter();
+        let registers = String::from_iter(registers.map(|(name, it)| format!("{name}={it:#x}\n")));
+        let main = "[snapshot]\nversion=1.0\n[device_list]\ndevice0=cpu.ini\ndevice1=etm.ini\n\
+            [trace]\nmetadata=trace.ini\n";
+        let trace = "[trace_buffers]\nbuffers=buffer0\n\
+            [buffer0]\nname=ETR\nfile=trace.bin\nformat=coresight\n\
+            [source_buffers]\nETM_0=ETR\n[core_trace_sources]\ncpu_0=ETM_0\n";
+        let core = format!(
+            "[device]\nname=cpu_0\nclass=core\ntype={architecture}\n[regs]\n\
+            [dump0]\nfile=code.bin\naddress={BASE:#x}\n"
+        );
+        let tracer =
+            format!("[device]\nname=ETM_0\nclass=trace_source\ntype={kind}\n[regs]\n{registers}");
+        [
+            ("snapshot.ini", main.into()),
+            ("trace.ini", trace.into()),
+            ("cpu.ini", core.into()),
+            ("etm.ini", tracer.into()),
+            ("trace.bin", self.frames()),
+            // OpenCSD reads four bytes even of a T32 instruction that has two.
+            ("code.bin", [self.program.bytes(), &[0; 2]].concat()),
+        ]
+    }
+
     /// Those frames as one capture of a recording, in which the program is `/bin/main`.
     pub fn recorded(&self) -> Recorded {
         self.recorded_with(&self.frames(), AuxFlags::empty())

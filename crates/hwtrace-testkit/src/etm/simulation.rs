@@ -112,8 +112,6 @@ struct Machine<'p> {
     story: Story,
     clock: Conversion,
     rng: Rng,
-    /// Whether the recorder copies rings in this round.
-    copies: bool,
 }
 
 impl Simulation {
@@ -136,7 +134,6 @@ impl Simulation {
             clock: setup.conversion,
             story: Story::new(setup),
             rng: Rng::with_seed(self.seed),
-            copies: true,
         };
         let (mut threads, clock) = (machine.boot(), machine.clock);
         let mut cpus = Vec::from_iter((0..self.hardware.cpus).map(|number| {
@@ -149,9 +146,13 @@ impl Simulation {
                 threads.push(machine.fork(&threads, now));
             }
             round += 1;
-            machine.copies = !self.hardware.is_snapshot || round % SNAPSHOT_ROUNDS == 0;
             now = machine.round(&mut cpus, &mut threads, now + 500) + 500;
             instructions = cpus.iter().map(|cpu| cpu.tracer.instructions).sum();
+            if !self.hardware.is_snapshot {
+                machine.story.copy_newest(usize::MAX);
+            } else if round % SNAPSHOT_ROUNDS == 0 || instructions >= self.instructions {
+                machine.story.copy_newest(SNAPSHOT_BYTES);
+            }
         }
         let timed = |(counter, tid, branch)| (clock.time(counter), tid, branch);
         let branches = cpus.into_iter().map(|cpu| cpu.tracer.branches.into_iter().map(timed));
@@ -241,6 +242,9 @@ impl<'p> Machine<'p> {
         if is_last || !has_kernel {
             cpu.tracer.exception(None, None);
             cpu.tracer.now += self.rng.u64(300..900);
+        }
+        if is_last && !is_per_task {
+            self.switch(cpu, Task::IDLE);
         }
         if is_last || is_per_task {
             let trace = cpu.tracer.power_off();
@@ -358,12 +362,9 @@ impl<'p> Machine<'p> {
     }
 
     fn drain(&mut self, cpu: &Cpu, trace: &[u8], flags: AuxFlags) {
-        let (is_snapshot, copies) = (self.simulation.hardware.is_snapshot, self.copies);
+        let is_snapshot = self.simulation.hardware.is_snapshot;
         let flags = if is_snapshot { flags | AuxFlags::OVERWRITE } else { flags };
-        let story = self.at(cpu).trace(trace).report_in(cpu.task, flags);
-        if copies {
-            story.copy_last(if is_snapshot { SNAPSHOT_BYTES } else { usize::MAX });
-        }
+        self.at(cpu).trace(trace).report_in(cpu.task, flags);
     }
 
     fn at(&mut self, cpu: &Cpu) -> &mut Story {

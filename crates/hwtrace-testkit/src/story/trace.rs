@@ -88,11 +88,19 @@ impl Story {
         )
     }
 
-    /// The recorder copies the newest bytes that it has not seen, up to the size of the ring.
-    pub fn copy_last(&mut self, ring_size: usize) -> &mut Self {
-        let ring = self.ring();
-        ring.consumed = ring.consumed.max(ring.stream.len().saturating_sub(ring_size));
-        self.copy(usize::MAX)
+    /// The recorder copies from each ring the newest bytes that it has not seen, up to a ring's size.
+    pub fn copy_newest(&mut self, ring_size: usize) -> &mut Self {
+        let here = self.place;
+        for place in Vec::from_iter(self.rings.keys().copied()) {
+            self.place = place;
+            let ring = self.ring();
+            ring.consumed = ring.consumed.max(ring.stream.len().saturating_sub(ring_size));
+            if ring.consumed < ring.stream.len() {
+                self.copy(usize::MAX);
+            }
+        }
+        self.place = here;
+        self
     }
 
     /// The recorder copies the next bytes into a chunk, or all that there are if that is fewer.

@@ -137,6 +137,12 @@ impl Cuts {
                     cuts.slices.push(Slice { range: 0..0, end, ..slice });
                 }
                 None => {}
+                // CoreSight's offsets never wrap, and its bytes may repeat with nothing to date them.
+                Some(end)
+                    if is_snapshot && chunk.offset > end && data.coresight_info().is_some() =>
+                {
+                    cuts.lose_after_last(gap(GapReason::Overwritten));
+                }
                 Some(end) if is_snapshot || chunk.offset < end => {
                     let previous = data.trace(&chunks[index - 1]);
                     if is_snapshot

@@ -3,6 +3,8 @@
 mod chunks;
 mod clocks;
 mod containers;
+mod etm;
+mod etm_side_band;
 #[cfg(target_os = "linux")]
 mod evidence;
 mod fields;

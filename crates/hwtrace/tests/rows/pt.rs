@@ -1,15 +1,14 @@
 //! Simulated machines under Intel PT, beside their truth.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 
 use hwtrace::data::PtSwitches;
 use hwtrace::pt::BranchKind;
-use hwtrace::{Address, BranchRow, Cpu, Filter, GapReason, Query, Recording, Row, Tid, Time};
+use hwtrace::{Address, BranchRow, Cpu, Filter, GapReason, Query, Row, Tid, Time};
 use hwtrace_testkit::pt::{Branch, Options, Program, Scope, Simulation};
 use hwtrace_testkit::{Setup, Story};
 
-use crate::support::{SERVER, in_order, open, uncut};
+use crate::support::{SERVER, folded, in_order, open, sorted, split_everywhere, uncut};
 
 const SCOPES: [Scope; 4] = [Scope::Tasks, Scope::Threads, Scope::Cpus, Scope::CpusAndKernel];
 
@@ -91,20 +90,6 @@ fn threads_are_right_even_with_nothing_finer_than_tsc_packets() {
     for scope in [Scope::Tasks, Scope::Threads, Scope::CpusAndKernel] {
         check(&Simulation { scope, options, ..Simulation::default() });
     }
-}
-
-fn sorted(rows: impl IntoIterator<Item = Row>) -> Vec<String> {
-    let mut rows: Vec<_> = rows.into_iter().map(|row| format!("{row:?}")).collect();
-    rows.sort_unstable();
-    rows
-}
-
-fn folded(query: &Query<'_>) -> Vec<Row> {
-    query.fold(Vec::new, |rows, row| rows.push(*row), |one, other| [one, other].concat())
-}
-
-fn split_everywhere<'r>(recording: &'r Recording<'_>) -> Query<'r> {
-    recording.query().piece_rows(1).threads(NonZeroUsize::new(3).unwrap())
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! Ways to open a story's recording, and to put its rows in words.
 
+use std::num::NonZeroUsize;
 use std::ops::Deref;
 
 use hwtrace::abi::AuxFlags;
 use hwtrace::spe::Record;
-use hwtrace::{Address, Finder, GapReason, Recording, Row, SpeRow};
+use hwtrace::{Address, Finder, GapReason, Query, Recording, Row, SpeRow};
 use hwtrace_testkit::{OnDisk, Program, Recorded, Story, Task, op};
 
 pub(crate) const SERVER: Task = Task::process(10);
@@ -132,7 +133,7 @@ pub(crate) fn uncut<'r>(recording: &'r Recording<'_>) -> hwtrace::Rows<'r> {
 }
 
 /// The rows that threads map, a window each.
-pub(crate) fn in_order(query: &hwtrace::Query<'_>) -> Vec<hwtrace::Row> {
+pub(crate) fn in_order(query: &Query<'_>) -> Vec<hwtrace::Row> {
     let mut all = Vec::new();
     let Ok(()) = query.map_ordered(
         2048,
@@ -144,4 +145,18 @@ pub(crate) fn in_order(query: &hwtrace::Query<'_>) -> Vec<hwtrace::Row> {
         },
     );
     all
+}
+
+pub(crate) fn sorted(rows: impl IntoIterator<Item = Row>) -> Vec<String> {
+    let mut rows: Vec<_> = rows.into_iter().map(|row| format!("{row:?}")).collect();
+    rows.sort_unstable();
+    rows
+}
+
+pub(crate) fn folded(query: &Query<'_>) -> Vec<Row> {
+    query.fold(Vec::new, |rows, row| rows.push(*row), |one, other| [one, other].concat())
+}
+
+pub(crate) fn split_everywhere<'r>(recording: &'r Recording<'_>) -> Query<'r> {
+    recording.query().piece_rows(1).threads(NonZeroUsize::new(3).unwrap())
 }

@@ -54,11 +54,6 @@ impl<'r> Setup<'r> {
         Self { machine, config, cpu: stream.cpu, clock, has_host: data.form() != Form::Snapshot }
     }
 
-    /// A tracer whose counter is not running writes 0.
-    pub(super) fn time(&self, counter: Option<Counter>) -> Option<Time> {
-        Some(self.clock?.time(counter.filter(|counter| counter.0 != 0)?))
-    }
-
     fn domain(&self, context: Context) -> Domain {
         let is_guest = context.level == 1 && self.config.has_thread_in_vmid();
         let is_other_world =
@@ -138,13 +133,20 @@ impl<'r> Attribution<'r> {
 
     /// Where timestamps tell the time, the AUX record's would be ahead of the rows that follow.
     pub(super) fn time(&self) -> Option<Time> {
-        self.setup.time(self.counter).or(self.times[usize::from(self.setup.clock.is_none())])
+        self.exact_time().or(self.times[usize::from(self.setup.clock.is_none())])
+    }
+
+    /// It is held to the capture, against damage. A tracer whose counter is not running writes 0.
+    fn exact_time(&self) -> Option<Time> {
+        let time = self.setup.clock?.time(self.counter.filter(|counter| counter.0 != 0)?);
+        let [first, last] = self.times;
+        Some(time.max(first.unwrap_or(time)).min(last.unwrap_or(Time::MAX)))
     }
 
     /// The code that a context sees. `ip` is about to run, and so was mapped.
     pub(super) fn view(&mut self, context: Context, ip: Option<u64>) -> View<'r> {
         let (machine, domain, exact) =
-            (self.setup.machine, self.setup.domain(context), self.setup.time(self.counter));
+            (self.setup.machine, self.setup.domain(context), self.exact_time());
         // The idle task has no user code, so there 0 means that the kernel writes no ids.
         let named = self.setup.config.thread(context).map(Tid);
         let named =

@@ -1,7 +1,7 @@
 //! Decodes a piece, with the code of the thread that runs as it is at each moment.
 
 use hwtrace_etm::flow::{Decoder, Error, ErrorKind, Event};
-use hwtrace_flow::Cache;
+use hwtrace_flow::{BranchKind, Cache};
 use hwtrace_pt::Payload;
 
 use super::attribution::{Attribution, Setup, View};
@@ -139,6 +139,11 @@ impl<'r> EtmPiece<'r> {
                 self.next = Some(Next::End);
                 Some(self.gap(GapReason::CutRecord, self.cursor.offset, None))
             }
+            // Even if no byte that is left is known to be its own, the CPU that emptied the sink has lost some.
+            Some(next) if self.is_after_barrier && self.has_emptied_sink() => {
+                (self.next, self.is_after_barrier) = (Some(next), false);
+                Some(self.gap(GapReason::Overwritten, self.cursor.offset, None))
+            }
             Some(Next::End | Next::CutFrame) => {
                 self.cursor.next_capture();
                 self.seams.reach_capture(self.cursor.capture);
@@ -149,6 +154,10 @@ impl<'r> EtmPiece<'r> {
                 None
             }
         }
+    }
+
+    fn has_emptied_sink(&self) -> bool {
+        self.setup.cpu.is_some() && self.setup.cpu == self.cursor.stretches[self.cursor.capture].cpu
     }
 
     fn begin_run(&mut self) {
@@ -170,6 +179,10 @@ impl<'r> EtmPiece<'r> {
         match event {
             Event::Walk => return Some(Item::Walk),
             Event::Edge(edge, context) => {
+                // Tracing may stop with no branch, and start again in another thread.
+                if edge.kind() == Some(BranchKind::TraceStart) {
+                    self.carried = 0;
+                }
                 let ip = edge.ip().map(|ip| self.view.address(ip));
                 let there = self.attribution.view(context, edge.target());
                 // What follows in the old context, such as a gap, is still the old thread's.

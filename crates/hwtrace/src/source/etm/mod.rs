@@ -3,6 +3,7 @@
 mod attribution;
 mod decoder;
 mod seam;
+mod sinks;
 mod stream;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -37,12 +38,9 @@ pub(crate) fn etm<'r>(
 ) -> Vec<Box<dyn Source<'r> + 'r>> {
     let Some(trace) = data.coresight_trace() else { return Vec::new() };
     let (streams, mut by_cpu) = (trace.streams(), BTreeMap::<_, Etm<'r>>::new());
-    let mut sharers = BTreeMap::<_, usize>::new();
-    streams.iter().for_each(|stream| *sharers.entry(stream.stretches.as_ptr()).or_default() += 1);
-    for stream in streams.iter().filter(|stream| is_decoded(stream)) {
-        let (setup, sharers) =
-            (Setup::new(data, machine, stream), sharers[&stream.stretches.as_ptr()]);
-        let next = at_capture(setup, Cursor::new(stream), times);
+    for (stream, sharers) in sinks::shares(streams).into_iter().filter(|it| is_decoded(&it.0)) {
+        let setup = Setup::new(data, machine, &stream);
+        let next = at_capture(setup, Cursor::new(&stream), times);
         by_cpu.entry(stream.cpu).or_default().0.extend(next.map(|next| Stream {
             setup,
             next,
@@ -171,9 +169,9 @@ fn at_capture<'r>(setup: Setup<'r>, mut cursor: Cursor<'r>, times: Times) -> Opt
     (!cursor.is_done()).then_some(Start { cursor, sync: None, key })
 }
 
-/// A sink may be restarted just before the AUX record of its last capture is written, but no earlier.
 fn is_wanted(cursor: &Cursor<'_>, times: Times) -> bool {
     let (earlier, own) = cursor.stretches.split_at(cursor.capture);
-    let mut starts = earlier.iter().rev().filter(|stretch| !stretch.is_continuation);
-    times.is_all() || times.overlap(starts.nth(1).and_then(|it| it.time), own[0].time)
+    let last = own[0].time;
+    let first = earlier.last().and_then(|it| it.time);
+    times.is_all() || times.overlap(first.map(|first| last.map_or(first, |it| it.min(first))), last)
 }
