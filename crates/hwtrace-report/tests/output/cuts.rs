@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use hwtrace::abi::RecordType;
 use hwtrace::data::AuxKind;
 use hwtrace::{Cpu, Finder, GapReason, Recording, Row, spe};
+use hwtrace_testkit::etm::Sink;
 use hwtrace_testkit::pt::Scope;
 use hwtrace_testkit::{Container, Recorded, Setup, specimen};
 
@@ -87,4 +88,10 @@ fn branch_stacks() {
 #[test]
 fn coresight() {
     survives_cuts(specimen::coresight());
+}
+
+#[test]
+fn etm() {
+    survives_cuts(specimen::etm(Sink::Shared));
+    survives_cuts(specimen::etm(Sink::Trbe));
 }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use hwtrace::abi::{AuxFlags, Endian, SampleType};
 use hwtrace::{Finder, Recording};
+use hwtrace_testkit::etm::Sink;
 use hwtrace_testkit::pt::Scope;
 use hwtrace_testkit::{Clock, Container, Recorded, Setup, Simulation, Story, op, specimen};
 use proptest::prelude::*;
@@ -142,4 +143,14 @@ fn branch_stacks() {
 #[test]
 fn coresight() {
     survives_damage(specimen::coresight());
+}
+
+#[test]
+fn etm_in_frames() {
+    survives_damage(specimen::etm(Sink::Shared));
+}
+
+#[test]
+fn ete_in_trbes() {
+    survives_damage(specimen::etm(Sink::Trbe));
 }

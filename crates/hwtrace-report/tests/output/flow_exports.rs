@@ -224,7 +224,7 @@ fn parquet_holds_what_script_prints() {
 }
 
 #[cfg(feature = "perfetto")]
-mod timeline {
+pub(crate) mod timeline {
     use std::time::Duration;
 
     use prost::encoding::{WireType, decode_key, decode_varint};
@@ -253,7 +253,7 @@ mod timeline {
     }
 
     /// One thread's slices as nested brackets, with its marks between bars.
-    fn slices(recording: &Opened, least: Duration) -> String {
+    pub(crate) fn slices(recording: &Opened, least: Duration) -> String {
         let trace =
             exported(Export::new(ExportFormat::Perfetto).min_duration(least), &recording.query());
         let (mut names, mut drawn, mut now) = (BTreeMap::new(), String::new(), 0);

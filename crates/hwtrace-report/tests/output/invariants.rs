@@ -2,7 +2,6 @@
 
 use std::num::NonZeroUsize;
 
-use hwtrace::data::AuxKind;
 use hwtrace::{Query, Recording, Row};
 use hwtrace_report::{Export, ExportError, ExportFormat, Format, Report, Script, Summary, View};
 use serde_json::Value;
@@ -30,10 +29,11 @@ impl Output {
 
 /// Makes these outputs of a recording of `size` bytes, and holds them against its rows.
 pub(crate) fn check(recording: &Recording<'_>, size: usize, outputs: &[Output]) {
-    // One bit of PT can stand for many branches.
-    let is_pt = recording.trace_kind() == Some(AuxKind::INTEL_PT);
-    let rows: Vec<Row> = recording.rows().take(if is_pt { usize::MAX } else { size + 1 }).collect();
-    assert!(is_pt || rows.len() <= size, "there are more rows than bytes");
+    // One byte of control flow can stand for many branches.
+    let has_flow = recording.has_flow();
+    let rows: Vec<Row> =
+        recording.rows().take(if has_flow { usize::MAX } else { size + 1 }).collect();
+    assert!(has_flow || rows.len() <= size, "there are more rows than bytes");
     let query = recording.query().threads(NonZeroUsize::MIN);
     for &output in outputs {
         match output {
@@ -93,9 +93,7 @@ fn script(query: &Query<'_>, format: Format, rows: &[Row]) {
 fn report(query: &Query<'_>, view: View, rows: &[Row]) {
     text(|out| Report::new(view).top(5).width(60).write(query, Format::Text, out));
     let table = json(|out| Report::new(view).write(query, Format::Jsonl, out));
-    if matches!(view, View::Function | View::Thread)
-        && query.recording().trace_kind() != Some(AuxKind::INTEL_PT)
-    {
+    if matches!(view, View::Function | View::Thread) && !query.recording().has_flow() {
         let samples: u64 = table.iter().map(|row| row["samples"].as_u64().unwrap()).sum();
         let counted = rows.iter().filter(|row| row.as_gap().is_none());
         let events = counted.map(|row| row.as_sample().map_or(1, |it| query.per_event(it).count()));

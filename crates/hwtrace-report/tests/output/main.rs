@@ -6,6 +6,7 @@ mod coresight;
 mod cuts;
 mod damage;
 mod dump;
+mod etm;
 mod exports;
 mod flow_exports;
 mod hostile_names;
