@@ -8,7 +8,7 @@ use std::{env, fs};
 use hwtrace_abi::{Body, Encoder, Endian, Misc, RecordType, TextPoke};
 use hwtrace_data::{AuxKind, PerfData, PtSwitches};
 use hwtrace_testkit::elf::{Cfi, CfiOp, Machine};
-use hwtrace_testkit::{JitDump, Setup, Story, Task, demo, pt, specimen};
+use hwtrace_testkit::{JitDump, Setup, Story, Task, demo, etm, pt, specimen};
 
 const SEPARATOR: &[u8] = b"<part>";
 /// At least as many as there are outputs for `perf_data` to choose from.
@@ -46,6 +46,7 @@ fn main() {
     let frames = [&specimen::FRAME[..], &barrier, &specimen::FRAME].concat();
     corpus.add("coresight_frames", &[&[3], &frames]);
     flows(corpus);
+    arm_flows(corpus);
     stacks(corpus);
     changing_code(corpus, &machine);
     events(corpus, &machine.join("sys"));
@@ -113,6 +114,39 @@ fn changing_code(corpus: &mut Corpus, machine: &Path) {
             .record(3, 40, |_| {});
         write(&machine.join("symfs/jit-7.dump"), dump.bytes());
         corpus.add("jitdump", &[&dump.bytes()]);
+    }
+}
+
+fn arm_flows(corpus: &mut Corpus) {
+    for seed in 0..24 {
+        let [timestamps, return_stack, speculates] = [4, 2, 1].map(|bit| seed & bit != 0);
+        let isa = [etm::Isa::A64, etm::Isa::Aarch32, etm::Isa::Armv9][seed as usize % 3];
+        let is_ete = isa == etm::Isa::Armv9;
+        let options = etm::Options {
+            is_ete,
+            timestamps,
+            return_stack,
+            speculation: if speculates { 8 } else { 0 },
+            cycle_counts: seed % 5 == 0,
+            source_addresses: is_ete,
+            q_elements: seed % 7 == 0,
+            merges_addresses: true,
+            sync_bytes: 60,
+            interrupt_period: 100,
+            ..etm::Options::default()
+        };
+        let program = etm::Program::assemble(isa, seed, 4);
+        let run = program.run_with(options, seed, 400);
+        let registers =
+            options.registers(0x10).into_iter().flat_map(|it| (it.1 as u32).to_le_bytes());
+        let ((address, code), registers) = (run.code(), Vec::from_iter(registers));
+        let settings = [&[3], &address.to_le_bytes()[..]].concat();
+        corpus.add("etm_flow", &[&settings, &registers, code, run.trace()]);
+        corpus.add("etm_packets", &[&[3], &registers, run.trace()]);
+        corpus.add(
+            "snapshot",
+            &[&[&[seed as u8][..]], &run.snapshot().each_ref().map(|it| &it.1[..])[..]].concat(),
+        );
     }
 }
 
