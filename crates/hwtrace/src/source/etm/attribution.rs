@@ -186,8 +186,13 @@ fn sole_thread(setup: &Setup<'_>, stretch: &Stretch<'_>, [start, end]: [Time; 2]
     let turns = setup.cpu.map_or(&[][..], |cpu| setup.machine.timeline().turns(cpu));
     let [first, last] = [start, end].map(|time| turns.partition_point(|turn| turn.arrived <= time));
     let writer = stretch.tid.filter(|_| stretch.cpu.is_none() || stretch.cpu == setup.cpu);
-    // A thread's own event stops as the thread leaves, so the turn before is in an earlier capture.
-    let from = if stretch.is_per_task && first < last { first } else { first.saturating_sub(1) };
+    // A thread's own event stops as the thread leaves, so the turn before is in an earlier capture,
+    // unless its thread was seen to leave only during this one.
+    let is_over = first < last && {
+        let next = turns[first];
+        next.since <= start || next.since == next.arrived
+    };
+    let from = if stretch.is_per_task && is_over { first } else { first.saturating_sub(1) };
     let mut awake =
         turns[from..last.max(from)].iter().map(|turn| turn.ids).filter(|ids| ids.1 != IDLE);
     match (awake.next(), writer) {
