@@ -62,7 +62,7 @@ fn check_place(
     let (index, name) = match address.value() {
         0xffff_0000_0000_0000.. => (3, "[kernel.kallsyms]"),
         0x1_0000_0000.. => (2, "late"),
-        _ if tid.0 % 2 == 0 || tid == CHILD => (0, "even"),
+        _ if tid.0.is_multiple_of(2) || tid == CHILD => (0, "even"),
         _ => (1, "odd"),
     };
     let location = recording.locate(address).unwrap();
