@@ -246,6 +246,11 @@ impl<'p> Machine<'p> {
         if is_last && !is_per_task {
             self.switch(cpu, Task::IDLE);
         }
+        // Linux writes this record before it stops the thread's events.
+        if scope == Scope::Tasks && self.simulation.records_switches {
+            self.at(cpu).switch_out(cpu.task);
+            cpu.tracer.now += 10;
+        }
         if is_last || is_per_task {
             let trace = cpu.tracer.power_off();
             match self.simulation.hardware.sink {
@@ -327,17 +332,10 @@ impl<'p> Machine<'p> {
         let (from, simulation) = (std::mem::replace(&mut cpu.task, to), self.simulation);
         let story = self.at(cpu);
         match simulation.scope {
-            _ if !simulation.records_switches || from == to => {}
-            Scope::Threads => {}
-            Scope::Tasks => {
-                if from != Task::IDLE {
-                    story.switch_out(from);
-                }
-                if to != Task::IDLE {
-                    story.switch_in(to);
-                }
-            }
-            Scope::Cpus | Scope::CpusAndKernel => _ = story.switch(from, to),
+            _ if !simulation.records_switches => {}
+            Scope::Tasks if to != Task::IDLE => _ = story.switch_in(to),
+            Scope::Cpus | Scope::CpusAndKernel if from != to => _ = story.switch(from, to),
+            _ => {}
         }
         cpu.tracer.now += 10;
     }
