@@ -7,7 +7,9 @@ use std::{env, fs};
 
 use hwtrace_abi::{Body, Encoder, Endian, Misc, RecordType, TextPoke};
 use hwtrace_data::{AuxKind, PerfData, PtSwitches};
-use hwtrace_testkit::elf::{Cfi, CfiOp, Machine};
+use hwtrace_testkit::elf::{
+    Cfi, CfiOp, Contents, DwarfNames, ElfBuilder, GoProgram, Layout, Machine, SplitUnit, packing,
+};
 use hwtrace_testkit::{JitDump, Setup, Story, Task, demo, etm, pt, specimen};
 
 const SEPARATOR: &[u8] = b"<part>";
@@ -48,6 +50,7 @@ fn main() {
     flows(corpus);
     arm_flows(corpus);
     stacks(corpus);
+    binaries(corpus);
     changing_code(corpus, &machine);
     events(corpus, &machine.join("sys"));
 }
@@ -152,7 +155,8 @@ fn arm_flows(corpus: &mut Corpus) {
 
 fn stacks(corpus: &mut Corpus) {
     // Each machine's place in `Arch::ALL`, its DWARF numbers for sp and ra, and an epilogue.
-    let machines: [(Machine, u8, [u16; 2], &[u32]); 8] = [
+    let machines: [(Machine, u8, [u16; 2], &[u32]); 9] = [
+        (Machine::X86_64, 1, [7, 16], &[0xe589_4855, 0x0000_04e8, 0xc901_7400, 0xc3c3]),
         (Machine::I386, 0, [4, 8], &[0xadb8_c35d, 0xcd00_0000, 0x80]),
         (Machine::X86_64, 1, [7, 16], &[0x0fb8_c35d, 0x0f00_0000, 0x05]),
         (Machine::Arm, 2, [13, 14], &[0xe28d_d008, 0xe8bd_8010, 0xe3a0_7077, 0xef00_0000]),
@@ -179,6 +183,45 @@ fn stacks(corpus: &mut Corpus) {
         corpus.add("unwinder", &[&common[..], &[&eh_frame, &header, &[], &exidx]].concat());
         corpus.add("unwinder", &[&common[..], &[&[], &[], &cfi.debug_frame()]].concat());
     }
+}
+
+fn binaries(corpus: &mut Corpus) {
+    for release in GoProgram::RELEASES {
+        let own = GoProgram::new(Machine::X86_64, release);
+        let pie = GoProgram { has_section: false, is_relocated: true, ..own };
+        for program in [own, pie, GoProgram::new(Machine::Ppc, release)] {
+            corpus.add("stripped_elf", &[program.build().bytes()]);
+        }
+    }
+    let small = |machine| ElfBuilder::new(machine).base(0x40_0e00).layout(Layout::Joined);
+    for machine in [Machine::X86_64, Machine::Aarch64, Machine::Riscv64] {
+        let program = small(machine).indirect_function("strlen", 8).import("strlen").import("puts");
+        corpus.add("stripped_elf", &[program.build().bytes()]);
+    }
+    let program = small(Machine::X86_64).function("outer", 0x20);
+    let plain = program.build();
+    let stripped = program.clone().contents(Contents::Stripped);
+    let mini = stripped.section(".gnu_debugdata", &packing::xz(plain.bytes()));
+    corpus.add("stripped_elf", &[mini.build().bytes()]);
+
+    for pack in [packing::xz, packing::zstd, packing::gzip] {
+        corpus.add("packed_elf", &[&pack(plain.bytes())]);
+    }
+    corpus.add("packed_elf", &[&packing::apk(&[("a.so", plain.bytes()), ("b", b"dex")], 64).0]);
+
+    for version in [4, 5] {
+        let unit = SplitUnit { version, id: 7, code: 0x40_1000..0x40_1020, depth: 2 };
+        let skeleton = unit.skeleton(program.clone(), "/build", "a.dwo").build();
+        corpus.add("split_dwarf", &[skeleton.bytes(), unit.object().bytes()]);
+        corpus.add("split_dwarf", &[skeleton.bytes(), &[], unit.package().bytes()]);
+    }
+    let program = program.line("outer", 0, "a.c", 1).dwarf_names(DwarfNames::Supplementary);
+    let program = program.section(".debug_sup", b"\x05\0\0a.dwo\0\x01\x07").build();
+    let shared = small(Machine::X86_64).section(".debug_sup", b"\x05\0\x01\0\x01\x07");
+    corpus.add(
+        "split_dwarf",
+        &[program.bytes(), shared.section(".debug_str", b"f\0").build().bytes()],
+    );
 }
 
 fn events(corpus: &mut Corpus, sysfs: &Path) {
