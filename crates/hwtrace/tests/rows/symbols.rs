@@ -6,7 +6,7 @@ use hwtrace::abi::{Body, CpuMode, Ksymbol, Misc, Mmap};
 use hwtrace::spe::CodeAddress;
 use hwtrace::symbols::{Binary, Error, ErrorKind, Find, Request, Target};
 use hwtrace::{Finder, Recording, Warning};
-use hwtrace_testkit::elf::{ElfBuilder, Layout, Machine};
+use hwtrace_testkit::elf::{Contents, ElfBuilder, Layout, Machine, packing};
 use hwtrace_testkit::{Program, Recorded, Story, Task, op};
 
 use crate::support::*;
@@ -238,4 +238,34 @@ fn a_symbolizer_serves_a_later_recording_with_the_binary_of_an_earlier_one() {
         // Where a mapped file can be removed, only the symbolizer has it now.
         _ = std::fs::remove_file(first.symfs().join("bin/main"));
     }
+}
+
+#[test]
+fn each_mapping_of_an_apk_resolves_in_its_own_library() {
+    let library = |name| ElfBuilder::new(Machine::Aarch64).pie(true).code(name, name.as_bytes());
+    let [first, second] = ["load", "draw"].map(|name| library(name).build());
+    let (apk, offsets) = packing::apk(&[("a.so", first.bytes()), ("b.so", second.bytes())], 0x1000);
+    let (mut story, Task { pid, tid }, starts) = (Story::default(), SERVER, [BIAS, BIAS + 0x8000]);
+    for (start, offset) in starts.into_iter().zip(offsets) {
+        let (offset, path) = (offset + first.text().offset, b"/base.apk");
+        let mmap = Mmap { pid, tid, start, length: 0x1000, offset, details: None, path };
+        story.record(SERVER, CpuMode::USER.into(), Body::Mmap(mmap));
+    }
+    run(story.at(100), starts);
+    let recording = open(story.finish().with_file("/base.apk", &apk));
+    assert_eq!(places(&recording), ["/base.apk load+0x0", "/base.apk draw+0x0"]);
+    let code = recording.rows().map(|row| &recording.code(row.ip().unwrap()).unwrap()[..4]);
+    assert_eq!(Vec::from_iter(code), [b"load", b"draw"]);
+}
+
+#[test]
+fn a_damaged_part_of_a_binary_gives_a_warning_and_leaves_the_rest() {
+    let elf = ElfBuilder::new(Machine::Aarch64).pie(true).function("main", 0x40);
+    let elf = elf.contents(Contents::Stripped).section(".gnu_debugdata", b"damaged");
+    let (mut story, app) = (Story::default(), Program::from_elf("/bin/app", BIAS, elf));
+    run(story.map(SERVER, &app).at(100), [app.address("main")]);
+    let recording = open(story.finish());
+    assert_eq!(functions(&recording), ["main"]);
+    let [Warning::BinaryPart(error)] = &recording.warnings()[..] else { panic!() };
+    assert_eq!(error.kind(), ErrorKind::Malformed);
 }
