@@ -105,14 +105,15 @@ fn changing_code(corpus: &mut Corpus, machine: &Path) {
     let size = code.len() as u64;
     let rules = [(0, CfiOp::Cfa(7, 16)), (0, CfiOp::Offset(16, -8))];
     let cfi = Cfi::new(Machine::X86_64).function(address..address + size, rules);
-    for variant in 0..4 {
+    for variant in 0..8 {
         let mut dump = JitDump::new(7);
+        dump.padding = if variant & 4 != 0 { 0xdead_beef } else { 0 };
         dump.has_arch_timestamps = variant & 1 != 0;
         dump.endian = if variant & 2 != 0 { Endian::Big } else { Endian::Little };
         let dump = (dump.load(10, address + 4, "old", &[0xc3; 8]))
-            .lines(address, &[(0x40, 1, 2, b"a.js"), (0x48, 3, 0, b"\xff")])
+            .lines(address, &[(0x40, 1, 2, b"a"), (0x48, 3, 0, b"\xff")])
             .unwinding(&cfi.eh_frame(address + size.next_multiple_of(8)), &[0; 20])
-            .load(20, address, "new", code)
+            .load(20, address, "new a:1:2", code)
             .moved(30, 0, [address + 4, 0x9000], 8)
             .record(3, 40, |_| {});
         write(&machine.join("symfs/jit-7.dump"), dump.bytes());

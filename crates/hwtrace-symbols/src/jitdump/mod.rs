@@ -10,7 +10,7 @@ use std::{collections::HashMap, fmt, ops::Range, sync::OnceLock};
 use hwtrace_regs::{Arch, Width};
 use hwtrace_unwind::{ByteOrder, Module};
 
-use self::record::{Body, Header};
+use self::record::{Body, DebugEntry, Header};
 use crate::{
     Error, Frame, LinkAddress,
     bytes::{Bytes, SectionBytes},
@@ -250,21 +250,48 @@ impl JitDump {
             _ => 0,
         };
         let (entries, count) = function.debug_entries.clone();
-        let (mut lines, mut file) = (Vec::new(), 0..0);
-        for entry in self.header.debug_entries(&self.bytes[entries], count) {
+        let (entries, mut file) = (&self.bytes[entries], 0..0);
+        let line = |entry: DebugEntry<'_>, file| Line {
+            offset: entry.address.wrapping_sub(function.address).wrapping_sub(shift),
+            number: entry.line,
+            discriminator: entry.discriminator,
+            file,
+        };
+        let mut lines = Vec::from_iter(self.header.debug_entries(entries, count).map(|entry| {
             if entry.file != SAME_FILE {
                 let start = entry.file.as_ptr().addr() - self.bytes.as_ptr().addr();
                 file = start..start + entry.file.len().min(MAX_PATH);
             }
-            lines.push(Line {
-                offset: entry.address.wrapping_sub(function.address).wrapping_sub(shift),
-                number: entry.line,
-                discriminator: entry.discriminator,
-                file: file.clone(),
+            line(entry, file.clone())
+        }));
+
+        // Node.js 20 at times writes stray memory, NULs and all, in place of a script's name. It
+        // has the name's length, so the entries can still be found if they are all of that script.
+        let is_inside = |line: &Line| line.offset <= function.code.len() as u64;
+        let is_sound = |line: &Line| {
+            let file = str::from_utf8(&self.bytes[line.file.clone()]);
+            is_inside(line) && file.is_ok_and(|file| !file.contains(char::is_control))
+        };
+        if self.header.padding == V8 && !lines.iter().all(is_sound) {
+            let found = self.scripts(function).find_map(|script| {
+                let entries =
+                    self.header.debug_entries_of_one_file(entries, count, script.len())?;
+                Some(Vec::from_iter(entries.map(|entry| line(entry, script.clone()))))
             });
+            lines = found.filter(|lines| lines.iter().all(is_inside)).unwrap_or_default();
         }
         lines.sort_by_key(|line| line.offset);
         lines.into()
+    }
+
+    /// What may be the script in one of V8's names, which end in ` SCRIPT:LINE:COLUMN`.
+    fn scripts(&self, function: &Function) -> impl Iterator<Item = Range<usize>> {
+        let (name, start) = (&self.bytes[function.name.clone()], function.name.start);
+        let end = memchr::memrchr_iter(b':', name).nth(1).unwrap_or(0);
+        let spaces = memchr::memrchr_iter(b' ', &name[..end]);
+        spaces
+            .map(move |space| start + space + 1..start + end)
+            .take_while(|it| it.len() <= MAX_PATH)
     }
 
     /// The function that holds a link address, and the distance from its start.

@@ -7,6 +7,7 @@ use gimli::{EndianSlice, Reader, RunTimeEndian};
 const MAGIC: u32 = 0x4a69_5444;
 const HEADER_SIZE: usize = 40;
 const PREFIX_SIZE: usize = 16;
+const DEBUG_ENTRY_SIZE: usize = 16;
 const FLAGS_ARCH_TIMESTAMP: u64 = 1;
 
 const CODE_LOAD: u32 = 0;
@@ -94,6 +95,19 @@ impl Header {
                 file: input.read_null_terminated_slice().ok()?.slice(),
             })
         })
+    }
+
+    /// The same with no regard for NULs, if entries whose file has this length fill the record.
+    pub(super) fn debug_entries_of_one_file<'a>(
+        self,
+        entries: &'a [u8],
+        count: u64,
+        file_length: usize,
+    ) -> Option<impl Iterator<Item = DebugEntry<'a>>> {
+        let size = DEBUG_ENTRY_SIZE + file_length + 1;
+        let padding = (entries.len() as u64).checked_sub(count.checked_mul(size as u64)?)?;
+        let chunks = entries.chunks_exact(size);
+        (padding < 8).then(|| chunks.flat_map(move |entry| self.debug_entries(entry, 1)))
     }
 }
 

@@ -83,6 +83,21 @@ fn lines_that_were_shifted_for_perf_are_put_back() {
 }
 
 #[test]
+fn stray_memory_in_place_of_v8s_script_gives_way_to_the_script_in_the_name() {
+    let stray = b"\xbc\xca\0\0\0\0\x07.js";
+    let source = |name| {
+        let mut dump = JitDump::new(7);
+        dump.padding = 0xdead_beef;
+        let dump = dump.lines(0x5000, &[(0x40, 1, 5, stray), (0x48, 2, 6, stray)]);
+        let binary = read(&dump.load(1, 0x5000, name, &[0; 0x20]));
+        let frame = binary.frames(link_address(&binary, 0, 9)).pop()?;
+        Some((frame.file()?.to_owned(), frame.line()?))
+    };
+    assert_eq!(source("JS:*get x /my app.js:1:17"), Some(("/my app.js".into(), 2)));
+    assert_eq!(source("JS:*inliner /another/script.js:1:17"), None);
+}
+
+#[test]
 fn unwind_tables_belong_to_the_next_function_alone() {
     let cfi = Cfi::new(Machine::X86_64).function(0x5000..0x500b, [(0, CfiOp::Cfa(7, 8))]);
     let dump = JitDump::new(7).unwinding(&cfi.eh_frame(0x5010), &[1; 20]);
