@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use hwtrace::Recording;
+use hwtrace::{Finder, Recording};
 use hwtrace_testkit::live::{self, Need};
 
 use crate::support::*;
@@ -44,7 +44,7 @@ fn in_the_loop(recording: &Recording<'_>) -> [usize; 2] {
 }
 
 #[test]
-fn node_has_names_lines_and_stacks() {
+fn node_has_names_lines_and_stacks_here_and_from_its_archive() {
     let Some(bench) = bench() else { return };
     let options = "-e cpu-clock:u -F 499 --call-graph dwarf";
     let recording = bench.record(options, "exec node --perf-prof hot.js 5");
@@ -54,4 +54,8 @@ fn node_has_names_lines_and_stacks() {
     let archived = bench.open().with_finder(hwtrace::Finder::new().symfs(bench.path("kept")));
     assert_eq!(in_the_loop(&archived), [samples, unwound]);
     assert!(recording.data().metadata().wall_clock.unwrap().monotonic_nanos.is_some());
+
+    expect(0, bench.command("archive perf.data -o binaries", "").output().unwrap());
+    let archived = bench.open().with_finder(Finder::new().symfs(bench.path("binaries")));
+    assert_eq!(in_the_loop(&archived), [samples, unwound]);
 }
