@@ -9,7 +9,7 @@ impl NameId {
     pub(super) const NONE: Self = Self(u32::MAX);
 }
 
-/// A thread under one of its names. [`Timeline::thread_name`] gives the name.
+/// A thread under one of its names. [`Timeline::thread_name`](crate::Timeline::thread_name) gives the name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Thread {
     pub(super) pid: Pid,
