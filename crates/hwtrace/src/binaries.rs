@@ -34,6 +34,11 @@ impl<'r> Location<'r> {
         self.file_offset
     }
 
+    /// The binary that holds it, if that was found. In an APK, it is the one library.
+    pub fn binary(&self) -> Option<&'r Binary> {
+        self.inside.map(|(binary, _)| binary)
+    }
+
     /// The address as the linker knew it, if the binary was found.
     pub fn link_address(&self) -> Option<LinkAddress> {
         self.inside.map(|(_, address)| address)

@@ -212,6 +212,8 @@ impl<'data> Recording<'data> {
 
     /// The binary behind one of the timeline's files, which is sought on the first call.
     ///
+    /// An APK holds several. [`Location::binary`] gives the one at an address.
+    ///
     /// # Panics
     ///
     /// It may, if the file is another recording's.

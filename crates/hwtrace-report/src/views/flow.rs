@@ -65,7 +65,7 @@ pub(super) fn functions<'r>(query: &Query<'r>) -> Ranking<'r> {
     let (counts, gaps) = fold_edges(query, add, merge_counts);
     let counts = function::join_unnamed(Vec::from_iter(counts), |work| work.instructions);
     let counts = Vec::from_iter(counts.into_iter().map(|(((), name), work)| (name, work)));
-    let names = function::names(recording, counts.iter().map(|&(name, _)| name));
+    let names = function::names(counts.iter().map(|&(name, _)| name));
     rank(recording, (counts, gaps), names)
 }
 

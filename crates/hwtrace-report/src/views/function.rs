@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
-use hwtrace::symbols::LinkAddress;
-use hwtrace::{Address, FileId, Location, Query, Recording};
+use hwtrace::symbols::{Binary, LinkAddress};
+use hwtrace::{Address, Location, Query, Recording};
 use rustc_hash::FxHashMap;
 
 use super::profile::{self, Cost, Names, Totals};
@@ -25,8 +25,8 @@ pub(super) struct Function<'r> {
     symbol: Option<&'r str>,
     /// The symbol's link address, or else the offset in the binary. Generated code moves, and has none.
     address: Option<u64>,
-    /// One of the files that were mapped under that name.
-    file: Any<Option<FileId>>,
+    /// One of the binaries that were mapped under that name.
+    binary: Any<Option<&'r Binary>>,
 }
 
 pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
@@ -51,7 +51,7 @@ pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
     );
     let counts =
         join_unnamed(tally.into_shards().into_iter().flat_map(Cache::into_iter), Totals::weight);
-    let names = names(recording, counts.iter().map(|&((_, function), _)| function));
+    let names = names(counts.iter().map(|&((_, function), _)| function));
     profile::rank(recording, (counts, gaps), names)
 }
 
@@ -76,14 +76,13 @@ impl<'r> Function<'r> {
             dso: Some(file.name()),
             symbol: symbol.map(|it| it.name()),
             address,
-            file: Any(Some(file.id())),
+            binary: Any(location.binary()),
         }
     }
 
     /// `link_address`, `file` and `line`.
-    fn start(self, recording: &Recording<'_>) -> Option<[Cell; 3]> {
-        let binary = recording.binary(recording.timeline().file(self.file.0?)?).ok()?;
-        let frames = binary.frames(LinkAddress(self.address?));
+    fn start(self) -> Option<[Cell; 3]> {
+        let frames = self.binary.0?.frames(LinkAddress(self.address?));
         let (file, line) = frames.last().map_or((None, None), |it| (it.file(), it.line()));
         Some([Cell::Address(self.address?), file.into(), line.into()])
     }
@@ -116,7 +115,6 @@ pub(super) fn join_unnamed<'r, G: Ord + Copy, T: Default + AddAssign>(
 
 /// Only functions that share a name get their place, which takes their binary's DWARF.
 pub(super) fn names<'r>(
-    recording: &'r Recording<'r>,
     functions: impl Iterator<Item = Function<'r>>,
 ) -> Names<'r, Function<'r>> {
     let mut by_name = FxHashMap::default();
@@ -127,7 +125,7 @@ pub(super) fn names<'r>(
     let cells = move |function: Function<'r>| {
         let Function { dso, symbol, address, .. } = function;
         let dso_offset = address.filter(|_| symbol.is_none()).map(Cell::Address);
-        let start = by_name[&(dso, symbol)].1.then(|| function.start(recording)).flatten();
+        let start = by_name[&(dso, symbol)].1.then(|| function.start()).flatten();
         let mut cells = vec![dso.into(), symbol.into(), dso_offset.into()];
         cells.extend(start.unwrap_or([const { Cell::Unknown }; 3]));
         cells

@@ -1,5 +1,6 @@
 //! Whole recordings in, text out.
 
+mod apk;
 #[cfg(unix)]
 mod changes;
 mod coresight;

@@ -1,6 +1,7 @@
 //! What ran, in the terms that optimisers want: branches, straight runs and sampled instructions.
 
 use std::convert::Infallible;
+use std::hash::{Hash, Hasher};
 use std::ops::AddAssign;
 
 use hwtrace::spe::{Events, OperationKind};
@@ -21,11 +22,31 @@ use crate::views::flow_notes;
 const LONGEST_RUN: u64 = 1 << 20;
 const A64_INSTRUCTION_BYTES: u64 = 4;
 
-/// An address of a binary that was found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Location {
+/// A binary that was found, and the file that was mapped for it. An APK holds several.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Object<'r> {
     pub(super) file: FileId,
-    pub(super) address: u64,
+    pub(super) binary: &'r Binary,
+}
+
+impl PartialEq for Object<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.file == other.file && std::ptr::eq(self.binary, other.binary)
+    }
+}
+
+impl Eq for Object<'_> {}
+
+impl Hash for Object<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.file.hash(state);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Location<'r> {
+    object: Object<'r>,
+    address: u64,
 }
 
 /// As [`Transfer`], within one binary. A branch may have one end outside it.
@@ -62,19 +83,19 @@ impl AddAssign for Count {
 }
 
 /// What one event saw: the trace, or else the first with branches, or else the first.
-pub(super) struct Counts {
-    transfers: Vec<(Transfer<Option<Location>>, Count)>,
+pub(super) struct Counts<'r> {
+    transfers: Vec<(Transfer<Option<Location<'r>>>, Count)>,
     /// Optimisers' thresholds are in samples, so weights are written as multiples of this.
     pub(super) mean_period: f64,
     pub(super) remarks: Remarks,
 }
 
-impl Counts {
-    pub(super) fn of(query: &Query<'_>) -> Self {
+impl<'r> Counts<'r> {
+    pub(super) fn of(query: &Query<'r>) -> Self {
         if query.is_of_flow() { Self::traced(query) } else { Self::sampled(query) }
     }
 
-    fn traced(query: &Query<'_>) -> Self {
+    fn traced(query: &Query<'r>) -> Self {
         let recording = query.recording();
         let tally = Tally::new();
         let collect =
@@ -97,7 +118,7 @@ impl Counts {
         Self { transfers, mean_period: 1.0, remarks: Remarks { gaps, notes } }
     }
 
-    fn sampled(query: &Query<'_>) -> Self {
+    fn sampled(query: &Query<'r>) -> Self {
         let recording = query.recording();
         let tally = Tally::new();
         let collect = |totals: &[((Event, _), Count)]| {
@@ -149,7 +170,7 @@ impl Counts {
     }
 
     /// The binary that each count began in.
-    pub(super) fn files(&self) -> impl Iterator<Item = (FileId, u128)> {
+    pub(super) fn objects(&self) -> impl Iterator<Item = (Object<'r>, u128)> {
         self.transfers.iter().filter_map(|&(transfer, count)| {
             let (Transfer::Taken(location, _)
             | Transfer::Left(location)
@@ -157,18 +178,18 @@ impl Counts {
             | Transfer::Run(location, ..)
             | Transfer::RunTo(location, _)
             | Transfer::Sampled(location)) = transfer;
-            Some((location?.file, count.times))
+            Some((location?.object, count.times))
         })
     }
 
     /// What happened in one binary, which may have been mapped under several ids.
     pub(super) fn within(
         &self,
-        files: &[FileId],
+        objects: &[Object<'r>],
         binary: &Binary,
     ) -> impl Iterator<Item = (Record, Count)> {
-        let own = |location: Option<Location>| {
-            location.filter(|it| files.contains(&it.file)).map(|it| it.address)
+        let own = |location: Option<Location<'r>>| {
+            location.filter(|it| objects.contains(&it.object)).map(|it| it.address)
         };
         let run = move |start: u64, end: u64, entry: Entry<u64>| {
             end.checked_sub(start).filter(|&bytes| bytes <= LONGEST_RUN)?;
@@ -195,10 +216,11 @@ impl Counts {
     }
 }
 
-fn located(recording: &Recording<'_>, transfer: Transfer<Address>) -> Transfer<Option<Location>> {
+fn located<'r>(recording: &'r Recording<'_>, transfer: Transfer<Address>) -> Transfer<Option<Location<'r>>> {
     transfer.map(|address| {
         let location = recording.locate(address)?;
-        Some(Location { file: location.file().id(), address: location.link_address()?.0 })
+        let object = Object { file: location.file().id(), binary: location.binary()? };
+        Some(Location { object, address: location.link_address()?.0 })
     })
 }
 

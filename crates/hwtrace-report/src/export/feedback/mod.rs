@@ -6,22 +6,24 @@ mod transfer;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use hwtrace::symbols::{Binary, BuildId, LinkAddress};
-use hwtrace::{FileId, MappedFile, Query, Recording};
+use hwtrace::{MappedFile, Query};
+use rustc_hash::FxHashMap;
 
 use super::{Export, ExportError, Outcome, Sink};
 use crate::Remarks;
-use counts::{Count, Counts, Record};
+use counts::{Count, Counts, Object, Record};
 
 const NEEDS: &str =
     "record Arm SPE, Intel PT, CoreSight, or branch stacks as `perf record -b` does";
 
 /// BOLT's pre-aggregated profile, in link addresses.
 pub(super) fn write_bolt(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
-    let Profile { file, records, mean_period, remarks, .. } = Profile::of(export, query)?;
+    let Profile { name, records, mean_period, remarks, .. } = Profile::of(export, query)?;
     if records.keys().all(|record| matches!(record, Record::Sampled(_))) {
-        return Err(unsuitable(format!("there are no branches in {}: {NEEDS}", file.name())));
+        return Err(unsuitable(format!("there are no branches in {name}: {NEEDS}")));
     }
     let end = |address: Option<u64>| address.map_or("X:0".to_owned(), |it| format!("{it:x}"));
     for (record, Count { times, mispredicted }) in records {
@@ -44,7 +46,7 @@ pub(super) fn write_bolt(export: &Export, query: &Query<'_>, out: Sink<'_>) -> O
 
 /// AutoFDO's text: runs, instructions and branches, each list after its length, in file offsets.
 pub(super) fn write_autofdo(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
-    let Profile { file, binary, records: all, mean_period, mut remarks } =
+    let Profile { name, binary, records: all, mean_period, mut remarks } =
         Profile::of(export, query)?;
     let mut records = BTreeMap::<_, u128>::new();
     for (record, Count { times, .. }) in all {
@@ -72,7 +74,7 @@ pub(super) fn write_autofdo(export: &Export, query: &Query<'_>, out: Sink<'_>) -
     let mut lists: [Vec<String>; 3] = Default::default();
     records.into_iter().filter_map(line).for_each(|(list, line)| lists[list].push(line));
     if lists.iter().all(Vec::is_empty) {
-        return Err(unsuitable(format!("`autofdo` needs the ELF file of {}", file.name())));
+        return Err(unsuitable(format!("`autofdo` needs the ELF file of {name}")));
     }
     if lists[0].is_empty() {
         remarks.notes.push(
@@ -96,7 +98,7 @@ fn unsuitable(reason: String) -> ExportError {
 }
 
 struct Profile<'r> {
-    file: &'r MappedFile,
+    name: &'r str,
     binary: &'r Binary,
     records: BTreeMap<Record, Count>,
     mean_period: f64,
@@ -104,38 +106,40 @@ struct Profile<'r> {
 }
 
 /// One build of one binary. A recording may list it more than once, as with and without a build id.
-type Build<'r> = (&'r str, Option<BuildId>);
+type Build<'r> = (&'r str, Result<BuildId, Option<&'r Path>>);
 
-fn build<'r>(recording: &'r Recording<'_>, file: &'r MappedFile) -> Option<Build<'r>> {
-    Some((file.name(), recording.binary(file).ok()?.build_id()))
+fn build<'r>(file: &'r MappedFile, binary: &'r Binary) -> Build<'r> {
+    (file.name(), binary.build_id().ok_or(binary.path()))
 }
 
 impl<'r> Profile<'r> {
     fn of(export: &Export, query: &Query<'r>) -> Result<Self, ExportError> {
         let (recording, wanted) = (query.recording(), export.binary.as_deref());
         let is_wanted = |file: &&MappedFile| wanted.is_none_or(|name| file.is_named(name));
-        let files = Vec::from_iter(recording.timeline().files().iter().filter(is_wanted));
         if let Some(name) = wanted {
-            let found = files.iter().map(|file| recording.binary(file)).reduce(Result::or);
+            let files = recording.timeline().files().iter().filter(is_wanted);
+            let found = files.map(|file| recording.binary(file)).reduce(Result::or);
             let found = found
                 .ok_or_else(|| unsuitable(format!("the recording has no binary named `{name}`")))?;
             found.map_err(|error| unsuitable(error.to_string()))?;
         }
 
         let counts = Counts::of(query);
-        let mut by_id = BTreeMap::<FileId, u128>::new();
-        counts.files().for_each(|(file, times)| *by_id.entry(file).or_default() += times);
-        let mut builds = BTreeMap::<Build<'_>, (u128, Vec<&MappedFile>)>::new();
-        for file in files {
-            let Some(times) = by_id.get(&file.id()) else { continue };
-            let Some(build) = build(recording, file) else { continue };
-            let (total, files) = builds.entry(build).or_default();
+        #[expect(clippy::mutable_key_type, reason = "a binary is compared by its address")]
+        let mut by_object = FxHashMap::<_, u128>::default();
+        counts.objects().for_each(|(it, times)| *by_object.entry(it).or_default() += times);
+        let mut builds = BTreeMap::<Build<'_>, (u128, Vec<Object<'_>>)>::new();
+        for (object, times) in by_object {
+            let Some(file) = recording.timeline().file(object.file).filter(is_wanted) else {
+                continue;
+            };
+            let (total, objects) = builds.entry(build(file, object.binary)).or_default();
             *total += times;
-            files.push(file);
+            objects.push(object);
         }
         let others = builds.len().saturating_sub(1);
-        let busiest = builds.into_values().min_by_key(|(times, _)| Reverse(*times));
-        let (_, files) = busiest.ok_or_else(|| {
+        let busiest = builds.into_iter().min_by_key(|(_, (times, _))| Reverse(*times));
+        let ((name, _), (_, mut objects)) = busiest.ok_or_else(|| {
             unsuitable(match wanted {
                 Some(name) => format!("no row lies in `{name}`"),
                 None => {
@@ -145,19 +149,18 @@ impl<'r> Profile<'r> {
             })
         })?;
 
-        let (file, mut records) = (files[0], BTreeMap::<_, Count>::new());
-        let ids = Vec::from_iter(files.iter().map(|file| file.id()));
-        let binary = recording.binary(file).map_err(|error| unsuitable(error.to_string()))?;
+        objects.sort_unstable_by_key(|it| it.file);
+        let (binary, mut records) = (objects[0].binary, BTreeMap::<_, Count>::new());
         counts
-            .within(&ids, binary)
+            .within(&objects, binary)
             .for_each(|(record, count)| *records.entry(record).or_default() += count);
         let (mean_period, mut remarks) = (counts.mean_period, counts.remarks);
         if others > 0 {
-            let (name, all) = (file.name(), others + 1);
+            let all = others + 1;
             remarks.notes.push(format!(
                 "exported {name}, the busiest of {all} binaries; `--dso` chooses another"
             ));
         }
-        Ok(Self { file, binary, records, mean_period, remarks })
+        Ok(Self { name, binary, records, mean_period, remarks })
     }
 }

@@ -68,7 +68,7 @@ impl<'r> Image<'r> {
     fn holding(recording: &'r Recording<'_>, access: &Access) -> Option<Self> {
         let (ip, code) = (access.ip?, recording.locate(access.ip)?);
         let (bias, file) = (ip.value().wrapping_sub(code.link_address()?.0), code.file());
-        let image = Self { dso: file.name(), binary: recording.binary(file).ok()?, bias };
+        let image = Self { dso: file.name(), binary: code.binary()?, bias };
         let is_program = file.kind() == FileKind::User;
         image.variable(access.address).filter(|_| is_program).map(|_| image)
     }

@@ -83,7 +83,7 @@ impl Summary {
         let mut text = Buffer::default();
         self.line("Recorded", &recorded(recording, &counts, all), &mut text);
         self.line("Lost", &lost(recording, &counts), &mut text);
-        let mut table = functions(recording, &counts, all);
+        let mut table = functions(&counts, all);
         table.width = self.width;
         table.write_text("", text.str("\n"));
         self.command(View::Function, &mut text);
@@ -178,10 +178,10 @@ fn lost(recording: &Recording<'_>, counts: &Counts<'_>) -> String {
     }
 }
 
-fn functions<'r>(recording: &'r Recording<'r>, counts: &Counts<'r>, all: Totals) -> Table {
+fn functions(counts: &Counts<'_>, all: Totals) -> Table {
     let mut ranked = counts.functions.clone();
     ranked.sort_unstable_by_key(|&(name, totals)| (Reverse(totals.samples), name));
-    let names = function::names(recording, ranked.iter().map(|&(((), name), _)| name));
+    let names = function::names(ranked.iter().map(|&(((), name), _)| name));
     let rows = ranked.iter().take(TOP_FUNCTIONS).map(|&(((), name), totals)| {
         let latency = (all.latency > 0).then_some(totals.latency);
         let share = Cell::Ratio(totals.samples, all.samples);
