@@ -60,6 +60,34 @@ impl<'a> Mmap<'a> {
         }
     }
 
+    /// Whether it is of memory with no binary behind it, so that any code there was generated.
+    ///
+    /// A memfd may hold either. A loader maps a program's code privately and read-only, while a
+    /// JIT compiler must share the pages with the view through which it writes them.
+    pub fn is_anonymous(&self) -> bool {
+        const MEMFD: &[u8] = b"/memfd:";
+        const NAMES: [&[u8]; 8] = [
+            b"//anon",
+            b"/anon_hugepage",
+            b"/dev/zero",
+            MEMFD,
+            b"/SYSV",
+            b"[anon",
+            b"[heap]",
+            b"[stack",
+        ];
+        const PROT_WRITE: u32 = 2;
+        const PROT_EXEC: u32 = 4;
+        const MAP_PRIVATE: u32 = 2;
+
+        let is_loaded = |it: MmapDetails<'_>| {
+            it.flags & MAP_PRIVATE != 0 && it.protection & (PROT_WRITE | PROT_EXEC) == PROT_EXEC
+        };
+        (self.path.is_empty() || NAMES.iter().any(|name| self.path.starts_with(name)))
+            && self.build_id().is_none()
+            && !(self.path.starts_with(MEMFD) && self.details.is_some_and(is_loaded))
+    }
+
     pub(crate) fn parse(r: &mut Reader<'a>, detailed: bool, misc: Misc) -> Result<Self, Error> {
         Ok(Self {
             pid: Pid(r.u32("pid")?),

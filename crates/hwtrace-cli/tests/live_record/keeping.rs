@@ -134,9 +134,11 @@ fn a_containers_program_and_its_debug_file_outlive_it() {
 
 #[test]
 fn a_program_that_ran_from_a_memfd_is_kept() {
-    let Some(bench) = built("-Wl,--build-id") else { return };
-    bench.record("-e cpu-clock:u", "./app memfd");
-    assert_is_named(&bench, "grind");
+    for flags in ["-Wl,--build-id", "-Wl,--build-id=none"] {
+        let Some(bench) = built(flags) else { return };
+        bench.record("-e cpu-clock:u", "./app memfd");
+        assert_is_named(&bench, "grind");
+    }
 }
 
 #[test]

@@ -87,7 +87,7 @@ impl Keeper {
                 self.last_program = Instant::now();
                 self.round.mappings.push(mapped);
             }
-            None if round::is_generated(mmap) => _ = self.round.generators.insert(mmap.pid),
+            None if mmap.is_anonymous() => _ = self.round.generators.insert(mmap.pid),
             None => {}
         }
     }

@@ -8,8 +8,6 @@ use hwtrace_abi::{FileIdentity, Mmap, Pid};
 use hwtrace_symbols::{BuildId, Inode};
 
 pub(super) const PAGE_SIZE: u64 = 4096;
-/// Shared memory has an inode, but is no file.
-const MEMORY: [&[u8]; 5] = [b"/anon_hugepage", b"/dev/zero", b"/memfd:", b"/SYSV", b"[anon"];
 
 #[derive(Debug, Default)]
 pub(super) struct Round {
@@ -56,7 +54,7 @@ impl Mapped {
         let key = match (id, mmap.details?.file) {
             (Some(id), _) => Key::BuildId(id),
             (None, FileIdentity::Inode { major, minor, inode: number @ 1.., generation })
-                if !is_generated(mmap) =>
+                if !mmap.is_anonymous() =>
             {
                 let generation = (generation != 0).then_some(generation);
                 Key::Inode(Inode { device: (major, minor), number, generation }, mmap.path.into())
@@ -67,8 +65,4 @@ impl Mapped {
         let (path, seen) = (mmap.path.into(), SystemTime::now());
         Some(Self { key, path, pid: mmap.pid, addresses, since, seen, is_likely })
     }
-}
-
-pub(super) fn is_generated(mmap: &Mmap<'_>) -> bool {
-    mmap.path == b"//anon" || MEMORY.iter().any(|start| mmap.path.starts_with(start))
 }

@@ -114,9 +114,7 @@ pub(super) fn join_unnamed<'r, G: Ord + Copy, T: Default + AddAssign>(
 }
 
 /// Only functions that share a name get their place, which takes their binary's DWARF.
-pub(super) fn names<'r>(
-    functions: impl Iterator<Item = Function<'r>>,
-) -> Names<'r, Function<'r>> {
+pub(super) fn names<'r>(functions: impl Iterator<Item = Function<'r>>) -> Names<'r, Function<'r>> {
     let mut by_name = FxHashMap::default();
     for Function { dso, symbol, address, .. } in functions {
         let (first, is_shared) = by_name.entry((dso, symbol)).or_insert((address, false));

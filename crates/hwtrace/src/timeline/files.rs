@@ -11,18 +11,6 @@ pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
 /// The name under which perf lists and caches a [`FileKind::CompatVdso`].
 pub(crate) const COMPAT_VDSO: &[u8] = b"[vdso32]";
 
-/// How the names of memory with no file behind it begin. Code there was generated at run time.
-const ANONYMOUS: [&[u8]; 8] = [
-    b"//anon",
-    b"/anon_hugepage",
-    b"/dev/zero",
-    b"/memfd:",
-    b"/SYSV",
-    b"[anon",
-    b"[heap]",
-    b"[stack",
-];
-
 /// What perf calls each CPU's alias of the system call entry, on x86-64 with Linux 4.15 to 4.19.
 const ENTRY_TRAMPOLINE: &[u8] = b"__entry_SYSCALL_64_trampoline";
 
@@ -141,6 +129,11 @@ impl MappedFile {
         self.build_id().is_none() && self.name.ends_with(" (deleted)") && self.name.contains("huge")
     }
 
+    /// Whether it is a memfd that no build id shows to be a binary.
+    pub(super) fn is_bare_memfd(&self) -> bool {
+        self.build_id().is_none() && self.name.starts_with("/memfd:")
+    }
+
     /// There is none where a mapping has the build id itself.
     pub(crate) fn inode(&self) -> Option<Inode> {
         self.identity.inode.or(self.listed_inode)
@@ -168,8 +161,6 @@ impl FileTable {
         executable: bool,
         time: Option<Time>,
     ) -> FileId {
-        let is_anonymous =
-            mmap.path.is_empty() || ANONYMOUS.iter().any(|a| mmap.path.starts_with(a));
         let (path, kind) = match in_kernel {
             true if mmap.path.starts_with(KERNEL.as_bytes()) => {
                 (KERNEL.as_bytes(), FileKind::Kernel)
@@ -177,10 +168,7 @@ impl FileTable {
             true if mmap.path == ENTRY_TRAMPOLINE => (mmap.path, FileKind::KernelFunction),
             true => (mmap.path, FileKind::Module),
             false if executable && is_jitdump(mmap.path) => (mmap.path, FileKind::JitDump),
-            // A program may be run from a memfd.
-            false if is_anonymous && mmap.build_id().is_none() => {
-                (mmap.path, FileKind::Anonymous(mmap.pid))
-            }
+            false if mmap.is_anonymous() => (mmap.path, FileKind::Anonymous(mmap.pid)),
             false => (mmap.path, FileKind::User),
         };
         let build_id = mmap.build_id().and_then(BuildId::new);

@@ -50,7 +50,8 @@ impl Search<'_> {
     fn origin(&self, spaces: &Spaces, node: usize) -> Option<Region> {
         let (copy, before) = (&spaces.regions[node], spaces.parents[node]);
         let is_huge = (copy.start | copy.length).is_multiple_of(HUGE_PAGE);
-        if !is_huge && self.files[copy.file.index()].kind() == FileKind::User {
+        let file = &self.files[copy.file.index()];
+        if !is_huge && file.kind() == FileKind::User && !file.is_bare_memfd() {
             return None;
         }
         // A huge page may begin before the code, which often follows one page of headers.
@@ -115,5 +116,5 @@ impl Search<'_> {
 }
 
 fn is_memory(file: &MappedFile) -> bool {
-    matches!(file.kind(), FileKind::Anonymous(_)) || file.is_on_hugetlbfs()
+    matches!(file.kind(), FileKind::Anonymous(_)) || file.is_on_hugetlbfs() || file.is_bare_memfd()
 }

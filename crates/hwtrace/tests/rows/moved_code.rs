@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use hwtrace::abi::{Body, CpuMode, Misc, Mmap, Record};
-use hwtrace::{Time, Timeline};
+use hwtrace::abi::{Body, CpuMode, FileIdentity, Misc, Mmap, MmapDetails, Record};
+use hwtrace::{FileKind, Time, Timeline};
 
 use crate::support::SERVER;
 
@@ -47,6 +47,25 @@ fn any_part_of_a_program_keeps_its_file() {
     assert_eq!(file(&filled_first), ("/bin/app".into(), HUGE));
     assert_eq!(file(&[("data://anon", page)]).0, "//anon");
     assert_eq!(file(&[("//anon", PROGRAM.start..PROGRAM.end + 0x1000)]).0, "//anon");
+}
+
+#[test]
+fn a_memfd_is_a_binary_only_if_it_is_mapped_as_a_loader_does() {
+    let [(read_execute, all), (shared, private)] = [(5, 7), (1, 2)];
+    let kind = |protection, flags| {
+        let (mut builder, pid, tid) = (Timeline::builder(), SERVER.pid, SERVER.tid);
+        let file = FileIdentity::Inode { major: 0, minor: 1, inode: 9, generation: 0 };
+        let (details, path) =
+            (Some(MmapDetails { file, protection, flags }), b"/memfd:a (deleted)");
+        let mmap = Mmap { pid, tid, start: HUGE, length: 0x1000, offset: 0, details, path };
+        let mut record = Record::new(Body::Mmap(mmap));
+        record.misc = CpuMode::USER.into();
+        builder.push(&record);
+        let timeline = builder.build();
+        timeline.mapping(timeline.user_address(pid, Time::MAX, HUGE)).unwrap().file().kind()
+    };
+    assert_eq!(kind(read_execute, private), FileKind::User);
+    assert!(kind(read_execute, shared).is_generated() && kind(all, private).is_generated());
 }
 
 #[test]

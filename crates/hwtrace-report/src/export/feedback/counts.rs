@@ -216,7 +216,10 @@ impl<'r> Counts<'r> {
     }
 }
 
-fn located<'r>(recording: &'r Recording<'_>, transfer: Transfer<Address>) -> Transfer<Option<Location<'r>>> {
+fn located<'r>(
+    recording: &'r Recording<'_>,
+    transfer: Transfer<Address>,
+) -> Transfer<Option<Location<'r>>> {
     transfer.map(|address| {
         let location = recording.locate(address)?;
         let object = Object { file: location.file().id(), binary: location.binary()? };
