@@ -42,7 +42,7 @@ int main(int argc, char **argv) {
     }
     if (!strcmp(mode, "dump")) {
         struct { uint32_t words[6]; uint64_t time, flags; } head = {{0x4a695444, 1, 40}};
-        sprintf(path, "/tmp/jit-%d.dump", getpid());
+        sprintf(path, "%s/jit-%d.dump", argc > 2 ? argv[2] : "/tmp", getpid());
         int dump = open(path, O_CREAT | O_RDWR, 0600);
         write(dump, &head, sizeof head);
         mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, dump, 0);
@@ -155,6 +155,18 @@ fn a_containers_jitdump_outlives_it() {
     let Some(script) = contained(&bench, "dump") else { return };
     bench.record("-e cpu-clock:u", &script);
     assert_is_named(&bench, "generated");
+}
+
+#[test]
+fn a_containers_jitdump_on_a_shared_disk_outlives_the_next_run() {
+    let Some(bench) = built("") else { return };
+    let Some(_) = contained(&bench, "") else { return };
+    bench.record("-e cpu-clock:u", "unshare -Urpf ./app dump .");
+    let mut next = fs::read(bench.path("jit-1.dump")).unwrap();
+    // Its header's time, and its function's name.
+    (next[24], next[96]) = (1, b'v');
+    fs::write(bench.path("jit-1.dump"), next).unwrap();
+    assert_eq!(busiest(&bench).0, "generated");
 }
 
 #[test]

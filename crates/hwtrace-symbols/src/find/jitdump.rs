@@ -1,6 +1,9 @@
 //! Finds the log of a JIT compiler.
 
-use std::path::PathBuf;
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 use super::{Finder, evidence, files, paths, search::Search};
 use crate::{Binary, Error, Evidence, Request, error::Cause};
@@ -9,7 +12,13 @@ impl Finder {
     pub(super) fn find_jitdump(&self, request: &Request<'_>, path: &[u8]) -> Result<Binary, Error> {
         let file = paths::under(self.root(), path);
         let may_be_there = self.symfs.is_some() || !request.is_deleted();
+        let saved = self.saved_by_inode(request, path, "dump");
+        let saved_header = saved.iter().find_map(|file| header(file));
         let open_checked = |file: PathBuf| {
+            // A later process with the same id, as in a container, writes over the same inode.
+            if saved_header.is_some() && header(&file) != saved_header {
+                return Err(Error::from(Cause::Absent).in_file(file));
+            }
             // It grows after it is mapped, so its age says nothing.
             if let Some(provenance) = self.needed_provenance(request) {
                 evidence::check(&file, &provenance.mapped_by(None), &self.host)?;
@@ -23,11 +32,15 @@ impl Finder {
             let mut links = mappings.flat_map(|(pid, at)| self.links(request, path, pid, &at));
             Ok(links.find_map(|link| open_checked(link).ok()).ok_or(Cause::Absent)?)
         });
-        search.try_each(self.saved_by_inode(request, path, "dump"), |file| {
-            Ok(open(file)?.with_evidence(Evidence::Saved))
-        });
+        search.try_each(saved, |file| Ok(open(file)?.with_evidence(Evidence::Saved)));
         search.finish(file, None, "supply a symfs directory that holds it")
     }
+}
+
+/// It has the time at which the dump was begun.
+fn header(path: &Path) -> Option<[u8; 40]> {
+    let mut header = [0; 40];
+    files::open(path).ok()?.read_exact(&mut header).ok().map(|()| header)
 }
 
 fn open(path: PathBuf) -> Result<Binary, Error> {

@@ -21,6 +21,8 @@ use crate::timeline::{Marker, Ranges, Timeline, TimelineBuilder};
 const MAX_LOADS: usize = 1 << 22;
 /// What was logged this many nanoseconds after the last record did not run in the recording.
 const AFTERMATH: u64 = 1_000_000_000;
+/// A dump that begins this long after it is another run's, which may follow at once.
+const NEXT_RUN: u64 = 10_000_000;
 
 #[derive(Debug)]
 pub(crate) struct Jit {
@@ -29,7 +31,8 @@ pub(crate) struct Jit {
     clocks: Option<Clocks>,
     /// Whether rows are of a trace of flow, whose clock lags.
     has_flow: bool,
-    end: Time,
+    /// That of the last record, if the dumps' times can be compared with it.
+    last: Time,
     loaded: OnceLock<(Timeline, Vec<Error>)>,
 }
 
@@ -41,9 +44,8 @@ impl Jit {
         has_flow: bool,
         last: Option<Time>,
     ) -> Self {
-        let end = last.filter(|_| clocks.is_some());
-        let end = end.map_or(Time::MAX, |last| Time(last.0.saturating_add(AFTERMATH)));
-        Self { side_band, clocks, has_flow, end, loaded: OnceLock::new() }
+        let last = last.filter(|_| clocks.is_some()).unwrap_or(Time::MAX);
+        Self { side_band, clocks, has_flow, last, loaded: OnceLock::new() }
     }
 
     /// The finder or the files have changed.
@@ -96,7 +98,8 @@ impl Jit {
         let mut loads =
             Vec::from_iter(dump.loads().iter().map(|it| (time(clock, it.timestamp), it)));
         loads.sort_by_key(|&(time, _)| time);
-        if clock.is_stated() && loads.first().is_some_and(|&(time, _)| time > self.end) {
+        let lateness = |time: Time| time.0.saturating_sub(self.last.0);
+        if clock.is_stated() && loads.first().is_some_and(|&(time, _)| lateness(time) > NEXT_RUN) {
             let message = "was written after the recording ended, as by a later run; supply a \
                            symfs directory that holds the right one";
             return Err(Error::new(ErrorKind::Unverified, message));
@@ -113,7 +116,7 @@ impl Jit {
             if is_first && pid == marker.pid && (self.has_flow || !clock.is_exact()) {
                 time = recorded.mapped_since(pid, load.address, [marker.time, time]);
             }
-            if time <= self.end {
+            if lateness(time) <= AFTERMATH {
                 builder.load(time, pid, marker.file, load);
             }
         }

@@ -173,7 +173,9 @@ fn a_dump_that_is_missing_cut_or_of_a_later_run_gives_a_warning() {
     assert_eq!(outcome(None), (ErrorKind::NotFound, "? ? ? ?".into()));
     assert_eq!(outcome(Some(b"")), (ErrorKind::Malformed, "? ? ? ?".into()));
     assert_eq!(outcome(Some(&whole[..150])), (ErrorKind::Malformed, "? old old old".into()));
-    assert_eq!(outcome(Some(&reuse(AHEAD).bytes())), (ErrorKind::Unverified, "? ? ? ?".into()));
+    for later in [reuse(120 * MS).bytes(), reuse(AHEAD).bytes()] {
+        assert_eq!(outcome(Some(&later)), (ErrorKind::Unverified, "? ? ? ?".into()));
+    }
 }
 
 #[test]
