@@ -171,9 +171,12 @@ fn a_containers_jitdump_on_a_shared_disk_outlives_the_next_run() {
 
 #[test]
 fn two_programs_that_ran_from_one_inode_with_no_id_get_no_names() {
-    let Some(bench) = built("-Wl,--build-id=none") else { return };
-    bench.record("-e cpu-clock:u", "./app; sed s/grind/other/g app > new; cat new > app; ./app");
-    assert_eq!(busiest(&bench).0, Value::Null);
+    for overwrite in ["cat new > app", "touch -t 200001010000 new; cp -p new app; chmod +x app"] {
+        let Some(bench) = built("-Wl,--build-id=none") else { return };
+        let script = format!("./app; sed s/grind/other/g app > new; {overwrite}; ./app");
+        bench.record("-e cpu-clock:u", &script);
+        assert_eq!(busiest(&bench).0, Value::Null);
+    }
 }
 
 #[test]

@@ -23,8 +23,8 @@ pub(super) struct Taker {
     finder: Finder,
     started: Option<SystemTime>,
     jobs: Sender<Job>,
-    /// When each file that has no build id was taken.
-    taken: HashMap<Key, SystemTime>,
+    /// The time of modification with which each file that has no build id was taken.
+    taken: HashMap<Key, Option<SystemTime>>,
     /// The path of each file that has one, but could not be opened.
     missed: HashMap<Key, Vec<u8>>,
 }
@@ -75,7 +75,10 @@ impl Taker {
         };
         self.missed.remove(&first.key);
         if let Key::Inode(..) = first.key {
-            self.taken.insert(first.key.clone(), SystemTime::now());
+            let mut files =
+                binary.path().into_iter().chain([OsStr::from_bytes(&first.path).as_ref()]);
+            let written = files.find_map(|file| fs::metadata(file).ok()?.modified().ok());
+            self.taken.insert(first.key.clone(), written);
         }
         self.send(move |cache| cache.add(&request(&first, first.seen, started), &binary));
     }
@@ -98,7 +101,8 @@ impl Taker {
         let inside = [format!("/proc/{}/root", mapped.pid).as_bytes(), path].concat();
         let files = [&inside, path].map(|path| fs::metadata(OsStr::from_bytes(path)));
         let file = files.into_iter().flatten().find(|it| it.ino() == inode.number);
-        if file.and_then(|it| it.modified().ok()).is_some_and(|written| written > taken) {
+        // `cp -p` sets the time back.
+        if file.is_some_and(|it| it.modified().ok() != taken) {
             self.taken.remove(&mapped.key);
             let (mapped, started) = (mapped.clone(), self.started);
             self.send(move |cache| {
