@@ -61,7 +61,11 @@ impl Jit {
     ) -> &(Timeline, Vec<Error>) {
         self.loaded.get_or_init(|| {
             let (mut builder, mut errors) = (self.side_band.clone(), Vec::new());
-            let mut room = MAX_LOADS;
+            let (mut room, mut newest) = (MAX_LOADS, FxHashMap::<_, &Marker>::default());
+            for marker in recorded.markers() {
+                let known = newest.entry(marker.file).or_insert(marker);
+                *known = std::cmp::max_by_key(*known, marker, |it| it.time);
+            }
             for marker in recorded.markers() {
                 let file = &recorded.files()[marker.file.index()];
                 let Ok(binary) = binaries.get(recorded, file) else { continue };
@@ -76,17 +80,21 @@ impl Jit {
                     break;
                 };
                 room = left;
-                let error = self.load(dump, marker, recorded, &mut builder).err();
+                let next = newest[&marker.file];
+                let next = (next.pid != marker.pid && next.time > marker.time).then_some(next.time);
+                let error = self.load(dump, marker, next, recorded, &mut builder).err();
                 errors.extend(error.or(dump.damage()).map(|error| error.in_file(path)));
             }
             (builder.build().with_files_of(recorded), errors)
         })
     }
 
+    /// `next` is when a later process announced the same file, as a container's next run does.
     fn load(
         &self,
         dump: &JitDump,
         marker: &Marker,
+        next: Option<Time>,
         recorded: &Timeline,
         builder: &mut TimelineBuilder,
     ) -> Result<(), Error> {
@@ -102,6 +110,12 @@ impl Jit {
         if clock.is_stated() && loads.first().is_some_and(|&(time, _)| lateness(time) > NEXT_RUN) {
             let message = "was written after the recording ended, as by a later run; supply a \
                            symfs directory that holds the right one";
+            return Err(Error::new(ErrorKind::Unverified, message));
+        }
+        if let Some((next, &(first, _))) = next.zip(loads.first())
+            && (!clock.is_stated() || first.0.saturating_add(NEXT_RUN) >= next.0)
+        {
+            let message = format!("a later process wrote over the functions of {}", marker.pid);
             return Err(Error::new(ErrorKind::Unverified, message));
         }
 

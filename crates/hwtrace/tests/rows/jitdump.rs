@@ -158,6 +158,18 @@ fn functions_go_to_the_process_that_mapped_the_dump_whatever_its_own_id() {
 }
 
 #[test]
+fn a_dump_that_a_later_process_wrote_over_names_only_that_ones_code() {
+    for clock in [Clock::Monotonic, Setup::default().clock] {
+        let mut story = sampled(clock, 5 * MS);
+        announce(story.at(200 * MS), CLIENT).at(230 * MS).sample("cycles", CLIENT, CODE);
+        let recording = with_dump(story, &reuse(200 * MS));
+        assert_eq!(names(&recording).replace("//anon", "?"), "? ? ? ? old");
+        let [Warning::JitDump(error)] = &recording.warnings()[..] else { panic!() };
+        assert_eq!(error.kind(), ErrorKind::Unverified);
+    }
+}
+
+#[test]
 fn a_dump_that_is_missing_cut_or_of_a_later_run_gives_a_warning() {
     let outcome = |bytes: Option<&[u8]>| {
         let recorded = sampled(Clock::Monotonic, 5 * MS).finish();
