@@ -12,7 +12,7 @@ use crate::Options;
 use crate::race::{Line, Race};
 
 /// The least size of a trace that is repeated, so that every decoder's caches are warm.
-const WARM_BYTES: f64 = (256 << 20) as f64;
+pub(crate) const WARM_BYTES: f64 = (256 << 20) as f64;
 /// Parquet and text are far larger than the trace, so they are made of this share of it.
 const PRINTED_SHARE: f64 = 1.0 / 32.0;
 const SIMULATED_INSTRUCTIONS: f64 = 2e6;
@@ -47,16 +47,11 @@ impl Bare {
         Ok(made.into())
     }
 
+    /// The races that need no peer.
     pub(crate) fn races(&self, options: &Options) -> Result<Vec<Race<'_>>> {
-        let warm = WARM_BYTES * options.scale;
-        let printed = self.repeated(options, "printed", warm * PRINTED_SHARE)?;
-        let mut races = Vec::new();
-        #[cfg(feature = "iptr")]
-        races.extend(crate::iptr::races(self, options, warm)?);
-        #[cfg(not(feature = "iptr"))]
-        eprintln!("skipped iptr: it needs `--features iptr`");
-        races.append(&mut crate::races::beside_itself(|words| self.ours(options, words, &printed)));
-        Ok(races)
+        let printed =
+            self.repeated(options, "printed", WARM_BYTES * options.scale * PRINTED_SHARE)?;
+        Ok(crate::races::beside_itself(|words| self.ours(options, words, &printed)))
     }
 
     /// Writes as many copies as make up this size, and at least one. The next input replaces them.

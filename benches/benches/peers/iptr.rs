@@ -18,7 +18,7 @@ use iptr_edge_analyzer::control_flow_handler::fuzz_bitmap::FuzzBitmapControlFlow
 use iptr_edge_analyzer::{ControlFlowTransitionKind, EdgeAnalyzer, HandleControlFlow, ReadMemory};
 
 use crate::Options;
-use crate::bare::{Bare, psbs};
+use crate::bare::{Bare, WARM_BYTES, psbs};
 use crate::race::{Job, Line, Race, field, untotalled};
 
 /// The first argument with which this program is iptr's command.
@@ -41,10 +41,10 @@ pub(crate) fn serve() -> Option<Result<()>> {
     })
 }
 
-pub(crate) fn races<'a>(input: &'a Bare, options: &Options, warm: f64) -> Result<Vec<Race<'a>>> {
+pub(crate) fn races<'a>(input: &'a Bare, options: &Options) -> Result<Vec<Race<'a>>> {
     let code = Elf(Binary::from_elf(fs::read(&input.elf)?)?.into());
     let mut races = Vec::new();
-    for (name, bytes) in [("warm", warm), ("cold", 0.0)] {
+    for (name, bytes) in [("warm", WARM_BYTES * options.scale), ("cold", 0.0)] {
         let trace = input.repeated(options, name, bytes)?;
         let theirs = Line::new(env::current_exe()?).words(SERVE).with([&trace, &input.elf]);
         let ours = |words| input.ours(options, words, &trace);

@@ -29,9 +29,9 @@ struct Options {
     /// A bare Intel PT trace without compressed returns, and its code. It may be given again
     #[arg(long, num_args = 2, value_names = ["TRACE", "ELF"])]
     bare: Vec<PathBuf>,
-    /// Only the races whose input or work has this in its name
-    #[arg(long, value_name = "TEXT", default_value = "", allow_hyphen_values = true)]
-    only: String,
+    /// Only the races whose line starts with an input and a work that hold this. It may be given again
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    only: Vec<String>,
     /// How often each side runs. A peer that takes over 20 seconds runs once
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
@@ -71,7 +71,8 @@ fn main() -> Result<()> {
     let mut disagreements = 0;
     let mut run = |input: &str, races: Vec<Race<'_>>| -> Result<()> {
         for race in races {
-            if input.contains(&options.only) || race.work.contains(&options.only) {
+            let name = format!("{input} | {}", race.work);
+            if options.only.is_empty() || options.only.iter().any(|text| name.contains(text)) {
                 let (line, agrees) = race.run(options.runs)?;
                 println!("| {input} | {line} |");
                 disagreements += u32::from(!agrees);
@@ -84,6 +85,10 @@ fn main() -> Result<()> {
         run(&input.name, races::of(input, &recording, &options)?)?;
     }
     for input in &bare {
+        #[cfg(feature = "iptr")]
+        run(&input.name, iptr::races(input, &options)?)?;
+        #[cfg(not(feature = "iptr"))]
+        eprintln!("skipped iptr: it needs `--features iptr`");
         run(&input.name, input.races(&options)?)?;
     }
     ensure!(disagreements == 0, "{disagreements} totals disagree");
