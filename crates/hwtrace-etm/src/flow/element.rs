@@ -32,6 +32,8 @@ pub(super) enum Kind {
     Instrumentation(u64),
     TransactionStart,
     TransactionCommit,
+    /// It parts a long row of atoms, so that the edges which wait for its end are few.
+    RowEnd,
     /// A speculative P0 element from before decoding began.
     Unseen,
     Error(ErrorKind),

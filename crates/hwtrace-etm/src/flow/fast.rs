@@ -127,8 +127,10 @@ fn walk_elements<const RETURNS: bool>(state: &mut State, queue: &mut Queue, link
             queue.elements[next].kind = Kind::Atoms(Atoms { marked: walker.marked });
             break;
         };
-        (next, *checked, walker.limit) =
-            (next + elements, walker.length, Walk::limit(walker.length));
+        next += elements;
+        if elements == 2 {
+            (*checked, walker.limit) = (walker.length, Walk::limit(walker.length));
+        }
     }
     (queue.next, state.block, *length) = (next, walker.block, walker.length);
 }

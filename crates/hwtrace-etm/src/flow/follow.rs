@@ -226,8 +226,11 @@ impl Follower {
                 event
             }
             Ok((event, None)) => {
-                state.suspects.end_trial(true);
-                (state.walk.checked, queue.next) = (state.walk.length, queue.next + 1);
+                queue.next += 1;
+                if !queue.continues_row(queue.next) {
+                    state.suspects.end_trial(true);
+                    state.walk.checked = state.walk.length;
+                }
                 event
             }
             Err(kind) => {
@@ -238,7 +241,7 @@ impl Follower {
     }
 }
 
-/// Gives up the element in hand, in a region of code. Says whether that is news.
+/// Gives up the row in hand, in a region of code. Says whether that is news.
 fn lose(state: &mut State, kind: ErrorKind, region: u32) -> bool {
     state.stop();
     state.suspects.end_trial(false);

@@ -25,10 +25,11 @@
 //!
 //! # Wrong code
 //!
-//! Atoms fit any code for a while. So the edges of a row of atoms are given only once all of it has
-//! fitted, up to the address that follows. If it does not fit, there is one
-//! [`Mismatch`](ErrorKind::Mismatch), and that [region](Code::region) of code gives no edges until three
-//! more rows have fitted, or until the next A-sync.
+//! Atoms fit any code for a while. So the edges of a *row* of them are given only once all of it has
+//! fitted. A row ends at the next packet of another kind, such as an address, or after some 4,000
+//! atoms. If it does not fit, there is one [`Mismatch`](ErrorKind::Mismatch), and that
+//! [region](Code::region) of code gives no edges until three more rows have fitted, or until the next
+//! A-sync. Each further mismatch doubles that number.
 
 mod decoder;
 mod edges;

@@ -14,6 +14,8 @@ const TAIL: usize = 64;
 const TIMESTAMP_RANGE: usize = 4096;
 /// Atoms are gathered until there may be no room for another packet's.
 const GATHERED_ATOMS: u32 = Atoms::MAX as u32 - 24;
+/// The most elements in a *row*: atoms with nothing between them, which are checked as one.
+const LONGEST_ROW: u32 = 96;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Queue {
@@ -23,6 +25,8 @@ pub(super) struct Queue {
     pub(super) ready: usize,
     /// The atoms that have yet to become an element: their bits, their number and their offset.
     atoms: (u64, u32, u64),
+    /// How many elements their row has so far.
+    row: u32,
 }
 
 /// What lies between a P0 element and the next.
@@ -58,6 +62,10 @@ impl Queue {
         self.atoms = (bits | atoms.bits() << count, count + atoms.len() as u32, first);
         if self.atoms.1 > GATHERED_ATOMS {
             self.close_atoms();
+            self.row = (self.row + 1) % LONGEST_ROW;
+            if self.row == 0 {
+                self.elements.push(Element { kind: Kind::RowEnd, offset });
+            }
         }
     }
 
@@ -69,6 +77,7 @@ impl Queue {
         if self.atoms.1 > 0 {
             self.close_atoms();
         }
+        self.row = 0;
         self.elements.push(element);
     }
 
@@ -98,7 +107,18 @@ impl Queue {
                 matches!(kind, Kind::Timestamp(_)) || kind.is_break()
             }));
         }
+        while ready > self.ready && self.continues_row(ready) {
+            ready -= 1;
+        }
         self.ready = self.ready.max(ready);
+    }
+
+    /// Whether the element at an index carries on the row of the one before.
+    pub(super) fn continues_row(&self, index: usize) -> bool {
+        let is_atoms = |index: usize| {
+            self.elements.get(index).is_some_and(|it| matches!(it.kind, Kind::Atoms(_)))
+        };
+        is_atoms(index - 1) && is_atoms(index)
     }
 
     #[inline]

@@ -8,11 +8,11 @@ use hwtrace_flow::{BlockId, EdgeId, Graph, ReturnStack};
 use super::isa::{Isa, Set};
 use crate::{Address, Config, Context};
 
-pub(super) const CAPACITY: usize = 2048;
-/// A walk ends with the element that makes it this long, or once one element has given so many edges.
-const FULL: usize = CAPACITY / 2;
-/// How many elements in a row must fit a region of code for it to be trusted again.
-const PROBATION: u8 = 3;
+pub(super) const CAPACITY: usize = 8192;
+/// A walk ends with the row that makes it this long, or once one row has filled the rest of its room.
+const FULL: usize = 1024;
+/// How many rows must fit a region of code for it to be trusted again. Each further mismatch doubles it.
+const PROBATION: u32 = 3;
 
 #[derive(Clone, Debug)]
 pub(super) struct State {
@@ -81,7 +81,7 @@ pub(super) fn like(graph: &Graph, block: BlockId, address: u64) -> Address {
 pub(super) struct Walk {
     pub(super) room: Box<[EdgeId; CAPACITY]>,
     pub(super) length: usize,
-    /// How many are of elements that have fitted the code to their end.
+    /// How many are of rows that have fitted the code to their end.
     pub(super) checked: usize,
 }
 
@@ -93,7 +93,7 @@ impl Walk {
     /// The length at which it is full.
     #[inline]
     pub(super) fn limit(checked: usize) -> usize {
-        if checked >= FULL { checked } else { checked + FULL }
+        if checked >= FULL { checked } else { checked + (CAPACITY - FULL) }
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -110,12 +110,20 @@ impl Walk {
     }
 }
 
-/// The regions of code that the trace has contradicted, and how many elements have fitted each since.
+/// The regions of code that the trace has contradicted.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Suspects {
-    regions: Vec<(u32, u8)>,
-    /// The one in which the element in hand began. Its edges are not given.
+    regions: Vec<Suspect>,
+    /// The one in which the row in hand began. Its edges are not given.
     on_trial: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Suspect {
+    region: u32,
+    /// How many rows have fitted since the last mismatch, and how many must.
+    fits: u32,
+    probation: u32,
 }
 
 impl Suspects {
@@ -128,22 +136,25 @@ impl Suspects {
     }
 
     pub(super) fn begin_trial(&mut self, region: u32) {
-        self.on_trial = self.on_trial.or_else(|| self.regions.iter().position(|it| it.0 == region));
+        self.on_trial =
+            self.on_trial.or_else(|| self.regions.iter().position(|it| it.region == region));
     }
 
     /// Ends the trial, if there is one.
     pub(super) fn end_trial(&mut self, has_fitted: bool) {
         let Some(index) = self.on_trial.take() else { return };
-        let fits = &mut self.regions[index].1;
-        *fits += u8::from(has_fitted);
-        if *fits == PROBATION {
+        let suspect = &mut self.regions[index];
+        suspect.fits += u32::from(has_fitted);
+        if suspect.fits == suspect.probation {
             self.regions.swap_remove(index);
         }
     }
 
     pub(super) fn accuse(&mut self, region: u32) {
         self.on_trial = None;
-        self.regions.retain(|it| it.0 != region);
-        self.regions.push((region, 0));
+        match self.regions.iter_mut().find(|it| it.region == region) {
+            Some(known) => (known.fits, known.probation) = (0, known.probation.saturating_mul(2)),
+            None => self.regions.push(Suspect { region, fits: 0, probation: PROBATION }),
+        }
     }
 }

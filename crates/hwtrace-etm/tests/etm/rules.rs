@@ -218,3 +218,20 @@ fn atoms_that_no_address_or_context_places_are_an_error() {
         "BadPacket >114 114>100!"
     );
 }
+
+#[test]
+fn a_long_loop_counts_only_if_the_address_after_it_fits() {
+    // `b .`
+    let (code, mut image) = (0x1400_0000u32.to_le_bytes(), hwtrace_etm::flow::Image::new());
+    image.add(0x100, &code);
+    let jumps = |laps: usize, end: u64| {
+        let (mut encoder, mut trace) = (hwtrace_etm::Encoder::new(Config::new()), Vec::new());
+        let packets = [Async, TraceInfo(Default::default()), start(0x100)].into_iter();
+        let packets = packets.chain(vec![atoms(&"E".repeat(20)); laps / 20]).chain([at(end)]);
+        packets.for_each(|packet| encoder.encode(packet, &mut trace));
+        let edges = hwtrace_etm::flow::Edges::new(Config::new(), &trace, &image);
+        edges.flatten().filter(|edge| edge.is_branch()).count()
+    };
+    assert_eq!([jumps(3000, 0x100), jumps(3000, 0x200)], [3000, 0]);
+    assert_eq!(jumps(100_000, 0x100), 100_000);
+}
