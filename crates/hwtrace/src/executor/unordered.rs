@@ -1,6 +1,8 @@
 //! Shares pieces among threads, each of which decodes them into batches of its own.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::pool::lock;
 use crate::batch::{Batch, Columns, Keeps, Span};
@@ -16,7 +18,11 @@ const LARGEST_PIECE: usize = 8 << 20;
 
 /// The pieces that no thread has taken.
 pub(crate) struct Pieces<'q, 'r> {
-    queue: Mutex<Queue<'r>>,
+    /// Each has a lock of its own, since finding a cut may mean reading all the trace up to it.
+    sources: Vec<Mutex<Option<Box<dyn Source<'r> + 'r>>>>,
+    /// How many of the first are used up.
+    spent: AtomicUsize,
+    remaining: AtomicUsize,
     total: usize,
     threads: usize,
     piece_cost: Option<usize>,
@@ -24,24 +30,26 @@ pub(crate) struct Pieces<'q, 'r> {
     progress: Option<&'q Progress>,
 }
 
-struct Queue<'r> {
-    /// The last is cut first.
-    sources: Vec<Box<dyn Source<'r> + 'r>>,
-    remaining: usize,
-}
-
 impl<'q, 'r> Pieces<'q, 'r> {
     pub(crate) fn new(
-        mut sources: Vec<Box<dyn Source<'r> + 'r>>,
+        sources: Vec<Box<dyn Source<'r> + 'r>>,
         (threads, piece_cost): (usize, Option<usize>),
         keeps: Option<Keeps<'q>>,
         progress: Option<&'q Progress>,
     ) -> Self {
-        sources.reverse();
         let total = sources.iter().fold(0, |sum, source| source.remaining().saturating_add(sum));
         let threads = threads.min(1 + total / piece_cost.unwrap_or(LEAST_PIECE).max(1));
-        let queue = Mutex::new(Queue { sources, remaining: total });
-        Self { queue, total, threads, piece_cost, keeps, progress }
+        let sources = sources.into_iter().map(|source| Mutex::new(Some(source))).collect();
+        Self {
+            sources,
+            spent: 0.into(),
+            remaining: total.into(),
+            total,
+            threads,
+            piece_cost,
+            keeps,
+            progress,
+        }
     }
 
     /// How many threads there is work for.
@@ -57,22 +65,36 @@ impl<'q, 'r> Pieces<'q, 'r> {
 
     /// Leaves nothing more to take.
     pub(crate) fn stop(&self) {
-        lock(&self.queue).sources.clear();
+        self.spent.store(self.sources.len(), Relaxed);
     }
 
     fn take(&self) -> Option<Box<dyn Piece<'r> + 'r>> {
-        let Queue { sources, remaining } = &mut *lock(&self.queue);
-        let fair = (*remaining / (4 * self.threads)).clamp(LEAST_PIECE, LARGEST_PIECE);
         loop {
-            let source = sources.last_mut()?;
-            let (before, piece) = (source.remaining(), source.cut(self.piece_cost.unwrap_or(fair)));
-            *remaining = remaining.saturating_sub(before - source.remaining());
-            self.progress.inspect(|it| it.set((self.total - *remaining) as u64, self.total as u64));
+            let first = self.spent.load(Relaxed);
+            let left = self.sources.get(first..).filter(|left| !left.is_empty())?;
+            let mut idle = left.iter().filter_map(|source| source.try_lock().ok());
+            let mut source = idle.find(|source| source.is_some()).unwrap_or_else(|| lock(&left[0]));
+            let piece = self.cut(&mut source);
+            drop(source);
             if piece.is_some() {
                 return piece;
+            } else if lock(&left[0]).is_none() {
+                self.spent.fetch_max(first + 1, Relaxed);
             }
-            sources.pop();
         }
+    }
+
+    /// A source's next piece. One that has no more is dropped.
+    fn cut(&self, place: &mut Option<Box<dyn Source<'r> + 'r>>) -> Option<Box<dyn Piece<'r> + 'r>> {
+        let (source, remaining) = (place.as_mut()?, self.remaining.load(Relaxed));
+        let fair = (remaining / (4 * self.threads)).clamp(LEAST_PIECE, LARGEST_PIECE);
+        let (before, piece) = (source.remaining(), source.cut(self.piece_cost.unwrap_or(fair)));
+        let used = before - source.remaining();
+        let remaining = self.remaining.fetch_sub(used, Relaxed).saturating_sub(used);
+        self.progress
+            .inspect(|it| it.set(self.total.saturating_sub(remaining) as u64, self.total as u64));
+        place.take_if(|_| piece.is_none());
+        piece
     }
 }
 
