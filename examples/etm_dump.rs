@@ -8,9 +8,11 @@
 use std::collections::HashMap;
 use std::error::Error;
 use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
 
 use hwtrace::{Finder, Recording, Row};
 
+const BUNDLED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data/etm");
 const MAX_INDENT: usize = 40;
 
 #[derive(Default)]
@@ -21,16 +23,12 @@ struct Thread {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = std::env::args_os().skip(1);
-    let (recording, finder, files);
-    if let Some(path) = arguments.next() {
-        recording = Recording::open(path).map_err(|error| error.to_string())?;
-        finder = arguments.take(1).fold(Finder::new(), Finder::symfs);
-    } else {
-        println!("a simulated recording");
-        files = hwtrace_testkit::etm::demo().write();
-        (recording, finder) = (Recording::open(&files)?, Finder::new().symfs(files.symfs()));
-    }
-    let recording = recording.with_finder(finder);
+    let (path, symfs) = match arguments.next() {
+        Some(path) => (PathBuf::from(path), arguments.next().map(PathBuf::from)),
+        None => (Path::new(BUNDLED).join("etm.data"), Some(Path::new(BUNDLED).join("symfs"))),
+    };
+    let recording = Recording::open(path).map_err(|error| error.to_string())?;
+    let recording = recording.with_finder(symfs.into_iter().fold(Finder::new(), Finder::symfs));
     let mut out = BufWriter::new(io::stdout().lock());
     match print_tracers(&recording, &mut out).and_then(|()| print_calls(&recording, &mut out)) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
