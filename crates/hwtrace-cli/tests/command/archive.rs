@@ -33,3 +33,12 @@ fn it_replaces_nothing() {
     run(&disk, "archive --symfs symfs -o perf.data").assert_fails_with(&["the recording itself"]);
     assert_eq!(fs::read_dir(disk.directory()).unwrap().count(), 2);
 }
+
+#[test]
+fn bare_trace_names_no_binaries() {
+    let disk = demo().write();
+    put(&disk, "trace.bin", [0, 1, 2, 3]);
+    run(&disk, "archive --raw spe trace.bin -o out")
+        .assert_fails_with(&["only a recording names binaries"]);
+    assert!(!disk.directory().join("out").exists());
+}

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use hwtrace::abi::AttrFlags;
+use hwtrace::data::Form;
 use hwtrace::symbols::{self, Archive, Binary, Find, Request};
 use hwtrace::{FileKind, MappedFile, Recording, Warning};
 
@@ -37,6 +38,8 @@ pub fn archive(
     let path = directory.as_ref();
     if recording.data().is_stored_at(path) {
         return Err(ExportError::IsRecording(path.into()));
+    } else if matches!(recording.data().form(), Form::Snapshot | Form::BareTrace) {
+        return Err(ExportError::Unsuitable("only a recording names binaries: a snapshot has its code in it, and bare trace has none".into()));
     }
     let outcome = staging::folder(path, Readers::Owner, |folder| {
         let files = needed(&recording).map(|file| (file.path(), file.build_id()));

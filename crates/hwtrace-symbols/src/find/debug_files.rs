@@ -32,6 +32,9 @@ impl Finder {
         let dwarf_path = debug_path.as_deref().or(path);
         let supplement = set.file_with_dwarf().and_then(|file| self.supplement(file, dwarf_path));
         set.supplement = supplement.map(Box::new);
+        if set.file_with_dwarf().is_none() {
+            return set;
+        }
         let roots = [self.root().into(), self.debug_root()];
         let installed = roots.iter().filter_map(|root| Some(paths::under(root, recorded_path?)));
         let binaries = path.map(PathBuf::from).into_iter().chain(debug_path).chain(installed);

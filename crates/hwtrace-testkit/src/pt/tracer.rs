@@ -43,7 +43,7 @@ pub struct Options {
     /// Whether that PIP says that the program runs in a guest.
     pub is_in_guest: bool,
     /// Whether an address filter leaves out the last functions, as it would the C library. Only
-    /// [`Program::run_with`](super::Program::run_with) heeds this.
+    /// `Program::run_with` heeds this.
     pub filters: bool,
     /// Whether the program takes the same paths again and again. If not, branches go by chance.
     pub repeats: bool,
