@@ -38,7 +38,7 @@ struct Options {
     /// Decides the simulated inputs
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Their size, where 1 is some 250 MB of SPE, 32 MB of PT or ETM, and 256 MB of each bare trace
+    /// Their size, where 1 is some 250 MB of SPE, 32 MB of PT, 15 MB of ETM and 256 MB of each bare trace
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
     /// Where they are written, and stay for the next run
