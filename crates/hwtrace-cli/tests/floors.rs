@@ -9,7 +9,8 @@ const FLOORS: [&[&str]; 6] = [
     &["hwtrace-abi", "hwtrace-spe", "hwtrace-pt", "hwtrace-etm", "hwtrace-unwind", FILES],
     &["hwtrace-data", "hwtrace-symbols", "hwtrace-event"],
     &["hwtrace-coresight", "hwtrace"],
-    &["hwtrace-record", "hwtrace-report"],
+    &["hwtrace-analysis", "hwtrace-record"],
+    &["hwtrace-report"],
     &["hwtrace-cli"],
 ];
 const LIVE_KERNEL: [&str; 3] = ["hwtrace-event", "hwtrace-coresight", "hwtrace-record"];

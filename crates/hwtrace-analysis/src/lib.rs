@@ -1,0 +1,1 @@
+//! Adds up what [`hwtrace`] decodes into typed answers.
