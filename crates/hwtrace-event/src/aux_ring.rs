@@ -57,6 +57,11 @@ impl AuxRing {
         self.mapping.size()
     }
 
+    /// How many bytes the PMU has published in all, whether they have been read or not.
+    pub fn head(&self) -> u64 {
+        self.page.header().aux_head.load(Acquire)
+    }
+
     /// The trace that has not been read, with any padding. It never waits.
     ///
     /// Trace shows when the PMU reaches the watermark, or the event leaves the CPU or is disabled.

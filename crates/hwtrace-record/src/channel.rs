@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, SystemTime};
 
-use hwtrace_abi::{AttrFlags, Body, Lost, Record, RecordType};
+use hwtrace_abi::{AttrFlags, Body, Lost, ReadFormat, Record, RecordType};
 use hwtrace_data::{AuxChunk, Writer};
 use hwtrace_event::{AuxRing, DataRing, ErrorKind, Event, SnapshotRing, Target, raw_counter};
 
@@ -35,6 +35,14 @@ pub(crate) struct Opened {
     is_trace: bool,
     pub(crate) is_tracking: bool,
     is_hung_up: bool,
+    /// How long it had been on the PMU when it was last asked.
+    time_running: u64,
+}
+
+impl Opened {
+    fn new(event: Event, planned: usize, is_trace: bool, is_tracking: bool) -> Self {
+        Self { event, planned, is_trace, is_tracking, is_hung_up: false, time_running: 0 }
+    }
 }
 
 #[derive(Debug)]
@@ -61,6 +69,10 @@ pub(crate) struct Channel {
     pub(crate) events: Vec<Opened>,
     /// A time before all the records that are still to be read.
     read_at: SystemTime,
+    /// The address filters, as the kernel takes them. `None` if the PMU has no such thing.
+    filter: Option<String>,
+    /// Where a CoreSight sink had written to when it was last asked.
+    sink_head: Option<u64>,
 }
 
 impl Channel {
@@ -85,13 +97,7 @@ impl Channel {
         let cpu = ring.tracked.first().and_then(|target| target.cpu());
         if let Some((planned, cpu)) = plan.patches.zip(cpu) {
             let event = Event::open(&plan.events[planned].attr, Target::Cpu(cpu))?;
-            events.push(Opened {
-                event,
-                planned,
-                is_trace: false,
-                is_tracking: true,
-                is_hung_up: false,
-            });
+            events.push(Opened::new(event, planned, false, true));
         }
         // Only a trace event can map the AUX ring.
         let Some(owner) = events.iter().find(|opened| opened.is_trace).or(events.first()) else {
@@ -114,7 +120,11 @@ impl Channel {
         };
         let mut others = events.iter().filter(|opened| !std::ptr::eq(*opened, owner));
         others.try_for_each(|opened| opened.event.set_output(&owner.event))?;
-        Ok(Some(Self { index, aux, data, events, read_at: SystemTime::now() }))
+        let pmu = plan.events[owner.planned].pmu.as_ref();
+        let ranges = pmu.and_then(|pmu| pmu.number("nr_addr_filters"));
+        let filter = ranges.is_some_and(|ranges| ranges > 0).then(String::new);
+        let sink_head = (plan.trace() == Some(Trace::CoreSight)).then_some(0);
+        Ok(Some(Self { index, aux, data, events, read_at: SystemTime::now(), filter, sink_head }))
     }
 
     /// Whether the thread of any of the user's events still lives.
@@ -139,6 +149,40 @@ impl Channel {
 
     pub(crate) fn trace_events(&self) -> impl Iterator<Item = &Event> {
         self.events.iter().filter(|opened| opened.is_trace).map(|opened| &opened.event)
+    }
+
+    /// Stops and starts the streaming trace that has run since the last call, which publishes it.
+    ///
+    /// Returns whether any has run.
+    pub(crate) fn restart_trace(&mut self) -> Result<bool, Error> {
+        if !matches!(self.aux, Some(Aux::Stream(_))) {
+            return Ok(false);
+        }
+        let mut has_run = false;
+        for opened in self.events.iter_mut().filter(|opened| opened.is_trace) {
+            let Opened { event, time_running, .. } = opened;
+            let now = event.read().ok().and_then(|it| it.time_running()).unwrap_or(*time_running);
+            if std::mem::replace(time_running, now) == now {
+                continue;
+            }
+            has_run = true;
+            // The kernel restarts an event within one interrupt to give it a filter or a period, so
+            // that no code goes untraced. But only a filter reaches the copies in child tasks.
+            match &self.filter {
+                Some(filter) => event.set_filter(filter)?,
+                None if event.attr().flags.contains(AttrFlags::INHERIT) => event.resume()?,
+                None => event.set_period(event.attr().sample_period)?,
+            }
+        }
+        Ok(has_run)
+    }
+
+    /// Whether its trace comes from a CoreSight sink that has given it none since the last call.
+    pub(crate) fn is_sink_silent(&mut self) -> bool {
+        match (&self.aux, &mut self.sink_head) {
+            (Some(Aux::Stream(ring)), Some(last)) => std::mem::replace(last, ring.head()) == *last,
+            _ => false,
+        }
     }
 
     /// Copies all that is new. Returns whether trace was lost, which stops it until it is resumed.
@@ -257,6 +301,7 @@ fn open_on(
         if is_trace && !plan.snapshots {
             // Waking early leaves most of the ring for the time that it takes us to come.
             attr.aux_watermark = u32::try_from(sizes.aux / 4).unwrap_or(u32::MAX);
+            attr.read_format |= ReadFormat::TOTAL_TIME_RUNNING;
         }
         let leader = events.iter().find(|opened| {
             planned.group.is_some() && plan.events[opened.planned].group == planned.group
@@ -265,13 +310,7 @@ fn open_on(
             Some(leader) => leader.event.open_member(&attr)?,
             None => Event::open(&attr, target)?,
         };
-        events.push(Opened {
-            event,
-            planned: index,
-            is_trace,
-            is_tracking: false,
-            is_hung_up: false,
-        });
+        events.push(Opened::new(event, index, is_trace, false));
     }
     Ok(events)
 }
@@ -288,7 +327,7 @@ fn open_tracking(
         attr.flags -= AttrFlags::CONTEXT_SWITCH;
     }
     let event = Event::open(&attr, target)?;
-    Ok(vec![Opened { event, planned, is_trace: false, is_tracking: true, is_hung_up: false }])
+    Ok(vec![Opened::new(event, planned, false, true)])
 }
 
 fn write_chunk(

@@ -27,6 +27,7 @@
 #![cfg(target_os = "linux")]
 
 mod build_ids;
+mod callback;
 mod channel;
 mod child;
 mod cs_etm;
@@ -36,6 +37,7 @@ mod keep;
 mod machine;
 mod mapped_file;
 mod output;
+mod pace;
 mod plan;
 mod probe;
 mod procfs;
@@ -47,6 +49,7 @@ mod stacks;
 mod trace;
 mod tracepoints;
 
+pub use callback::Callback;
 pub use error::{Error, Note};
 pub use hwtrace_abi::{Cpu, Pid, Tid};
 pub use hwtrace_coresight as coresight;

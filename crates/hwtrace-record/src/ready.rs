@@ -137,9 +137,12 @@ impl Ready {
     }
 
     /// Starts recording in the pipe form, which never seeks.
+    ///
+    /// Ten times a second, the session has the hardware hand over its trace, ends a round and
+    /// flushes `out`.
     pub fn start_pipe<W: Write>(self, out: W) -> Result<Session<W>, Error> {
         let writer = Writer::pipe(out, self.header.clone());
-        self.start(writer.map_err(Error::Output)?)
+        self.start(writer.map_err(Error::Output)?).map(Session::paced)
     }
 
     fn start<W: Write>(mut self, mut writer: Writer<W>) -> Result<Session<W>, Error> {

@@ -10,6 +10,7 @@ use crate::build_ids::BuildIds;
 use crate::channel::Channel;
 use crate::child::Running;
 use crate::keep::Keeper;
+use crate::pace::Pace;
 use crate::{Error, Note};
 
 /// The longest that records wait in their rings, and so the most that SIGKILL loses.
@@ -30,6 +31,8 @@ pub struct Session<W> {
     command: Option<Running>,
     build_ids: BuildIds,
     keeper: Option<Keeper>,
+    /// `None` for a file, on which no reader waits.
+    pace: Option<Pace>,
     summary: Summary,
 }
 
@@ -67,7 +70,11 @@ impl<W: Write> Session<W> {
         notes: Vec<Note>,
     ) -> Self {
         let summary = Summary { notes, ..Summary::default() };
-        Self { writer, channels, command, build_ids, keeper, summary }
+        Self { writer, channels, command, build_ids, keeper, pace: None, summary }
+    }
+
+    pub(crate) fn paced(self) -> Self {
+        Self { pace: Some(Pace::new()), ..self }
     }
 
     /// Records until the command or, if there is none, all that is recorded has ended.
@@ -88,13 +95,21 @@ impl<W: Write> Session<W> {
         } else {
             ROUND
         };
+        let timeout = self.pace.as_ref().map_or(timeout, |pace| pace.time_left().min(timeout));
         let states = poll(self.channels.iter().filter_map(Channel::living), Some(timeout))?;
         let living = self.channels.iter_mut().filter(|channel| channel.living().is_some());
         living
             .zip(states)
             .filter(|(_, state)| state.is_hung_up())
             .for_each(|(channel, _)| channel.hang_up());
+        let is_due = match &mut self.pace {
+            Some(pace) => pace.begin_round(&mut self.channels)?,
+            None => false,
+        };
         self.drain(true)?;
+        if is_due {
+            self.writer.finish_round().map_err(Error::Output)?;
+        }
         Ok(self.command.as_mut().map_or_else(|| any_living(&self.channels), Running::is_running))
     }
 
@@ -120,7 +135,7 @@ impl<W: Write> Session<W> {
         events.into_iter().try_for_each(|opened| opened.event.disable())?;
         self.drain(false)?;
         self.copy_snapshots()?;
-        let Self { mut writer, channels, command, build_ids, keeper, mut summary } = self;
+        let Self { mut writer, channels, command, build_ids, keeper, mut summary, .. } = self;
         channels
             .into_iter()
             .try_for_each(|channel| channel.write_unreported_loss(&mut writer, &mut summary))?;
@@ -153,7 +168,7 @@ impl<W: Write> Session<W> {
     }
 
     fn end_round(&mut self, start: u64) -> Result<(), Error> {
-        if self.writer.position() == start {
+        if self.writer.position() == start || self.pace.is_some() {
             Ok(())
         } else {
             self.writer.finish_round().map_err(Error::Output)
