@@ -312,6 +312,19 @@ impl Binary {
         }
     }
 
+    /// Every function with this raw or demangled name, in order of address. This scans the table.
+    ///
+    /// A C++ name needs no parameters. Only an ELF file tells its functions from its variables.
+    pub fn functions_named(&self, name: &str) -> Vec<Symbol<'_>> {
+        match &self.source {
+            Source::Kallsyms(kallsyms, blocks) => {
+                let tables = kallsyms.tables(blocks).into_iter();
+                tables.flat_map(|table| table.all_named(name, false)).collect()
+            }
+            source => self.table().all_named(name, matches!(source, Source::Elf(_))),
+        }
+    }
+
     /// The source position of an address and the inlined calls that lead to it, innermost first.
     ///
     /// It is empty where neither DWARF nor Go's table says. The first call loads the DWARF, and

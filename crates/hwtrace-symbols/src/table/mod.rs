@@ -61,7 +61,31 @@ impl Table {
             .map(|(table, index)| Symbol::new(table, index))
     }
 
+    /// One for each address, in order. A C++ name needs no list of parameters.
+    pub(crate) fn all_named(&self, name: &str, only_code: bool) -> Vec<Symbol<'_>> {
+        let is_readable = |it: &Name| {
+            let spelling = it.spell(&self.texts);
+            let rest = spelling.readable().strip_prefix(name);
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('(') && is_call(rest))
+        };
+        // Only in a section of code may a symbol run on.
+        let is_wanted = |entry: &Entry| {
+            (!only_code || entry.limit > entry.address)
+                && (entry.name.is_spelled(name.as_bytes(), &self.texts) || is_readable(&entry.name))
+        };
+        let wanted = self.entries.iter().enumerate().filter(|(_, entry)| is_wanted(entry));
+        let mut symbols = Vec::from_iter(wanted.map(|(index, _)| Symbol::new(self, index)));
+        symbols.sort_by_key(Symbol::address);
+        symbols.dedup_by_key(|symbol| symbol.address());
+        symbols
+    }
+
     fn spelling(&self, index: usize) -> &Spelling {
         self.spellings[index].get_or_init(|| Box::new(self.entries[index].name.spell(&self.texts)))
     }
+}
+
+/// Whether these parameters end a C++ function's name, and not that of a lambda or clone within it.
+fn is_call(parameters: &str) -> bool {
+    !parameters.contains(")::") && !parameters.contains("[clone")
 }
