@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use hwtrace_abi::{AttrFlags, Body, Lost, ReadFormat, Record, RecordType};
@@ -10,6 +11,7 @@ use hwtrace_event::{AuxRing, DataRing, ErrorKind, Event, SnapshotRing, Target, r
 
 use crate::build_ids::BuildIds;
 use crate::cs_etm::CoreSight;
+use crate::filter::AddressFilters;
 use crate::keep::Keeper;
 use crate::plan::Plan;
 use crate::scope::Ring;
@@ -69,8 +71,8 @@ pub(crate) struct Channel {
     pub(crate) events: Vec<Opened>,
     /// A time before all the records that are still to be read.
     read_at: SystemTime,
-    /// The address filters, as the kernel takes them. `None` if the PMU has no such thing.
-    filter: Option<String>,
+    /// `None` if the PMU takes none.
+    filters: Option<Arc<AddressFilters>>,
     /// Where a CoreSight sink had written to when it was last asked.
     sink_head: Option<u64>,
 }
@@ -122,9 +124,13 @@ impl Channel {
         others.try_for_each(|opened| opened.event.set_output(&owner.event))?;
         let pmu = plan.events[owner.planned].pmu.as_ref();
         let ranges = pmu.and_then(|pmu| pmu.number("nr_addr_filters"));
-        let filter = ranges.is_some_and(|ranges| ranges > 0).then(String::new);
+        let filters = (ranges > Some(0)).then(|| plan.filters.clone());
+        if !plan.filters.for_kernel.is_empty() {
+            let mut traces = events.iter().filter(|opened| opened.is_trace);
+            traces.try_for_each(|opened| opened.event.set_filter(&plan.filters.for_kernel))?;
+        }
         let sink_head = (plan.trace() == Some(Trace::CoreSight)).then_some(0);
-        Ok(Some(Self { index, aux, data, events, read_at: SystemTime::now(), filter, sink_head }))
+        Ok(Some(Self { index, aux, data, events, read_at: SystemTime::now(), filters, sink_head }))
     }
 
     /// Whether the thread of any of the user's events still lives.
@@ -168,8 +174,8 @@ impl Channel {
             has_run = true;
             // The kernel restarts an event within one interrupt to give it a filter or a period, so
             // that no code goes untraced. But only a filter reaches the copies in child tasks.
-            match &self.filter {
-                Some(filter) => event.set_filter(filter)?,
+            match &self.filters {
+                Some(filters) => event.set_filter(&filters.for_kernel)?,
                 None if event.attr().flags.contains(AttrFlags::INHERIT) => event.resume()?,
                 None => event.set_period(event.attr().sample_period)?,
             }

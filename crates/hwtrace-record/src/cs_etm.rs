@@ -19,6 +19,8 @@ pub(crate) struct CoreSight {
     selection: Option<Selection>,
     info: CoreSightInfo,
     untraced: CpuList,
+    /// The fewest pairs of address comparators that a tracer has.
+    pub(crate) comparator_pairs: Option<u64>,
 }
 
 impl CoreSight {
@@ -66,7 +68,8 @@ impl CoreSight {
         info.tracers = described.collect::<Result<_, _>>()?;
         let online = sysfs.online_cpus()?;
         let untraced = online.iter().copied().filter(|cpu| is_per_thread && !cpus.contains(cpu));
-        Ok(Self { selection, info, untraced: untraced.collect() })
+        let comparator_pairs = tracers.iter().filter_map(|it| it.1.register("nr_addr_cmp")).min();
+        Ok(Self { selection, info, untraced: untraced.collect(), comparator_pairs })
     }
 
     /// Each event needs this between its opening and the mapping of its AUX ring.

@@ -24,6 +24,17 @@ pub enum Error {
         /// The register's file in sysfs.
         file: &'static str,
     },
+    /// The kernel refused a trigger's breakpoint or probe.
+    #[error("cannot watch calls of `{function}` with {means}: {cause}")]
+    #[non_exhaustive]
+    Trigger {
+        /// The function.
+        function: String,
+        /// What was refused.
+        means: &'static str,
+        /// Why.
+        cause: hwtrace_event::Error,
+    },
     /// The options do not fit together, or do not fit the events.
     #[error("{0}")]
     Options(String),
@@ -109,6 +120,17 @@ pub enum Note {
          trace user space only"
     )]
     NoKernelCode(String),
+    /// The trigger's breakpoint can be set only after this function's file has been mapped.
+    #[error(
+        "calls of `{0}` may be missed for a moment after its file is loaded; as root, none would be"
+    )]
+    LateTrigger(String),
+    /// The trigger may have missed calls, for this reason.
+    #[error("the trigger may have missed calls: {0}")]
+    CallsMissed(String),
+    /// No call of this function took a snapshot.
+    #[error("no call of `{0}` fired the trigger")]
+    NeverFired(String),
     /// The build-id cache could not be written, for this reason.
     #[error("cannot copy binaries to {0}; a rebuild would cost this recording their names")]
     NotKept(String),

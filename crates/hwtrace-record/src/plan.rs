@@ -1,11 +1,14 @@
 //! From what the user asked for to the attrs and the places at which to open them.
 
+use std::sync::Arc;
+
 use hwtrace_abi::{Attr, AttrFlags, Cpu, Pid, PmuType, ReadFormat, SampleType};
 use hwtrace_event::{
     Access, AttrBuilder, CpuList, ErrorKind, Event, Limits, Pmu, Spec, Sysfs, Target,
 };
 
 use crate::cs_etm::CoreSight;
+use crate::filter::{AddressFilters, Tracing};
 use crate::scope::{Ring, Scope};
 use crate::stacks::Stacks;
 use crate::trace::{Switches, Trace};
@@ -51,6 +54,7 @@ pub(crate) struct Plan {
     data_addresses: bool,
     pub(crate) stacks: Stacks,
     pub(crate) coresight: Option<CoreSight>,
+    pub(crate) filters: Arc<AddressFilters>,
     pub(crate) notes: Vec<Note>,
 }
 
@@ -73,7 +77,7 @@ impl Plan {
             (false, _) => (scope.cpu_rings(&cpus, &online), Switches::PerTask),
         };
         let Recorder { snapshots, data_addresses, stacks, .. } = *recorder;
-        let (events, coresight, notes) = Default::default();
+        let (events, coresight, filters, notes) = Default::default();
         let mut plan = Self {
             events,
             patches: None,
@@ -85,6 +89,7 @@ impl Plan {
             data_addresses,
             stacks,
             coresight,
+            filters,
             notes,
         };
 
@@ -97,6 +102,9 @@ impl Plan {
             }
         }
         plan.check(recorder)?;
+        if !recorder.address_filters.is_empty() {
+            plan.filters = AddressFilters::new(&recorder.address_filters, &plan.tracing()?)?.into();
+        }
         plan.add_tracking();
         let is_arm = matches!(plan.trace(), Some(Trace::Spe | Trace::CoreSight));
         if recorder.per_thread && is_arm && recorder.is_untimed {
@@ -139,6 +147,20 @@ impl Plan {
 
     pub(crate) fn trace(&self) -> Option<Trace> {
         self.events.iter().find_map(|event| event.trace)
+    }
+
+    fn tracing(&self) -> Result<Tracing<'_>, Error> {
+        let tracing = self.events.iter().find_map(|event| {
+            Some(Tracing {
+                kind: event.trace?,
+                pmu: event.pmu.as_ref()?,
+                attr: &event.attr,
+                is_cpu_wide: self.switches == Switches::CpuWide,
+                comparator_pairs: self.coresight.as_ref().and_then(|it| it.comparator_pairs),
+            })
+        });
+        let why = "address filters need a trace of instructions, such as intel_pt// or cs_etm//";
+        tracing.ok_or_else(|| Error::Options(why.to_owned()))
     }
 
     /// perf's unwinder finds a binary's tables through its mappings of data.

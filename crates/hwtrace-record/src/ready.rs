@@ -12,10 +12,12 @@ use crate::channel::{Channel, RingSizes};
 use crate::child::Held;
 use crate::cs_etm::CoreSight;
 use crate::existing::{Existing, KernelLayout};
+use crate::flight::Flight;
 use crate::keep::{Keeper, KeptKernel};
 use crate::plan::Plan;
 use crate::scope::Scope;
 use crate::trace::{self, Trace};
+use crate::trigger::{Site, Watch};
 use crate::{Error, Note, Recorder, Session, machine, procfs, tracepoints};
 
 const DEFAULT_SIZES: RingSizes = RingSizes { data: 512 << 10, aux: 4 << 20 };
@@ -31,6 +33,7 @@ pub struct Ready {
     plan: Plan,
     channels: Vec<Channel>,
     command: Option<Held>,
+    flight: Flight,
     header: Header,
     descriptors: Vec<Descriptor>,
     conversion: Option<Conversion>,
@@ -41,12 +44,15 @@ pub struct Ready {
 
 impl Ready {
     pub(crate) fn open(mut recorder: Recorder) -> Result<Self, Error> {
+        let site = Site::find(&recorder)?;
         let (sysfs, command) =
             (recorder.sysfs.clone(), recorder.command.take().map(Held::spawn).transpose()?);
         let mut plan = Plan::new(&recorder, command.as_ref().map(Held::pid), &sysfs)?;
         let mut coresight = plan.coresight.take();
         // It needs a small ring, for which there may be no room beside the others.
         let wall_clock = machine::wall_clock();
+        let watch = site.map(|site| Watch::open(site, &mut plan, &sysfs)).transpose()?;
+        let flight = Flight::new(watch, recorder.max_snapshots);
         let channels = open_channels(&plan, &recorder, coresight.as_mut())?;
         let coresight =
             coresight.map(|it| it.finish(plan.snapshots, &mut plan.notes)).transpose()?;
@@ -91,7 +97,8 @@ impl Ready {
             Trace::Spe => trace::spe_info(&pmus, &plan.cpus, &sysfs),
             Trace::CoreSight => coresight,
             Trace::Pt => {
-                Some(trace::pt_info(pmus.first()?, conversion, plan.switches, plan.snapshots))
+                let (pmu, filter) = (pmus.first()?, &plan.filters.for_decoders);
+                Some(trace::pt_info(pmu, conversion, plan.switches, plan.snapshots, filter))
             }
         });
         plan.notes
@@ -116,6 +123,7 @@ impl Ready {
             plan,
             channels,
             command,
+            flight,
             header,
             descriptors,
             conversion,
@@ -171,8 +179,8 @@ impl Ready {
         self.write_preamble(&mut writer, &mut build_ids, keeper.as_mut()).map_err(Error::Output)?;
         keeper.iter_mut().for_each(Keeper::end_round);
         enable(&|event| event < tracking)?;
-        let command = self.command.map(Held::release).transpose()?;
-        Ok(Session::new(writer, self.channels, command, build_ids, keeper, notes))
+        let command = self.flight.start(self.command)?;
+        Ok(Session::new(writer, self.channels, command, self.flight, build_ids, keeper, notes))
     }
 
     fn write_preamble(

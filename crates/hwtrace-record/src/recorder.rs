@@ -7,7 +7,7 @@ use hwtrace_regs::Mask;
 use hwtrace_symbols::BuildIdCache;
 
 use crate::stacks::Stacks;
-use crate::{CallGraph, Error, Ready};
+use crate::{CallGraph, Error, Ready, Trigger};
 
 /// How often to sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +37,9 @@ pub struct Recorder {
     pub(crate) data_size: Option<usize>,
     pub(crate) aux_size: Option<usize>,
     pub(crate) snapshots: bool,
+    pub(crate) trigger: Option<Trigger>,
+    pub(crate) max_snapshots: Option<NonZeroU64>,
+    pub(crate) address_filters: Vec<String>,
     pub(crate) data_addresses: bool,
     pub(crate) is_untimed: bool,
     pub(crate) stacks: Stacks,
@@ -115,6 +118,26 @@ impl Recorder {
     /// Lets new trace overwrite old, and keeps it only at each [snapshot](crate::Session::snapshot).
     pub fn snapshots(self, snapshots: bool) -> Self {
         Self { snapshots, ..self }
+    }
+
+    /// Takes a [snapshot](Self::snapshots) when the trigger fires, and none at the end.
+    ///
+    /// Tracing stops once the session has woken, so [step](crate::Session::step) it without pause.
+    pub fn snapshot_on(self, trigger: Trigger) -> Self {
+        Self { snapshots: true, trigger: Some(trigger), ..self }
+    }
+
+    /// Stops tracing after this many [snapshots](Self::snapshots). With no command, that is the end.
+    pub fn max_snapshots(self, count: NonZeroU64) -> Self {
+        Self { snapshots: true, max_snapshots: Some(count), ..self }
+    }
+
+    /// Limits Intel PT or CoreSight to some code, as in `filter parse @ ./app`.
+    ///
+    /// The syntax is perf's: `filter|tracestop|start|stop START [/ END] [@ FILE]`, any number of times.
+    pub fn address_filter(mut self, filters: impl Into<String>) -> Self {
+        self.address_filters.push(filters.into());
+        self
     }
 
     /// Records each sample's data address, and the mappings of data that give those their names.

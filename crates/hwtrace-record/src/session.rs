@@ -4,14 +4,15 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use hwtrace_data::Writer;
-use hwtrace_event::{Event, poll};
+use hwtrace_event::Event;
 
 use crate::build_ids::BuildIds;
 use crate::channel::Channel;
 use crate::child::Running;
+use crate::flight::Flight;
 use crate::keep::Keeper;
 use crate::pace::Pace;
-use crate::{Error, Note};
+use crate::{Error, Firing, Note};
 
 /// The longest that records wait in their rings, and so the most that SIGKILL loses.
 const ROUND: Duration = Duration::from_millis(100);
@@ -29,6 +30,7 @@ pub struct Session<W> {
     writer: Writer<W>,
     channels: Vec<Channel>,
     command: Option<Running>,
+    flight: Flight,
     build_ids: BuildIds,
     keeper: Option<Keeper>,
     /// `None` for a file, on which no reader waits.
@@ -54,6 +56,8 @@ pub struct Summary {
     pub lost_records: u64,
     /// How often hardware trace was lost.
     pub truncations: u64,
+    /// The calls that took a snapshot. Those that come before the session wakes share one.
+    pub firings: Vec<Firing>,
     /// How the command ended, if it has.
     pub status: Option<ExitStatus>,
     /// What to tell the user, beyond the [notes](crate::Ready::notes) from before the start.
@@ -65,12 +69,13 @@ impl<W: Write> Session<W> {
         writer: Writer<W>,
         channels: Vec<Channel>,
         command: Option<Running>,
+        flight: Flight,
         build_ids: BuildIds,
         keeper: Option<Keeper>,
         notes: Vec<Note>,
     ) -> Self {
         let summary = Summary { notes, ..Summary::default() };
-        Self { writer, channels, command, build_ids, keeper, pace: None, summary }
+        Self { writer, channels, command, flight, build_ids, keeper, pace: None, summary }
     }
 
     pub(crate) fn paced(self) -> Self {
@@ -96,12 +101,15 @@ impl<W: Write> Session<W> {
             ROUND
         };
         let timeout = self.pace.as_ref().map_or(timeout, |pace| pace.time_left().min(timeout));
-        let states = poll(self.channels.iter().filter_map(Channel::living), Some(timeout))?;
+        let states = self.flight.poll(self.channels.iter().filter_map(Channel::living), timeout)?;
         let living = self.channels.iter_mut().filter(|channel| channel.living().is_some());
         living
             .zip(states)
             .filter(|(_, state)| state.is_hung_up())
             .for_each(|(channel, _)| channel.hang_up());
+        if self.flight.has_fired(&mut self.summary.firings)? {
+            self.snapshot()?;
+        }
         let is_due = match &mut self.pace {
             Some(pace) => pace.begin_round(&mut self.channels)?,
             None => false,
@@ -110,17 +118,22 @@ impl<W: Write> Session<W> {
         if is_due {
             self.writer.finish_round().map_err(Error::Output)?;
         }
-        Ok(self.command.as_mut().map_or_else(|| any_living(&self.channels), Running::is_running))
+        let goes_on = || any_living(&self.channels) && !self.flight.has_enough();
+        Ok(self.command.as_mut().map_or_else(goes_on, Running::is_running))
     }
 
     /// Keeps the trace that the rings hold now, if this is a recording of [snapshots](crate::Recorder::snapshots).
     pub fn snapshot(&mut self) -> Result<(), Error> {
-        if !self.channels.iter().any(Channel::takes_snapshots) {
+        if !self.channels.iter().any(Channel::takes_snapshots) || self.flight.has_enough() {
             return Ok(());
         }
         self.channels.iter().flat_map(Channel::trace_events).try_for_each(Event::disable)?;
         self.drain(false)?;
         self.copy_snapshots()?;
+        self.flight.count_snapshot();
+        if self.flight.has_enough() {
+            return Ok(());
+        }
         Ok(self.channels.iter().flat_map(Channel::trace_events).try_for_each(Event::enable)?)
     }
 
@@ -134,13 +147,17 @@ impl<W: Write> Session<W> {
         events.sort_by_key(|opened| opened.is_tracking);
         events.into_iter().try_for_each(|opened| opened.event.disable())?;
         self.drain(false)?;
-        self.copy_snapshots()?;
-        let Self { mut writer, channels, command, build_ids, keeper, mut summary, .. } = self;
+        if self.flight.wants_last_snapshot(&mut self.summary.firings)? {
+            self.copy_snapshots()?;
+        }
+        let Self { mut writer, channels, command, flight, build_ids, keeper, mut summary, .. } =
+            self;
         channels
             .into_iter()
             .try_for_each(|channel| channel.write_unreported_loss(&mut writer, &mut summary))?;
         writer.metadata_mut().build_ids.extend(build_ids.into_entries());
         let out = writer.finish().map_err(Error::Output)?;
+        summary.notes.extend(flight.finish());
         summary.status = command.and_then(Running::end);
         summary.notes.extend(keeper.into_iter().flat_map(Keeper::finish));
         Ok((out, summary))

@@ -118,6 +118,7 @@ pub(crate) fn pt_info(
     conversion: Option<Conversion>,
     switches: Switches,
     snapshots: bool,
+    filter: &str,
 ) -> AuxInfo {
     let mask = |name| pmu.term(name).map_or(0, Term::mask);
     let mut info = PtInfo::new(pmu.kind());
@@ -136,6 +137,7 @@ pub(crate) fn pt_info(
         numerator.parse().ok().zip(denominator.parse().ok())
     });
     info.nominal_ratio = pmu.number("max_nonturbo_ratio").and_then(|ratio| ratio.try_into().ok());
+    info.filter = filter.into();
     info.has_event_trace = pmu.hex("caps/event_trace").is_some_and(|has| has != 0);
     info.to_aux_info()
 }
@@ -192,7 +194,7 @@ pub(crate) mod tests {
         assert_eq!(with_defaults("intel_pt/tsc=0,cyc/", &sysfs)[0].attr().config, 0x300_e203);
 
         let conversion = Conversion::new(31, 900, 7).ok();
-        let info = pt_info(spec.pmu().unwrap(), conversion, Switches::CpuWide, false);
+        let info = pt_info(spec.pmu().unwrap(), conversion, Switches::CpuWide, false, "");
         assert_eq!(
             info.words,
             [8, 31, 900, 7, 1, 0x400, 0x800, 3, 0, 1, 0x200, 0x3c000, 200, 2, 2, 24, 0, 0]

@@ -14,6 +14,8 @@ pub enum Need {
     Events,
     /// `system`: the right to watch whole CPUs and the kernel.
     System,
+    /// `probes`: hardware breakpoints, and uprobes with the right to open them.
+    Probes,
     /// `conversion`: a kernel that relates the CPU's counter to perf time.
     Conversion,
     /// `counters`: a hardware PMU that counts cycles.
