@@ -24,7 +24,8 @@ proptest! {
         target in select(ALL.to_vec()),
         words in vec(word(), 128),
         (from_fp, size, fp_slot) in (any::<bool>(), 0..8, -9..0),
-        length in 0..=1024usize,
+        // With no copy at all, the caller is told by the frame's size, which an expression hides.
+        length in 1..=1024usize,
     ) {
         let (base, size) = (if from_fp { target.fp } else { target.sp }, 8 * size);
         let mut ops = target.frame(base, size);
