@@ -325,6 +325,15 @@ impl Binary {
         }
     }
 
+    /// Every symbol, in no order. One that the binary and its debug file both list may come twice.
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
+        let tables = match &self.source {
+            Source::Kallsyms(kallsyms, blocks) => kallsyms.tables(blocks),
+            _ => vec![self.table()],
+        };
+        tables.into_iter().flat_map(Table::symbols)
+    }
+
     /// The source position of an address and the inlined calls that lead to it, innermost first.
     ///
     /// It is empty where neither DWARF nor Go's table says. The first call loads the DWARF, and

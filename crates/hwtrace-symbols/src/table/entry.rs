@@ -79,13 +79,17 @@ impl Name {
         &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
     }
 
+    pub(super) fn bytes<'a>(&self, texts: &'a [Bytes]) -> &'a [u8] {
+        self.prefix(texts, MAX_NAME_LENGTH)
+    }
+
     pub(super) fn is_spelled(&self, raw: &[u8], texts: &[Bytes]) -> bool {
         let stem = raw.strip_suffix(self.form.suffix().as_bytes());
         stem.is_some_and(|stem| self.prefix(texts, stem.len() + 1) == stem)
     }
 
     pub(super) fn spell(&self, texts: &[Bytes]) -> Spelling {
-        let name = String::from_utf8_lossy(self.prefix(texts, MAX_NAME_LENGTH));
+        let name = String::from_utf8_lossy(self.bytes(texts));
         let stem = match name.split_once('@') {
             Some((stem, _version)) if self.form != Form::Plain && !stem.is_empty() => stem,
             _ => &name,

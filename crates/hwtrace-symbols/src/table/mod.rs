@@ -48,6 +48,10 @@ impl Table {
         (span.start <= address).then(|| Symbol::new(self, span.entry))
     }
 
+    pub(crate) fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
+        (0..self.entries.len()).map(|index| Symbol::new(self, index))
+    }
+
     /// The first with the best binding in any of the tables.
     pub(crate) fn named<'a>(tables: &[&'a Self], name: &str) -> Option<Symbol<'a>> {
         let best = |is_match: &dyn Fn(&Name, &[Bytes]) -> bool| {

@@ -4,7 +4,7 @@ use std::{
     ptr,
 };
 
-use super::Table;
+use super::{Binding, Table};
 use crate::LinkAddress;
 
 /// A function or variable of a [`Binary`](crate::Binary).
@@ -32,6 +32,16 @@ impl<'a> Symbol<'a> {
     /// The name as the file has it. Bytes that are not UTF-8 become U+FFFD.
     pub fn raw_name(&self) -> &'a str {
         self.table.spelling(self.index).raw()
+    }
+
+    /// The bytes of that name, less a stub's `@plt`. Unlike the other two, it demangles nothing.
+    pub fn name_bytes(&self) -> &'a [u8] {
+        self.table.entries[self.index].name.bytes(&self.table.texts)
+    }
+
+    /// Whether other files cannot link to it, as with a `static` function. Its name need not be unique.
+    pub fn is_local(&self) -> bool {
+        self.table.entries[self.index].binding == Binding::Local
     }
 
     /// The address of the first byte.

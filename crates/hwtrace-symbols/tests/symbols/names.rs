@@ -129,3 +129,12 @@ fn names_need_not_be_utf8() {
     let binary = Binary::from_symbols([(LinkAddress(8), 8, b"caf\xe9")]);
     assert_eq!(name_at(&binary, 8), Some("caf\u{fffd}"));
 }
+
+#[test]
+fn lists_every_symbol_with_its_binding() {
+    let builder = x86().function("_Z4workv", 8).binding(Binding::Local);
+    let binary = load(&builder.function("spare", 8).binding(Binding::Weak).build());
+    let mut symbols = Vec::from_iter(binary.symbols().map(|it| (it.name_bytes(), it.is_local())));
+    symbols.sort_unstable();
+    assert_eq!(symbols, [(&b"_Z4workv"[..], true), (b"spare", false)]);
+}
