@@ -20,6 +20,7 @@
 //!
 //! The features `parquet`, `flamegraph` and `perfetto` each add the [`ExportFormat`] of that name.
 
+mod binaries;
 mod buffer;
 mod cache;
 mod checked;

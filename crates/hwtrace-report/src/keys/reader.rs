@@ -265,6 +265,8 @@ fn place<V: Visitor>(style: Style<'_>, ip: Option<Address>, absent: Option<u64>,
     }
     if !V::IS_TEXT {
         out.number(Key::LinkAddress, location.and_then(|it| Some(it.link_address()?.0)));
+        let id = location.and_then(crate::binaries::build_id);
+        out.name(Key::BuildId, id.map(|id| id.to_string()).as_deref());
     }
     let frame = style.source_line(location);
     out.name(Key::File, frame.as_ref().and_then(|frame| frame.file()));

@@ -92,6 +92,7 @@ keys! {
     Host "host" String,
     Recording "recording" String,
     LinkAddress "link_address" Address,
+    BuildId "build_id" String,
 }
 
 impl Key {
@@ -106,7 +107,7 @@ impl Key {
             Addr, Target, TargetSymbol, El, Op, Details, VectorLength, TileSize, Events, EventBits,
             TotalLatency, IssueLatency, TranslationLatency, AddrTag, PhysAddr, PreviousTarget,
             RawSource, Source, Counter, Event, Period, Weight, Stack, StackEnd, Reason, FileOffset,
-            Count, Type, Stops, Instructions, Payload, DsoOffset, Counts, Fields,
+            Count, Type, Stops, Instructions, Payload, DsoOffset, Counts, Fields, BuildId,
         ]
     };
 }

@@ -211,6 +211,7 @@ fn exports_are_the_same_on_any_number_of_threads_and_report_a_failed_write() {
 
 #[cfg(all(feature = "parquet", target_endian = "little"))]
 pub(crate) mod table {
+    use hwtrace::symbols::Binary;
     use parquet::file::reader::{FileReader, SerializedFileReader};
     use parquet::record::Field;
     use serde_json::Value;
@@ -250,7 +251,7 @@ pub(crate) mod table {
                 [row, &expected].into_iter().flat_map(|it| it.as_object().unwrap().keys()),
             );
             keys.retain(|key| {
-                !["host", "recording", "link_address", "stack"].contains(&key.as_str())
+                !["host", "recording", "link_address", "build_id", "stack"].contains(&key.as_str())
             });
             for key in keys {
                 let address = expected[key].as_str().and_then(|text| text.strip_prefix("0x"));
@@ -270,6 +271,23 @@ pub(crate) mod table {
         assert_eq!(assert_matches_script(&open(one_of_each(Setup::default()).0)).len(), 6);
         assert_matches_script(&open(Simulation { records: 9000, ..Simulation::default() }.run().0));
         assert!(assert_matches_script(&open(Story::default().finish())).is_empty());
+    }
+
+    #[test]
+    fn a_row_has_its_binarys_build_id_even_if_that_is_not_found() {
+        let library = Program::new("/lib/libz.so", LIBRARY, &["pack"]);
+        let ids = |is_found| {
+            let mut story = story(Setup::default());
+            story.spe(op::other(library.address("pack"))).spe(op::other(0x7010));
+            let recorded = story.finish();
+            let recorded = if is_found { recorded } else { recorded.without_file("/lib/libz.so") };
+            Vec::from_iter(
+                assert_matches_script(&open(recorded)).iter().map(|it| it["build_id"].clone()),
+            )
+        };
+        let id = Binary::from_elf(library.elf().bytes().to_vec()).unwrap().build_id().unwrap();
+        assert_eq!(ids(true), [json!(id.to_string()), Value::Null]);
+        assert_eq!(ids(false), ids(true));
     }
 
     #[test]

@@ -14,7 +14,7 @@ use crate::keys::{self, Key, Style, Visitor};
 use crate::memo::MEMO_BYTES;
 
 /// A kept cell takes five bytes.
-type Reader<'r> = keys::Reader<'r, 32, 48>;
+type Reader<'r> = keys::Reader<'r, 32, 56>;
 
 /// Dictionaries, and the memos that hold their codes.
 pub(super) struct Generation<'r> {
