@@ -32,6 +32,8 @@ pub enum Need {
     Libipt,
     /// `node`: Node.js.
     Node,
+    /// `go`: Go's tools.
+    Go,
     /// `compiler`: `cc` and `objcopy`.
     Compiler,
     /// `namespaces`: `unshare`, and the right to make user namespaces.
