@@ -22,34 +22,31 @@
 
 mod binaries;
 mod buffer;
-mod cache;
 mod checked;
 mod choice;
 mod coresight;
-mod count;
 mod digits;
 mod dump;
 mod escape;
-mod events;
 mod export;
-mod gaps;
 mod info;
 mod keys;
 mod memo;
 mod nested;
-mod places;
+mod notes;
 mod registers;
 mod remarks;
 mod script;
-mod spill;
 mod table;
 mod views;
+
+use hwtrace_analysis::{cache, count, events, places, spill};
 
 pub use choice::{ExportFormat, Format, UnknownName, View};
 pub use dump::dump;
 pub use escape::Printable;
 pub use export::{Export, ExportError, archive};
-pub use gaps::GapTally;
+pub use hwtrace_analysis::GapTally;
 pub use info::info;
 pub use registers::registers;
 pub use remarks::Remarks;

@@ -1,6 +1,6 @@
 use hwtrace::Query;
 
-use crate::gaps::GapTally;
+use hwtrace_analysis::GapTally;
 
 /// What a reader of a report or an export should be told beside it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -95,7 +95,7 @@ impl Folded {
         let main = events.main();
         if wanted == Events::Main {
             parts.retain(|(event, _)| main.contains(event));
-            remarks.notes.extend(events.note_only(&main));
+            remarks.notes.extend(crate::notes::counted_only(recording, &main, &events.others()));
         }
 
         // An event is worth a frame only among others.

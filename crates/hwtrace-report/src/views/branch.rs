@@ -8,11 +8,12 @@ use hwtrace::{Query, Row};
 
 use super::needs;
 use super::ranking::Ranking;
-use super::site::{self, Site};
+use super::site;
 use crate::Cell;
 use crate::events::{Event, Weights};
 use crate::places::count;
 use crate::table::TextColumn;
+use hwtrace_analysis::Site;
 
 /// How often something was so, and how often it was known whether.
 #[derive(Clone, Copy, Debug, Default)]
@@ -98,7 +99,7 @@ pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
             }
             _ => {}
         },
-        |(event, ip)| (event, Site::new(recording, ip)),
+        |(event, ip)| (event, Site::at(recording, ip)),
     );
     let events = Weights::new(recording, ranked.iter().map(|(key, it)| (key.0, it.weight)));
     ranked.sort_unstable_by_key(|&((event, site), it)| {
@@ -115,7 +116,7 @@ pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
         TextColumn::Derived { title: "taken", values, decimals: 1, unit: "%" }.lesser(),
     ];
     text.extend(events.are_several().then_some(TextColumn::Key("event")));
-    text.extend(Site::text("branch"));
+    text.extend(site::text("branch"));
     let note = ranked.is_empty().then(|| needs::branches(recording));
 
     let rows = ranked.into_iter().map(|((event, site), it)| {
@@ -128,11 +129,13 @@ pub(super) fn rank<'r>(query: &Query<'r>) -> Ranking<'r> {
             it.has_period.then_some(it.weight).into(),
             it.has_period.then(|| it.missed_weight.count()).into(),
             event.name(recording).into(),
-            site.dso_offset(recording),
+            site::dso_offset(site, recording),
         ];
-        site.cells(recording).into_iter().chain(counts).collect()
+        site::cells(site, recording).into_iter().chain(counts).collect()
     });
     let counts = ["samples", "mispredicted", "miss_rate", "taken", "period", "mispredicted_period"];
     let keys = [&site::KEYS[..], &counts, &["event", "dso_offset"]].concat();
-    Ranking::new(&keys, rows, gaps).with_text(text).with_note(note.or(events.note_apart()))
+    Ranking::new(&keys, rows, gaps)
+        .with_text(text)
+        .with_note(note.or(crate::notes::ranked_apart(recording, &events.all())))
 }

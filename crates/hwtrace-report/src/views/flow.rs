@@ -9,13 +9,14 @@ use hwtrace::{
 };
 use rustc_hash::FxHashMap;
 
-use super::function::{self, Function};
+use super::function;
 use super::profile::Names;
 use super::ranking::Ranking;
 use super::{site, thread};
 use crate::count::{Counter, Tally, fold_batches, merge_counts};
 use crate::table::{Fields, TextColumn};
 use crate::{Cell, GapTally};
+use hwtrace_analysis::{Function, join_unnamed};
 
 type Counts<N, T> = (Vec<(N, T)>, GapTally);
 
@@ -63,7 +64,7 @@ pub(super) fn functions<'r>(query: &Query<'r>) -> Ranking<'r> {
         }
     };
     let (counts, gaps) = fold_edges(query, add, merge_counts);
-    let counts = function::join_unnamed(Vec::from_iter(counts), |work| work.instructions);
+    let counts = join_unnamed(Vec::from_iter(counts), |work| work.instructions);
     let counts = Vec::from_iter(counts.into_iter().map(|(((), name), work)| (name, work)));
     let names = function::names(counts.iter().map(|&(name, _)| name));
     rank(recording, (counts, gaps), names)

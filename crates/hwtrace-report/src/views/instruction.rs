@@ -9,13 +9,14 @@ use rustc_hash::FxHashSet;
 use super::latency::{self, Histograms, Sums};
 use super::needs;
 use super::ranking::Ranking;
-use super::site::{self, Site};
+use super::site;
 use crate::cache::Cache;
 use crate::count::fold;
 use crate::events::{Event, Weights};
 use crate::places::{Places, count};
 use crate::spill::{SortedRun, Spill};
 use crate::table::{Cell, TextColumn};
+use hwtrace_analysis::Site;
 
 /// An instruction, the event that sampled it, and their totals.
 type Entry = ((Site, Event), Sums);
@@ -30,7 +31,7 @@ pub(super) fn rank<'r>(query: &Query<'r>, spill: &'r Spill, top: usize) -> Ranki
                 counter.add(Event::of(row, recording), ip, sums);
             }
         },
-        |(event, ip)| (Site::new(recording, ip), event),
+        |(event, ip)| (Site::at(recording, ip), event),
     );
     let slow = ranked.iter().filter(|(_, sums)| sums.latency > 0);
     let with_latency = FxHashSet::from_iter(slow.map(|&((_, event), _)| event));
@@ -56,22 +57,29 @@ pub(super) fn rank<'r>(query: &Query<'r>, spill: &'r Spill, top: usize) -> Ranki
     text.extend(latency::text(shown.iter().map(|(_, sums)| sums.mean()).collect()));
     text.extend(events.are_several().then_some(TextColumn::Key("event")));
     text.push(TextColumn::Key("op").spare());
-    text.extend(Site::text("instruction"));
+    text.extend(site::text("instruction"));
     let note = with_latency.is_empty().then(|| needs::latencies(recording)).flatten();
 
     let rows = ranked.into_iter().enumerate().map(move |(number, ((site, event), sums))| {
         let ops = OperationKind::ALL.iter().filter(|&&op| sums.ops & 1 << op as u8 != 0);
         let op = ops.map(|op| op.name().to_owned()).reduce(|ops, op| ops + " " + &op);
-        let mut cells = Vec::from(site.cells(recording));
+        let mut cells = Vec::from(site::cells(site, recording));
         cells.extend([Cell::from(op), sums.samples.into()]);
         cells.extend(latencies(number as u64));
-        cells.extend([event.name(recording).into(), sums.period(), site.dso_offset(recording)]);
+        cells.extend([
+            event.name(recording).into(),
+            sums.period(),
+            site::dso_offset(site, recording),
+        ]);
         cells
     });
     let keys =
         [&site::KEYS[..], &["op", "samples"], &latency::KEYS, &["event", "period", "dso_offset"]]
             .concat();
-    Ranking::new(&keys, rows, gaps).with_text(text).with_note(note).with_note(events.note_apart())
+    Ranking::new(&keys, rows, gaps)
+        .with_text(text)
+        .with_note(note)
+        .with_note(crate::notes::ranked_apart(recording, &events.all()))
 }
 
 /// The latencies of these entries, each under its index.
@@ -80,7 +88,7 @@ fn histograms(query: &Query<'_>, spill: &Spill, shown: &[Entry]) -> Vec<SortedRu
     let mut by_name = Vec::from_iter(0..shown.len() as u32);
     by_name.sort_unstable_by_key(|&index| shown[index as usize].0);
     let find = |(ip, event): (Address, Event)| {
-        let name = (Site::new(recording, ip), event);
+        let name = (Site::at(recording, ip), event);
         let found = by_name.binary_search_by_key(&name, |&index| shown[index as usize].0);
         found.ok().map(|at| by_name[at])
     };

@@ -125,5 +125,7 @@ pub(super) fn rank<'r, N: Ord + Copy + 'r>(
         let event = event.name(recording).into();
         names.row(name, [totals.samples.into(), known(totals.period), known(totals.latency), event])
     });
-    Ranking::new(&keys, rows, gaps).with_text(text).with_note(events.note_apart())
+    Ranking::new(&keys, rows, gaps)
+        .with_text(text)
+        .with_note(crate::notes::ranked_apart(recording, &events.all()))
 }

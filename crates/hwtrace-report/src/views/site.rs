@@ -1,69 +1,40 @@
-//! An instruction in its binary, wherever processes have loaded that.
+//! The columns that name an instruction.
 
-use std::cmp::Ordering;
-use std::hash::{Hash, Hasher};
-
-use hwtrace::{Address, FileId, Location, Recording};
+use hwtrace::Recording;
+use hwtrace_analysis::Site;
 
 use crate::Cell;
 use crate::table::{Fields, TextColumn};
 
-/// The keys of [`Site::cells`].
+/// The keys of [`cells`].
 pub(super) const KEYS: [&str; 7] =
     ["dso", "symbol", "offset", "link_address", "ip", "file", "line"];
 
-/// Sites are equal if they are the same instruction, and sort by file and address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Site {
-    file: Option<FileId>,
-    /// The link address, or else the offset in the file, or else the address at which it ran.
-    address: u64,
-    /// One of the places where it ran.
-    ip: Any<Address>,
+pub(super) fn cells(site: Site, recording: &Recording<'_>) -> [Cell; 7] {
+    let location = recording.locate(site.ip());
+    let link_address = location.and_then(|location| location.link_address());
+    let is_bare = link_address.is_none() && recording.dso_offset(site.ip()).is_none();
+    let frame = location.and_then(|location| location.source());
+    [
+        location.map(|location| location.file().name()).into(),
+        location.and_then(|location| Some(location.symbol()?.name())).into(),
+        location.and_then(|location| location.offset()).into(),
+        link_address.map(|address| Cell::Address(address.0)).into(),
+        is_bare.then_some(Cell::Address(site.ip().value())).into(),
+        frame.as_ref().and_then(|frame| frame.file()).into(),
+        frame.as_ref().and_then(|frame| frame.line()).into(),
+    ]
 }
 
-impl Site {
-    pub(super) fn new(recording: &Recording<'_>, ip: Address) -> Self {
-        Self::located(recording, ip, recording.locate(ip))
-    }
+/// The cell of the key `dso_offset`.
+pub(super) fn dso_offset(site: Site, recording: &Recording<'_>) -> Cell {
+    let is_unnamed = recording.symbol(site.ip()).is_none();
+    recording.dso_offset(site.ip()).filter(|_| is_unnamed).map(Cell::Address).into()
+}
 
-    pub(super) fn located(
-        recording: &Recording<'_>,
-        ip: Address,
-        location: Option<Location<'_>>,
-    ) -> Self {
-        let link_address = location.and_then(|location| location.link_address());
-        let address =
-            link_address.map(|it| it.0).or_else(|| recording.dso_offset(ip)).unwrap_or(ip.value());
-        Self { file: location.map(|location| location.file().id()), address, ip: Any(ip) }
-    }
-
-    pub(super) fn cells(self, recording: &Recording<'_>) -> [Cell; 7] {
-        let location = recording.locate(self.ip.0);
-        let link_address = location.and_then(|location| location.link_address());
-        let is_bare = link_address.is_none() && recording.dso_offset(self.ip.0).is_none();
-        let frame = location.and_then(|location| location.source());
-        [
-            location.map(|location| location.file().name()).into(),
-            location.and_then(|location| Some(location.symbol()?.name())).into(),
-            location.and_then(|location| location.offset()).into(),
-            link_address.map(|address| Cell::Address(address.0)).into(),
-            is_bare.then_some(Cell::Address(self.address)).into(),
-            frame.as_ref().and_then(|frame| frame.file()).into(),
-            frame.as_ref().and_then(|frame| frame.line()).into(),
-        ]
-    }
-
-    /// The cell of the key `dso_offset`.
-    pub(super) fn dso_offset(self, recording: &Recording<'_>) -> Cell {
-        let is_unnamed = recording.symbol(self.ip.0).is_none();
-        recording.dso_offset(self.ip.0).filter(|_| is_unnamed).map(Cell::Address).into()
-    }
-
-    pub(super) fn text(title: &'static str) -> [TextColumn; 3] {
-        let dso = TextColumn::Key("dso").spare();
-        [TextColumn::Phrase(title, instruction), TextColumn::Phrase("line", source_line), dso]
-    }
+pub(super) fn text(title: &'static str) -> [TextColumn; 3] {
+    let dso = TextColumn::Key("dso").spare();
+    [TextColumn::Phrase(title, instruction), TextColumn::Phrase("line", source_line), dso]
 }
 
 /// Such as `parse+0x14` or `[libz.so]+0x2f0`, or else an address.
@@ -89,32 +60,4 @@ pub(super) fn source_line(row: Fields<'_>) -> Option<String> {
 
 pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(path)
-}
-
-/// One of several values that would do as well, which takes no part in comparisons.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Any<T>(pub(super) T);
-
-impl<T> PartialEq for Any<T> {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl<T> Eq for Any<T> {}
-
-impl<T> Hash for Any<T> {
-    fn hash<H: Hasher>(&self, _: &mut H) {}
-}
-
-impl<T> Ord for Any<T> {
-    fn cmp(&self, _: &Self) -> Ordering {
-        Ordering::Equal
-    }
-}
-
-impl<T> PartialOrd for Any<T> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
 }

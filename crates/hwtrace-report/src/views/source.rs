@@ -57,5 +57,7 @@ pub(super) fn rank<'r>(query: &Query<'r>, spill: &Spill) -> Ranking<'r> {
         cells.chain([sums.period(), event.name(recording).into()]).collect()
     });
     let keys = [&["source", "samples"][..], &latency::KEYS, &["period", "event"]].concat();
-    Ranking::new(&keys, rows, gaps).with_text(text).with_note(note.or(events.note_apart()))
+    Ranking::new(&keys, rows, gaps)
+        .with_text(text)
+        .with_note(note.or(crate::notes::ranked_apart(recording, &events.all())))
 }

@@ -165,7 +165,14 @@ impl<'r> Counts<'r> {
         Self {
             transfers: transfers.map(|((_, transfer), count)| (transfer, count)).collect(),
             mean_period: if samples == 0 { 1.0 } else { sum as f64 / samples as f64 },
-            remarks: Remarks { gaps, notes: Vec::from_iter(events.note_only(&main)) },
+            remarks: Remarks {
+                gaps,
+                notes: Vec::from_iter(crate::notes::counted_only(
+                    recording,
+                    &main,
+                    &events.others(),
+                )),
+            },
         }
     }
 

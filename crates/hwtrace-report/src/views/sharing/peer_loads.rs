@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 use super::lines::{LINE_WORDS, LineSize, Watch};
 use crate::count::{fold, merge_counts};
 use crate::events::{Event, Weights};
-use crate::gaps::GapTally;
 use crate::spill::Spill;
 use crate::views::data_source::DataSources;
+use hwtrace_analysis::GapTally;
 
 pub(super) struct PeerLoads {
     /// How many lines peers served loads from, and the top ones.
@@ -109,7 +109,7 @@ impl PeerLoads {
         Self {
             lines,
             watch: Watch::new(size, ranked.map(|([_, address, _], [])| address), top.min(lines)),
-            note: weights.note_only(&loading),
+            note: crate::notes::counted_only(recording, &loading, &weights.others()),
             loading,
             storing: Weights::new(recording, others).main(),
             has_sources,

@@ -10,15 +10,15 @@ use rustc_hash::FxHashMap;
 use super::heavy_hitters::HeavyHitters;
 use crate::cache::Cache;
 use crate::count::{Tally, fold_with_spe, merge_counts};
-use crate::gaps::GapTally;
 use crate::places::{Place, PlaceCounter};
 use crate::spill::Spill;
 use crate::table::Cell;
 use crate::views::data_source::{CLASSES, DataSources};
-use crate::views::function::{Function, join_unnamed};
 use crate::views::sharing::lines::{self, AccessRuns, Accesses, Line, LineSize, Watch};
 use crate::views::sharing::view as sharing;
-use crate::views::site::Site;
+use hwtrace_analysis::GapTally;
+use hwtrace_analysis::Site;
+use hwtrace_analysis::{Function, join_unnamed};
 
 /// How many rows each thread reads to guess the most contended lines, and how many lines are guessed.
 const GUESS_ROWS: u32 = 16 << 10;

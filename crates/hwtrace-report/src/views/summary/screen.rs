@@ -13,9 +13,10 @@ use crate::spill::Spill;
 use crate::table::{Fields, TextColumn, shortened};
 use crate::views::report::Report;
 use crate::views::sharing::view as sharing;
-use crate::views::site::{self, Site};
+use crate::views::site;
 use crate::views::{function, needs};
 use crate::{Cell, Format, Printable, Remarks, Table, View, checked};
+use hwtrace_analysis::Site;
 
 const TOP_FUNCTIONS: usize = 6;
 /// How many functions are shown of a recording that has no SPE records.
@@ -205,8 +206,8 @@ fn top_site(
     let sites = counts.sites.iter().flat_map(|shard| shard.iter());
     let order = |&(site, totals): &(Site, Totals)| (Reverse(cost(&totals)), site);
     let (site, totals) = sites.min_by_key(order).filter(|it| cost(&it.1).0 > 0)?;
-    let mut cells = Vec::from(site.cells(recording));
-    cells.push(site.dso_offset(recording));
+    let mut cells = Vec::from(site::cells(site, recording));
+    cells.push(site::dso_offset(site, recording));
     let keys = [&site::KEYS[..], &["dso_offset"]].concat();
     let row = Fields(&keys, &cells);
     let context = site::source_line(row).map(|it| format!(" ({it})"));

@@ -23,14 +23,10 @@ const PENDING_ROWS: usize = 256;
 const RECENT_PAGE_BITS: u32 = 12;
 
 /// An event, and a [canonical](Recording::canonical) address.
-pub(crate) type Place = (Event, Address);
+pub type Place = (Event, Address);
 
 /// The totals of each name, in no order, and the gaps among the rows. Many places may have one name.
-pub(crate) fn count<
-    C: Copy + Default + Send,
-    N: Copy + Hash + Eq + Send,
-    T: Total + AddAssign<C>,
->(
+pub fn count<C: Copy + Default + Send, N: Copy + Hash + Eq + Send, T: Total + AddAssign<C>>(
     query: &Query<'_>,
     step: impl Fn(&mut PlaceCounter<'_, C, T>, &Row) + Sync,
     name: impl Fn(Place) -> N + Sync,
@@ -43,19 +39,19 @@ pub(crate) fn count<
 }
 
 /// Gives canonical addresses, and keeps the answer for each page.
-pub(crate) struct Places<'r> {
+pub struct Places<'r> {
     recording: &'r Recording<'r>,
     /// `None` for a page that is not mapped as one.
     pages: Cache<Address, Option<Address>>,
 }
 
 impl<'r> Places<'r> {
-    pub(crate) fn new(recording: &'r Recording<'r>) -> Self {
+    pub fn new(recording: &'r Recording<'r>) -> Self {
         Self { recording, pages: Cache::new() }
     }
 
     #[inline(always)]
-    pub(crate) fn of(&mut self, address: Address) -> Address {
+    pub fn of(&mut self, address: Address) -> Address {
         match self.page(page_of(address)) {
             Some(page) => page.with_value(page.value() + address.value() % PAGE_SIZE),
             None => self.recording.canonical(address, 1).unwrap_or(address),
@@ -77,7 +73,7 @@ fn page_of(address: Address) -> Address {
 ///
 /// A hash would scatter neighbouring instructions over memory, so each page of code has an array
 /// that leads to their totals.
-pub(crate) struct PlaceCounter<'c, C, T> {
+pub struct PlaceCounter<'c, C, T> {
     /// Rows wait here, since lookups in a tight loop overlap their cache misses.
     pending: Vec<(Event, Address, C)>,
     /// Rows that are known by their slot, and then by the index of their totals.
@@ -98,7 +94,7 @@ pub(crate) struct PlaceCounter<'c, C, T> {
 }
 
 impl<'c, C: Copy + Default, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
-    pub(crate) fn new(recording: &'c Recording<'c>, collect: Collect<'c, Place, T>) -> Self {
+    pub fn new(recording: &'c Recording<'c>, collect: Collect<'c, Place, T>) -> Self {
         Self {
             pending: Vec::with_capacity(PENDING_ROWS),
             found: Box::new([Default::default(); PENDING_ROWS]),
@@ -115,14 +111,14 @@ impl<'c, C: Copy + Default, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
     }
 
     #[inline(always)]
-    pub(crate) fn add(&mut self, event: Event, ip: Address, cost: C) {
+    pub fn add(&mut self, event: Event, ip: Address, cost: C) {
         self.pending.push((event, ip, cost));
         if self.pending.len() == PENDING_ROWS {
             self.settle();
         }
     }
 
-    pub(crate) fn finish(mut self) {
+    pub fn finish(mut self) {
         self.settle();
         self.flush();
     }
@@ -149,7 +145,7 @@ impl<'c, C: Copy + Default, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
 
     /// Adds the records of a run, of which `first` is a row. Each must have a PC.
     #[inline(always)]
-    pub(crate) fn add_spe(
+    pub fn add_spe(
         &mut self,
         first: &SpeRow,
         records: impl ExactSizeIterator<Item = Record>,

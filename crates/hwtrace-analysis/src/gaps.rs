@@ -31,11 +31,13 @@ impl GapTally {
         self.0.get(&reason).map(|totals| totals.lost).filter(|&lost| lost > 0)
     }
 
-    pub(crate) fn add(&mut self, gap: &Gap) {
+    /// Counts one more.
+    pub fn add(&mut self, gap: &Gap) {
         self.add_totals(gap.reason(), Totals { gaps: 1, lost: gap.count().unwrap_or(0) });
     }
 
-    pub(crate) fn merge(&mut self, other: &Self) {
+    /// Adds those of another tally.
+    pub fn merge(&mut self, other: &Self) {
         other.0.iter().for_each(|(&reason, &more)| self.add_totals(reason, more));
     }
 

@@ -24,17 +24,17 @@ const FAN_IN: usize = if cfg!(test) { 3 } else { 512 };
 /// Into how many partitions groups are hashed, to be merged on as many threads.
 const PARTITIONS: usize = 64;
 
-pub(crate) type Record<const K: usize, const V: usize> = ([u64; K], [u64; V]);
+pub type Record<const K: usize, const V: usize> = ([u64; K], [u64; V]);
 
 /// A temporary file, which is made when it is first needed. Without one, all stays in memory.
 #[derive(Default)]
-pub(crate) struct Spill {
+pub struct Spill {
     file: OnceLock<Option<Mutex<File>>>,
     failure: OnceLock<io::Error>,
 }
 
 /// Records of one partition, in order.
-pub(crate) struct SortedRun<const K: usize, const V: usize> {
+pub struct SortedRun<const K: usize, const V: usize> {
     partition: usize,
     blocks: Vec<Block>,
 }
@@ -47,15 +47,12 @@ enum Block {
 
 impl Spill {
     /// Keys that begin with the same `group_words` stay in one partition.
-    pub(crate) fn sorter<const K: usize, const V: usize>(
-        &self,
-        group_words: usize,
-    ) -> Sorter<'_, K, V> {
+    pub fn sorter<const K: usize, const V: usize>(&self, group_words: usize) -> Sorter<'_, K, V> {
         Sorter { spill: self, group_words, table: Cache::new(), runs: Vec::new() }
     }
 
     /// The records in order, each key once.
-    pub(crate) fn merge<const K: usize, const V: usize>(
+    pub fn merge<const K: usize, const V: usize>(
         &self,
         mut runs: Vec<SortedRun<K, V>>,
     ) -> impl Iterator<Item = Record<K, V>> {
@@ -67,7 +64,7 @@ impl Spill {
     }
 
     /// Passes each group's records to `step`, on all threads, and sorts what that makes of them.
-    pub(crate) fn regroup<const K: usize, const V: usize, const L: usize, const W: usize>(
+    pub fn regroup<const K: usize, const V: usize, const L: usize, const W: usize>(
         &self,
         query: &Query<'_>,
         (mut runs, group_words): (Vec<SortedRun<K, V>>, usize),
@@ -86,7 +83,7 @@ impl Spill {
     }
 
     /// Whether all that was written could be read.
-    pub(crate) fn check(&self) -> io::Result<()> {
+    pub fn check(&self) -> io::Result<()> {
         let Some(error) = self.failure.get() else { return Ok(()) };
         Err(io::Error::new(error.kind(), format!("cannot read a temporary file: {error}")))
     }
@@ -187,7 +184,7 @@ impl Block {
 }
 
 /// Each stretch of records whose keys begin with the same words.
-pub(crate) fn groups<const K: usize, const V: usize>(
+pub fn groups<const K: usize, const V: usize>(
     records: impl Iterator<Item = Record<K, V>>,
     words: usize,
 ) -> impl Iterator<Item = Vec<Record<K, V>>> {
@@ -215,7 +212,7 @@ impl<const V: usize> Words<V> {
 }
 
 /// One thread's records.
-pub(crate) struct Sorter<'s, const K: usize, const V: usize> {
+pub struct Sorter<'s, const K: usize, const V: usize> {
     spill: &'s Spill,
     group_words: usize,
     table: Cache<[u64; K], Words<V>>,
@@ -224,14 +221,14 @@ pub(crate) struct Sorter<'s, const K: usize, const V: usize> {
 
 impl<const K: usize, const V: usize> Sorter<'_, K, V> {
     #[inline(always)]
-    pub(crate) fn add(&mut self, key: [u64; K], values: [u64; V]) {
+    pub fn add(&mut self, key: [u64; K], values: [u64; V]) {
         self.table.or_default(key).add(values);
         if self.table.len() >= TABLE_BYTES / size_of::<Record<K, V>>() {
             self.sort(false);
         }
     }
 
-    pub(crate) fn finish(mut self) -> Vec<SortedRun<K, V>> {
+    pub fn finish(mut self) -> Vec<SortedRun<K, V>> {
         self.sort(true);
         self.runs
     }
