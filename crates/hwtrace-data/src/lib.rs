@@ -26,6 +26,7 @@
 mod auxtrace;
 mod bare;
 mod build_id;
+mod compress;
 mod coresight;
 mod embedded;
 mod entries;

@@ -1,8 +1,11 @@
 use std::io::{self, Seek, SeekFrom, Write};
 
-use hwtrace_abi::{Encoder, Endian, Misc, RawRecord, Record, RecordType};
+use hwtrace_abi::{
+    BranchSampleType, Encoder, Endian, Misc, RawRecord, Record, RecordType, SampleType,
+};
 use hwtrace_time::Conversion;
 
+use crate::compress::{BLOCK_SIZE, Compressor};
 use crate::feature::{attr_size, write_event_names};
 use crate::layout::{FILE_HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE, SECTION_SIZE};
 use crate::{AuxChunk, AuxInfo, Descriptor, Event, Feature, Metadata, time_conv};
@@ -14,6 +17,7 @@ const MAX_PIPE_SECTION: usize = 0xfff8 - 16;
 /// `perf report` gives up on a pipe that has a feature it does not know. This is 6.12's last.
 const LAST_PIPE_FEATURE: Feature = Feature::PMU_CAPS;
 const AUXTRACE_SIZE: u64 = 48;
+const ZSTD: u32 = 1;
 /// Older perfs look for an ATTR record's ids after an attr of their own size. This is perf 6.1's.
 const PIPE_ATTR_SIZE: usize = 128;
 
@@ -27,12 +31,14 @@ pub struct Header {
     pub metadata: Metadata,
     /// The byte order to write in.
     pub endian: Endian,
+    /// Whether to compress the kernel's records with zstd. As with `perf record -z`, trace is not.
+    pub is_compressed: bool,
 }
 
 impl Header {
     /// A header in this machine's byte order, with no metadata.
     pub fn new(events: Vec<Event>) -> Self {
-        Self { events, metadata: Metadata::default(), endian: Endian::NATIVE }
+        Self { events, metadata: Metadata::default(), endian: Endian::NATIVE, is_compressed: false }
     }
 
     fn encode(&self, write: impl FnOnce(&mut Encoder<'_>)) -> Vec<u8> {
@@ -41,12 +47,27 @@ impl Header {
         bytes
     }
 
-    fn sections(&self) -> Vec<(Feature, Vec<u8>)> {
+    /// `ratio` is that of the compression, or 0 if that is still to come.
+    fn sections(&self, ratio: u32) -> Vec<(Feature, Vec<u8>)> {
         let mut sections = self.metadata.sections(self.endian);
         let names = self.encode(|out| write_event_names(&self.events, &self.metadata, out));
         sections.push((Feature::EVENT_DESC, names));
+        if self.is_compressed {
+            // The version, the method, the level, the ratio, and the most that a record unpacks to.
+            let words = [0, ZSTD, 1, ratio, BLOCK_SIZE as u32];
+            let bytes = self.encode(|out| words.into_iter().for_each(|word| _ = out.u32(word)));
+            sections.push((Feature::COMPRESSED, bytes));
+        }
         sections.sort();
         sections
+    }
+
+    /// If so, `perf report` ranks the branches.
+    fn samples_branches(&self) -> bool {
+        self.events.iter().any(|Event { attr, .. }| {
+            attr.sample_type.contains(SampleType::BRANCH_STACK)
+                && !attr.branch_sample_type.contains(BranchSampleType::CALL_STACK)
+        })
     }
 
     fn build_id_records(&self) -> io::Result<Vec<u8>> {
@@ -63,7 +84,7 @@ impl Header {
     /// The sections as the records that stand for them in a pipe.
     fn metadata_records(&self) -> io::Result<Vec<u8>> {
         let mut records = Vec::new();
-        for (feature, mut bytes) in self.sections() {
+        for (feature, mut bytes) in self.sections(0) {
             bytes.resize(bytes.len().next_multiple_of(8), 0);
             if feature == Feature::TRACING_DATA {
                 let size = u32::try_from(bytes.len()).map_err(io::Error::other)?;
@@ -136,6 +157,7 @@ pub struct Writer<W> {
     written: u64,
     /// `None` in the pipe form.
     file: Option<FileState<W>>,
+    compressor: Option<Compressor>,
 }
 
 #[derive(Debug)]
@@ -153,7 +175,8 @@ impl<W: Write + Seek> Writer<W> {
         out.write_all(&head)?;
         let written = head.len() as u64;
         let file = FileState { seek: W::seek, data_offset: written, chunk_offsets: Vec::new() };
-        Ok(Self { out, header, written, file: Some(file) })
+        let compressor = header.is_compressed.then(Compressor::default);
+        Ok(Self { out, header, written, file: Some(file), compressor })
     }
 
     /// Starts the file form such that it has its metadata even if it is never finished.
@@ -162,7 +185,7 @@ impl<W: Write + Seek> Writer<W> {
     /// start of the records past those, so that no reader of a finished file meets them.
     pub fn file_with_early_metadata(out: W, header: Header) -> io::Result<Self> {
         let mut writer = Self::file(out, header)?;
-        writer.records(&writer.header.metadata_records()?)?;
+        writer.write(&writer.header.metadata_records()?)?;
         if let Some(file) = &mut writer.file {
             file.data_offset = writer.written;
         }
@@ -177,21 +200,22 @@ impl<W: Write> Writer<W> {
     /// So are the cache line size, the ELF machine and the properties, which older perfs refuse
     /// here.
     pub fn pipe(out: W, header: Header) -> io::Result<Self> {
-        let mut writer = Self { out, header: header.clone(), written: 0, file: None };
-        writer.records(&header.encode(|out| _ = out.words([MAGIC, PIPE_HEADER_SIZE as u64])))?;
+        let compressor = header.is_compressed.then(Compressor::default);
+        let mut writer = Self { out, header: header.clone(), written: 0, file: None, compressor };
+        writer.write(&header.encode(|out| _ = out.words([MAGIC, PIPE_HEADER_SIZE as u64])))?;
         for event in &header.events {
             writer.tool_record(RecordType::ATTR, |out| {
                 event.attr.encode(PIPE_ATTR_SIZE, out);
                 out.words(event.ids.iter().map(|id| id.0));
             })?;
         }
-        writer.records(&header.metadata_records()?)?;
+        writer.write(&header.metadata_records()?)?;
         Ok(writer)
     }
 
-    /// How many bytes have been written.
+    /// How many bytes have been written, with those that wait to be compressed.
     pub fn position(&self) -> u64 {
-        self.written
+        self.written + self.compressor.as_ref().map_or(0, Compressor::pending) as u64
     }
 
     /// The metadata, which the file form writes only when it is finished.
@@ -200,10 +224,15 @@ impl<W: Write> Writer<W> {
     }
 
     /// Writes whole records that are encoded already, such as those from the kernel's ring.
-    pub fn records(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.out.write_all(bytes)?;
-        self.written += bytes.len() as u64;
-        Ok(())
+    pub fn records(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while let Some(compressor) = &mut self.compressor {
+            bytes = compressor.push(bytes);
+            if bytes.is_empty() {
+                return Ok(());
+            }
+            self.compress(false)?;
+        }
+        self.write(bytes)
     }
 
     /// Writes a record in the layout of the event that has this index.
@@ -241,14 +270,15 @@ impl<W: Write> Writer<W> {
 
     /// Writes AUXTRACE with its trace, which is in two slices where a ring has wrapped.
     pub fn aux_chunk(&mut self, chunk: &AuxChunk, trace: &[&[u8]]) -> io::Result<()> {
+        self.compress(true)?;
         if let Some(file) = &mut self.file {
             file.chunk_offsets.push(self.written);
         }
         let length: usize = trace.iter().map(|slice| slice.len()).sum();
         let padded = length.next_multiple_of(8);
         self.tool_record(RecordType::AUXTRACE, |out| chunk.encode(padded, out))?;
-        trace.iter().try_for_each(|slice| self.records(slice))?;
-        self.records(&[0; 8][..padded - length])
+        trace.iter().try_for_each(|slice| self.write(slice))?;
+        self.write(&[0; 8][..padded - length])
     }
 
     /// Writes FINISHED_ROUND, which says that every ring has been emptied once more, and flushes.
@@ -259,8 +289,13 @@ impl<W: Write> Writer<W> {
 
     /// Completes the recording, and gives back what it was written to.
     pub fn finish(mut self) -> io::Result<W> {
+        self.compress(true)?;
         if let Some(FileState { seek, data_offset, chunk_offsets }) = self.file.take() {
-            let mut sections = self.header.sections();
+            let ratio = self.compressor.as_ref().map_or(0, Compressor::ratio);
+            let mut sections = self.header.sections(ratio);
+            if self.header.samples_branches() {
+                sections.push((Feature::BRANCH_STACK, Vec::new()));
+            }
             let chunks = self.header.encode(|out| {
                 out.u64(chunk_offsets.len() as u64);
                 out.words(chunk_offsets.iter().flat_map(|&offset| [offset, AUXTRACE_SIZE]));
@@ -274,12 +309,10 @@ impl<W: Write> Writer<W> {
             let head = self.header.file_head(Some(data), sections.iter().map(|s| s.0));
             let mut offset = self.written + (SECTION_SIZE * sections.len()) as u64;
             for (_, bytes) in &sections {
-                self.records(
-                    &self.header.encode(|out| _ = out.words([offset, bytes.len() as u64])),
-                )?;
+                self.write(&self.header.encode(|out| _ = out.words([offset, bytes.len() as u64])))?;
                 offset += bytes.len() as u64;
             }
-            sections.iter().try_for_each(|(_, bytes)| self.records(bytes))?;
+            sections.iter().try_for_each(|(_, bytes)| self.write(bytes))?;
             seek(&mut self.out, SeekFrom::Start(0))?;
             self.out.write_all(&head)?;
             seek(&mut self.out, SeekFrom::Start(self.written))?;
@@ -293,6 +326,22 @@ impl<W: Write> Writer<W> {
         kind: RecordType,
         body: impl FnOnce(&mut Encoder<'_>),
     ) -> io::Result<()> {
-        self.records(&self.header.tool_record(kind, body)?)
+        self.compress(true)?;
+        self.write(&self.header.tool_record(kind, body)?)
+    }
+
+    /// Writes the records that wait to be compressed, if there are any.
+    fn compress(&mut self, ends_frame: bool) -> io::Result<()> {
+        let Some(compressor) = self.compressor.as_mut().filter(|it| it.pending() > 0) else {
+            return Ok(());
+        };
+        let block = compressor.block(ends_frame);
+        self.write(&self.header.tool_record(RecordType::COMPRESSED, |out| _ = out.bytes(&block))?)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.out.write_all(bytes)?;
+        self.written += bytes.len() as u64;
+        Ok(())
     }
 }
