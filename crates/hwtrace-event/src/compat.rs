@@ -1,16 +1,18 @@
 //! Asks an older or a stricter kernel for less.
 
-use hwtrace_abi::{Attr, AttrFlags, ReadFormat};
+use hwtrace_abi::{Attr, AttrFlags, PmuType, ReadFormat, SampleType};
 use nix::errno::Errno;
 
 use crate::builder::exclude_kernel_chains;
+use crate::{Sysfs, Target};
 
 /// What can go without changing what is counted or traced, with the release that brought it.
 ///
 /// The newest goes first, since a kernel that lacks one of these lacks all that are newer.
-const CONCESSIONS: [fn(&mut Attr); 8] = [
+const CONCESSIONS: [fn(&mut Attr); 9] = [
     |attr| attr.flags -= AttrFlags::DEFER_CALLCHAIN | AttrFlags::DEFER_OUTPUT,
     |attr| attr.read_format -= ReadFormat::LOST, // 6.0
+    keep_one_weight,                             // 5.12
     |attr| attr.flags -= AttrFlags::BUILD_ID,    // 5.12
     |attr| attr.flags -= AttrFlags::TEXT_POKE,   // 5.9
     |attr| attr.flags -= AttrFlags::CGROUP,      // 5.7
@@ -18,6 +20,24 @@ const CONCESSIONS: [fn(&mut Attr); 8] = [
     |attr| attr.sample_max_stack = 0,            // 4.8
     |attr| attr.aux_watermark = 0,               // 4.1
 ];
+
+fn keep_one_weight(attr: &mut Attr) {
+    if attr.sample_type.contains(SampleType::WEIGHT_STRUCT) {
+        attr.sample_type ^= SampleType::WEIGHT_STRUCT | SampleType::WEIGHT;
+    }
+}
+
+/// A generic event without the type of its core's PMU, if the target's CPU implies that.
+///
+/// Arm's PMUs take the type only from Linux 6.6 on.
+pub(crate) fn without_core(attr: &Attr, target: Target, sysfs: &Sysfs) -> Option<Attr> {
+    let is_generic = matches!(attr.pmu, PmuType::HARDWARE | PmuType::HW_CACHE);
+    let (kind, cpu) = (PmuType((attr.config >> 32) as u32), target.cpu().filter(|_| is_generic)?);
+    let core = sysfs.core_pmus().into_iter().find(|pmu| pmu.kind() == kind)?;
+    let mut plain = attr.clone();
+    plain.config &= u64::from(u32::MAX);
+    core.cpus()?.contains(&cpu).then_some(plain)
+}
 
 /// Tries `open` with ever smaller attrs, and returns the one that the kernel took.
 pub(crate) fn negotiate<T>(

@@ -3,8 +3,10 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hwtrace_abi::{Attr, AttrFlags, Counts, Cpu, Endian, EventId, ReadFormat, Reader, Tid};
+use nix::errno::Errno;
 
 use crate::page::WeakPage;
+use crate::syntax::MAX_PRECISION;
 use crate::{AuxRing, DataRing, Error, ErrorKind, Limits, Page, Reading, SnapshotRing, Sysfs};
 use crate::{compat, explain, ring_size, sys};
 
@@ -78,10 +80,28 @@ impl Event {
     }
 
     fn open_with(attr: &Attr, target: Target, leader: Option<BorrowedFd>) -> Result<Self, Error> {
-        match compat::negotiate(attr, |attr| sys::open(attr, target.arguments(), leader)) {
+        let open = |attr: &Attr| sys::open(attr, target.arguments(), leader);
+        let mut outcome = compat::negotiate(attr, open);
+        if matches!(outcome, Err(Errno::ENOENT))
+            && let Some(attr) = compat::without_core(attr, target, &Sysfs::new())
+        {
+            outcome = compat::negotiate(&attr, open);
+        }
+        match outcome {
             Ok((fd, attr)) => Ok(Self { fd, attr, target, page: Mutex::default() }),
             Err(errno) => Err(explain::open(errno, attr, target, &Limits::read(), &Sysfs::new())),
         }
+    }
+
+    /// The highest `precise_ip` with which an event opens, or 0 if none does.
+    pub fn highest_precision(attr: &Attr, target: Target) -> u8 {
+        let mut attr = attr.clone();
+        attr.flags |= AttrFlags::DISABLED;
+        let opens = |&precision: &u8| {
+            attr.precise_ip = precision;
+            Self::open(&attr, target).is_ok()
+        };
+        (1..=MAX_PRECISION).rev().find(opens).unwrap_or(0)
     }
 
     /// The attr that the kernel took, which is the one to parse its records with.

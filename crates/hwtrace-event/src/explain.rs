@@ -1,7 +1,8 @@
 //! Turns the kernel's error numbers into causes and cures.
 
-use hwtrace_abi::{Attr, AttrFlags, PmuType};
+use hwtrace_abi::{Attr, AttrFlags, BranchSampleType, PmuType, SampleType};
 use nix::errno::Errno;
+use nix::libc::{CLOCK_BOOTTIME, CLOCK_MONOTONIC, CLOCK_MONOTONIC_RAW, CLOCK_REALTIME, CLOCK_TAI};
 
 use crate::limits::shown;
 use crate::{Access, Error, ErrorKind, Limits, Pmu, Sysfs, Target};
@@ -41,6 +42,9 @@ impl Refusal<'_> {
         };
         if let Some(error) = self.wrong_cpu().or_else(|| self.wrong_frequency()) {
             return error;
+        }
+        if let Some(message) = self.wrong_clock().or_else(|| self.no_branch_stack()) {
+            return Error::new(ErrorKind::Unsupported, message);
         }
         let (kind, message) = match self.errno {
             Errno::EACCES | Errno::EPERM => return self.forbidden(),
@@ -94,6 +98,46 @@ impl Refusal<'_> {
     fn wrong_frequency(&self) -> Option<Error> {
         let is_plausible = self.errno == Errno::EINVAL && self.has_frequency();
         self.limits.check_frequency(self.attr.sample_period).err().filter(|_| is_plausible)
+    }
+
+    fn wrong_clock(&self) -> Option<String> {
+        let clock = self.attr.clockid;
+        if self.errno != Errno::EINVAL || !self.attr.flags.contains(AttrFlags::USE_CLOCKID) {
+            return None;
+        }
+        let why = match clock {
+            CLOCK_MONOTONIC | CLOCK_MONOTONIC_RAW => return None,
+            CLOCK_REALTIME | CLOCK_BOOTTIME | CLOCK_TAI if self.is_software() => return None,
+            CLOCK_REALTIME | CLOCK_BOOTTIME | CLOCK_TAI => "cannot be read in a PMU's interrupt",
+            _ => "is none that events can use",
+        };
+        Some(format!("clock {clock} {why}; use monotonic or monotonic_raw"))
+    }
+
+    fn no_branch_stack(&self) -> Option<String> {
+        let is_plausible = matches!(self.errno, Errno::EOPNOTSUPP | Errno::EINVAL);
+        if !is_plausible || !self.attr.sample_type.contains(SampleType::BRANCH_STACK) {
+            return None;
+        }
+        let is_call_stack = self.attr.branch_sample_type.contains(BranchSampleType::CALL_STACK);
+        let (what, hardware) = if is_call_stack {
+            ("call stacks from branch records", "Intel's LBR, from Haswell on")
+        } else {
+            ("branch stacks", "Intel's or AMD's LBR, or Arm's BRBE")
+        };
+        let why = if self.is_software() {
+            "a software event or tracepoint has none"
+        } else {
+            "this PMU has none, or none with this event and filter"
+        };
+        Some(format!(
+            "cannot record {what}: {why}; they need a hardware event such as cycles, on \
+             {hardware}, which most virtual machines hide"
+        ))
+    }
+
+    fn is_software(&self) -> bool {
+        matches!(self.attr.pmu, PmuType::SOFTWARE | PmuType::TRACEPOINT)
     }
 
     fn has_frequency(&self) -> bool {

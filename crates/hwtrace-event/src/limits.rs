@@ -1,7 +1,7 @@
 use std::fmt;
 use std::path::Path;
 
-use hwtrace_abi::{Attr, AttrFlags, PmuType, SampleType};
+use hwtrace_abi::{Attr, AttrFlags, BranchSampleType, PmuType, SampleType};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::sysfs::{parse_hex, read_text};
@@ -35,7 +35,9 @@ impl Access {
             Self::RawTracepoints
         } else if matches!(target, Target::Cpu(_)) {
             Self::Cpu
-        } else if !attr.flags.contains(AttrFlags::EXCLUDE_KERNEL) || samples(SampleType::PHYS_ADDR)
+        } else if !attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)
+            || samples(SampleType::PHYS_ADDR)
+            || attr.branch_sample_type.intersects(BranchSampleType::KERNEL | BranchSampleType::HV)
         {
             Self::Kernel
         } else {

@@ -17,7 +17,7 @@ const COMMON_TERMS: [&str; 3] = ["period", "freq", "name"];
 /// | tracepoint | `sched:sched_switch` |
 /// | a PMU's terms or aliases | `intel_pt/cyc/`, `arm_spe/min_latency=40/`, `msr/tsc/`, `tsc` |
 /// | terms of any event | `cycles/period=1000,name=c/`, `freq=99`, `config=1` to `config4=1` |
-/// | modifiers `u`, `k`, `h`, `G`, `H`, `p` | `cycles:upp`, `intel_pt//u` |
+/// | modifiers `u`, `k`, `h`, `G`, `H`, `p`, `P`, `S` | `cycles:upp`, `intel_pt//u`, `{cycles,instructions}:S` |
 /// | lists and groups | `cpu-clock,{cycles,instructions}:u` |
 ///
 /// ```
@@ -36,6 +36,7 @@ pub struct Spec {
     group: Option<usize>,
     has_privilege_modifiers: bool,
     has_rate: bool,
+    wants_highest_precision: bool,
     chosen: Vec<Term>,
     driver_terms: Vec<String>,
 }
@@ -44,13 +45,14 @@ impl Spec {
     /// The events of a list, in order.
     ///
     /// A [family](Pmu::family) such as `arm_spe` gives one for each of its PMUs. So does a generic
-    /// hardware event on an x86 machine with two kinds of core.
+    /// hardware event on a machine with several kinds of core.
     pub fn parse_list(list: &str, sysfs: &Sysfs) -> Result<Vec<Self>, Error> {
         let mut specs = Vec::new();
         for written in syntax::events(list)? {
             for mut spec in Self::resolve(&written, sysfs)? {
                 spec.apply_terms(&written)?;
                 spec.has_privilege_modifiers = written.apply_modifiers(&mut spec.attr)?;
+                spec.wants_highest_precision = written.letters().any(|letter| letter == 'P');
                 spec.group = written.group.map(|(number, _)| number);
                 specs.push(spec);
             }
@@ -95,6 +97,12 @@ impl Spec {
         self.has_privilege_modifiers
     }
 
+    /// Whether it has the modifier `P`, which leaves its `precise_ip` to
+    /// [`Event::highest_precision`](crate::Event::highest_precision).
+    pub fn wants_highest_precision(&self) -> bool {
+        self.wants_highest_precision
+    }
+
     /// Whether it has `period=` or `freq=`.
     pub fn has_rate(&self) -> bool {
         self.has_rate
@@ -124,6 +132,7 @@ impl Spec {
             group: None,
             has_privilege_modifiers: false,
             has_rate: false,
+            wants_highest_precision: false,
             chosen: Vec::new(),
             driver_terms: Vec::new(),
         }
@@ -163,10 +172,10 @@ impl Spec {
         if specs.is_empty() { Err(missing) } else { Ok(specs) }
     }
 
-    /// A hybrid x86 machine has a PMU for each kind of core, and the attr must say which is meant.
+    /// A hybrid machine has a PMU for each kind of core, and the attr must say which is meant.
     fn on_each_kind_of_core(written: &Written<'_>, attr: Attr, sysfs: &Sysfs) -> Vec<Self> {
-        let cores = sysfs.pmus_where(|name| name.starts_with("cpu_"));
-        if attr.pmu == PmuType::SOFTWARE || cores.len() < 2 {
+        let cores = if attr.pmu == PmuType::SOFTWARE { Vec::new() } else { sysfs.core_pmus() };
+        if cores.len() < 2 {
             return vec![Self::new(written.text, attr, None)];
         }
         let on = |pmu: Pmu| {
@@ -239,8 +248,16 @@ impl Spec {
 
 /// A generic hardware, cache or raw event, on one PMU alone.
 fn on_core(generic: &Attr, core: &Pmu) -> Attr {
-    match generic.pmu {
-        PmuType::RAW => Attr::new(core.kind(), generic.config),
-        kind => Attr::new(kind, generic.config | u64::from(core.kind().0) << 32),
+    // Before Linux 6.6, Arm's PMUs take no type in the config. They have these two by name.
+    let alias = match (generic.pmu, generic.config) {
+        (PmuType::HARDWARE, 0) => core.alias("cpu_cycles"),
+        (PmuType::HARDWARE, 1) => core.alias("inst_retired"),
+        _ => None,
+    };
+    let number = alias.and_then(|terms| parse_number(terms.strip_prefix("event=")?));
+    match (generic.pmu, number) {
+        (_, Some(number)) => Attr::new(core.kind(), number),
+        (PmuType::RAW, _) => Attr::new(core.kind(), generic.config),
+        (kind, _) => Attr::new(kind, generic.config | u64::from(core.kind().0) << 32),
     }
 }

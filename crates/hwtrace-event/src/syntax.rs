@@ -1,10 +1,10 @@
 //! The grammar of perf's event lists. What the names mean is for `spec` to say.
 
-use hwtrace_abi::{Attr, AttrFlags};
+use hwtrace_abi::{Attr, AttrFlags, SampleType};
 
 use crate::{Error, ErrorKind};
 
-const MAX_PRECISION: usize = 3;
+pub(crate) const MAX_PRECISION: u8 = 3;
 
 /// One event as it was written.
 #[derive(Clone, Copy, Debug)]
@@ -92,7 +92,7 @@ fn event<'a>(text: &'a str, list: &str) -> Result<Written<'a>, Error> {
 fn ends_in_modifiers(name: &str, after: &str) -> bool {
     name.contains(':')
         || crate::names::generic(name).is_some()
-        || after.chars().all(|letter| "ukhGHp".contains(letter))
+        || after.chars().all(|letter| "ukhGHpPS".contains(letter))
 }
 
 /// Each term's name, and its value without quotes.
@@ -106,6 +106,11 @@ pub(crate) fn terms(text: &str) -> Result<Vec<(&str, Option<&str>)>, Error> {
 }
 
 impl Written<'_> {
+    /// The modifiers of the event and its group.
+    pub(crate) fn letters(&self) -> impl Iterator<Item = char> {
+        self.modifiers.chars().chain(self.group.unwrap_or_default().1.chars())
+    }
+
     /// Applies the modifiers of the event and its group. Says whether any chose a privilege level.
     pub(crate) fn apply_modifiers(&self, attr: &mut Attr) -> Result<bool, Error> {
         const LEVELS: AttrFlags =
@@ -113,7 +118,7 @@ impl Written<'_> {
         const SIDES: AttrFlags = AttrFlags::EXCLUDE_GUEST.union(AttrFlags::EXCLUDE_HOST);
 
         let (mut wanted, mut precision) = (AttrFlags::empty(), 0);
-        for letter in self.modifiers.chars().chain(self.group.unwrap_or_default().1.chars()) {
+        for letter in self.letters() {
             match letter {
                 'u' => wanted |= AttrFlags::EXCLUDE_USER,
                 'k' => wanted |= AttrFlags::EXCLUDE_KERNEL,
@@ -122,9 +127,11 @@ impl Written<'_> {
                 'H' => wanted |= AttrFlags::EXCLUDE_HOST,
                 'p' if precision < MAX_PRECISION => precision += 1,
                 'p' => return Err(error(self.text, "`p` comes more than three times")),
+                'P' => {}
+                'S' => attr.sample_type |= SampleType::READ,
                 _ => {
                     let problem =
-                        format!("`{letter}` is none of the modifiers u, k, h, G, H and p");
+                        format!("`{letter}` is none of the modifiers u, k, h, G, H, p, P and S");
                     return Err(error(self.text, &problem));
                 }
             }
@@ -136,7 +143,7 @@ impl Written<'_> {
         for set in [LEVELS, SIDES].into_iter().filter(|&set| wanted.intersects(set)) {
             attr.flags |= set - wanted;
         }
-        attr.precise_ip = precision as u8;
+        attr.precise_ip = precision;
         Ok(wanted.intersects(LEVELS))
     }
 }

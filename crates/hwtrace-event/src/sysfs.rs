@@ -77,6 +77,12 @@ impl Sysfs {
         Ok(pmus)
     }
 
+    /// The PMUs of the kinds of core. Only those list their CPUs in a file called `cpus`.
+    pub(crate) fn core_pmus(&self) -> Vec<Pmu> {
+        let devices = self.root.join(PMUS);
+        self.pmus_where(|name| name.starts_with("cpu_") || devices.join(name).join("cpus").exists())
+    }
+
     pub(crate) fn pmus_where(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Pmu> {
         let devices = self.root.join(PMUS);
         let names = file_names(&devices).into_iter().filter(|name| is_wanted(name));
