@@ -6,12 +6,12 @@ use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use hwtrace_record::event::{self, ErrorKind, Sysfs};
 use hwtrace_record::regs::{Arch, Mask};
-use hwtrace_record::{Error, OutputFile, Session, Summary, kernel_arch};
+use hwtrace_record::{Error, OutputFile, Ready, Rotation, Session, Summary, SwitchAt, kernel_arch};
 use hwtrace_report::{Format, Table};
 
 use self::signals::{Request, Signals};
@@ -63,6 +63,9 @@ fn record(args: &Record) -> Result<ExitCode, Failure> {
         )
         .into());
     }
+    if is_piped && args.switch_output.is_some() {
+        return Err(Error::Options("standard output cannot rotate; give a file".to_owned()).into());
+    }
     let mut recorder = args.recorder();
     if let Some(list) = &args.user_regs {
         let arch = kernel_arch()?;
@@ -83,6 +86,21 @@ fn record(args: &Record) -> Result<ExitCode, Failure> {
     let ready = recorder.open()?;
     ready.notes().iter().for_each(|note| say(format_args!("note: {note}")));
 
+    let summary = match args.switch_output {
+        Some(at) => rotate(ready, args, at)?,
+        None => write(ready, args, is_piped)?,
+    };
+    summary.notes.iter().for_each(|note| say(format_args!("note: {note}")));
+    let name = if is_piped { Path::new("standard output") } else { &args.output };
+    let series = if args.switch_output.is_some() { ".*" } else { "" };
+    say(format_args!("{}{series}: {summary}", name.display()));
+    let code = summary
+        .status
+        .and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));
+    Ok(ExitCode::from(code.unwrap_or(0) as u8))
+}
+
+fn write(ready: Ready, args: &Record, is_piped: bool) -> Result<Summary, Failure> {
     let cannot_create = |error| format!("cannot create {}: {error}", args.output.display());
     let (name, file) = match is_piped {
         true => (None, File::from(io::stdout().as_fd().try_clone_to_owned()?)),
@@ -94,17 +112,29 @@ fn record(args: &Record) -> Result<ExitCode, Failure> {
     let is_seekable = name.as_ref().is_some_and(OutputFile::is_seekable);
     let session = if is_seekable { ready.start_file(out) } else { ready.start_pipe(out) }?;
     name.map(OutputFile::commit).transpose().map_err(cannot_create)?;
+    Ok(drive(session, signals)?)
+}
 
-    let summary = drive(session, signals)?;
-    summary.notes.iter().for_each(|note| say(format_args!("note: {note}")));
-    say(format_args!(
-        "{}: {summary}",
-        if is_piped { Path::new("standard output") } else { &args.output }.display()
-    ));
-    let code = summary
-        .status
-        .and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));
-    Ok(ExitCode::from(code.unwrap_or(0) as u8))
+fn rotate(ready: Ready, args: &Record, at: SwitchAt) -> Result<Summary, Failure> {
+    let completed = |path: Option<PathBuf>| {
+        path.inspect(|path| say(format_args!("wrote {}", path.display())));
+    };
+    let mut files = Rotation::new(&args.output, at).max_files(args.switch_max_files);
+    let (mut signals, mut session) = (Signals::catch()?, files.start(ready)?);
+    while session.step()? {
+        match signals.request() {
+            Some(Request::Stop) => break,
+            Some(Request::Snapshot) if at == SwitchAt::Request => {
+                completed(files.switch(&mut session)?);
+            }
+            Some(Request::Snapshot) => session.snapshot()?,
+            None if files.is_due(&session) => completed(files.switch(&mut session)?),
+            None => {}
+        }
+    }
+    let (last, summary) = files.finish(session)?;
+    completed(last);
+    Ok(summary)
 }
 
 fn list_registers(arch: Arch) -> Result<ExitCode, Failure> {

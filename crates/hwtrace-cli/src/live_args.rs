@@ -1,12 +1,16 @@
 //! The arguments of the subcommands that talk to the running kernel.
 
 use std::ffi::OsString;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgGroup, Args, Subcommand};
-use hwtrace_record::event::page_size;
-use hwtrace_record::{BuildIdCache, CallGraph, CpuList, Pid, Rate, Recorder, Tid};
+use hwtrace_record::event::{Limits, page_size};
+use hwtrace_record::{
+    BranchFilter, BuildIdCache, CallGraph, Clock, CpuList, Pid, Rate, Recorder, SwitchAt, Tid,
+};
 use hwtrace_report::Format;
 
 use crate::read_args::{Ids, ids, one_of};
@@ -17,6 +21,7 @@ Examples:
   hwtrace record -e arm_spe/min_latency=40/u -p 1234   a process's slow operations, until Ctrl-C
   hwtrace record -e cpu-clock -a -- sleep 10           the whole machine, for ten seconds
   hwtrace record --call-graph dwarf -- ./app           samples with their call stacks
+  hwtrace record -az --switch-output=1m                the whole machine, in a file for each minute
   hwtrace record -e cs_etm/@tmc_etr0/u -- ./app        CoreSight trace, to a sink that `probe` lists
   hwtrace record -e intel_pt//u -S -- ./app            the newest trace, at each `kill -USR2`
 
@@ -65,18 +70,24 @@ pub(crate) struct Record {
     /// Sample once in this many events or operations [default for SPE: 4096]
     #[arg(short, long, value_name = "PERIOD", conflicts_with = "freq")]
     count: Option<NonZeroU64>,
-    /// Sample this many times a second [default: 4000]
-    #[arg(short = 'F', long, value_name = "HERTZ")]
+    /// Sample this many times a second, or `max` [default: 4000]
+    #[arg(short = 'F', long, value_name = "HERTZ", value_parser = frequency)]
     freq: Option<NonZeroU64>,
     /// The sizes of the rings for records and for trace, in pages or with K, M or G
     #[arg(short, long, value_name = "[DATA][,AUX]", value_parser = ring_sizes)]
     mmap_pages: Option<[Option<usize>; 2]>,
-    /// Record call stacks: by frame pointers, or by copying BYTES of the stack [default: 8192]
-    #[arg(long, value_name = "fp|dwarf[,BYTES]")]
+    /// Record call stacks: by frame pointers, by Intel's branch records, or by copying BYTES of the stack [default: 8192]
+    #[arg(long, value_name = "fp|lbr|dwarf[,BYTES]")]
     call_graph: Option<CallGraph>,
     /// The same as --call-graph fp
     #[arg(short = 'g', conflicts_with = "call_graph")]
     frame_pointers: bool,
+    /// Record the last taken branches with each sample
+    #[arg(short, long, conflicts_with = "branch_filter")]
+    branch_any: bool,
+    /// The same, for only some branches, as in any_call,any_ret,u
+    #[arg(short = 'j', long, value_name = "FILTERS")]
+    branch_filter: Option<BranchFilter>,
     /// Record these registers, as in --user-regs=pc,sp, or with no list the general ones. `?` lists them
     #[arg(long, value_name = "LIST", num_args = 0..=1, require_equals = true, default_missing_value = "", group = "target")]
     pub(crate) user_regs: Option<String>,
@@ -86,6 +97,24 @@ pub(crate) struct Record {
     /// Record samples' data addresses, and the mappings of data
     #[arg(short, long)]
     data: bool,
+    /// Record samples' weights, such as a load's latency
+    #[arg(short = 'W', long)]
+    weight: bool,
+    /// Date the records by monotonic, monotonic_raw, realtime, boottime or tai [default: perf's clock]
+    #[arg(short = 'k', long, value_name = "CLOCK")]
+    clockid: Option<Clock>,
+    /// Start this many milliseconds late, or record only in these spans and then stop, as in 10-20,30-40
+    #[arg(short = 'D', long, value_name = "MS", value_delimiter = ',', value_parser = window, allow_negative_numbers = true)]
+    delay: Vec<Range<Duration>>,
+    /// Compress the records with zstd. Every LEVEL but 0 is the fastest
+    #[arg(short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "1", value_parser = clap::value_parser!(u8).range(..=22))]
+    compression_level: Option<u8>,
+    /// Rename FILE to FILE.TIME and start anew: at each SIGUSR2, at a size such as 100M, or after a time such as 30s
+    #[arg(long, value_name = "signal|SIZE|TIME", num_args = 0..=1, require_equals = true, default_missing_value = "signal")]
+    pub(crate) switch_output: Option<SwitchAt>,
+    /// Keep only the newest N of the files that this run has completed
+    #[arg(long, value_name = "N", requires = "switch_output")]
+    pub(crate) switch_max_files: Option<NonZeroUsize>,
     /// Give times to the side band, which is the default
     #[arg(short = 'T', long)]
     timestamp: bool,
@@ -108,6 +137,10 @@ impl Record {
         let recorder = self.event.iter().fold(Recorder::new(), Recorder::events);
         let recorder = self.cpu.clone().into_iter().fold(recorder, Recorder::cpus);
         let recorder = rate.into_iter().fold(recorder, Recorder::rate);
+        let branches = self.branch_filter.or(self.branch_any.then_some(BranchFilter::ANY));
+        let recorder = branches.into_iter().fold(recorder, Recorder::branch_stacks);
+        let recorder = self.clockid.into_iter().fold(recorder, Recorder::clock);
+        let recorder = self.delay.iter().cloned().fold(recorder, Recorder::window);
         let recorder = data.into_iter().fold(recorder, Recorder::data_size);
         let call_graph =
             self.call_graph.or(self.frame_pointers.then_some(CallGraph::FramePointers));
@@ -117,6 +150,8 @@ impl Record {
             .system_wide(self.all_cpus)
             .processes(self.pid.concat())
             .threads(self.tid.concat())
+            .weights(self.weight)
+            .compress(self.compression_level > Some(0))
             .per_thread(self.per_thread)
             .snapshots(self.snapshot)
             .keep_binaries(BuildIdCache::in_home().filter(|_| !self.no_buildid_cache))
@@ -124,6 +159,24 @@ impl Record {
             .timestamps(self.timestamp || !self.no_timestamp)
             .command_line(std::env::args_os().map(|word| word.to_string_lossy().into_owned()))
     }
+}
+
+fn frequency(text: &str) -> Result<NonZeroU64, &'static str> {
+    if text == "max" {
+        let most = Limits::read().max_sample_rate().and_then(NonZeroU64::new);
+        return most.ok_or("cannot read kernel.perf_event_max_sample_rate");
+    }
+    text.parse().map_err(|_| "expected a number above 0, or max")
+}
+
+fn window(text: &str) -> Result<Range<Duration>, &'static str> {
+    let time = |text: &str| text.parse().ok().map(Duration::from_millis);
+    let span = match text.split_once('-') {
+        Some(("", "1")) => return Err("that waits for perf's --control, which hwtrace lacks"),
+        Some((start, end)) => time(start).zip(time(end)),
+        None => time(text).zip(Some(Duration::MAX)),
+    };
+    span.map(|(start, end)| start..end).ok_or("expected milliseconds, as in 500 or 10-20,30-40")
 }
 
 fn ring_sizes(text: &str) -> Result<[Option<usize>; 2], &'static str> {

@@ -9,7 +9,9 @@ use hwtrace_abi::{AttrFlags, Body, Lost, ReadFormat, Record, RecordType};
 use hwtrace_data::{AuxChunk, Writer};
 use hwtrace_event::{AuxRing, DataRing, ErrorKind, Event, SnapshotRing, Target, raw_counter};
 
+use crate::aliases::Aliases;
 use crate::build_ids::BuildIds;
+use crate::carried::Carried;
 use crate::cs_etm::CoreSight;
 use crate::filter::AddressFilters;
 use crate::keep::Keeper;
@@ -34,7 +36,7 @@ pub(crate) struct Opened {
     pub(crate) event: Event,
     /// Its index in the plan.
     pub(crate) planned: usize,
-    is_trace: bool,
+    pub(crate) is_trace: bool,
     pub(crate) is_tracking: bool,
     is_hung_up: bool,
     /// How long it had been on the PMU when it was last asked.
@@ -67,6 +69,9 @@ pub(crate) struct Channel {
     pub(crate) index: u32,
     aux: Option<Aux>,
     pub(crate) data: DataRing,
+    pub(crate) aliases: Aliases,
+    /// Where the trace that was read ends.
+    aux_end: u64,
     /// The user's events, and then those that track tasks and mappings.
     pub(crate) events: Vec<Opened>,
     /// A time before all the records that are still to be read.
@@ -97,7 +102,9 @@ impl Channel {
             }
         }
         let cpu = ring.tracked.first().and_then(|target| target.cpu());
-        if let Some((planned, cpu)) = plan.patches.zip(cpu) {
+        if let Some((planned, cpu)) = plan.patches.zip(cpu)
+            && plan.can_watch_cpu(index)
+        {
             let event = Event::open(&plan.events[planned].attr, Target::Cpu(cpu))?;
             events.push(Opened::new(event, planned, false, true));
         }
@@ -130,7 +137,18 @@ impl Channel {
             traces.try_for_each(|opened| opened.event.set_filter(&plan.filters.for_kernel))?;
         }
         let sink_head = (plan.trace() == Some(Trace::CoreSight)).then_some(0);
-        Ok(Some(Self { index, aux, data, events, read_at: SystemTime::now(), filters, sink_head }))
+        let (aliases, aux_end) = Default::default();
+        Ok(Some(Self {
+            index,
+            aux,
+            data,
+            aliases,
+            aux_end,
+            events,
+            read_at: SystemTime::now(),
+            filters,
+            sink_head,
+        }))
     }
 
     /// Whether the thread of any of the user's events still lives.
@@ -191,17 +209,27 @@ impl Channel {
         }
     }
 
+    /// Where its trace ends, after that of the earlier rings with its index.
+    pub(crate) fn aux_end(&self) -> u64 {
+        self.aux_end.max(self.aliases.aux_start)
+    }
+
     /// Copies all that is new. Returns whether trace was lost, which stops it until it is resumed.
     pub(crate) fn drain(
         &mut self,
         writer: &mut Writer<impl Write>,
         build_ids: &mut BuildIds,
         mut keeper: Option<&mut Keeper>,
+        mut carried: Option<&mut Carried>,
         summary: &mut Summary,
     ) -> Result<bool, Error> {
         let since = std::mem::replace(&mut self.read_at, SystemTime::now()) - LONGEST_TICK;
         let batch = self.data.read()?;
-        batch.chunks().try_for_each(|chunk| writer.records(chunk)).map_err(Error::Output)?;
+        for chunk in batch.chunks() {
+            let records = self.aliases.translate(chunk);
+            writer.records(records).map_err(Error::Output)?;
+            carried.iter_mut().for_each(|carried| carried.take(self.index, records));
+        }
         // All events have the same trailer.
         let attr = self.events[0].event.attr();
         for raw in batch.records() {
@@ -245,8 +273,9 @@ impl Channel {
         let (index, target) = (self.index, self.events[0].event.target());
         if let Some(Aux::Stream(ring)) = &mut self.aux {
             let trace = ring.read()?;
-            write_chunk(writer, index, target, trace.offset(), &trace.slices(), summary)
-                .map_err(Error::Output)?;
+            let (offset, slices) = (self.aliases.aux_start + trace.offset(), trace.slices());
+            self.aux_end = offset + slices.iter().map(|slice| slice.len() as u64).sum::<u64>();
+            write_chunk(writer, index, target, offset, &slices, summary).map_err(Error::Output)?;
         }
         Ok(may_have_stopped)
     }
@@ -280,15 +309,19 @@ impl Channel {
         writer: &mut Writer<impl Write>,
         summary: &mut Summary,
     ) -> Result<(), Error> {
-        let lost: u64 =
-            self.events.iter().filter_map(|opened| opened.event.read().ok()?.lost()).sum();
+        let lost_by = |event: &Event| {
+            let id = event.id().ok();
+            event.read_group().ok()?.iter().find(|reading| reading.id() == id)?.lost()
+        };
+        let lost: u64 = self.events.iter().filter_map(|opened| lost_by(&opened.event)).sum();
         let count = lost.saturating_sub(self.data.lost());
         if count == 0 {
             return Ok(());
         }
         summary.lost_records += count;
         let first = &self.events[0].event;
-        let mut record = Record::new(Body::Lost(Lost { id: first.id()?, count }));
+        let mut record =
+            Record::new(Body::Lost(Lost { id: self.aliases.listed(first.id()?), count }));
         record.origin.cpu = first.target().cpu();
         writer.record(0, &record).map_err(Error::Output)
     }
@@ -309,9 +342,8 @@ fn open_on(
             attr.aux_watermark = u32::try_from(sizes.aux / 4).unwrap_or(u32::MAX);
             attr.read_format |= ReadFormat::TOTAL_TIME_RUNNING;
         }
-        let leader = events.iter().find(|opened| {
-            planned.group.is_some() && plan.events[opened.planned].group == planned.group
-        });
+        let leader =
+            events.iter().find(|opened| planned.is_grouped_with(&plan.events[opened.planned]));
         let event = match leader {
             Some(leader) => leader.event.open_member(&attr)?,
             None => Event::open(&attr, target)?,

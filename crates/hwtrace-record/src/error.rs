@@ -1,6 +1,7 @@
 use std::io;
+use std::path::PathBuf;
 
-use hwtrace_abi::Tid;
+use hwtrace_abi::{Cpu, Tid};
 use hwtrace_coresight::{Device, Route};
 use hwtrace_event::CpuList;
 use hwtrace_symbols::BuildIdCache;
@@ -50,6 +51,15 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+    /// A file of a rotation could not be made, or given its name.
+    #[error("cannot create {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Create {
+        /// The name.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
     /// The recording could not be written.
     #[error("cannot write the recording: {0}; what was written before can still be read")]
     Output(io::Error),
@@ -93,6 +103,24 @@ pub enum Note {
         "recording `{0}` without its fields, which need perf_event_paranoid at -1 or CAP_PERFMON"
     )]
     FieldsForbidden(String),
+    /// Weights were asked for, and this event has none.
+    #[error("`{0}` gives no weights; those come from memory events, such as mem-loads:P")]
+    NoWeight(String),
+    /// This event reads counters, which this kernel cannot do for the tasks that others start.
+    #[error("`{0}` does not follow new threads and processes, as it can from Linux 6.12 on")]
+    NotInherited(String),
+    /// This CPU came online, and was recorded once that was noticed.
+    #[error("CPU {0} came online; up to a second of its work from then is missing")]
+    CpuJoined(Cpu),
+    /// A CPU came online, and could not be recorded.
+    #[error("CPU {cpu} came online, and is not recorded: {why}")]
+    #[non_exhaustive]
+    CpuLeftOut {
+        /// The CPU.
+        cpu: Cpu,
+        /// The cause.
+        why: String,
+    },
     /// tracefs does not show this tracepoint's format.
     #[error("cannot read the format of `{0}` in tracefs, so its fields cannot be shown")]
     NoFormat(String),

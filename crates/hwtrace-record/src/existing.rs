@@ -24,6 +24,9 @@ pub(crate) struct Existing<'a, W> {
     keeper: Option<&'a mut Keeper>,
     /// The build id of each file that has been opened, since most processes map the same libraries.
     by_inode: HashMap<Inode, Option<BuildId>>,
+    /// The time from which its records hold.
+    time: Time,
+    is_repeat: bool,
 }
 
 impl<'a, W: Write> Existing<'a, W> {
@@ -32,7 +35,23 @@ impl<'a, W: Write> Existing<'a, W> {
         build_ids: &'a mut BuildIds,
         keeper: Option<&'a mut Keeper>,
     ) -> Self {
-        Self { writer, build_ids, keeper, by_inode: HashMap::new() }
+        Self {
+            writer,
+            build_ids,
+            keeper,
+            by_inode: HashMap::new(),
+            time: Time::MIN,
+            is_repeat: false,
+        }
+    }
+
+    /// For a recording that is under way, and has been told of most of this before.
+    pub(crate) fn again(self, time: Time) -> Self {
+        Self { time, is_repeat: true, ..self }
+    }
+
+    pub(crate) fn writer(&mut self) -> &mut Writer<W> {
+        self.writer
     }
 
     /// Writes a process's threads and mappings. With `data`, also those that hold no code.
@@ -40,7 +59,7 @@ impl<'a, W: Write> Existing<'a, W> {
         let threads = procfs::threads(pid);
         for &tid in &threads {
             let Some(name) = procfs::thread_name(pid, tid) else { continue };
-            if tid.0 != pid.0 {
+            if tid.0 != pid.0 && self.time == Time::MIN {
                 let task =
                     Task { pid, parent_pid: pid, tid, parent_tid: Tid(pid.0), time: Time::MIN };
                 self.write(Misc::FORK_EXEC, Body::Fork(task))?;
@@ -92,7 +111,10 @@ impl<'a, W: Write> Existing<'a, W> {
         let mut misc = Misc::from(CpuMode::USER);
         misc.set(Misc::MMAP_DATA, !is_code);
         self.build_ids.made_up(&mmap, misc);
-        if let Some(keeper) = &mut self.keeper {
+        // The copy of a file without a build id is found by all that its record says of it.
+        if let Some(keeper) = &mut self.keeper
+            && (!self.is_repeat || build_id.is_none())
+        {
             keeper.mapping(&mmap, misc, build_id, None);
         }
         self.write(misc, Body::Mmap(mmap))
@@ -137,10 +159,10 @@ impl<'a, W: Write> Existing<'a, W> {
         })
     }
 
-    /// A time and an id of 0 mark a record as made up, and give it the first event's layout.
+    /// An id of 0 marks a record as made up, and gives it the first event's layout.
     fn write(&mut self, misc: Misc, body: Body<'_>) -> io::Result<()> {
         let mut record = Record::new(body);
-        record.misc = misc;
+        (record.misc, record.origin.time) = (misc, Some(self.time));
         self.writer.record(0, &record)
     }
 }

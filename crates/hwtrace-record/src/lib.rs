@@ -26,34 +26,44 @@
 
 #![cfg(target_os = "linux")]
 
+mod aliases;
+mod branches;
 mod build_ids;
 mod callback;
+mod carried;
 mod channel;
 mod child;
+mod clock;
 mod cs_etm;
 mod error;
 mod existing;
 mod filter;
 mod flight;
 mod function;
+mod hotplug;
 mod keep;
 mod machine;
 mod mapped_file;
 mod output;
 mod pace;
 mod plan;
+mod preamble;
 mod probe;
 mod procfs;
 mod ready;
 mod recorder;
+mod rotation;
 mod scope;
 mod session;
 mod stacks;
 mod trace;
 mod tracepoints;
 mod trigger;
+mod windows;
 
+pub use branches::BranchFilter;
 pub use callback::Callback;
+pub use clock::Clock;
 pub use error::{Error, Note};
 pub use hwtrace_abi::{Cpu, Pid, Tid};
 pub use hwtrace_coresight as coresight;
@@ -64,6 +74,7 @@ pub use output::OutputFile;
 pub use probe::{Finding, Status, probe};
 pub use ready::Ready;
 pub use recorder::{Rate, Recorder};
+pub use rotation::{Rotation, SwitchAt};
 pub use session::{Session, Summary};
 pub use stacks::{CallGraph, kernel_arch};
 pub use trigger::{Firing, Trigger};

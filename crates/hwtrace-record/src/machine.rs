@@ -8,6 +8,7 @@ use hwtrace_data::{Metadata, WallClock};
 use hwtrace_event::{AttrBuilder, Event, Sysfs, Target, page_size};
 use nix::time::ClockId;
 
+use crate::Clock;
 use crate::procfs::field;
 
 /// `cpu` is one that is recorded on, which stands for all where the file has room for only one.
@@ -34,12 +35,15 @@ pub(crate) fn describe(sysfs: &Sysfs, cpu: Cpu) -> Metadata {
     metadata
 }
 
-/// The time of day at one moment of perf's clock.
+/// The time of day at one moment of the recording's clock, which by default is perf's own.
 ///
-/// No system call reads that clock, so this takes the time of the record of a return from sleep.
-pub(crate) fn wall_clock() -> Option<WallClock> {
+/// No system call reads that one, so this takes the time of the record of a return from sleep.
+pub(crate) fn wall_clock(clock: Option<Clock>) -> Option<WallClock> {
     let attr = AttrBuilder::dummy().user_only().flags(AttrFlags::CONTEXT_SWITCH);
-    let event = Event::open(&attr.sample(SampleType::TIME).build(), Target::ThisThread).ok()?;
+    let mut attr = attr.sample(SampleType::TIME).build();
+    clock.inspect(|clock| clock.apply(&mut attr));
+    let clockid = clock.map_or(WallClock::PERF_CLOCK, |_| attr.clockid);
+    let event = Event::open(&attr, Target::ThisThread).ok()?;
     let mut ring = event.map_data(page_size()).ok()?;
     // On a slow machine, a short sleep may be over before the thread has left its CPU.
     [200, 2_000, 20_000].into_iter().find_map(|micros| {
@@ -48,7 +52,7 @@ pub(crate) fn wall_clock() -> Option<WallClock> {
         let monotonic = ClockId::CLOCK_MONOTONIC.now().map(Duration::from);
         let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_nanos().try_into().ok()?;
         let time = Record::parse(&batch.records().last()?, event.attr()).ok()?.origin.time?;
-        let mut clock = WallClock::new(WallClock::PERF_CLOCK, now, time);
+        let mut clock = WallClock::new(clockid, now, time);
         clock.monotonic_nanos = monotonic.ok().and_then(|it| it.as_nanos().try_into().ok());
         Some(clock)
     })

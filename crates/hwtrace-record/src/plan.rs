@@ -12,7 +12,8 @@ use crate::filter::{AddressFilters, Tracing};
 use crate::scope::{Ring, Scope};
 use crate::stacks::Stacks;
 use crate::trace::{Switches, Trace};
-use crate::{Error, Note, Rate, Recorder};
+use crate::windows::Windows;
+use crate::{Clock, Error, Note, Rate, Recorder};
 
 const FREQUENCY: u64 = 4000;
 
@@ -38,6 +39,13 @@ impl Planned {
     pub(crate) fn runs_on(&self, cpu: Option<Cpu>) -> bool {
         self.pmu.as_ref().and_then(Pmu::cpus).zip(cpu).is_none_or(|(cpus, cpu)| cpus.contains(&cpu))
     }
+
+    /// Whether the two are in one group. Each kind of core has a group of its own.
+    pub(crate) fn is_grouped_with(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|event| event.pmu.as_ref().and_then(Pmu::cpus));
+        let meet = own.zip(others).is_none_or(|(own, others)| !own.intersection(others).is_empty());
+        self.group.is_some() && self.group == other.group && meet
+    }
 }
 
 #[derive(Debug)]
@@ -47,8 +55,12 @@ pub(crate) struct Plan {
     /// The index of the event that reports, on every CPU, how the kernel changes its code.
     pub(crate) patches: Option<usize>,
     pub(crate) scope: Scope,
-    pub(crate) rings: Vec<Ring>,
+    /// Those of threads and online CPUs, and then from `first_offline` those of the other CPUs.
+    rings: Vec<Ring>,
+    first_offline: usize,
     pub(crate) cpus: CpuList,
+    pub(crate) clock: Option<Clock>,
+    pub(crate) windows: Windows,
     pub(crate) switches: Switches,
     pub(crate) snapshots: bool,
     data_addresses: bool,
@@ -83,7 +95,10 @@ impl Plan {
             patches: None,
             scope,
             rings,
+            first_offline: 0,
             cpus,
+            clock: recorder.clock,
+            windows: Windows::new(recorder.windows.clone())?,
             switches,
             snapshots,
             data_addresses,
@@ -116,7 +131,75 @@ impl Plan {
         if plan.traces_kernel_flow() {
             plan.add_patches(&limits);
         }
+        plan.add_offline_rings(recorder, &online, sysfs);
         Ok(plan)
+    }
+
+    fn add_offline_rings(&mut self, recorder: &Recorder, online: &CpuList, sysfs: &Sysfs) {
+        self.first_offline = self.rings.len();
+        let present = sysfs.present_cpus().unwrap_or_default();
+        let offline: CpuList = present.iter().copied().filter(|it| !online.contains(it)).collect();
+        if !offline.is_empty() && self.cpu_rings().next().is_some() {
+            let is_recorded = recorder.cpus.is_none() && !recorder.per_thread;
+            let recorded = if is_recorded { &offline[..] } else { &[] };
+            self.rings.extend(self.scope.cpu_rings(recorded, &offline));
+        }
+    }
+
+    /// The rings that must be open from the start.
+    pub(crate) fn rings(&self) -> &[Ring] {
+        &self.rings[..self.first_offline]
+    }
+
+    /// The index and the CPU of each ring that has one.
+    pub(crate) fn cpu_rings(&self) -> impl Iterator<Item = (u32, Cpu)> {
+        let rings = (0..).zip(&self.rings);
+        rings.filter_map(|(index, ring)| Some((index, ring.tracked.first()?.cpu()?)))
+    }
+
+    /// The same, for the CPUs that were offline at the start.
+    pub(crate) fn offline_rings(&self) -> impl Iterator<Item = (u32, Cpu)> {
+        self.cpu_rings().filter(|&(index, _)| index as usize >= self.first_offline)
+    }
+
+    /// Whether a ring's CPU is online when the ring is opened. Those of tasks do not wait for that.
+    pub(crate) fn can_watch_cpu(&self, ring: u32) -> bool {
+        (ring as usize) < self.first_offline || matches!(self.scope, Scope::System)
+    }
+
+    /// What can be opened of a ring whose CPU is or was offline.
+    pub(crate) fn late_ring(&self, index: u32) -> Ring {
+        let mut ring = self.rings[index as usize].clone();
+        if self.trace() == Some(Trace::CoreSight) {
+            ring.recorded.clear();
+        }
+        ring
+    }
+
+    /// Whether the user's events should run on this CPU.
+    pub(crate) fn wants(&self, cpu: Cpu) -> bool {
+        self.targets().any(|target| target.cpu() == Some(cpu))
+    }
+
+    /// Why they do not, in its [late ring](Self::late_ring).
+    pub(crate) fn why_unrecorded(&self, cpu: Cpu) -> Option<String> {
+        let why = if self.trace() == Some(Trace::CoreSight) {
+            "CoreSight's tracers and sinks are settled at the start"
+        } else if !self.events[..self.tracking()].iter().any(|event| event.runs_on(Some(cpu))) {
+            "no PMU of the events listed it"
+        } else {
+            return None;
+        };
+        self.wants(cpu).then(|| why.to_owned())
+    }
+
+    /// A PMU may list only the CPUs that are online.
+    pub(crate) fn find_pmus_again(&mut self, sysfs: &Sysfs) {
+        for pmu in self.events.iter_mut().filter_map(|event| event.pmu.as_mut()) {
+            if let Some(found) = sysfs.find_pmus(pmu.name()).ok().and_then(|mut it| it.pop()) {
+                *pmu = found;
+            }
+        }
     }
 
     /// Records without times are in order only within a ring, so each thread tracks itself.
@@ -189,6 +272,10 @@ impl Plan {
         if trace.is_none() {
             self.stacks.apply(&mut attr, &name, &mut self.notes)?;
         }
+        if trace.is_none() && recorder.weights {
+            attr.sample_type |= SampleType::WEIGHT_STRUCT;
+            self.notes.extend(is_software(&attr).then(|| Note::NoWeight(name.clone())));
+        }
         let only_user_allowed = limits.check_access(Access::Kernel).is_err()
             && limits.check_access(Access::User).is_ok();
         if !spec.has_privilege_modifiers()
@@ -205,13 +292,22 @@ impl Plan {
             self.notes.push(Note::FieldsForbidden(name.clone()));
         }
         let group = spec.group().map(|group| (list, group));
-        let event = Planned {
+        let mut event = Planned {
             name,
             attr: self.with_common_settings(attr),
             pmu: spec.pmu().cloned(),
             trace,
             group,
         };
+        if !self.windows.is_open() {
+            event.attr.flags -= AttrFlags::ENABLE_ON_EXEC;
+        }
+        self.apply_reading(&mut event, spec.has_rate());
+        if spec.wants_highest_precision()
+            && let Some(target) = self.targets().find(|target| event.runs_on(target.cpu()))
+        {
+            event.attr.precise_ip = Event::highest_precision(&event.attr, target);
+        }
 
         let cpus = || self.targets().map(Target::cpu);
         let rival = self.events.iter().find(|other| {
@@ -237,6 +333,33 @@ impl Plan {
             None => {}
         }
         Ok(())
+    }
+
+    /// The modifier `S`: the first of a group that can sample does so, and reads the others' counts.
+    fn apply_reading(&mut self, event: &mut Planned, has_own_rate: bool) {
+        let reads = |event: &Planned| event.attr.sample_type.contains(SampleType::READ);
+        let sampler = self.events.iter().find(|it| it.trace.is_none() && it.is_grouped_with(event));
+        if event.trace.is_some() {
+            event.attr.sample_type -= SampleType::READ;
+        } else if let Some(sampler) = sampler.filter(|sampler| reads(sampler)) {
+            event.attr.sample_type |= SampleType::READ;
+            if !has_own_rate {
+                // perf takes each count for a sample of its event, with the sampler's fields.
+                event.attr.sample_type = sampler.attr.sample_type;
+                event.attr.branch_sample_type = sampler.attr.branch_sample_type;
+                event.attr.sample_regs_user = sampler.attr.sample_regs_user;
+                event.attr.sample_period = 0;
+                event.attr.flags -= AttrFlags::FREQ;
+            }
+        }
+        if !reads(event) {
+            return;
+        }
+        event.attr.read_format.set(ReadFormat::GROUP, event.group.is_some());
+        if event.attr.flags.contains(AttrFlags::INHERIT) && !can_inherit_reading() {
+            event.attr.flags -= AttrFlags::INHERIT;
+            self.notes.push(Note::NotInherited(event.name.clone()));
+        }
     }
 
     /// Whatever the level, anybody may see the fields of their own system calls and uprobes.
@@ -270,6 +393,7 @@ impl Plan {
         attr.sample_type.set(SampleType::PERIOD, is_frequency || (is_tracepoint && period == 1));
         attr.sample_type.set(SampleType::RAW, is_tracepoint);
         attr.sample_type.set(SampleType::ADDR, self.data_addresses);
+        attr.sample_type.set(SampleType::DATA_SRC, self.data_addresses && !is_software(attr));
     }
 
     fn with_common_settings(&self, mut attr: Attr) -> Attr {
@@ -278,6 +402,7 @@ impl Plan {
         attr.flags |= AttrFlags::DISABLED | AttrFlags::SAMPLE_ID_ALL;
         attr.flags.set(AttrFlags::INHERIT, self.switches == Switches::PerTask);
         attr.flags.set(AttrFlags::ENABLE_ON_EXEC, matches!(self.scope, Scope::Command(_)));
+        self.clock.inspect(|clock| clock.apply(&mut attr));
         attr
     }
 
@@ -291,6 +416,10 @@ impl Plan {
             && (self.stacks.call_graph.is_some() || self.stacks.user_registers.is_some())
         {
             "hardware trace has no call stacks or registers; add an event that samples, such as cycles".to_owned()
+        } else if only_trace && (self.stacks.branches.is_some() || recorder.weights) {
+            "branch stacks and weights are those of samples; add an event such as cycles".to_owned()
+        } else if self.clock.is_some() && self.trace().is_some() {
+            "hardware trace can be timed only by perf's own clock, so choose no other".to_owned()
         } else if only_trace && matches!(recorder.rate, Some(Rate::Frequency(_))) {
             "hardware trace takes a period, not a frequency".to_owned()
         } else {
@@ -311,6 +440,9 @@ impl Plan {
             | Flag::TASK
             | Flag::KSYMBOL;
         attr.flags.set(Flag::INHERIT, !matches!(self.scope, Scope::System));
+        // That time stands still once the CPU has been offline.
+        let is_system = matches!(self.scope, Scope::System);
+        attr.read_format.set(ReadFormat::TOTAL_TIME_ENABLED, is_system);
         attr.flags.set(Flag::MMAP_DATA, self.maps_data());
         attr.flags
             .set(Flag::CONTEXT_SWITCH, self.trace().is_some() && self.switches != Switches::None);
@@ -342,6 +474,16 @@ impl Plan {
         let name = "dummy:u".to_owned();
         self.events.push(Planned { name, attr, pmu: None, trace: None, group: None });
     }
+}
+
+fn is_software(attr: &Attr) -> bool {
+    matches!(attr.pmu, PmuType::SOFTWARE | PmuType::TRACEPOINT | PmuType::BREAKPOINT)
+}
+
+fn can_inherit_reading() -> bool {
+    let attr = AttrBuilder::dummy().user_only().disabled().flags(AttrFlags::INHERIT);
+    let attr = attr.sample(SampleType::READ | SampleType::TID).build();
+    !Event::open(&attr, Target::ThisThread).is_err_and(|error| error.kind() == ErrorKind::Invalid)
 }
 
 fn default_event(sysfs: &Sysfs, notes: &mut Vec<Note>) -> &'static str {

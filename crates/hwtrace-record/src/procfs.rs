@@ -27,6 +27,12 @@ pub(crate) fn process_of(tid: Tid) -> Option<Pid> {
     field(&String::from_utf8_lossy(&status), "Tgid")?.parse().ok()
 }
 
+/// Whether a process's first thread has ended. `None` if there is no such process.
+pub(crate) fn is_zombie(pid: Pid) -> Option<bool> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    Some(field(&String::from_utf8_lossy(&status), "State")?.starts_with('Z'))
+}
+
 /// The id by which a process knows itself, which in a container is not the one that we see.
 pub(crate) fn innermost_pid(pid: Pid) -> Option<Pid> {
     let status = fs::read(format!("/proc/{pid}/status")).ok()?;

@@ -1,28 +1,33 @@
-use std::io::{self, Seek, Write};
+use std::io::{Seek, Write};
 use std::time::{Duration, SystemTime};
 
-use hwtrace_abi::{AttrFlags, CpuMode, PmuType};
-use hwtrace_data::{AuxInfo, BuildIdEntry, Descriptor, Event, Header, Writer};
+use hwtrace_abi::{AttrFlags, CpuMode, EventId, PmuType};
+use hwtrace_data::{BuildIdEntry, Descriptor, Event, Header, Writer};
 use hwtrace_event::{ErrorKind, page_size, raise_open_file_limit};
-use hwtrace_symbols::{BuildId, BuildIdCache, Host};
-use hwtrace_time::Conversion;
+use hwtrace_symbols::{BuildIdCache, Host};
 
 use crate::build_ids::BuildIds;
+use crate::carried::Carried;
 use crate::channel::{Channel, RingSizes};
 use crate::child::Held;
 use crate::cs_etm::CoreSight;
 use crate::existing::{Existing, KernelLayout};
 use crate::flight::Flight;
+use crate::hotplug::Hotplug;
 use crate::keep::{Keeper, KeptKernel};
 use crate::plan::Plan;
+use crate::preamble::Preamble;
 use crate::scope::Scope;
+use crate::session::Setup;
 use crate::trace::{self, Trace};
 use crate::trigger::{Site, Watch};
-use crate::{Error, Note, Recorder, Session, machine, procfs, tracepoints};
+use crate::{Error, Note, Recorder, Session, machine, tracepoints};
 
 const DEFAULT_SIZES: RingSizes = RingSizes { data: 512 << 10, aux: 4 << 20 };
 /// The smallest default ring, in pages. Trace drivers want at least two.
 const FEWEST_PAGES: usize = 4;
+/// The first of the ids that are listed for events that cannot be opened yet. The kernel's count from 1.
+const RESERVED_IDS: u64 = 1 << 62;
 
 /// A recording that the kernel has accepted, and that waits for somewhere to go.
 ///
@@ -34,11 +39,8 @@ pub struct Ready {
     channels: Vec<Channel>,
     command: Option<Held>,
     flight: Flight,
-    header: Header,
-    descriptors: Vec<Descriptor>,
-    conversion: Option<Conversion>,
-    aux_info: Option<AuxInfo>,
-    kernel: Option<(KernelLayout, Option<BuildId>)>,
+    preamble: Preamble,
+    hotplug: Hotplug,
     kept: Option<(BuildIdCache, KeptKernel)>,
 }
 
@@ -50,10 +52,11 @@ impl Ready {
         let mut plan = Plan::new(&recorder, command.as_ref().map(Held::pid), &sysfs)?;
         let mut coresight = plan.coresight.take();
         // It needs a small ring, for which there may be no room beside the others.
-        let wall_clock = machine::wall_clock();
+        let wall_clock = machine::wall_clock(plan.clock);
         let watch = site.map(|site| Watch::open(site, &mut plan, &sysfs)).transpose()?;
         let flight = Flight::new(watch, recorder.max_snapshots);
-        let channels = open_channels(&plan, &recorder, coresight.as_mut())?;
+        let (mut channels, sizes) = open_channels(&plan, &recorder, coresight.as_mut())?;
+        let hotplug = Hotplug::prepare(&plan, sysfs.clone(), sizes, &mut channels);
         let coresight =
             coresight.map(|it| it.finish(plan.snapshots, &mut plan.notes)).transpose()?;
         let first = channels
@@ -63,6 +66,7 @@ impl Ready {
         let conversion = first.data.page().conversion().ok();
 
         let mut header = Header::new(Vec::new());
+        header.is_compressed = recorder.is_compressed;
         header.metadata = machine::describe(&sysfs, plan.cpus[0]);
         header.metadata.command_line = recorder.command_line;
         header.metadata.wall_clock = wall_clock;
@@ -88,6 +92,15 @@ impl Ready {
                 }
                 event.ids.push(id);
                 descriptors.push(Descriptor::new(id, channel.index, target.cpu(), target.thread()));
+            }
+        }
+        if matches!(plan.scope, Scope::System) {
+            for (ring, cpu) in plan.offline_rings() {
+                for event in &mut header.events {
+                    let id = EventId(RESERVED_IDS + descriptors.len() as u64);
+                    event.ids.push(id);
+                    descriptors.push(Descriptor::new(id, ring, Some(cpu), None));
+                }
             }
         }
 
@@ -119,18 +132,9 @@ impl Ready {
             header.metadata.build_ids.extend(kept.listed_vdso());
             (cache, kept)
         });
-        Ok(Self {
-            plan,
-            channels,
-            command,
-            flight,
-            header,
-            descriptors,
-            conversion,
-            aux_info,
-            kernel,
-            kept,
-        })
+        let maps_data = plan.maps_data();
+        let preamble = Preamble { header, descriptors, conversion, aux_info, kernel, maps_data };
+        Ok(Self { plan, channels, command, flight, preamble, hotplug, kept })
     }
 
     /// What to tell the user about this recording.
@@ -140,8 +144,15 @@ impl Ready {
 
     /// Starts recording in the file form, to a file or to a `Cursor` in memory. Buffer a file.
     pub fn start_file<W: Write + Seek>(self, out: W) -> Result<Session<W>, Error> {
-        let writer = Writer::file_with_early_metadata(out, self.header.clone());
+        let writer = Writer::file_with_early_metadata(out, self.preamble.header.clone());
         self.start(writer.map_err(Error::Output)?)
+    }
+
+    /// Starts the first of a series of files.
+    pub(crate) fn start_series<W: Write + Seek>(self, out: W) -> Result<Session<W>, Error> {
+        let attr = self.preamble.header.events[0].attr.clone();
+        let carried = Carried::new(attr, self.plan.scope.processes());
+        Ok(self.start_file(out)?.carrying(carried))
     }
 
     /// Starts recording in the pipe form, which never seeks.
@@ -149,7 +160,7 @@ impl Ready {
     /// Ten times a second, the session has the hardware hand over its trace, ends a round and
     /// flushes `out`.
     pub fn start_pipe<W: Write>(self, out: W) -> Result<Session<W>, Error> {
-        let writer = Writer::pipe(out, self.header.clone());
+        let writer = Writer::pipe(out, self.preamble.header.clone());
         self.start(writer.map_err(Error::Output)?).map(Session::paced)
     }
 
@@ -167,7 +178,7 @@ impl Ready {
         enable(&|event| event > tracking)?;
         let mut notes = Vec::new();
         let mut keeper = kept.and_then(|(cache, kernel)| {
-            let since_epoch = self.header.metadata.wall_clock.map(|it| it.unix_nanos);
+            let since_epoch = self.preamble.header.metadata.wall_clock.map(|it| it.unix_nanos);
             let started = since_epoch.map(|it| SystemTime::UNIX_EPOCH + Duration::from_nanos(it));
             notes.extend(kernel.save_code(&cache, started));
             let keeper = Keeper::start(&cache, started, &self.plan, kernel);
@@ -176,31 +187,23 @@ impl Ready {
         // Tracking starts before `/proc` is read, so that no mapping falls between the two.
         enable(&|event| event == tracking)?;
         let mut build_ids = BuildIds::default();
-        self.write_preamble(&mut writer, &mut build_ids, keeper.as_mut()).map_err(Error::Output)?;
+        let existing = Existing::new(&mut writer, &mut build_ids, keeper.as_mut());
+        self.preamble.write(existing, &self.plan.scope.processes()).map_err(Error::Output)?;
+        writer.finish_round().map_err(Error::Output)?;
         keeper.iter_mut().for_each(Keeper::end_round);
-        enable(&|event| event < tracking)?;
+        enable(&|event| event < tracking && self.plan.windows.is_open())?;
         let command = self.flight.start(self.command)?;
-        Ok(Session::new(writer, self.channels, command, self.flight, build_ids, keeper, notes))
-    }
-
-    fn write_preamble(
-        &self,
-        writer: &mut Writer<impl Write>,
-        build_ids: &mut BuildIds,
-        keeper: Option<&mut Keeper>,
-    ) -> io::Result<()> {
-        self.conversion.iter().try_for_each(|conversion| writer.time_conversion(conversion))?;
-        writer.descriptors(&self.descriptors)?;
-        self.aux_info.iter().try_for_each(|info| writer.aux_info(info))?;
-        let mut existing = Existing::new(writer, build_ids, keeper);
-        self.kernel.iter().try_for_each(|(layout, id)| existing.kernel(layout, *id))?;
-        let processes = match &self.plan.scope {
-            Scope::System => procfs::processes(),
-            Scope::Command(_) => Vec::new(),
-            Scope::Running { processes, .. } => processes.clone(),
-        };
-        processes.into_iter().try_for_each(|pid| existing.process(pid, self.plan.maps_data()))?;
-        writer.finish_round()
+        let setup = Setup { plan: self.plan, preamble: self.preamble, hotplug: self.hotplug };
+        Ok(Session::new(
+            writer,
+            setup,
+            self.channels,
+            command,
+            self.flight,
+            build_ids,
+            keeper,
+            notes,
+        ))
     }
 }
 
@@ -209,7 +212,7 @@ fn open_channels(
     plan: &Plan,
     recorder: &Recorder,
     mut coresight: Option<&mut CoreSight>,
-) -> Result<Vec<Channel>, Error> {
+) -> Result<(Vec<Channel>, RingSizes), Error> {
     let mut shrink = 0;
     loop {
         let sizes_at = |shrink: u32| {
@@ -222,7 +225,7 @@ fn open_channels(
                 aux: recorder.aux_size.unwrap_or(aux),
             }
         };
-        let channels = (0..).zip(&plan.rings).map(|(index, ring)| {
+        let channels = (0..).zip(plan.rings()).map(|(index, ring)| {
             Channel::open(index, plan, ring, sizes_at(shrink), coresight.as_deref_mut())
         });
         let can_shrink = DEFAULT_SIZES.aux >> shrink > FEWEST_PAGES * page_size();
@@ -235,7 +238,7 @@ fn open_channels(
             }
             Err(Error::Event(error))
                 if error.kind() == ErrorKind::TooManyOpenFiles && raise_open_file_limit()? => {}
-            outcome => return outcome,
+            outcome => return outcome.map(|channels| (channels, sizes_at(shrink))),
         }
     }
 }

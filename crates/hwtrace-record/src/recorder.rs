@@ -1,5 +1,7 @@
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::process::Command;
+use std::time::Duration;
 
 use hwtrace_abi::{Pid, Tid};
 use hwtrace_event::{CpuList, Sysfs};
@@ -7,7 +9,7 @@ use hwtrace_regs::Mask;
 use hwtrace_symbols::BuildIdCache;
 
 use crate::stacks::Stacks;
-use crate::{CallGraph, Error, Ready, Trigger};
+use crate::{BranchFilter, CallGraph, Clock, Error, Ready, Trigger};
 
 /// How often to sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,6 +45,10 @@ pub struct Recorder {
     pub(crate) data_addresses: bool,
     pub(crate) is_untimed: bool,
     pub(crate) stacks: Stacks,
+    pub(crate) weights: bool,
+    pub(crate) clock: Option<Clock>,
+    pub(crate) windows: Vec<Range<Duration>>,
+    pub(crate) is_compressed: bool,
     pub(crate) command_line: Vec<String>,
     pub(crate) sysfs: Sysfs,
     pub(crate) cache: Option<BuildIdCache>,
@@ -149,6 +155,40 @@ impl Recorder {
     pub fn call_graph(mut self, call_graph: CallGraph) -> Self {
         self.stacks.call_graph = Some(call_graph);
         self
+    }
+
+    /// Records the last taken branches with each sample. The events must be the CPU's own.
+    pub fn branch_stacks(mut self, filter: BranchFilter) -> Self {
+        self.stacks.branches = Some(filter);
+        self
+    }
+
+    /// Records each sample's weight, which for a memory event is its latency.
+    pub fn weights(self, weights: bool) -> Self {
+        Self { weights, ..self }
+    }
+
+    /// Dates the records by this clock, and not by perf's own. Hardware trace cannot do that.
+    pub fn clock(self, clock: Clock) -> Self {
+        Self { clock: Some(clock), ..self }
+    }
+
+    /// Starts the events this long after the recording. Tasks and mappings are followed throughout.
+    pub fn delay(self, delay: Duration) -> Self {
+        self.window(delay..Duration::MAX)
+    }
+
+    /// Adds a span of time after the start in which the events are on. Give them in order.
+    ///
+    /// The recording ends with the last. They are kept to as the session is [stepped](crate::Session::step).
+    pub fn window(mut self, span: Range<Duration>) -> Self {
+        self.windows.push(span);
+        self
+    }
+
+    /// Compresses the records with zstd. As in perf, hardware trace stays as it is.
+    pub fn compress(self, is_compressed: bool) -> Self {
+        Self { is_compressed, ..self }
     }
 
     /// Records these registers of user space with each sample, as [this kernel](crate::kernel_arch) numbers them.

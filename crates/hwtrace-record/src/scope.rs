@@ -78,6 +78,15 @@ impl Scope {
         first.chain(rest).collect()
     }
 
+    /// The recorded processes that run already. A command that is held has yet to map anything.
+    pub(crate) fn processes(&self) -> Vec<Pid> {
+        match self {
+            Self::System => procfs::processes(),
+            Self::Command(_) => Vec::new(),
+            Self::Running { processes, .. } => processes.clone(),
+        }
+    }
+
     fn threads(&self) -> &[Tid] {
         match self {
             Self::System => &[],
@@ -88,7 +97,7 @@ impl Scope {
 }
 
 /// The targets whose events share a ring.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Ring {
     /// Those of the user's events.
     pub(crate) recorded: Vec<Target>,

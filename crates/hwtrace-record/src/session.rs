@@ -1,17 +1,26 @@
 use std::fmt;
-use std::io::Write;
+use std::io::{Seek, Write};
 use std::process::ExitStatus;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use hwtrace_abi::{Body, SampleType};
 use hwtrace_data::Writer;
 use hwtrace_event::Event;
+use hwtrace_time::Time;
 
 use crate::build_ids::BuildIds;
-use crate::channel::Channel;
+use crate::carried::Carried;
+use crate::channel::{Channel, Opened};
 use crate::child::Running;
+use crate::existing::{Existing, KernelLayout};
 use crate::flight::Flight;
+use crate::hotplug::Hotplug;
 use crate::keep::Keeper;
+use crate::machine;
 use crate::pace::Pace;
+use crate::plan::Plan;
+use crate::preamble::Preamble;
+use crate::scope::Scope;
 use crate::{Error, Firing, Note};
 
 /// The longest that records wait in their rings, and so the most that SIGKILL loses.
@@ -28,6 +37,9 @@ const ROUND_AT_END: Duration = Duration::from_millis(2);
 #[must_use = "dropping it ends the recording"]
 pub struct Session<W> {
     writer: Writer<W>,
+    setup: Setup,
+    /// `None` unless other files may follow.
+    carried: Option<Carried>,
     channels: Vec<Channel>,
     command: Option<Running>,
     flight: Flight,
@@ -36,6 +48,14 @@ pub struct Session<W> {
     /// `None` for a file, on which no reader waits.
     pace: Option<Pace>,
     summary: Summary,
+}
+
+/// What was settled before the start, and serves again for a new file or a new CPU.
+#[derive(Debug)]
+pub(crate) struct Setup {
+    pub(crate) plan: Plan,
+    pub(crate) preamble: Preamble,
+    pub(crate) hotplug: Hotplug,
 }
 
 // A program that records itself steps the session on another thread.
@@ -65,8 +85,10 @@ pub struct Summary {
 }
 
 impl<W: Write> Session<W> {
+    #[expect(clippy::too_many_arguments, reason = "each is a part that starting has made")]
     pub(crate) fn new(
         writer: Writer<W>,
+        mut setup: Setup,
         channels: Vec<Channel>,
         command: Option<Running>,
         flight: Flight,
@@ -75,11 +97,32 @@ impl<W: Write> Session<W> {
         notes: Vec<Note>,
     ) -> Self {
         let summary = Summary { notes, ..Summary::default() };
-        Self { writer, channels, command, flight, build_ids, keeper, pace: None, summary }
+        setup.plan.windows.start();
+        Self {
+            writer,
+            setup,
+            carried: None,
+            channels,
+            command,
+            flight,
+            build_ids,
+            keeper,
+            pace: None,
+            summary,
+        }
     }
 
     pub(crate) fn paced(self) -> Self {
         Self { pace: Some(Pace::new()), ..self }
+    }
+
+    pub(crate) fn carrying(self, carried: Carried) -> Self {
+        Self { carried: Some(carried), ..self }
+    }
+
+    /// The size of the file so far.
+    pub(crate) fn position(&self) -> u64 {
+        self.writer.position()
     }
 
     /// Records until the command or, if there is none, all that is recorded has ended.
@@ -90,9 +133,13 @@ impl<W: Write> Session<W> {
 
     /// Waits for data, a signal or a tenth of a second, and copies what has come.
     ///
-    /// Returns false once the command or, if there is none, all that is recorded has ended.
+    /// Returns false once the command or, if there is none, all that is recorded has ended, or the
+    /// last [window](crate::Recorder::window) has closed.
     pub fn step(&mut self) -> Result<bool, Error> {
-        let any_living = |channels: &[Channel]| channels.iter().any(Channel::is_recording);
+        // CPUs that have gone offline may come back.
+        let is_system = matches!(self.setup.plan.scope, Scope::System);
+        let any_living =
+            |channels: &[Channel]| is_system || channels.iter().any(Channel::is_recording);
         let timeout = if !any_living(&self.channels) {
             ROUND_AT_END
         } else if self.keeper.as_ref().is_some_and(Keeper::expects_programs) {
@@ -100,6 +147,7 @@ impl<W: Write> Session<W> {
         } else {
             ROUND
         };
+        let timeout = timeout.min(self.setup.plan.windows.time_left());
         let timeout = self.pace.as_ref().map_or(timeout, |pace| pace.time_left().min(timeout));
         let states = self.flight.poll(self.channels.iter().filter_map(Channel::living), timeout)?;
         let living = self.channels.iter_mut().filter(|channel| channel.living().is_some());
@@ -111,10 +159,20 @@ impl<W: Write> Session<W> {
             self.snapshot()?;
         }
         let is_due = match &mut self.pace {
-            Some(pace) => pace.begin_round(&mut self.channels)?,
+            Some(pace) if self.setup.plan.windows.is_open() => {
+                pace.begin_round(&mut self.channels)?
+            }
+            Some(pace) => pace.begin_round(&mut [])?,
             None => false,
         };
+        if self.setup.plan.windows.advance() {
+            self.set_enabled(self.setup.plan.windows.is_open(), |_| true)?;
+        }
         self.drain(true)?;
+        self.follow_cpus()?;
+        if self.setup.plan.windows.are_over() {
+            return Ok(false);
+        }
         if is_due {
             self.writer.finish_round().map_err(Error::Output)?;
         }
@@ -131,10 +189,7 @@ impl<W: Write> Session<W> {
         self.drain(false)?;
         self.copy_snapshots()?;
         self.flight.count_snapshot();
-        if self.flight.has_enough() {
-            return Ok(());
-        }
-        Ok(self.channels.iter().flat_map(Channel::trace_events).try_for_each(Event::enable)?)
+        self.set_enabled(true, |opened| opened.is_trace)
     }
 
     /// Stops, takes a last snapshot if there are snapshots, and completes the recording.
@@ -163,11 +218,120 @@ impl<W: Write> Session<W> {
         Ok((out, summary))
     }
 
+    /// Completes the file and goes on in `out`. Gives back what the complete one was written to.
+    pub(crate) fn switch_file(&mut self, out: W) -> Result<W, Error>
+    where
+        W: Seek,
+    {
+        let why = "only a session that a rotation has started can switch files";
+        self.carried.as_mut().ok_or_else(|| Error::Options(why.to_owned()))?.begin_switch();
+        self.drain(true)?;
+        let (mut writer, mut build_ids) = self.begin_file(out).map_err(Error::Output)?;
+
+        // Trace must not straddle the files, and the first count in each is taken to start from 0.
+        let reads = |opened: &Opened| opened.event.attr().sample_type.contains(SampleType::READ);
+        let must_pause = |opened: &Opened| opened.is_trace || reads(opened);
+        self.drain(true)?;
+        self.set_enabled(false, must_pause)?;
+        self.drain(false)?;
+        if self.flight.wants_last_snapshot(&mut self.summary.firings)? {
+            self.copy_snapshots()?;
+            self.flight.count_snapshot();
+        }
+        let mut events = self.channels.iter().flat_map(|channel| &channel.events);
+        events.try_for_each(|opened| if reads(opened) { opened.event.reset() } else { Ok(()) })?;
+        self.set_enabled(true, must_pause)?;
+
+        if let Some(carried) = &mut self.carried {
+            let outcome = carried.end_switch(&mut writer, |record| {
+                if let Body::Mmap(mmap) = &record.body {
+                    build_ids.reported(mmap, record.misc, SystemTime::UNIX_EPOCH);
+                }
+            });
+            outcome.and_then(|()| writer.finish_round()).map_err(Error::Output)?;
+        }
+        let mut complete = std::mem::replace(&mut self.writer, writer);
+        let listed = std::mem::replace(&mut self.build_ids, build_ids).into_entries();
+        complete.metadata_mut().build_ids.extend(listed);
+        complete.finish().map_err(Error::Output)
+    }
+
+    fn begin_file(&mut self, out: W) -> std::io::Result<(Writer<W>, BuildIds)>
+    where
+        W: Seek,
+    {
+        let Setup { plan, preamble, .. } = &mut self.setup;
+        if let Some((layout, _)) = &mut preamble.kernel
+            && let Some(now) = KernelLayout::read()
+        {
+            *layout = now;
+        }
+        let started = self.carried.as_mut().map(Carried::processes).unwrap_or_default();
+        let processes =
+            if matches!(plan.scope, Scope::System) { plan.scope.processes() } else { started };
+        let mut writer = Writer::file_with_early_metadata(out, preamble.header.clone())?;
+        let mut build_ids = BuildIds::default();
+        let existing = Existing::new(&mut writer, &mut build_ids, self.keeper.as_mut());
+        preamble.write(existing.again(Time::MIN), &processes)?;
+        Ok((writer, build_ids))
+    }
+
+    /// Switches those of the user's events that are `chosen`. None comes on outside a window.
+    fn set_enabled(&self, on: bool, chosen: impl Fn(&Opened) -> bool) -> Result<(), Error> {
+        let events = self.channels.iter().flat_map(|channel| &channel.events);
+        let mut events = events.filter(|opened| !opened.is_tracking && chosen(opened));
+        if !on {
+            events.try_for_each(|opened| opened.event.disable())?;
+        } else if self.setup.plan.windows.is_open() {
+            let events = events.filter(|opened| !opened.is_trace || !self.flight.has_enough());
+            // Going backward enables a group's leader last.
+            events.rev().try_for_each(|opened| opened.event.enable())?;
+        }
+        Ok(())
+    }
+
+    /// Closes the rings of CPUs that have gone, and opens those of CPUs that have come.
+    fn follow_cpus(&mut self) -> Result<(), Error> {
+        if !self.setup.hotplug.look(&self.setup.plan, &mut self.summary.notes) {
+            return Ok(());
+        }
+        let stopped = self.setup.hotplug.stopped(&self.channels);
+        if !stopped.is_empty() {
+            self.drain(true)?;
+        }
+        let Setup { plan, preamble, hotplug } = &mut self.setup;
+        for mut channel in self.channels.extract_if(.., |it| stopped.contains(&it.index)) {
+            channel.snapshot(&mut self.writer, &mut self.summary).map_err(Error::Output)?;
+            channel.write_unreported_loss(&mut self.writer, &mut self.summary)?;
+            hotplug.close(channel);
+        }
+        let joined = hotplug.open_missing(plan, preamble, &self.channels, &mut self.summary.notes);
+        if joined.is_empty() {
+            return Ok(());
+        }
+        let events = joined.iter().flat_map(|channel| &channel.events);
+        events.filter(|opened| opened.is_tracking).try_for_each(|opened| opened.event.enable())?;
+        let (now, maps_data) = (machine::wall_clock(plan.clock), preamble.maps_data);
+        self.channels.extend(joined);
+        self.set_enabled(true, |_| true)?;
+
+        // What was started or mapped on those CPUs before we noticed them has gone unreported.
+        let Some(now) = now else { return Ok(()) };
+        let existing = Existing::new(&mut self.writer, &mut self.build_ids, self.keeper.as_mut());
+        let (mut existing, processes) = (existing.again(now.time), Scope::System.processes());
+        processes
+            .iter()
+            .try_for_each(|&pid| existing.process(pid, maps_data))
+            .map_err(Error::Output)
+    }
+
     fn drain(&mut self, resume: bool) -> Result<(), Error> {
-        let before = self.writer.position();
+        let (before, resume) =
+            (self.writer.position(), resume && self.setup.plan.windows.is_open());
         for channel in &mut self.channels {
             let (build_ids, keeper) = (&mut self.build_ids, self.keeper.as_mut());
-            if channel.drain(&mut self.writer, build_ids, keeper, &mut self.summary)? && resume {
+            let (carried, summary) = (self.carried.as_mut(), &mut self.summary);
+            if channel.drain(&mut self.writer, build_ids, keeper, carried, summary)? && resume {
                 channel.trace_events().try_for_each(Event::resume)?;
             }
         }

@@ -1,17 +1,17 @@
-//! What a sample must hold for its call stack and its registers.
+//! What a sample must hold for its call stack, its branch stack and its registers.
 
 use std::str::FromStr;
 
 use hwtrace_abi::{Attr, AttrFlags, PmuType, SampleType};
 use hwtrace_regs::{Arch, Mask};
 
-use crate::{Error, Note};
+use crate::{BranchFilter, Error, Note};
 
 const DEFAULT_STACK: u32 = 8192;
 /// The largest multiple of 8 that the kernel takes.
 const MAX_STACK: u32 = 65528;
 
-/// How a sample's call stack is found. It parses as perf's `fp`, `dwarf` and `dwarf,BYTES`.
+/// How a sample's call stack is found. It parses as perf's `fp`, `dwarf`, `dwarf,BYTES` and `lbr`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CallGraph {
@@ -19,6 +19,8 @@ pub enum CallGraph {
     FramePointers,
     /// Each sample copies the registers and this many bytes of the stack, to be unwound later.
     Dwarf(u32),
+    /// An Intel CPU's last branch records hold the innermost calls of user space, up to 32.
+    Lbr,
 }
 
 impl CallGraph {
@@ -35,11 +37,14 @@ impl FromStr for CallGraph {
         let graph = match text.split_once(',') {
             None if text == "fp" => Some(Self::FramePointers),
             None if text == "dwarf" => Some(Self::DWARF),
+            None if text == "lbr" => Some(Self::Lbr),
             Some(("dwarf", bytes)) => size(bytes).map(Self::Dwarf),
             _ => None,
         };
         graph.ok_or_else(|| {
-            Error::Options(format!("expected fp, dwarf, or dwarf,BYTES with at most {MAX_STACK}"))
+            Error::Options(format!(
+                "expected fp, lbr, dwarf, or dwarf,BYTES with at most {MAX_STACK}"
+            ))
         })
     }
 }
@@ -54,6 +59,7 @@ pub fn kernel_arch() -> Result<Arch, Error> {
 pub(crate) struct Stacks {
     pub(crate) call_graph: Option<CallGraph>,
     pub(crate) user_registers: Option<Mask>,
+    pub(crate) branches: Option<BranchFilter>,
 }
 
 impl Stacks {
@@ -68,12 +74,32 @@ impl Stacks {
         notes: &mut Vec<Note>,
     ) -> Result<(), Error> {
         attr.sample_type.set(SampleType::CALLCHAIN, self.call_graph.is_some());
+        self.apply_branches(attr, event)?;
         let arch = match kernel_arch() {
             Ok(arch) => arch,
             Err(_) if self.user_registers.is_none() && !self.copies_stack() => return Ok(()),
             Err(error) => return Err(error),
         };
         self.apply_registers(arch, attr, event, notes)
+    }
+
+    fn apply_branches(self, attr: &mut Attr, event: &str) -> Result<(), Error> {
+        let filter = match (self.call_graph, self.branches) {
+            (Some(CallGraph::Lbr), Some(_)) => {
+                let why = "the branch records can hold a call stack or a branch stack, not both";
+                return Err(Error::Options(why.to_owned()));
+            }
+            (Some(CallGraph::Lbr), _) if attr.flags.contains(AttrFlags::EXCLUDE_USER) => {
+                let why = format!("`{event}` leaves out user space, whose calls alone LBR holds");
+                return Err(Error::Options(why));
+            }
+            (Some(CallGraph::Lbr), _) => BranchFilter::CALL_STACK,
+            (_, Some(filter)) => filter,
+            (_, None) => return Ok(()),
+        };
+        attr.sample_type |= SampleType::BRANCH_STACK;
+        attr.branch_sample_type = filter.0;
+        Ok(())
     }
 
     fn apply_registers(
@@ -118,8 +144,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn lbr_keeps_the_kernels_chain_and_asks_for_the_calls_of_user_space() {
+        let lbr = Stacks { call_graph: "lbr".parse().ok(), ..Stacks::default() };
+        let mut attr = Attr::default();
+        lbr.apply(&mut attr, "", &mut Vec::new()).unwrap();
+        assert_eq!(attr.sample_type, SampleType::CALLCHAIN | SampleType::BRANCH_STACK);
+        assert_eq!(attr.branch_sample_type.bits(), 0xc801);
+    }
+
+    #[test]
     fn frame_pointers_come_with_the_link_register_where_chains_lack_it() {
-        let stacks = Stacks { call_graph: Some(CallGraph::FramePointers), user_registers: None };
+        let stacks = Stacks { call_graph: Some(CallGraph::FramePointers), ..Stacks::default() };
         let sampled = |arch| {
             let mut attr = Attr::default();
             stacks.apply_registers(arch, &mut attr, "", &mut Vec::new()).unwrap();
