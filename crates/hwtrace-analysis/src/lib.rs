@@ -12,6 +12,8 @@ pub mod places;
 #[allow(missing_docs, missing_debug_implementations)]
 pub mod spill;
 
+pub mod pgo;
+
 mod function;
 mod gaps;
 mod site;

@@ -30,6 +30,10 @@ pub(crate) fn check(args: &ExportArgs, shared: &Shared) -> Result<Filter, Failur
         let message = format!("`{format}` is of one binary, so --dso takes one name\n");
         clap::Error::raw(ErrorKind::TooManyValues, message).exit();
     }
+    if !is_of_one_binary(format) && !args.more.is_empty() {
+        let message = format!("`{format}` is of one recording: only `bolt` and `autofdo` add up\n");
+        clap::Error::raw(ErrorKind::TooManyValues, message).exit();
+    }
     if stdout::is_named_by(output) {
         if matches!(format, ExportFormat::Parquet | ExportFormat::Perfetto)
             && io::stdout().is_terminal()
@@ -51,7 +55,7 @@ pub(crate) fn check(args: &ExportArgs, shared: &Shared) -> Result<Filter, Failur
 pub(crate) fn run(
     args: &ExportArgs,
     shared: &Shared,
-    query: &Query<'_>,
+    queries: Vec<Query<'_>>,
     out: impl Write + Send,
 ) -> Result<Remarks, ExportError> {
     // Among a fleet's rows, `perf.data` alone would tell nothing apart.
@@ -64,11 +68,12 @@ pub(crate) fn run(
     let export = name.into_iter().fold(Export::new(args.to), Export::name).inlined(!args.no_inline);
     let export = export.min_duration(args.min_duration.unwrap_or_default());
     let export = shared.filters.dso.iter().fold(export, Export::binary);
+    let is_stdout = |query: &Query<'_>| query.recording().data().is_stored_at(stdout::PATH);
     if !stdout::is_named_by(&args.output) {
-        export.save(query, &args.output)
-    } else if stdout::is_file() && query.recording().data().is_stored_at(stdout::PATH) {
+        export.save_sum(queries, &args.output)
+    } else if stdout::is_file() && queries.iter().any(is_stdout) {
         Err(ExportError::IsRecording("standard output".into()))
     } else {
-        export.write(query, out)
+        export.write_sum(queries, out)
     }
 }

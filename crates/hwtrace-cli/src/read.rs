@@ -1,16 +1,17 @@
 //! The subcommands that read a recording.
 
+use std::collections::HashSet;
 use std::io;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use hwtrace::{Cpu, Filter, Progress, Query, Recording, Tid, Warning};
+use hwtrace::{Cpu, Filter, Progress, Query, Recording, Symbolizer, Tid, Warning};
 use hwtrace_report::{ExportError, Format, Remarks, Report, Script, Summary};
 
 use crate::progress::{self, Output};
-use crate::read_args::{Read, Shared};
+use crate::read_args::{ExportArgs, Read, Shared};
 use crate::{Failure, export, input, say, verbose, written};
 
 const TEXT_ROWS: usize = 25;
@@ -27,6 +28,7 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     }
     let filter = match command {
         Read::Archive { output, .. } => return archive(shared, output),
+        Read::Export { export, .. } if !export.more.is_empty() => return add_up(export, shared),
         Read::Export { export, .. } => export::check(export, shared)?,
         _ => shared.filters.filter(),
     };
@@ -55,6 +57,43 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     Ok(if shared.strict && !gaps.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
+fn add_up(args: &ExportArgs, shared: &Shared) -> Result<ExitCode, Failure> {
+    let filter = export::check(args, shared)?;
+    let symbolizer = Symbolizer::with_finder(shared.symbols.finder());
+    let mut recordings = Vec::new();
+    for path in [&shared.path()].into_iter().chain(&args.more) {
+        recordings.push(open_at(path, shared)?.with_symbolizer(&symbolizer));
+    }
+    let threads = if shared.verbose { Some(NonZeroUsize::MIN) } else { shared.threads };
+    let progress = Progress::new();
+    let queries = Vec::from_iter(recordings.iter().map(|recording| {
+        let query = recording.query().filter(filter.clone()).progress(&progress);
+        threads.into_iter().fold(query, Query::threads)
+    }));
+    let outcome = progress::showing(&progress, !shared.verbose, |out| {
+        export::run(args, shared, queries, out)
+    });
+    let Some(Remarks { gaps, notes, .. }) = exported(outcome)? else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    notes.iter().for_each(say);
+    let mut said = HashSet::new();
+    let warnings = recordings.iter().flat_map(Recording::warnings);
+    warn(&Vec::from_iter(warnings.filter(|warning| said.insert(warning.to_string()))));
+    if !gaps.is_empty() {
+        say(&gaps);
+    }
+    Ok(if shared.strict && !gaps.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// Gives `None` if the reader left early.
+fn exported(outcome: Result<Remarks, ExportError>) -> Result<Option<Remarks>, Failure> {
+    match outcome {
+        Err(ExportError::Write(error)) => written(Err(error)),
+        outcome => Ok(Some(outcome?)),
+    }
+}
+
 fn archive(shared: &Shared, directory: &Path) -> Result<ExitCode, Failure> {
     if shared.filters.filter() != Filter::new() || !shared.symbols.elf.is_empty() {
         say("warning: filters and --elf have no effect on `archive`");
@@ -75,8 +114,11 @@ fn warn(warnings: &[Warning]) {
 }
 
 fn open(shared: &Shared) -> Result<Recording<'static>, Failure> {
-    let (data, symbols) =
-        (input::open(&shared.path(), shared.raw.map(Into::into))?, &shared.symbols);
+    open_at(&shared.path(), shared)
+}
+
+fn open_at(path: &Path, shared: &Shared) -> Result<Recording<'static>, Failure> {
+    let (data, symbols) = (input::open(path, shared.raw.map(Into::into))?, &shared.symbols);
     for absent in [&symbols.symfs, &symbols.vmlinux, &symbols.kallsyms]
         .into_iter()
         .flatten()
@@ -125,11 +167,9 @@ fn write(command: &Read, query: &Query<'_>, out: Output<'_>) -> Result<Option<Re
             terminal_width().into_iter().fold(report, Report::width).write(query, *format, out)
         }
         Read::Archive { .. } => unreachable!("it reads no rows"),
-        Read::Export { ref export, ref shared } => match export::run(export, shared, query, out) {
-            Ok(remarks) => Ok(remarks),
-            Err(ExportError::Write(error)) => Err(error),
-            Err(error) => return Err(error.into()),
-        },
+        Read::Export { ref export, ref shared } => {
+            return exported(export::run(export, shared, vec![query.clone()], out));
+        }
     })
 }
 

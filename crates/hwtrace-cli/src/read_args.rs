@@ -41,7 +41,8 @@ Examples:
   hwtrace export --to parquet -o app.parquet                    for DuckDB, Polars or Spark
   hwtrace export --to flamegraph -o app.svg                     for a browser
   hwtrace export --to perfetto --min-duration 1us -o app.pb     traced calls, as a timeline
-  hwtrace export --to bolt --dso app -o app.preagg              for perf2bolt --pa";
+  hwtrace export --to bolt --dso app -o app.preagg              for perf2bolt --pa
+  hwtrace export runs/*.data --to autofdo --dso app -o app.txt  several recordings, added up";
 
 const ARCHIVE_EXAMPLES: &str = "\
 Examples:
@@ -135,6 +136,9 @@ pub(crate) struct ExportArgs {
     /// Leave inlined calls out of stacks, which is faster
     #[arg(long)]
     pub(crate) no_inline: bool,
+    /// More recordings, which `bolt` and `autofdo` add up
+    #[arg(index = 2, value_name = "MORE")]
+    pub(crate) more: Vec<PathBuf>,
 }
 
 #[derive(Debug, Args)]

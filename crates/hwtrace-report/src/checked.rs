@@ -14,9 +14,17 @@ pub(crate) fn reading<T>(
     recording: &Recording<'_>,
     read: impl FnOnce() -> T,
 ) -> Result<T, hwtrace::Error> {
+    reading_all(&[recording], read)
+}
+
+/// The same for several recordings.
+pub(crate) fn reading_all<T>(
+    recordings: &[&Recording<'_>],
+    read: impl FnOnce() -> T,
+) -> Result<T, hwtrace::Error> {
     // Code that reads the same bytes twice may rely on their being the same.
     let outcome = panic::catch_unwind(AssertUnwindSafe(read));
-    recording.check()?;
+    recordings.iter().try_for_each(|recording| recording.check())?;
     Ok(outcome.unwrap_or_else(|cause| panic::resume_unwind(cause)))
 }
 

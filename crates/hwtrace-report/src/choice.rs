@@ -84,7 +84,7 @@ choices! {
         Parquet = "parquet",
         /// Intel PT's calls, as a timeline for each thread. It needs the feature `perfetto`.
         Perfetto = "perfetto",
-        /// One binary's branches, as BOLT's pre-aggregated profile.
+        /// One binary's branches as BOLT's pre-aggregated profile, or else its samples as fdata.
         Bolt = "bolt",
         /// One binary's branches and samples, as AutoFDO's text profile.
         AutoFdo = "autofdo",

@@ -48,6 +48,22 @@ fn dso_chooses_the_one_binary_of_a_profile() {
 }
 
 #[test]
+fn only_an_optimisers_profile_takes_several_recordings() {
+    let recorded = hwtrace_testkit::pt::demo();
+    let disk = recorded.write();
+    put(&disk, "again", recorded.bytes());
+    let total = |files| {
+        let text = run(&disk, &format!("export {files} --symfs symfs --to bolt --dso odd -o -"));
+        let count = |line: &str| line.split(' ').nth(3).unwrap().parse::<u64>().unwrap();
+        text.quiet().lines().map(count).sum::<u64>()
+    };
+    assert!(total("again") > 0 && total("perf.data again") == 2 * total("again"));
+    run(&disk, "export perf.data again --to bolt -o again").assert_fails_with(&["itself"]);
+    run(&disk, "export perf.data absent --to bolt -o out").assert_fails_with(&["absent"]);
+    assert_eq!(run(&disk, "export perf.data again --to folded -o out").code, Some(2));
+}
+
+#[test]
 fn an_export_never_replaces_the_recording() {
     let recorded = hwtrace_testkit::demo();
     let disk = recorded.write();

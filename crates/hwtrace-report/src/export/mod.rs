@@ -20,7 +20,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use hwtrace::Query;
+use hwtrace::{Query, Recording};
 
 pub use self::archive::archive;
 use self::staging::{Folder, Readers};
@@ -107,6 +107,8 @@ type Sink<'a> = &'a mut (dyn Write + Send);
 enum Writer {
     /// Writes one stream, which is buffered.
     File(fn(&Export, &Query<'_>, Sink<'_>) -> Outcome),
+    /// The same, from any number of recordings.
+    Sum(fn(&Export, Vec<Query<'_>>, Sink<'_>) -> Outcome),
     /// Fills a folder, which exists and is empty.
     Folder(fn(&Export, &Query<'_>, &Folder) -> Outcome),
 }
@@ -148,17 +150,29 @@ impl Export {
     /// owner may read the result. If Ctrl-C or a like [signal](hwtrace_file#signals) ends the
     /// process meanwhile, nothing is left behind.
     pub fn save(&self, query: &Query<'_>, path: impl AsRef<Path>) -> Result<Remarks, ExportError> {
-        let (path, recording) = (path.as_ref(), query.recording());
-        if recording.data().is_stored_at(path) {
+        self.save_sum([query.clone()], path)
+    }
+
+    /// As [`save`](Self::save), but adds several recordings up, as [`write_sum`](Self::write_sum) does.
+    ///
+    /// The result is as private as the most private of them.
+    pub fn save_sum<'r>(
+        &self,
+        queries: impl IntoIterator<Item = Query<'r>>,
+        path: impl AsRef<Path>,
+    ) -> Result<Remarks, ExportError> {
+        let (path, queries) = (path.as_ref(), Vec::from_iter(queries));
+        let inputs = || queries.iter().map(|query| query.recording().data());
+        if inputs().any(|data| data.is_stored_at(path)) {
             return Err(ExportError::IsRecording(path.into()));
         }
-        let readers = if recording.data().is_public() { Readers::Any } else { Readers::Owner };
-        let outcome = match self.writer() {
-            Writer::File(_) => staging::file(path, readers, |file| self.write(query, file)),
-            Writer::Folder(fill) => staging::folder(path, readers, |folder| {
-                checked::reading(recording, || fill(self, query, folder))
+        let readers = if inputs().all(|it| it.is_public()) { Readers::Any } else { Readers::Owner };
+        let outcome = match (self.writer(), &queries[..]) {
+            (Writer::Folder(fill), [query]) => staging::folder(path, readers, |folder| {
+                checked::reading(query.recording(), || fill(self, query, folder))
                     .map_err(ExportError::Changed)?
             }),
+            _ => staging::file(path, readers, |file| self.write_sum(queries, file)),
         };
         outcome.map_err(|error| match error {
             ExportError::Write(cause) => ExportError::Save { path: path.into(), cause },
@@ -168,20 +182,47 @@ impl Export {
 
     /// Writes to a stream, which needs no buffer. That fails for a format that is a folder.
     pub fn write(&self, query: &Query<'_>, out: impl Write + Send) -> Result<Remarks, ExportError> {
-        let Writer::File(write) = self.writer() else {
-            let format = self.format;
-            return Err(ExportError::Unsuitable(format!(
-                "`{format}` is a folder, and needs a name"
-            )));
-        };
-        let recording = query.recording();
+        let (recording, format) = (query.recording(), self.format);
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, Checked::new(recording, out));
         let write_all = || {
-            let remarks = write(self, query, &mut out).map_err(|error| error.explained(query))?;
+            let outcome = match self.writer() {
+                Writer::File(write) => write(self, query, &mut out),
+                Writer::Sum(write) => write(self, vec![query.clone()], &mut out),
+                Writer::Folder(_) => {
+                    let reason = format!("`{format}` is a folder, and needs a name");
+                    return Err(ExportError::Unsuitable(reason));
+                }
+            };
+            let remarks = outcome.map_err(|error| error.explained(query))?;
             out.flush()?;
             Ok(remarks.explained(query))
         };
         checked::reading(recording, write_all).map_err(ExportError::Changed)?
+    }
+
+    /// Writes one `bolt` or `autofdo` profile from any number of recordings. Other formats take one.
+    ///
+    /// Only those that ran the same build of the binary are [added up](hwtrace_analysis::pgo::Profile::of),
+    /// and the remarks name the rest.
+    pub fn write_sum<'r>(
+        &self,
+        queries: impl IntoIterator<Item = Query<'r>>,
+        mut out: impl Write + Send,
+    ) -> Result<Remarks, ExportError> {
+        let (queries, format) = (Vec::from_iter(queries), self.format);
+        if let [query] = &queries[..] {
+            return self.write(query, out);
+        }
+        let Writer::Sum(write) = self.writer() else {
+            return Err(ExportError::Unsuitable(format!("`{format}` is of one recording")));
+        };
+        let recordings: Vec<&Recording<'_>> = queries.iter().map(Query::recording).collect();
+        let mut text = Vec::new();
+        let outcome = checked::reading_all(&recordings, || write(self, queries, &mut text));
+        let remarks = outcome.map_err(ExportError::Changed)??;
+        out.write_all(&text)?;
+        out.flush()?;
+        Ok(remarks)
     }
 
     fn writer(&self) -> Writer {
@@ -193,8 +234,8 @@ impl Export {
             ExportFormat::Parquet => Writer::File(parquet::write),
             #[cfg(feature = "perfetto")]
             ExportFormat::Perfetto => Writer::File(perfetto::write),
-            ExportFormat::Bolt => Writer::File(feedback::write_bolt),
-            ExportFormat::AutoFdo => Writer::File(feedback::write_autofdo),
+            ExportFormat::Bolt => Writer::Sum(feedback::bolt::write),
+            ExportFormat::AutoFdo => Writer::Sum(feedback::autofdo::write),
             ExportFormat::OpenCsd => Writer::Folder(opencsd::write),
             #[allow(unreachable_patterns)]
             _ => Writer::File(|export, _, _| Err(ExportError::NotBuilt(export.format))),

@@ -161,8 +161,7 @@ fn a_branch_stack_gives_runs_only_if_it_has_every_branch() {
     let all = ["B 401004 401040 1 1", "B 401048 401008 1 0", "F 401040 401048 1"];
     assert_eq!(bolt(BranchSampleType::ANY), all);
     assert_eq!(bolt(BranchSampleType::ANY_CALL | BranchSampleType::ANY_RETURN), all[..2]);
-    let calls = with_branch_stack(BranchSampleType::CALL_STACK);
-    assert!(refusal(Export::new(ExportFormat::Bolt), &calls).contains("perf record -b"));
+    assert_eq!(bolt(BranchSampleType::CALL_STACK), ["no_lbr cycles", "1 main 8 1"]);
 }
 
 #[test]
@@ -178,7 +177,7 @@ fn a_failed_export_leaves_the_old_file_and_no_other() {
     let (recording, folder) = (with_stacks(), tempfile::tempdir().unwrap());
     let path = folder.path().join("profile");
     fs::write(&path, "precious").unwrap();
-    let outcome = Export::new(ExportFormat::Bolt).save(&recording.query(), &path);
+    let outcome = Export::new(ExportFormat::Bolt).binary("typo").save(&recording.query(), &path);
     assert!(matches!(outcome, Err(ExportError::Unsuitable(_))));
     assert_eq!(fs::read_to_string(&path).unwrap(), "precious");
     Export::new(ExportFormat::Folded).save(&recording.query(), &path).unwrap();

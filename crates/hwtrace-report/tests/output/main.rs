@@ -9,6 +9,7 @@ mod damage;
 mod dump;
 mod etm;
 mod exports;
+mod feedback;
 mod flow_exports;
 mod hostile_names;
 mod info;

@@ -4,10 +4,11 @@ use hwtrace::pt::BranchKind;
 use hwtrace::{Address, BranchRow};
 
 use super::transfer::{Entry, Transfer};
-use crate::export::calls::LONGEST_INSTRUCTION;
 
 /// How deeply system calls, interrupts and signals may nest.
 const MAX_SUSPENDED: usize = 16;
+/// In bytes, on any architecture.
+const LONGEST_INSTRUCTION: u64 = 15;
 
 type Start = (Address, Entry<Address>);
 

@@ -1,6 +1,5 @@
-//! What ran, in the terms that optimisers want: branches, straight runs and sampled instructions.
+//! What one recording shows of the flow of control, in all its binaries.
 
-use std::convert::Infallible;
 use std::hash::{Hash, Hasher};
 use std::ops::AddAssign;
 
@@ -10,17 +9,12 @@ use hwtrace::{Address, FileId, Query, Recording, Row, SampleRow, SpeRow};
 use rustc_hash::FxHashMap;
 
 use super::flow::Flow;
+use super::input::{Basis, Input};
+use super::lanes::{Lanes, each_row};
 use super::transfer::{Entry, Transfer};
-use crate::Remarks;
 use crate::count::{Counter, Tally, fold};
 use crate::events::{Event, Weights};
-use crate::export::lanes::{Lanes, each_row};
 use crate::places::Places;
-use crate::views::flow_notes;
-
-/// Code that seems to run straight for longer than this has lost a branch.
-const LONGEST_RUN: u64 = 1 << 20;
-const A64_INSTRUCTION_BYTES: u64 = 4;
 
 /// A binary that was found, and the file that was mapped for it. An APK holds several.
 #[derive(Clone, Copy, Debug)]
@@ -43,22 +37,8 @@ impl Hash for Object<'_> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Location<'r> {
-    object: Object<'r>,
-    address: u64,
-}
-
-/// As [`Transfer`], within one binary. A branch may have one end outside it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Record {
-    Taken(Option<u64>, Option<u64>),
-    NotTaken(u64, u64),
-    Run(u64, u64),
-    /// A run that began with a return.
-    Returned(u64, u64),
-    Sampled(u64),
-}
+/// A link address in a binary.
+pub(super) type Location<'r> = (Object<'r>, u64);
 
 /// Summed periods.
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,10 +64,8 @@ impl AddAssign for Count {
 
 /// What one event saw: the trace, or else the first with branches, or else the first.
 pub(super) struct Counts<'r> {
-    transfers: Vec<(Transfer<Option<Location<'r>>>, Count)>,
-    /// Optimisers' thresholds are in samples, so weights are written as multiples of this.
-    pub(super) mean_period: f64,
-    pub(super) remarks: Remarks,
+    pub(super) transfers: Vec<(Transfer<Option<Location<'r>>>, Count)>,
+    pub(super) input: Input<'r>,
 }
 
 impl<'r> Counts<'r> {
@@ -101,21 +79,16 @@ impl<'r> Counts<'r> {
         let collect =
             |totals: &[(_, _)]| tally.add(totals, |transfer| located(recording, transfer));
         // A run lies between two rows, so these are taken in order.
-        let (mut counter, mut flows) = (Counter::new(&collect), Lanes::new());
-        let Ok(gaps) = each_row(query, |row| {
-            match row {
-                Row::Branch(branch) => flows
-                    .of(row, |_| Flow::default())
-                    .follow(branch, |transfer| counter.add(transfer, Count::of_one(1, false))),
-                Row::Gap(gap) => _ = flows.broken_by(gap).map(std::mem::take),
-                _ => {}
+        let (mut counter, mut flows) = (Counter::new(&collect), Lanes::<Flow>::new());
+        let gaps = each_row(query, |row| match row {
+            Row::Branch(branch) => {
+                flows.of(row).follow(branch, |it| counter.add(it, Count::of_one(1, false)));
             }
-            Ok::<(), Infallible>(())
+            Row::Gap(gap) => _ = flows.broken_by(gap).map(std::mem::take),
+            _ => {}
         });
         counter.finish();
-        let transfers = tally.finish();
-        let notes = flow_notes(recording, false, &gaps);
-        Self { transfers, mean_period: 1.0, remarks: Remarks { gaps, notes } }
+        Self { transfers: tally.finish(), input: Input::new(recording, Basis::Flow, gaps) }
     }
 
     fn sampled(query: &Query<'r>) -> Self {
@@ -158,68 +131,20 @@ impl<'r> Counts<'r> {
             Weights::new(recording, rows.map(|&((event, _), count)| (event, count.times)))
         };
         let (events, with_branches) = (weights(false), weights(true).main());
-        let main = if with_branches.is_empty() { events.main() } else { with_branches };
+        let has_branches = !with_branches.is_empty();
+        let main = if has_branches { with_branches } else { events.main() };
         let periods = periods.iter().flat_map(|it| main.iter().filter_map(|event| it.get(event)));
-        let (sum, samples) = periods.fold((0, 0), |all, it| (all.0 + it.0, all.1 + it.1));
+        let (period, samples) = periods.fold((0, 0), |all, it| (all.0 + it.0, all.1 + it.1));
+        let basis = match samples {
+            0 => Basis::Spe,
+            _ if has_branches => Basis::BranchStacks,
+            _ => Basis::Samples,
+        };
         let transfers = all.into_iter().filter(|((event, _), _)| main.contains(event));
-        Self {
-            transfers: transfers.map(|((_, transfer), count)| (transfer, count)).collect(),
-            mean_period: if samples == 0 { 1.0 } else { sum as f64 / samples as f64 },
-            remarks: Remarks {
-                gaps,
-                notes: Vec::from_iter(crate::notes::counted_only(
-                    recording,
-                    &main,
-                    &events.others(),
-                )),
-            },
-        }
-    }
-
-    /// The binary that each count began in.
-    pub(super) fn objects(&self) -> impl Iterator<Item = (Object<'r>, u128)> {
-        self.transfers.iter().filter_map(|&(transfer, count)| {
-            let (Transfer::Taken(location, _)
-            | Transfer::Left(location)
-            | Transfer::NotTaken(location)
-            | Transfer::Run(location, ..)
-            | Transfer::RunTo(location, _)
-            | Transfer::Sampled(location)) = transfer;
-            Some((location?.object, count.times))
-        })
-    }
-
-    /// What happened in one binary, which may have been mapped under several ids.
-    pub(super) fn within(
-        &self,
-        objects: &[Object<'r>],
-        binary: &Binary,
-    ) -> impl Iterator<Item = (Record, Count)> {
-        let own = |location: Option<Location<'r>>| {
-            location.filter(|it| objects.contains(&it.object)).map(|it| it.address)
-        };
-        let run = move |start: u64, end: u64, entry: Entry<u64>| {
-            end.checked_sub(start).filter(|&bytes| bytes <= LONGEST_RUN)?;
-            let kind = if entry.is_return(start, binary) { Record::Returned } else { Record::Run };
-            Some(kind(start, end))
-        };
-        self.transfers.iter().filter_map(move |&(transfer, count)| {
-            let record = match transfer {
-                Transfer::Taken(from, to) => {
-                    own(from).or(own(to)).map(|_| Record::Taken(own(from), own(to)))?
-                }
-                Transfer::Left(ip) => Record::Taken(Some(own(ip)?), None),
-                Transfer::NotTaken(ip) => {
-                    Record::NotTaken(own(ip)?, own(ip)?.checked_add(A64_INSTRUCTION_BYTES)?)
-                }
-                Transfer::Run(start, end, entry) => run(own(start)?, own(end)?, entry.map(own))?,
-                Transfer::RunTo(end, bytes) => {
-                    run(own(end)?.checked_sub(bytes.into())?, own(end)?, Entry::Unknown)?
-                }
-                Transfer::Sampled(ip) => Record::Sampled(own(ip)?),
-            };
-            Some((record, count))
-        })
+        let transfers = transfers.map(|((_, transfer), count)| (transfer, count)).collect();
+        let other_events = events.all().into_iter().filter(|it| !main.contains(it)).collect();
+        let input = Input::new(recording, basis, gaps);
+        Self { transfers, input: Input { events: main, other_events, period, samples, ..input } }
     }
 }
 
@@ -230,7 +155,7 @@ fn located<'r>(
     transfer.map(|address| {
         let location = recording.locate(address)?;
         let object = Object { file: location.file().id(), binary: location.binary()? };
-        Some(Location { object, address: location.link_address()?.0 })
+        Some((object, location.link_address()?.0))
     })
 }
 

@@ -19,6 +19,17 @@ pub(super) enum Transfer<A> {
 }
 
 impl<A> Transfer<A> {
+    /// Where it began.
+    pub(super) fn origin(self) -> A {
+        let (Self::Taken(origin, _)
+        | Self::Left(origin)
+        | Self::NotTaken(origin)
+        | Self::Run(origin, ..)
+        | Self::RunTo(origin, _)
+        | Self::Sampled(origin)) = self;
+        origin
+    }
+
     #[inline(always)]
     pub(super) fn map<B>(self, mut map: impl FnMut(A) -> B) -> Transfer<B> {
         match self {
