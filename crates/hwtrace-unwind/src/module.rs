@@ -47,6 +47,12 @@ impl<'data> Module<'data> {
         own_end.or_else(|| starts.chain(exidx::next_start(self, address)).min())
     }
 
+    /// The DWARF number of a register and an offset, whose sum is the canonical frame address
+    /// before the instruction at this link address, if call frame information says so.
+    pub fn cfa(&self, address: u64) -> Option<(u16, i64)> {
+        self.frame_tables.iter().find_map(|table| table.cfa(address, self.arch))
+    }
+
     /// The bounds of the function at a link address, if call frame information has them.
     pub(crate) fn function_at(&self, address: u64) -> Option<Range<u64>> {
         self.frame_tables.iter().find_map(|table| table.function_at(address, self.arch))

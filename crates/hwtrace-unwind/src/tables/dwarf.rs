@@ -96,6 +96,32 @@ impl<'data> FrameTable<'data> {
         function.filter(|function| function.contains(&address))
     }
 
+    /// The register and the offset whose sum is the CFA.
+    pub(crate) fn cfa(&self, address: u64, arch: Arch) -> Option<(u16, i64)> {
+        if self.is_eh_frame {
+            self.cfa_in(&open!(EhFrame, self.section, arch, self.order), address)
+        } else {
+            self.cfa_in(&open!(DebugFrame, self.section, arch, self.order), address)
+        }
+    }
+
+    fn cfa_in<'a, S: UnwindSection<Reader<'a>>>(
+        &self,
+        section: &S,
+        address: u64,
+    ) -> Option<(u16, i64)> {
+        let (offset, bases) = (self.index.find(address)?.into(), bases(&self.section));
+        let fde = section.fde_from_offset(&bases, offset, S::cie_from_offset).ok()?;
+        match *fde
+            .unwind_info_for_address(section, &bases, &mut Scratch::new(), address)
+            .ok()?
+            .cfa()
+        {
+            CfaRule::RegisterAndOffset { register, offset } => Some((register.0, offset)),
+            CfaRule::Expression(_) => None,
+        }
+    }
+
     pub(crate) fn next_start(&self, address: u64) -> Option<u64> {
         self.index.next_start(address)
     }
