@@ -11,11 +11,12 @@ use hwtrace_unwind::Module;
 
 use crate::{
     BuildId, Error, Evidence, FileOffset, Frame, KernelIdentity, LinkAddress, Mapping, Symbol,
+    Types,
     address::PAGE_SIZE,
     bytes::Bytes,
-    elf::{Elf, ElfSet},
+    elf::{Elf, ElfSet, Need},
     error::Cause,
-    frames::{Dwarf, KeptFrames},
+    frames::{Dwarf, KeptFrames, Sources},
     jitdump::JitDump,
     kallsyms::{Blocks, Kallsyms, Owner},
     kcore::Kcore,
@@ -57,6 +58,7 @@ pub struct Binary {
     kcore: Option<Box<Kcore>>,
     table: OnceLock<Table>,
     dwarf: OnceLock<Option<Dwarf>>,
+    types: OnceLock<Option<Box<Sources>>>,
     kept_frames: Option<Box<KeptFrames>>,
     unwind_module: OnceLock<Option<Box<Module<'static>>>>,
 }
@@ -134,8 +136,8 @@ impl Binary {
         let debug = Elf::parse(Bytes::new(bytes))?;
         debug.check_build_id(files.main.build_id())?;
         files.debug = Some(Box::new(debug));
-        let (table, dwarf, unwind_module) = Default::default();
-        Ok(Self { source: Source::Elf(files), table, dwarf, unwind_module, ..self })
+        let (table, dwarf, types, unwind_module) = Default::default();
+        Ok(Self { source: Source::Elf(files), table, dwarf, types, unwind_module, ..self })
     }
 
     /// Says that the byte at `offset` in the file has this link address, and the rest follow suit.
@@ -235,7 +237,7 @@ impl Binary {
     }
 
     fn new(source: Source, placement: Placement) -> Self {
-        let (table, dwarf, unwind_module) = Default::default();
+        let (table, dwarf, types, unwind_module) = Default::default();
         Self {
             source,
             placement,
@@ -245,6 +247,7 @@ impl Binary {
             kcore: None,
             table,
             dwarf,
+            types,
             kept_frames: None,
             unwind_module,
         }
@@ -347,7 +350,7 @@ impl Binary {
 
     fn find_frames(&self, address: LinkAddress) -> Vec<Frame> {
         let dwarf = self.dwarf.get_or_init(|| match &self.source {
-            Source::Elf(files) => files.dwarf(),
+            Source::Elf(files) => files.dwarf(Need::Lines).and_then(Dwarf::new),
             _ => None,
         });
         let mut frames = dwarf.as_ref().map_or_else(Vec::new, |dwarf| dwarf.frames(address));
@@ -360,6 +363,15 @@ impl Binary {
             outermost.name_if_unnamed(|| self.symbol(address).map(|symbol| symbol.name().into()));
         }
         frames
+    }
+
+    /// A new reader of the types and variables in its DWARF, if it has any.
+    pub fn types(&self) -> Option<Types<'_>> {
+        let load = || match &self.source {
+            Source::Elf(files) => files.dwarf(Need::Types).map(Box::new),
+            _ => None,
+        };
+        self.types.get_or_init(load).as_deref().map(Types::new)
     }
 
     /// The file's bytes from this address to the end of the loaded segment that holds it.
@@ -413,6 +425,14 @@ impl Binary {
             Source::Memory(_, range, start) => {
                 self.code(address).map(|_| FileOffset(range.start as u64 + (address.0 - start)))
             }
+            _ => None,
+        }
+    }
+
+    /// From the first byte that an ELF program, library or kernel loads to the end of its `.bss`.
+    pub fn extent(&self) -> Option<Range<LinkAddress>> {
+        match &self.source {
+            Source::Elf(files) => files.main.extent(),
             _ => None,
         }
     }

@@ -126,10 +126,22 @@ pub(crate) trait SplitUnits: Send + Sync {
     ) -> Option<gimli::Dwarf<Reader<'a>>>;
 }
 
-struct Sources {
-    sections: Sections,
-    supplement: Option<Sections>,
-    split: Option<Arc<dyn SplitUnits>>,
+/// All the files that hold a binary's DWARF.
+pub(crate) struct Sources {
+    pub(crate) sections: Sections,
+    pub(crate) supplement: Option<Sections>,
+    pub(crate) split: Option<Arc<dyn SplitUnits>>,
+}
+
+impl Sources {
+    pub(crate) fn borrow(&self) -> gimli::Dwarf<Reader<'_>> {
+        let mut dwarf = self.sections.borrow();
+        if let Some(supplement) = &self.supplement {
+            dwarf.set_sup(supplement.borrow());
+        }
+        dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+        dwarf
+    }
 }
 
 self_cell::self_cell!(
@@ -144,17 +156,9 @@ self_cell::self_cell!(
 pub(crate) struct Dwarf(Mutex<Parsed>);
 
 impl Dwarf {
-    pub(crate) fn new(
-        sections: Sections,
-        supplement: Option<Sections>,
-        split: Option<Arc<dyn SplitUnits>>,
-    ) -> Option<Self> {
-        let parsed = Parsed::try_new(Sources { sections, supplement, split }, |sources| {
-            let mut dwarf = sources.sections.borrow();
-            if let Some(supplement) = &sources.supplement {
-                dwarf.set_sup(supplement.borrow());
-            }
-            dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+    pub(crate) fn new(sources: Sources) -> Option<Self> {
+        let parsed = Parsed::try_new(sources, |sources| {
+            let dwarf = sources.borrow();
             if is_too_deep(&dwarf) {
                 return Err(());
             }

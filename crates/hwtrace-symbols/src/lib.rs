@@ -46,6 +46,7 @@ mod request;
 mod symbolizer;
 mod table;
 mod text;
+mod types;
 mod unpack;
 mod warnings;
 
@@ -62,3 +63,4 @@ pub use provenance::{Evidence, Inode, Provenance};
 pub use request::{KernelIdentity, Request, Target};
 pub use symbolizer::Symbolizer;
 pub use table::Symbol;
+pub use types::{Field, FrameBase, Function, Storage, Type, Types, Variable};

@@ -9,8 +9,22 @@ use object::{
 use super::{Elf, sections::Places};
 use crate::{bytes::SectionBytes, frames::Sections, unpack::MAX_RATIO};
 
-/// The sections that lines and inlined calls need. Others are not worth decompressing.
-pub(super) const NEEDED: [SectionId; 10] = [
+/// What a reader needs. Other sections are not worth decompressing.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    Lines,
+    Types,
+}
+
+impl Need {
+    pub(super) fn includes(self, id: SectionId) -> bool {
+        FOR_LINES.contains(&id) || self == Self::Types && FOR_TYPES.contains(&id)
+    }
+}
+
+const FOR_TYPES: [SectionId; 3] =
+    [SectionId::DebugLoc, SectionId::DebugLocLists, SectionId::DebugTypes];
+const FOR_LINES: [SectionId; 10] = [
     SectionId::DebugAbbrev,
     SectionId::DebugAddr,
     SectionId::DebugAranges,
@@ -31,10 +45,10 @@ pub(super) fn find<'data, 'file>(
     file.section_by_name(name).filter(|section| section.file_range().is_some())
 }
 
-pub(super) fn load(elf: &Elf) -> Option<Sections> {
+pub(super) fn load(elf: &Elf, need: Need) -> Option<Sections> {
     let file = elf.file()?;
     let sections = DwarfSections::load(|id| match find(&file, id.name()) {
-        Some(section) if NEEDED.contains(&id) => contents(elf, &file, &section).ok_or(()),
+        Some(section) if need.includes(id) => contents(elf, &file, &section).ok_or(()),
         _ => Ok(SectionBytes::Owned(Vec::new())),
     });
     Some(Sections { sections: sections.ok()?, endian: endian(&file) })

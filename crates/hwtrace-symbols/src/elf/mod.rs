@@ -16,7 +16,7 @@ use object::{
 };
 
 use self::segments::Segments;
-pub(crate) use self::{set::ElfSet, split_dwarf::SplitFiles};
+pub(crate) use self::{debug_sections::Need, set::ElfSet, split_dwarf::SplitFiles};
 use crate::{
     BuildId, LinkAddress,
     bytes::Bytes,
@@ -128,6 +128,13 @@ impl Elf {
     /// The address at which the file's first byte is linked.
     pub(crate) fn base(&self) -> Option<LinkAddress> {
         self.segments.first().map(|first| LinkAddress(first.address.wrapping_sub(first.offset)))
+    }
+
+    pub(crate) fn extent(&self) -> Option<std::ops::Range<LinkAddress>> {
+        let end = self.segments.iter().map(|it| it.address.saturating_add(it.memory_size)).max()?;
+        // An x86 kernel links its per-CPU data at 0.
+        let starts = self.segments.iter().map(|it| it.address).filter(|it| it >> 63 == end >> 63);
+        Some(LinkAddress(starts.min()?)..LinkAddress(end))
     }
 
     /// Whether both load the same ranges of memory, as a binary and its debug file do.

@@ -8,7 +8,8 @@ use std::{
 use hwtrace_file::Change;
 
 use super::{
-    Elf, debug_sections,
+    Elf,
+    debug_sections::{self, Need},
     go::GoTable,
     mini_debug_info, plt,
     split_dwarf::{SplitDwarf, SplitFiles},
@@ -18,7 +19,7 @@ use crate::{
     Frame, LinkAddress,
     bytes::Bytes,
     error::Cause,
-    frames::Dwarf,
+    frames::Sources,
     table::{Entry, Form, Overlap, Table},
     warnings::Warnings,
 };
@@ -99,20 +100,21 @@ impl ElfSet {
         self.files().find(|file| file.has_dwarf)
     }
 
-    pub(crate) fn dwarf(&self) -> Option<Dwarf> {
+    pub(crate) fn dwarf(&self, need: Need) -> Option<Sources> {
         let file = self.file_with_dwarf()?;
-        let supplement = self.supplement.as_deref().and_then(debug_sections::load);
+        let supplement = self.supplement.as_deref().and_then(|it| debug_sections::load(it, need));
         if supplement.is_none()
             && let Some((name, _)) = file.supplement_link()
         {
             self.warnings.add(Cause::NoSupplement(String::from_utf8_lossy(name).into()));
         }
-        Dwarf::new(debug_sections::load(file)?, supplement, self.split.clone().map(|it| it as _))
+        let split = self.split.clone().map(|it| it as _);
+        Some(Sources { sections: debug_sections::load(file, need)?, supplement, split })
     }
 
     /// Every `.dwo` file, with the id of its unit, and any `.dwp` file. It reads all the DWARF.
     pub(crate) fn split_files(&self) -> Vec<(Option<u64>, Bytes)> {
-        let sections = self.file_with_dwarf().and_then(debug_sections::load);
+        let sections = self.file_with_dwarf().and_then(|it| debug_sections::load(it, Need::Lines));
         let both = self.split.as_ref().zip(sections);
         both.map_or_else(Vec::new, |(split, sections)| split.files(&sections.borrow()))
     }

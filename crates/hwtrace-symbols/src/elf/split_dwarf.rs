@@ -16,7 +16,10 @@ use gimli::{
 use hwtrace_file::Change;
 use object::{Object as _, ObjectSection};
 
-use super::{Elf, debug_sections};
+use super::{
+    Elf,
+    debug_sections::{self, Need},
+};
 use crate::{
     Error, ErrorKind,
     bytes::{Bytes, SectionBytes},
@@ -141,7 +144,7 @@ impl SplitFile {
         let sections = if find(SectionId::DebugCuIndex).is_some() {
             Sections::Package(DwarfPackageSections::load(|id| load(id, true)).ok()?.into())
         } else {
-            let is_needed = |id| id != SectionId::DebugInfo && debug_sections::NEEDED.contains(&id);
+            let is_needed = |id| id != SectionId::DebugInfo && Need::Types.includes(id);
             let shared = DwarfSections::load(|id| load(id, is_needed(id))).ok()?;
             let (mut units, mut stored) = (Vec::new(), 0u64);
             for section in file.sections().filter(|it| it.name() == Ok(".debug_info.dwo")) {
