@@ -54,6 +54,7 @@ pub(crate) struct Tables {
     pub(crate) successors: Box<[AtomicU32]>,
     /// By node.
     pub(crate) instructions: Box<[AtomicU8]>,
+    lengths: Box<[AtomicU8]>,
     /// By edge: 1 for a call that will be returned from, and -1 for a return.
     nesting: Box<[AtomicI8]>,
     /// The nodes' numbers, by open addressing.
@@ -134,6 +135,12 @@ impl Graph {
     #[inline]
     pub fn instructions(&self, id: EdgeId) -> u32 {
         self.tables.instructions[id.node()].load(Relaxed).into()
+    }
+
+    /// How many bytes they span. It may panic as [`instructions`](Self::instructions) does.
+    #[inline]
+    pub fn length(&self, id: EdgeId) -> u32 {
+        self.tables.lengths[id.node()].load(Relaxed).into()
     }
 
     #[inline]
@@ -293,6 +300,7 @@ impl Tables {
         Self {
             successors: vec![0; 2 * nodes].into_iter().map(AtomicU32::new).collect(),
             instructions: vec![0; nodes].into_iter().map(AtomicU8::new).collect(),
+            lengths: vec![0; nodes].into_iter().map(AtomicU8::new).collect(),
             nesting: vec![0; 2 * nodes].into_iter().map(AtomicI8::new).collect(),
             index: vec![0; 2 * nodes].into_iter().map(AtomicU32::new).collect(),
         }
@@ -323,6 +331,7 @@ impl Tables {
             Node::Edge(edge, _) => *edge,
         };
         self.instructions[number as usize].store(taken.extent.instructions, Relaxed);
+        self.lengths[number as usize].store(taken.extent.length, Relaxed);
         self.nesting[EdgeId::new(number, true).index()].store(taken.nesting(), Relaxed);
         if let Some(vacancy) = self.probe(hash).find(|place| place.load(Relaxed) == 0) {
             vacancy.store(number, Release);

@@ -10,7 +10,7 @@ use hwtrace_flow::{BranchKind, EdgeId, Graph};
 use hwtrace_spe::{Layouts, Record, RecordView};
 use hwtrace_time::{Conversion, Counter, Time};
 
-use crate::branch::BranchRow;
+use crate::branch::{BranchRow, Straight};
 use crate::context::Context;
 use crate::row::{Row, SpeRow};
 use crate::timeline::{Address, Domain, Setting};
@@ -45,7 +45,7 @@ pub(crate) struct Columns<'r> {
     pub(crate) views: Vec<RecordView<'r>>,
     walks: Vec<Walk>,
     /// Each taken edge, and the instructions since the one before.
-    branches: Vec<(EdgeId, u32)>,
+    branches: Vec<(EdgeId, Straight)>,
     graph: Option<(Graph, u32)>,
 }
 
@@ -175,20 +175,20 @@ impl<'r> Columns<'r> {
         (context, counter): (Context, Option<Counter>),
         edges: &[EdgeId],
         graph: &Graph,
-        carried: &mut u32,
+        carried: &mut Straight,
     ) {
-        let (start, mut instructions) = (self.branches.len(), *carried);
-        self.branches.resize(start + edges.len(), (EdgeId::default(), 0));
+        let (start, mut run) = (self.branches.len(), *carried);
+        self.branches.resize(start + edges.len(), Default::default());
         let (room, mut count) = (&mut self.branches[start..], 0);
         // Every edge is written, and only a taken one is kept. That leaves nothing to mispredict.
         for &edge in edges {
-            instructions = instructions.wrapping_add(graph.instructions(edge));
-            room[count] = (edge, instructions);
+            run = run.plus(graph.instructions(edge), graph.length(edge));
+            room[count] = (edge, run);
             count += usize::from(edge.is_taken());
-            instructions *= u32::from(!edge.is_taken());
+            run = run.kept_if(!edge.is_taken());
         }
         self.branches.truncate(start + count);
-        *carried = instructions;
+        *carried = run;
         if count > 0 {
             self.push_entry(Entry::Walk(self.walks.len() as u32), key(context.time(), counter));
             let branches = start as u32..(start + count) as u32;
@@ -263,14 +263,15 @@ impl<'r> Columns<'r> {
 
 impl Walk {
     #[inline(always)]
-    fn row(&self, graph: &Graph, (id, instructions): (EdgeId, u32)) -> BranchRow {
+    fn row(&self, graph: &Graph, (id, run): (EdgeId, Straight)) -> BranchRow {
         let (edge, [from, to]) = (graph.edge(id), graph.regions(id));
         BranchRow {
             context: self.context,
             counter: self.counter,
             ip: edge.ip().map(|ip| Address::in_region(from, ip)),
             target: edge.target().map(|target| Address::in_region(to, target)),
-            instructions,
+            start: run.start(&edge),
+            instructions: run.instructions(),
             kind: edge.kind().unwrap_or(BranchKind::Jump),
             stops: edge.stops(),
         }
@@ -447,7 +448,7 @@ impl fmt::Debug for SpeRun<'_> {
 #[derive(Clone, Copy)]
 pub struct Branches<'b> {
     walk: &'b Walk,
-    branches: &'b [(EdgeId, u32)],
+    branches: &'b [(EdgeId, Straight)],
     graph: &'b Graph,
     generation: u32,
 }
@@ -476,7 +477,7 @@ impl fmt::Debug for Branches<'_> {
 #[derive(Clone, Copy, Debug)]
 pub struct Branch<'b> {
     run: &'b Branches<'b>,
-    branch: (EdgeId, u32),
+    branch: (EdgeId, Straight),
 }
 
 impl Branch<'_> {
@@ -489,7 +490,7 @@ impl Branch<'_> {
     /// As [`BranchRow::instructions`].
     #[inline]
     pub fn instructions(&self) -> u32 {
-        self.branch.1
+        self.branch.1.instructions()
     }
 
     /// All of it.

@@ -1,10 +1,41 @@
 //! The rows of control-flow trace.
 
+use hwtrace_flow::Edge;
 use hwtrace_pt::{BranchKind, Payload};
 use hwtrace_time::Counter;
 
 use crate::Address;
 use crate::context::Context;
+
+/// The instructions since the last branch. Their count and their bytes share a word, so that one
+/// addition serves both.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(Rust, packed(4))]
+pub(crate) struct Straight(u64);
+
+impl Straight {
+    #[inline]
+    pub(crate) fn plus(self, instructions: u32, bytes: u32) -> Self {
+        Self(self.0.wrapping_add(u64::from(bytes) << 32 | u64::from(instructions)))
+    }
+
+    /// Itself or nothing, with no branch to mispredict.
+    #[inline]
+    pub(crate) fn kept_if(self, is_kept: bool) -> Self {
+        Self(self.0 * u64::from(is_kept))
+    }
+
+    #[inline]
+    pub(crate) fn instructions(self) -> u32 {
+        self.0 as u32
+    }
+
+    /// The address of the first, if the last is this edge's.
+    #[inline]
+    pub(crate) fn start(self, last: &Edge) -> u64 {
+        last.block().end.wrapping_sub(self.0 >> 32)
+    }
+}
 
 /// A branch that Intel PT or ETM saw taken, or a start or a stop of tracing.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,6 +44,7 @@ pub struct BranchRow {
     pub(crate) counter: Option<Counter>,
     pub(crate) ip: Option<Address>,
     pub(crate) target: Option<Address>,
+    pub(crate) start: u64,
     pub(crate) instructions: u32,
     pub(crate) kind: BranchKind,
     pub(crate) stops: bool,
@@ -49,6 +81,12 @@ impl BranchRow {
     #[inline]
     pub fn instructions(&self) -> u32 {
         self.instructions
+    }
+
+    /// The first of those [instructions](Self::instructions), which lie one after another.
+    #[inline]
+    pub fn start(&self) -> Option<Address> {
+        Some(self.ip.filter(|_| self.instructions > 0)?.with_value(self.start))
     }
 
     /// The TSC or the timestamp that the trace gives it.

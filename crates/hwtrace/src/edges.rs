@@ -86,9 +86,9 @@ impl Query<'_> {
     ) -> A {
         let (recording, matcher) = (self.recording(), self.matcher());
         let keeps = |context: Context| {
-            let (counter, ip, target, instructions, stops) = Default::default();
+            let (counter, ip, target, start, instructions, stops) = Default::default();
             let kind = BranchKind::Jump;
-            let any = BranchRow { context, counter, ip, target, instructions, kind, stops };
+            let any = BranchRow { context, counter, ip, target, start, instructions, kind, stops };
             matcher.is_none_or(|it| it.matches_but_for_file(&Row::Branch(any), recording))
         };
         let tell = |value: &mut A, graph: &Graph, (id, count): (EdgeId, u64)| {

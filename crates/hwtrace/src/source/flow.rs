@@ -5,7 +5,7 @@ use hwtrace_time::Counter;
 
 use super::piece::Counting;
 use crate::batch::Columns;
-use crate::branch::{BranchRow, PtWriteRow};
+use crate::branch::{BranchRow, PtWriteRow, Straight};
 use crate::context::Context;
 use crate::gap::Gap;
 use crate::row::Row;
@@ -39,22 +39,35 @@ impl Item {
         self,
         (walk, cache): (&[EdgeId], &Cache),
         (context, counter): (Context, Option<Counter>),
-        carried: &mut u32,
+        carried: &mut Straight,
         out: &mut Columns<'_>,
     ) {
         match self {
             Self::Walk => out.push_walk((context, counter), walk, cache.graph(), carried),
             Self::Edge(edge, ip, target) => {
-                *carried = carried.wrapping_add(edge.instructions());
+                *carried = carried.plus(
+                    edge.instructions(),
+                    edge.block().end.wrapping_sub(edge.block().start) as u32,
+                );
                 if let Some(kind) = edge.kind() {
-                    let (instructions, stops) = (std::mem::take(carried), edge.stops());
-                    let row = BranchRow { context, counter, ip, target, instructions, kind, stops };
+                    let (run, stops) = (std::mem::take(carried), edge.stops());
+                    let (start, instructions) = (run.start(&edge), run.instructions());
+                    let row = BranchRow {
+                        context,
+                        counter,
+                        ip,
+                        target,
+                        start,
+                        instructions,
+                        kind,
+                        stops,
+                    };
                     out.push(Row::Branch(row));
                 }
             }
             Self::PtWrite(row) => out.push(Row::PtWrite(row)),
             Self::Gap(gap) => {
-                *carried = 0;
+                *carried = Straight::default();
                 out.push(Row::Gap(gap));
             }
         }

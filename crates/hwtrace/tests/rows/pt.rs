@@ -53,6 +53,18 @@ fn check(simulation: &Simulation) -> u64 {
         outcome.instructions
     );
 
+    if simulation.scope != Scope::Threads {
+        for cpu in 0..simulation.cpus {
+            let rows = Vec::from_iter(branches().filter(|row| row.cpu() == Some(Cpu(cpu))));
+            for pair in rows.windows(2).filter(|pair| pair[1].instructions() > 0) {
+                assert_eq!(
+                    pair[1].start().map(Address::value),
+                    pair[0].target().map(Address::value)
+                );
+            }
+        }
+    }
+
     let timed = |row: &BranchRow| (row.time().unwrap(), branch(row));
     let pairs: Vec<(Vec<_>, Vec<_>)> = if simulation.scope == Scope::Threads {
         let mut truth = outcome.branches.concat();

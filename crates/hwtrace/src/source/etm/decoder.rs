@@ -8,7 +8,7 @@ use super::attribution::{Attribution, Setup, View};
 use super::seam::{Cut, Seams};
 use super::stream::{Cursor, Next};
 use crate::batch::Columns;
-use crate::branch::PtWriteRow;
+use crate::branch::{PtWriteRow, Straight};
 use crate::context::Context;
 use crate::gap::{Gap, GapReason};
 use crate::machine;
@@ -49,7 +49,7 @@ pub(super) struct EtmPiece<'r> {
     context: Option<hwtrace_etm::Context>,
     view: View<'r>,
     /// The instructions since the last row.
-    carried: u32,
+    carried: Straight,
 }
 
 impl<'r> Piece<'r> for EtmPiece<'r> {
@@ -99,7 +99,7 @@ impl<'r> EtmPiece<'r> {
             attribution: Attribution::new(setup, &cursor.stretches, cursor.capture),
             context: None,
             view: View::unknown(setup.machine),
-            carried: 0,
+            carried: Straight::default(),
             cursor,
         }
     }
@@ -149,7 +149,7 @@ impl<'r> EtmPiece<'r> {
                 self.seams.reach_capture(self.cursor.capture);
                 self.attribution =
                     Attribution::new(self.setup, &self.cursor.stretches, self.cursor.capture);
-                (self.is_after_barrier, self.carried) = (false, 0);
+                (self.is_after_barrier, self.carried) = Default::default();
                 self.begin_run();
                 None
             }
@@ -181,7 +181,7 @@ impl<'r> EtmPiece<'r> {
             Event::Edge(edge, context) => {
                 // Tracing may stop with no branch, and start again in another thread.
                 if edge.kind() == Some(BranchKind::TraceStart) {
-                    self.carried = 0;
+                    self.carried = Straight::default();
                 }
                 let ip = edge.ip().map(|ip| self.view.address(ip));
                 let there = self.attribution.view(context, edge.target());

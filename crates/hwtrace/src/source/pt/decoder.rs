@@ -12,7 +12,7 @@ use super::code::View;
 use super::seams::{PtStream, Seams, Start};
 use crate::aux_trace::{End, Slice};
 use crate::batch::{self, Columns};
-use crate::branch::PtWriteRow;
+use crate::branch::{PtWriteRow, Straight};
 use crate::context::Context;
 use crate::gap::{Gap, GapReason};
 use crate::machine;
@@ -40,7 +40,7 @@ pub(super) struct PtPiece<'r> {
     /// When and where the last item happened.
     context: Context,
     /// The instructions since the last row.
-    carried: u32,
+    carried: Straight,
 }
 
 impl<'r> Piece<'r> for PtPiece<'r> {
@@ -104,7 +104,7 @@ impl<'r> PtPiece<'r> {
             has_time_limits,
             is_at_psb: false,
             unsynced: (start.offset == 0).then(|| start.slices.iter().find(has_packets)).flatten(),
-            carried: 0,
+            carried: Straight::default(),
         };
         piece.decoder.pass_psbs_before(length.unwrap_or(u64::MAX));
         piece.begin_slice();
