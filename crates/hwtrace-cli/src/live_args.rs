@@ -79,8 +79,8 @@ pub(crate) struct Record {
     /// Record call stacks: by frame pointers, by Intel's branch records, or by copying BYTES of the stack [default: 8192]
     #[arg(long, value_name = "fp|lbr|dwarf[,BYTES]")]
     call_graph: Option<CallGraph>,
-    /// The same as --call-graph fp
-    #[arg(short = 'g', conflicts_with = "call_graph")]
+    /// Record call stacks, by frame pointers unless --call-graph says otherwise
+    #[arg(short = 'g')]
     frame_pointers: bool,
     /// Record the last taken branches with each sample
     #[arg(short, long, conflicts_with = "branch_filter")]

@@ -6,6 +6,7 @@ mod input;
 mod live;
 #[cfg(target_os = "linux")]
 mod live_args;
+mod perf_flags;
 mod progress;
 mod read;
 mod read_args;
@@ -68,7 +69,7 @@ enum Command {
 type Failure = Box<dyn Error>;
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let outcome = match perf_flags::parse::<Cli>().command {
         Command::Read(command) => read::run(&command),
         #[cfg(target_os = "linux")]
         Command::Live(command) => live::run(command),

@@ -89,6 +89,29 @@ fn a_hybrid_machine_counts_on_both_kinds_of_core() {
 }
 
 #[test]
+fn each_kind_of_arm_core_gets_the_generic_events() {
+    let core = |kind, cpus| [("type", kind), ("cpus", cpus), ("events/cpu_cycles", "event=0x0011")];
+    let tree = Tree::new(&[])
+        .pmu("armv8_cortex_a55", &core("8", "0-3"))
+        .pmu("armv8_cortex_a76", &core("9", "4-5"))
+        .pmu("arm_dsu_0", &[("type", "7"), ("cpumask", "0")]);
+    let specs = Spec::parse_list("cycles,branch-misses", &tree.sysfs()).unwrap();
+    let found =
+        specs.iter().map(|it| (it.attr().pmu.0, it.attr().config, it.cpus().unwrap().len()));
+    assert!(found.eq([(8, 0x11, 4), (9, 0x11, 2), (0, 8 << 32 | 5, 4), (0, 9 << 32 | 5, 2)]));
+    assert_eq!(specs[1].name(), "armv8_cortex_a76/cycles/");
+}
+
+#[test]
+fn a_sample_can_read_counters_and_ask_for_all_the_precision_that_there_is() {
+    let reads = |spec: &Spec| spec.attr().sample_type == hwtrace_event::abi::SampleType::READ;
+    assert!(reads(&one("{cycles}:S")) && !reads(&one("cycles:P")));
+    assert!(
+        one("cycles:uP").wants_highest_precision() && !one("cycles:p").wants_highest_precision()
+    );
+}
+
+#[test]
 fn modifiers_exclude_the_rest() {
     let (user, kernel, hv) =
         (AttrFlags::EXCLUDE_USER, AttrFlags::EXCLUDE_KERNEL, AttrFlags::EXCLUDE_HV);

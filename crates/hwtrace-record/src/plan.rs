@@ -498,3 +498,35 @@ fn default_event(sysfs: &Sysfs, notes: &mut Vec<Note>) -> &'static str {
     }
     "cycles"
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::tests::tree;
+
+    #[test]
+    fn each_kind_of_core_has_its_own_group_and_sampler() {
+        let root = tempfile::tempdir().unwrap();
+        tree(root.path(), "devices/system/cpu", &[("online", "0-1")]);
+        let pmus = [
+            ("cpu_atom/type", "10"),
+            ("cpu_atom/cpus", "1"),
+            ("cpu_core/type", "4"),
+            ("cpu_core/cpus", "0"),
+        ];
+        tree(root.path(), "bus/event_source/devices", &pmus);
+        let recorder = Recorder::new().events("{cycles,instructions}:uS").system_wide(true);
+        let plan = Plan::new(&recorder, None, &Sysfs::at(root.path())).unwrap();
+        let [atom, core, atom_member, core_member, _tracking] = &plan.events[..] else {
+            panic!("{:?}", plan.events);
+        };
+        for (cpu, leader, member, other) in
+            [(1, atom, atom_member, core), (0, core, core_member, atom)]
+        {
+            assert!(leader.runs_on(Some(Cpu(cpu))) && !other.runs_on(Some(Cpu(cpu))));
+            assert!(member.is_grouped_with(leader) && !member.is_grouped_with(other));
+            assert!(leader.attr.sample_period > 0 && member.attr.sample_period == 0);
+            assert!(leader.attr.read_format.contains(ReadFormat::GROUP));
+        }
+    }
+}

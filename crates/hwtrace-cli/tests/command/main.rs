@@ -8,6 +8,7 @@ mod guide;
 mod input;
 mod mishaps;
 mod options;
+mod perf_flags;
 mod pt;
 mod status;
 mod support;

@@ -208,3 +208,21 @@ fn trace_that_overflows_the_ring_is_a_gap_and_tracing_goes_on() {
         assert!(gaps.contains("truncated") && gaps.is_subset(&losses), "{gaps:?}");
     }
 }
+
+#[test]
+fn each_file_of_a_rotation_has_the_trace_of_its_own_time() {
+    let Some(bench) = stand_in() else { return };
+    let [first, second] = ["left@0", "right@0"].map(loops::command);
+    let switch = "kill -USR2 $PPID; until [ -e perf.data.2* ]; do sleep 0.1; done";
+    let script = format!("({first}); {switch}; {second}");
+    expect(0, bench.command("record -e cs_etm//u --switch-output", &script).output().unwrap());
+    let (mut spins, mut seen) = (loops::take_log(&bench), Vec::new());
+    for what in bench.rotated() {
+        let recording = Recording::open(bench.path(&what)).unwrap();
+        let traced = Traced { rows: bench.json(&format!("script {what}")), what, recording, spins };
+        assert_eq!(traced.gaps(), [].into());
+        seen.push(traced.true_spins());
+        spins = traced.spins;
+    }
+    assert_eq!(seen, [[0].into(), [1].into()]);
+}

@@ -7,13 +7,16 @@ mod coresight;
 mod etm;
 mod evidence;
 mod files;
+mod hotplug;
 mod jit;
 mod keeping;
 mod kernel_code;
 #[cfg(target_arch = "aarch64")]
 #[allow(unsafe_code, reason = "its loops are written in assembly, and run before `main`")]
 mod loops;
+mod options;
 mod refusals;
+mod rotation;
 mod sampling;
 mod side_band;
 mod signals;

@@ -217,3 +217,34 @@ fn a_pmu_in_use_is_named() {
         expect(1, bench.command("record -e arm_spe// -a -o second.data", ":").output().unwrap());
     assert!(said.contains("in use"), "{said}");
 }
+
+#[test]
+fn each_file_of_a_rotation_has_its_own_records_and_knows_their_threads() {
+    let Some(bench) = stand_in() else { return };
+    let _context = Setting::new(CONTEXT, "0");
+    let mut recorder = bench.start("-e arm_spe/pa_enable=1/u -a -z -N --switch-output", ENDLESS);
+    for files in 1..=2 {
+        let before: u64 = written().iter().sum();
+        wait_until("there is trace", || written().iter().sum::<u64>() > before + 50);
+        recorder.signal("USR2");
+        wait_until("a file is complete", || bench.rotated().len() == files);
+    }
+    recorder.signal_group("TERM");
+    recorder.code();
+
+    let mut all = BTreeMap::<_, Vec<_>>::new();
+    for (number, name) in bench.rotated().iter().enumerate() {
+        let recording = Recording::open(bench.path(name)).unwrap();
+        assert_eq!(gap_reasons(&recording), []);
+        assert_true_threads(&recording);
+        serials(&recording)
+            .into_iter()
+            .for_each(|(cpu, it)| all.entry(cpu).or_default().extend(it));
+        if number == 1 {
+            assert_shell_is_attributed(&recording);
+            bench.assert_perf_counts(name, "spe-rotated", operations(&recording).len());
+        }
+    }
+    let counts = written().into_iter().enumerate().filter(|&(_, count)| count > 0);
+    assert_eq!(all, counts.map(|(cpu, count)| (cpu, (0..count).collect())).collect());
+}

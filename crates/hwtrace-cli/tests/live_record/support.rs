@@ -142,11 +142,38 @@ impl Bench {
         self.keep(name, "count", &rows.to_string());
     }
 
+    /// Requires that perf finds this many rows in a file: now, or for a guest's file afterwards.
+    #[track_caller]
+    pub(crate) fn assert_perf_counts(&self, file: &str, name: &str, rows: usize) {
+        if live::is_promised(Need::Guest) {
+            return self.keep_file(file, name, "count", &rows.to_string());
+        }
+        let mut perf = Command::new("perf");
+        perf.args(["script", "-F", "ip", "--hide-call-graph", "-i"]).arg(self.path(file));
+        if let Some(output) = live::or_skip(Need::Perf, perf.output()) {
+            let lines = output.stdout.iter().filter(|&&byte| byte == b'\n').count();
+            assert_eq!((lines, expect(0, output).as_str()), (rows, ""), "{name}");
+        }
+    }
+
+    /// The names of a rotation's complete files, oldest first.
+    pub(crate) fn rotated(&self) -> Vec<String> {
+        let entries = fs::read_dir(&self.directory).unwrap();
+        let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let mut names: Vec<_> = names.filter(|name| name.starts_with("perf.data.2")).collect();
+        names.sort();
+        names
+    }
+
     /// Leaves the file with what is expected of it, as docs/cross-testing.md describes.
     pub(crate) fn keep(&self, name: &str, extension: &str, expected: &str) {
+        self.keep_file("perf.data", name, extension, expected);
+    }
+
+    fn keep_file(&self, file: &str, name: &str, extension: &str, expected: &str) {
         if let Some(directory) = std::env::var_os("HWTRACE_KEEP") {
             let kept = Path::new(&directory).join(name);
-            fs::copy(self.path("perf.data"), kept.with_extension("data")).unwrap();
+            fs::copy(self.path(file), kept.with_extension("data")).unwrap();
             fs::write(kept.with_extension(extension), expected).unwrap();
         }
     }
