@@ -10,7 +10,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand, ValueEnum};
 use hwtrace::data::AuxKind;
 use hwtrace::spe::OperationKind;
-use hwtrace::{Cpu, Filter, Finder, Pid, Tid, Time};
+use hwtrace::{Cpu, Filter, Finder, MemorySource, Pid, Tid, Time};
 use hwtrace_report::{ExportFormat, Format, View};
 
 const INFO_EXAMPLES: &str = "\
@@ -237,12 +237,18 @@ pub(crate) struct Filters {
     /// Binaries, by recorded path or file name
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub(crate) dso: Vec<String>,
+    /// A function, by its name. Repeat it for more
+    #[arg(long, value_name = "NAME")]
+    pub(crate) symbol: Vec<String>,
     /// Recorded events, such as cycles, or SPE events, such as l1d-refill
     #[arg(long, value_name = "NAME")]
     event: Vec<String>,
     /// SPE operations: load, store, branch or other
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     op: Vec<OperationKind>,
+    /// Where loads found their data, such as l2, peer-core or dram
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    source: Vec<MemorySource>,
     /// The least total latency of an SPE record, or weight of a sample
     #[arg(long, value_name = "CYCLES")]
     min_latency: Option<u64>,
@@ -264,6 +270,7 @@ impl Filters {
         let filter =
             Filter::new().pids(self.pid.concat()).tids(self.tid.concat()).cpus(self.cpus());
         let filter = filter.comms(&self.comm).ops(self.op.clone());
+        let filter = filter.symbols(&self.symbol).sources(self.source.clone());
         let filter = filter.events(self.event.iter().flat_map(|list| event_list(list)));
         let filter = self.min_latency.into_iter().fold(filter, Filter::min_latency);
         self.time.clone().into_iter().fold(filter, Filter::time)

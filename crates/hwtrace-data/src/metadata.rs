@@ -2,7 +2,7 @@ use hwtrace_abi::{Attr, Encoder, Endian, Error, PmuType, RawRecord, Reader};
 use hwtrace_time::Time;
 
 use crate::feature::{check_length, read_list, read_string, write_string};
-use crate::{BuildIdEntry, Feature, Tracepoint, TracingData};
+use crate::{BuildIdEntry, Feature, MemoryTopology, Tracepoint, TracingData};
 
 /// What a recording's optional sections say about the machine and the run.
 ///
@@ -35,6 +35,8 @@ pub struct Metadata {
     pub elf_machine: Option<(u32, u32)>,
     /// The NUMA nodes.
     pub numa_nodes: Vec<NumaNode>,
+    /// Which of them has each physical address.
+    pub memory_topology: Option<MemoryTopology>,
     /// The type and name of each PMU.
     pub pmus: Vec<(PmuType, String)>,
     /// The command that recorded.
@@ -140,6 +142,7 @@ impl Metadata {
                     })
                 })?;
             }
+            Feature::MEM_TOPOLOGY => self.memory_topology = MemoryTopology::read(r)?,
             Feature::PMU_MAPPINGS => {
                 self.pmus = read_list(r, |r| Ok((PmuType(r.u32("type")?), read_string(r)?)))?;
             }
@@ -228,6 +231,7 @@ impl Metadata {
         s.list(Feature::NUMA_TOPOLOGY, &self.numa_nodes, |node, out| {
             write_string(&node.cpus, out.u32(node.number).u64(node.memory_kib).u64(node.free_kib));
         });
+        s.optional(Feature::MEM_TOPOLOGY, &self.memory_topology, MemoryTopology::write);
         s.list(Feature::PMU_MAPPINGS, &self.pmus, |(pmu, name), out| {
             write_string(name, out.u32(pmu.0))
         });

@@ -1,10 +1,11 @@
 //! This machine, as a recording describes it.
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
 use hwtrace_abi::{AttrFlags, Cpu, Record, SampleType};
-use hwtrace_data::{Metadata, WallClock};
+use hwtrace_data::{MemoryTopology, Metadata, WallClock};
 use hwtrace_event::{AttrBuilder, Event, Sysfs, Target, page_size};
 use nix::time::ClockId;
 
@@ -32,7 +33,29 @@ pub(crate) fn describe(sysfs: &Sysfs, cpu: Cpu) -> Metadata {
     metadata.cpus_online = sysfs.online_cpus().ok().map(|cpus| cpus.len() as u32);
     metadata.pmus = sysfs.pmus().iter().map(|pmu| (pmu.kind(), pmu.name().to_owned())).collect();
     metadata.tool_version = Some(concat!("hwtrace ", env!("CARGO_PKG_VERSION")).to_owned());
+    metadata.memory_topology = memory_topology(&sysfs.root().join("devices/system"));
     metadata
+}
+
+/// Only a kernel that can hot-plug memory lists its blocks.
+fn memory_topology(system: &Path) -> Option<MemoryTopology> {
+    let size = fs::read_to_string(system.join("memory/block_size_bytes")).ok()?;
+    let mut topology = MemoryTopology::new(u64::from_str_radix(size.trim(), 16).ok()?);
+    for (node, path) in numbered(&system.join("node"), "node")? {
+        let blocks = numbered(&path, "memory")?.into_iter().map(|(block, _)| block);
+        topology = topology.with_node(node, blocks);
+    }
+    Some(topology)
+}
+
+/// A directory's entries whose names are a prefix and a number, in order.
+fn numbered(directory: &Path, prefix: &str) -> Option<Vec<(u32, PathBuf)>> {
+    let entry = |it: fs::DirEntry| {
+        Some((it.file_name().to_str()?.strip_prefix(prefix)?.parse().ok()?, it.path()))
+    };
+    let mut entries = Vec::from_iter(fs::read_dir(directory).ok()?.flatten().filter_map(entry));
+    entries.sort_unstable();
+    Some(entries)
 }
 
 /// The time of day at one moment of the recording's clock, which by default is perf's own.
@@ -56,4 +79,22 @@ pub(crate) fn wall_clock(clock: Option<Clock>) -> Option<WallClock> {
         clock.monotonic_nanos = monotonic.ok().and_then(|it| it.as_nanos().try_into().ok());
         Some(clock)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    #[test]
+    fn blocks_of_memory_belong_to_the_node_that_lists_them() {
+        let system = tempfile::tempdir().unwrap();
+        for path in
+            ["memory", "node/node0/memory0", "node/node0/memory_failure", "node/node2/memory70"]
+        {
+            fs::create_dir_all(system.path().join(path)).unwrap();
+        }
+        fs::write(system.path().join("memory/block_size_bytes"), "8000000\n").unwrap();
+        let topology = super::memory_topology(system.path()).unwrap();
+        assert_eq!([0, 1, 70].map(|block| topology.node_of(block << 27)), [Some(0), None, Some(2)]);
+    }
 }

@@ -6,7 +6,8 @@ use hwtrace_spe::{Events, OperationKind};
 use hwtrace_time::Time;
 
 use crate::event_name::EventName;
-use crate::{Address, FileKind, MappedFile, Recording, Row, TraceBuffer};
+use crate::symbol_filter::SymbolFilter;
+use crate::{Address, FileKind, MappedFile, MemorySource, Recording, Row, TraceBuffer};
 
 /// Which rows to keep.
 ///
@@ -28,8 +29,10 @@ pub struct Filter {
     cpus: Vec<Cpu>,
     comms: Vec<String>,
     dsos: Vec<String>,
+    symbols: Vec<String>,
     events: Vec<String>,
     ops: Vec<OperationKind>,
+    sources: Vec<MemorySource>,
     min_latency: Option<u64>,
     time: Option<(Bound<Time>, Bound<Time>)>,
 }
@@ -70,6 +73,14 @@ impl Filter {
         self
     }
 
+    /// Keeps instructions in these functions, each given as [`Symbol::is_named`] takes it.
+    ///
+    /// [`Symbol::is_named`]: crate::Symbol::is_named
+    pub fn symbols(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.symbols.extend(names.into_iter().map(Into::into));
+        self
+    }
+
     /// Keeps these events.
     ///
     /// A name is a recorded event's, with or without its modifiers and terms (`cycles:u`, `cycles`,
@@ -83,6 +94,12 @@ impl Filter {
     /// Keeps SPE operations and sampled memory accesses of these kinds.
     pub fn ops(mut self, kinds: impl IntoIterator<Item = OperationKind>) -> Self {
         self.ops.extend(kinds);
+        self
+    }
+
+    /// Keeps loads that found their data in one of these places.
+    pub fn sources(mut self, sources: impl IntoIterator<Item = MemorySource>) -> Self {
+        self.sources.extend(sources);
         self
     }
 
@@ -140,6 +157,10 @@ pub enum FilterKind {
     Latency,
     /// [`Filter::time`].
     Time,
+    /// [`Filter::symbols`].
+    Symbol,
+    /// [`Filter::sources`].
+    Source,
 }
 
 /// A name in a [`Filter`] that nothing in a recording has.
@@ -201,6 +222,7 @@ pub(crate) struct Matcher {
     comms: Vec<bool>,
     dsos: Vec<bool>,
     events: Vec<bool>,
+    symbols: Option<SymbolFilter>,
     spe_events: Events,
     own_events: Vec<String>,
     /// Whether any row has passed, in this query or a clone of it.
@@ -226,6 +248,7 @@ impl Matcher {
                 .iter()
                 .map(|name| any(&filter.events, name, is_event))
                 .collect(),
+            symbols: SymbolFilter::new(&filter.symbols),
             spe_events: filter.events.iter().filter_map(|name| Events::named(name)).collect(),
             own_events: filter
                 .events
@@ -245,12 +268,17 @@ impl Matcher {
 
     /// It is the last test of a row, so a row that passes has matched.
     pub(crate) fn matches_file(&self, ip: Option<Address>, recording: &Recording<'_>) -> bool {
-        let passes = self.filter.dsos.is_empty() || marked(&self.dsos, file_of(ip, recording));
+        let passes = self.has_code(ip, recording);
         // Only the first match writes, so that threads do not contend for the line.
         if passes && !self.has_matched() {
             self.has_matched.store(true, Ordering::Relaxed);
         }
         passes
+    }
+
+    fn has_code(&self, ip: Option<Address>, recording: &Recording<'_>) -> bool {
+        (self.filter.dsos.is_empty() || marked(&self.dsos, file_of(ip, recording)))
+            && self.symbols.as_ref().is_none_or(|it| it.has(ip, recording))
     }
 
     pub(crate) fn has_matched(&self) -> bool {
@@ -261,6 +289,7 @@ impl Matcher {
     pub(crate) fn keeps_flow(&self, event: Option<usize>) -> bool {
         (self.filter.events.is_empty() || marked(&self.events, event))
             && self.filter.ops.is_empty()
+            && self.filter.sources.is_empty()
             && self.filter.min_latency.is_none()
     }
 
@@ -277,8 +306,10 @@ impl Matcher {
             (FilterKind::Cpu, !filter.cpus.is_empty()),
             (FilterKind::Comm, !filter.comms.is_empty()),
             (FilterKind::Dso, !filter.dsos.is_empty()),
+            (FilterKind::Symbol, !filter.symbols.is_empty()),
             (FilterKind::Event, !filter.events.is_empty()),
             (FilterKind::Op, !filter.ops.is_empty()),
+            (FilterKind::Source, !filter.sources.is_empty()),
             (FilterKind::Latency, filter.min_latency.is_some()),
             (FilterKind::Time, filter.time.is_some()),
         ];
@@ -298,6 +329,7 @@ impl Matcher {
             && self.passes(FilterKind::Tid, row, recording)
             && self.passes(FilterKind::Cpu, row, recording)
             && self.passes(FilterKind::Op, row, recording)
+            && self.passes(FilterKind::Source, row, recording)
             && self.passes(FilterKind::Latency, row, recording)
             && self.passes(FilterKind::Time, row, recording)
             && self.passes(FilterKind::Comm, row, recording)
@@ -312,6 +344,10 @@ impl Matcher {
             FilterKind::Tid => among(&filter.tids, row.tid()),
             FilterKind::Cpu => among(&filter.cpus, row.cpu()),
             FilterKind::Op => among(&filter.ops, row.op()),
+            FilterKind::Source => filter.sources.is_empty() || among(&filter.sources, row.source()),
+            FilterKind::Symbol => {
+                self.symbols.as_ref().is_none_or(|it| it.has(row.ip(), recording))
+            }
             FilterKind::Latency => latency_of(row) >= filter.min_latency,
             FilterKind::Time => {
                 filter.time.is_none_or(|window| row.time().is_some_and(|it| window.contains(&it)))

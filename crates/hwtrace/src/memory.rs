@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroU64;
+use std::str::FromStr;
 
 use hwtrace_spe::{OperationKind, Source};
 
@@ -23,6 +24,8 @@ const LVL_UNCACHED: u64 = 0x2000 << 5;
 
 const SNOOP_HITM: u64 = 0x10 << 19;
 const LOCKED: u64 = 0x2 << 24;
+const TLB_HIT: u64 = 0x2 << 26;
+const TLB_MISS: u64 = 0x4 << 26;
 const LVLNUM_SHIFT: u32 = 33;
 const REMOTE: u64 = 1 << 37;
 const SNOOPX_FORWARD: u64 = 1 << 38;
@@ -100,6 +103,33 @@ impl MemoryAccess {
         }
     }
 
+    /// Whether it missed the level 1 data cache. A line that was still on its way is a miss.
+    pub fn missed_l1(self) -> Option<bool> {
+        if self.has(LVL_MISS) && !self.has(LVL_HIT) {
+            return Some(true);
+        }
+        match self.level()? {
+            Level::Memory(MemorySource::Io | MemorySource::Uncached) => None,
+            level => Some(level != Level::Cache(MemorySource::L1) || self.is_from_peer()),
+        }
+    }
+
+    /// Whether a load missed the last-level cache. It is `None` if the load did not get that far.
+    pub fn missed_last_level(self) -> Option<bool> {
+        use MemorySource::*;
+        match self.source() {
+            Some(PeerCore | LocalCluster | SystemCache | PeerCluster) => Some(false),
+            Some(Remote | Dram | Pmem | Cxl) => Some(true),
+            Some(L1 | FillBuffer | L2 | Uncached | Io) => None,
+            None => (self.has(OP_LOAD) && self.has(LVL_MISS) && self.has(LVL_L3)).then_some(true),
+        }
+    }
+
+    /// Whether it missed every level of the data TLB, so that the page tables were walked.
+    pub fn missed_tlb(self) -> Option<bool> {
+        self.has(TLB_HIT | TLB_MISS).then(|| self.has(TLB_MISS))
+    }
+
     fn has(self, any: u64) -> bool {
         self.bits() & any != 0
     }
@@ -147,6 +177,9 @@ macro_rules! sources {
         }
 
         impl MemorySource {
+            /// Every source, from the nearest out.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
             /// Its name in rows, such as `peer-core`.
             pub fn name(self) -> &'static str {
                 match self {
@@ -198,6 +231,20 @@ impl fmt::Display for MemorySource {
     }
 }
 
+/// A name that is no [`MemorySource`]'s.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected one of: {}", Vec::from_iter(MemorySource::ALL.iter().map(|it| it.name())).join(", "))]
+#[non_exhaustive]
+pub struct UnknownSource;
+
+impl FromStr for MemorySource {
+    type Err = UnknownSource;
+
+    fn from_str(name: &str) -> Result<Self, UnknownSource> {
+        Self::ALL.iter().copied().find(|source| source.name() == name).ok_or(UnknownSource)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -242,6 +289,28 @@ mod tests {
             let access = MemoryAccess::new(OP_LOAD | LVL_HIT | bits).unwrap();
             let found = (access.source().map(MemorySource::name), access.is_from_peer());
             assert_eq!(found, (Some(name), is_from_peer), "{bits:#x}");
+        }
+    }
+
+    #[test]
+    fn a_level_that_served_an_access_tells_which_others_missed() {
+        let (hit, missed) = (Some(false), Some(true));
+        for (bits, expected) in [
+            (OP_LOAD | LVL_HIT | LVL_L1 | TLB_HIT, [hit, None, hit]),
+            (OP_LOAD | LVL_HIT | LVL_LFB, [missed, None, None]),
+            (OP_LOAD | LVL_HIT | LVL_L3 | SNOOP_HITM, [missed, hit, None]),
+            (OP_LOAD | LVL_HIT | LVL_LOCAL_RAM | TLB_MISS, [missed; 3]),
+            (OP_LOAD | LVL_MISS | LVL_L3, [missed, missed, None]),
+            (OP_LOAD | LVL_HIT | LVL_UNCACHED, [None; 3]),
+            (OP_STORE | LVL_HIT | LVL_L1, [hit, None, None]),
+            (OP_STORE | LVL_MISS | LVL_L1, [missed, None, None]),
+        ] {
+            let it = MemoryAccess::new(bits).unwrap();
+            assert_eq!(
+                [it.missed_l1(), it.missed_last_level(), it.missed_tlb()],
+                expected,
+                "{bits:#x}"
+            );
         }
     }
 

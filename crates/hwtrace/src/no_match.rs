@@ -8,7 +8,7 @@ use hwtrace_time::Time;
 use rustc_hash::FxHashMap;
 
 use crate::filter::{Matcher, file_of, latency_of};
-use crate::{Filter, FilterKind, Query, Recording, Row};
+use crate::{Filter, FilterKind, MemorySource, Query, Recording, Row};
 
 /// How many values are printed of each kind.
 const SHOWN_VALUES: usize = 12;
@@ -55,6 +55,8 @@ impl fmt::Display for NoMatch {
             FilterKind::Cpu => ("CPUs", ""),
             FilterKind::Comm => ("thread names", ""),
             FilterKind::Dso => ("binaries", ""),
+            FilterKind::Symbol => ("functions", ""),
+            FilterKind::Source => ("data sources", ""),
             FilterKind::Event => ("events", ""),
             FilterKind::Op => ("operations", ""),
             FilterKind::Latency => ("latencies", " cycles"),
@@ -121,11 +123,11 @@ impl Query<'_> {
 /// A row passed every test.
 struct Matched;
 
-fn survey(
-    surveys: &mut [Survey],
+fn survey<'r>(
+    surveys: &mut [Survey<'r>],
     row: &Row,
     matcher: &Matcher,
-    recording: &Recording<'_>,
+    recording: &'r Recording<'_>,
 ) -> Result<(), Matched> {
     if row.as_gap().is_some() {
         return Ok(());
@@ -146,15 +148,15 @@ fn survey(
     if failures == 0 { Err(Matched) } else { Ok(()) }
 }
 
-struct Survey {
+struct Survey<'r> {
     kind: FilterKind,
     has_passed: bool,
-    all: Values,
+    all: Values<'r>,
     /// Those of the rows that fail only this test.
-    nearly: Option<Values>,
+    nearly: Option<Values<'r>>,
 }
 
-impl Survey {
+impl Survey<'_> {
     fn new(kind: FilterKind) -> Self {
         Self { kind, has_passed: false, all: Values::default(), nearly: None }
     }
@@ -178,15 +180,17 @@ impl Survey {
 }
 
 #[derive(Default)]
-struct Values {
+struct Values<'r> {
     /// How many rows have each id or index.
     counts: FxHashMap<usize, u64>,
+    /// The same for each function.
+    symbols: FxHashMap<&'r str, u64>,
     range: Option<(u64, u64)>,
     spe_events: u64,
 }
 
-impl Values {
-    fn add(&mut self, kind: FilterKind, row: &Row, recording: &Recording<'_>) {
+impl<'r> Values<'r> {
+    fn add(&mut self, kind: FilterKind, row: &Row, recording: &'r Recording<'_>) {
         let value = match kind {
             FilterKind::Pid => row.pid().map(|pid| pid.0 as usize),
             FilterKind::Tid => row.tid().map(|tid| tid.0 as usize),
@@ -195,6 +199,13 @@ impl Values {
             FilterKind::Dso => file_of(row.ip(), recording),
             FilterKind::Op => {
                 row.op().and_then(|op| OperationKind::ALL.iter().position(|&it| it == op))
+            }
+            FilterKind::Source => row.source().map(|source| source as usize),
+            FilterKind::Symbol => {
+                if let Some(symbol) = recording.symbol(row.ip()) {
+                    *self.symbols.entry(symbol.name()).or_default() += 1;
+                }
+                None
             }
             FilterKind::Latency => return self.widen(latency_of(row).map(|it| (it, it))),
             FilterKind::Time => return self.widen(row.time().map(|it| (it.0, it.0))),
@@ -222,6 +233,9 @@ impl Values {
         for (value, rows) in other.counts {
             *self.counts.entry(value).or_default() += rows;
         }
+        for (name, rows) in other.symbols {
+            *self.symbols.entry(name).or_default() += rows;
+        }
         self.widen(other.range);
         self.spe_events |= other.spe_events;
     }
@@ -241,6 +255,7 @@ impl Values {
                 FilterKind::Dso => Some(timeline.files()[value].name().to_owned()),
                 FilterKind::Event => Some(recording.event_names()[value].clone()),
                 FilterKind::Op => Some(OperationKind::ALL[value].name().to_owned()),
+                FilterKind::Source => Some(MemorySource::ALL[value].name().to_owned()),
                 _ => Some(value.to_string()),
             };
             let Some(name) = name else { continue };
@@ -248,7 +263,8 @@ impl Values {
             (*total, *first) = (*total + rows, value.min(*first));
         }
         let mut names = Vec::from_iter(by_name);
-        names.sort_unstable_by_key(|&(_, (rows, first))| (Reverse(rows), first));
+        names.extend(self.symbols.into_iter().map(|(name, rows)| (name.to_owned(), (rows, 0))));
+        names.sort_by_cached_key(|(name, (rows, first))| (Reverse(*rows), *first, name.clone()));
         let spe_events =
             Events::from_bits_retain(self.spe_events).names_for(None).map(str::to_owned);
         names.into_iter().map(|(name, _)| name).chain(spe_events).collect()

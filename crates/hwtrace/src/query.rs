@@ -300,7 +300,10 @@ impl<'r> Query<'r> {
     }
 
     pub(crate) fn keeps(&self) -> Option<Keeps<'_>> {
-        let reads_ip = self.matcher()?.kinds().any(|kind| kind == FilterKind::Dso);
+        let reads_ip = self
+            .matcher()?
+            .kinds()
+            .any(|kind| matches!(kind, FilterKind::Dso | FilterKind::Symbol));
         Some(Keeps { row: self.keeps.as_deref()?, reads_ip })
     }
 

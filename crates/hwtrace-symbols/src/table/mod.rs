@@ -67,11 +67,7 @@ impl Table {
 
     /// One for each address, in order. A C++ name needs no list of parameters.
     pub(crate) fn all_named(&self, name: &str, only_code: bool) -> Vec<Symbol<'_>> {
-        let is_readable = |it: &Name| {
-            let spelling = it.spell(&self.texts);
-            let rest = spelling.readable().strip_prefix(name);
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('(') && is_call(rest))
-        };
+        let is_readable = |it: &Name| answers_to(it.spell(&self.texts).readable(), name);
         // Only in a section of code may a symbol run on.
         let is_wanted = |entry: &Entry| {
             (!only_code || entry.limit > entry.address)
@@ -87,6 +83,12 @@ impl Table {
     fn spelling(&self, index: usize) -> &Spelling {
         self.spellings[index].get_or_init(|| Box::new(self.entries[index].name.spell(&self.texts)))
     }
+}
+
+/// Whether a demangled name is the wanted one, which may lack the parameters.
+fn answers_to(readable: &str, wanted: &str) -> bool {
+    let rest = readable.strip_prefix(wanted);
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('(') && is_call(rest))
 }
 
 /// Whether these parameters end a C++ function's name, and not that of a lambda or clone within it.

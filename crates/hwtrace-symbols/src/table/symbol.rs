@@ -34,6 +34,11 @@ impl<'a> Symbol<'a> {
         self.table.spelling(self.index).raw()
     }
 
+    /// Whether a user means it by this name, raw or demangled. A C++ name needs no parameters.
+    pub fn is_named(&self, name: &str) -> bool {
+        super::answers_to(self.name(), name) || self.raw_name() == name
+    }
+
     /// The bytes of that name, less a stub's `@plt`. Unlike the other two, it demangles nothing.
     pub fn name_bytes(&self) -> &'a [u8] {
         self.table.entries[self.index].name.bytes(&self.table.texts)

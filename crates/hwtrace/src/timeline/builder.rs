@@ -98,7 +98,14 @@ impl TimelineBuilder {
             {
                 let file = self.files.intern(symbol.name, FileKind::KernelFunction, true);
                 let (start, length) = (symbol.address, symbol.length.into());
-                Change::MapKernel(Region { start, length, offset: 0, file, executable: true })
+                Change::MapKernel(Region {
+                    start,
+                    length,
+                    offset: 0,
+                    file,
+                    executable: true,
+                    shared: None,
+                })
             }
             Body::TextPoke(poke) => {
                 let Some(number) = self.pokes.push(&poke) else { return };
@@ -116,7 +123,7 @@ impl TimelineBuilder {
     /// Adds a function of a jitdump, which has this id in a timeline of the same records.
     pub(crate) fn load(&mut self, time: Time, pid: Pid, file: FileId, load: &JitLoad) {
         let (start, length, offset) = (load.address, load.size, load.link_address.0);
-        let region = Region { start, length, offset, file, executable: true };
+        let region = Region { start, length, offset, file, executable: true, shared: None };
         self.loads.push((time, Change::Load { pid, region }));
     }
 
@@ -142,7 +149,14 @@ impl TimelineBuilder {
             self.kernel_anchor = Some((String::from_utf8_lossy(symbol).into(), mmap.offset));
         }
         let Mmap { pid, tid, start, length, offset, .. } = *mmap;
-        let region = Region { start, length, offset, file, executable };
+        let region = Region {
+            start,
+            length,
+            offset,
+            file,
+            executable,
+            shared: super::files::shared_id(mmap),
+        };
         match (length, in_kernel) {
             (0, _) => {}
             (_, true) => self.changes.push((time, Change::MapKernel(region))),

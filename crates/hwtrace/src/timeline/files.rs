@@ -1,9 +1,12 @@
 //! What a recording's mappings are mappings of.
 
+use std::hash::BuildHasher;
+use std::num::NonZeroU64;
+
 use hwtrace_abi::{FileIdentity, Mmap, Pid};
 use hwtrace_symbols::{BuildId, Inode};
 use hwtrace_time::Time;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 /// The name under which perf maps the kernel. The name of a symbol follows it.
 pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
@@ -247,6 +250,17 @@ fn is_jitdump(path: &[u8]) -> bool {
     let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
     let name = path.strip_suffix(b".dump").and_then(|it| it.rsplit(|&byte| byte == b'/').next());
     matches!(name, Some([b'j', b'i', b't', b'-', b'0'..=b'9', ..]))
+}
+
+/// See [`Mapping::shared_id`](super::Mapping::shared_id). Shared memory with no file has an inode too.
+pub(super) fn shared_id(mmap: &Mmap<'_>) -> Option<NonZeroU64> {
+    const MAP_SHARED: u32 = 1;
+    let details = mmap.details.filter(|details| details.flags & MAP_SHARED != 0)?;
+    let FileIdentity::Inode { major, minor, inode, .. } = details.file else { return None };
+    // A System V segment has its id, which may be 0, in place of its inode's number.
+    let is_segment = mmap.path.starts_with(b"/SYSV");
+    let hash = FxBuildHasher.hash_one((major, minor, is_segment, inode));
+    NonZeroU64::new(hash).filter(|_| inode != 0 || is_segment)
 }
 
 /// Recorders write 0 for what they do not know.

@@ -209,6 +209,12 @@ impl Timeline {
         Some([own, if fits { moved() } else { own }])
     }
 
+    /// Every mapping that was made. One that several processes have alike may come only once.
+    pub fn mappings(&self) -> impl Iterator<Item = Mapping<'_>> {
+        let regions = self.spaces.regions.iter();
+        regions.map(|region| Mapping { region, file: &self.files[region.file.index()] })
+    }
+
     /// Every file that was mapped, and the kernel.
     pub fn files(&self) -> &[MappedFile] {
         &self.files
@@ -309,6 +315,13 @@ impl<'t> Mapping<'t> {
     /// The length in bytes.
     pub fn length(&self) -> u64 {
         self.region.length
+    }
+
+    /// A hash of the file or segment, if it was mapped with `MAP_SHARED`.
+    ///
+    /// Mappings with one id are the same memory at the same [`offset`](Self::offset), in any process.
+    pub fn shared_id(&self) -> Option<u64> {
+        self.region.shared.map(u64::from)
     }
 
     /// Where in the file the first address lies. For the kernel, see [`Mmap`](hwtrace_abi::Mmap).

@@ -89,8 +89,14 @@ impl Replay {
             Change::Poke(number) => {
                 let file = self.kernel_file;
                 // Two states that hide nothing stand for the code before and after.
-                let nothing =
-                    Region { start: u64::MAX, length: 1, offset: 0, file, executable: true };
+                let nothing = Region {
+                    start: u64::MAX,
+                    length: 1,
+                    offset: 0,
+                    file,
+                    executable: true,
+                    shared: None,
+                };
                 self.map_kernel(time, nothing);
                 let state = self.map_kernel(time, nothing);
                 self.pokes.push((number, state));

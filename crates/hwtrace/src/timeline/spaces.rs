@@ -5,6 +5,7 @@
 //! cut into paths that follow the largest subtree, so that a walk to the root meets at most
 //! log n paths, and each long path has an index.
 
+use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -34,6 +35,7 @@ pub(crate) struct Region {
     pub(crate) offset: u64,
     pub(crate) file: FileId,
     pub(crate) executable: bool,
+    pub(crate) shared: Option<NonZeroU64>,
 }
 
 impl Region {
