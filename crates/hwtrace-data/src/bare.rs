@@ -78,7 +78,8 @@ impl<'data> BareTrace<'data> {
         index
             .aux_chunks
             .push(AuxChunk { bytes: Some((start, self.bytes.len())), ..AuxChunk::new(0, 0) });
-        let parts = vec![Part { bytes: self.bytes, source: start.source, extents: Vec::new() }];
+        let parts =
+            vec![Part { bytes: self.bytes, base: 0, source: start.source, extents: Vec::new() }];
         Ok(PerfData {
             form: Form::BareTrace,
             endian: Endian::Little,

@@ -50,19 +50,26 @@ impl fmt::Display for Position {
 #[derive(Debug)]
 pub(crate) struct Part<'data> {
     pub(crate) bytes: Bytes<'data>,
+    /// The offset of its first byte, which is 0 unless it is from the middle of a pipe.
+    pub(crate) base: usize,
     pub(crate) source: Source,
     /// The stretches that hold sound records, in rising order.
     pub(crate) extents: Vec<Range<usize>>,
 }
 
 impl Part<'_> {
+    /// The bytes from an offset on.
+    pub(crate) fn bytes_from(&self, offset: usize) -> Option<&[u8]> {
+        self.bytes.get(offset.checked_sub(self.base)?..)
+    }
+
     /// The records of each extent.
     pub(crate) fn records(
         &self,
         endian: Endian,
     ) -> impl Iterator<Item = impl Iterator<Item = RawRecord<'_>> + Clone> {
         self.extents.iter().map(move |extent| {
-            let mut rest = &self.bytes[extent.clone()];
+            let mut rest = &self.bytes[extent.start - self.base..extent.end - self.base];
             std::iter::from_fn(move || {
                 let raw = RawRecord::parse(rest, endian).ok()?;
                 rest = &rest[raw.size() + payload(&raw, rest).len()..];
@@ -144,7 +151,7 @@ impl<'a> Entries<'a> {
                 Some(extent) => {
                     let offset = offset.max(extent.start);
                     self.position = Position { part: index, offset, source: part.source };
-                    self.rest = &part.bytes[offset..extent.end];
+                    self.rest = &part.bytes[offset - part.base..extent.end - part.base];
                     return Some(());
                 }
                 None => self.position = Position { part: index + 1, offset: 0, ..self.position },

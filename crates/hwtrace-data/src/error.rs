@@ -67,6 +67,9 @@ pub enum ErrorKind {
         /// What is wrong with it.
         cause: hwtrace_abi::Error,
     },
+    /// It was to be read as it arrives, but is in the file form, which has its description at the end.
+    #[error("it is a file, and only the pipe form of a recording can be read as it arrives")]
+    NotPipe,
     /// It has no event, so its records have no known layout.
     #[error("it describes no events, so it was probably cut off within its header")]
     NoEvents,

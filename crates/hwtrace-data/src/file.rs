@@ -316,6 +316,6 @@ impl<'data> PerfData<'data> {
     }
 
     fn bytes(&self, (position, length): Span) -> Option<&[u8]> {
-        self.parts.get(position.part as usize)?.bytes.get(position.offset..)?.get(..length)
+        self.parts.get(position.part as usize)?.bytes_from(position.offset)?.get(..length)
     }
 }

@@ -160,7 +160,8 @@ impl Index {
     /// Reads the optional sections, once the records have been read.
     pub(crate) fn finish(&mut self, parts: &[Part<'_>], endian: Endian) {
         for (&feature, &(position, length)) in &self.features {
-            let bytes = &parts[position.part as usize].bytes[position.offset..][..length];
+            let part = &parts[position.part as usize];
+            let bytes = &part.bytes[position.offset - part.base..][..length];
             let reader = Reader::new(bytes, endian);
             let outcome = match feature {
                 _ if bytes.is_empty() => Ok(()),

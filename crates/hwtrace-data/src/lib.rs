@@ -4,7 +4,7 @@
 //! a file is wrapped in gzip, xz or zstd. It lends out their records without copying, reads as much
 //! of a damaged file as it can, and lists the rest as [`Warning`]s.
 //! It opens OpenCSD's snapshot directories too. It finds hardware trace, but does not know what the bytes mean.
-//! [`Writer`] makes files that perf reads.
+//! [`Pipe`] reads the pipe form as it arrives. [`Writer`] makes files that perf reads.
 //!
 //! ```
 //! use hwtrace_abi::{Attr, Body, Comm, Pid, Record, Tid};
@@ -43,8 +43,10 @@ mod memory_topology;
 mod metadata;
 mod origin;
 mod packed;
+mod pipe;
 mod pt;
 mod scan;
+mod shared;
 mod snapshot;
 mod spe;
 mod storage;
@@ -55,6 +57,7 @@ mod warning;
 mod wrapper;
 mod writer;
 mod zstd;
+mod zstd_pipe;
 
 pub use auxtrace::{AuxChunk, AuxInfo, AuxKind};
 pub use bare::BareTrace;
@@ -71,7 +74,9 @@ pub use file::{Form, PerfData};
 pub use hwtrace_file::Change;
 pub use memory_topology::MemoryTopology;
 pub use metadata::{Group, Metadata, NumaNode, WallClock};
+pub use pipe::Pipe;
 pub use pt::{PtInfo, PtSwitches};
+pub use shared::SharedRecord;
 pub use snapshot::MemoryDump;
 pub use spe::{SpeCpu, SpeInfo};
 pub use tracing::{Field, FieldArray, FieldValue, Tracepoint, TracingData};

@@ -116,7 +116,7 @@ impl<'data> Loader<'data> {
             scan.records(&bytes[..range.end], start, *ending);
         }
         let Scan { extents, compressed_records, has_split_records, .. } = scan;
-        self.parts.push(Part { bytes, source, extents });
+        self.parts.push(Part { bytes, base: 0, source, extents });
 
         if compressed_records > 0 && layer < Layer::Decompressed {
             let part = &self.parts[number];

@@ -51,7 +51,7 @@ pub(crate) fn decompress(
     Ok((bytes, Some(cause)))
 }
 
-fn compressed_bytes(record: RawRecord<'_>) -> Option<&[u8]> {
+pub(crate) fn compressed_bytes(record: RawRecord<'_>) -> Option<&[u8]> {
     let mut r = record.reader();
     match record.kind() {
         RecordType::COMPRESSED2 => r.u64("size").and_then(|size| r.bytes(size, "data")).ok(),

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::{self, BufWriter, Read, Write};
 use std::ops::Deref;
+use std::sync::Arc;
 
 use hwtrace_file::Map;
 
@@ -11,6 +12,7 @@ use crate::{Error, ErrorKind};
 pub(crate) enum Bytes<'data> {
     Borrowed(&'data [u8]),
     Owned(Vec<u8>),
+    Shared(Arc<Vec<u8>>),
     Mapped(Map),
 }
 
@@ -37,7 +39,7 @@ impl Bytes<'_> {
     pub(crate) fn check(&self) -> Result<(), ErrorKind> {
         match self {
             Self::Mapped(map) => map.check().map_err(ErrorKind::Changed),
-            Self::Borrowed(_) | Self::Owned(_) => Ok(()),
+            Self::Borrowed(_) | Self::Owned(_) | Self::Shared(_) => Ok(()),
         }
     }
 
@@ -54,6 +56,7 @@ impl Deref for Bytes<'_> {
         match self {
             Self::Borrowed(bytes) => bytes,
             Self::Owned(bytes) => bytes,
+            Self::Shared(bytes) => bytes,
             Self::Mapped(map) => map,
         }
     }

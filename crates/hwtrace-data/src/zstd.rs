@@ -8,8 +8,8 @@ use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 use crate::limits;
 
 /// An empty last block, with room for a checksum. It makes the decoder give up its window.
-const END_OF_FRAME: [u8; 7] = [1, 0, 0, 0, 0, 0, 0];
-const ONE_BLOCK: BlockDecodingStrategy = BlockDecodingStrategy::UptoBlocks(1);
+pub(crate) const END_OF_FRAME: [u8; 7] = [1, 0, 0, 0, 0, 0, 0];
+pub(crate) const ONE_BLOCK: BlockDecodingStrategy = BlockDecodingStrategy::UptoBlocks(1);
 
 /// Why compressed bytes did not give all that went into them.
 #[derive(Debug)]

@@ -6,6 +6,7 @@
 //! | a recording of any size, and the truth of each record | [`Simulation`] |
 //! | any small recording | [`demo`] |
 //! | a small recording of each kind | [`specimen`] |
+//! | any recording as a pipe, in rounds | [`streamed`] |
 //! | Intel PT, bare or recorded | [`pt`] |
 //! | ETMv4 and ETE, bare or recorded | [`etm`] |
 //! | a binary | [`Program`], or [`elf`] for all the details |
@@ -25,9 +26,11 @@ mod recorded;
 mod simulation;
 pub mod specimen;
 mod story;
+mod stream;
 
 pub use jitdump::JitDump;
 pub use program::Program;
 pub use recorded::{OnDisk, Recorded};
 pub use simulation::{Simulation, Truth, demo};
 pub use story::{Clock, Container, Setup, Story, Task};
+pub use stream::streamed;

@@ -12,6 +12,7 @@ use hwtrace_time::{Conversion, Counter, Time};
 
 use crate::branch::{BranchRow, Straight};
 use crate::context::Context;
+use crate::excerpt::{Gate, Verdict};
 use crate::row::{Row, SpeRow};
 use crate::timeline::{Address, Domain, Setting};
 
@@ -200,6 +201,32 @@ impl<'r> Columns<'r> {
     /// Says which graph, of which generation, the edges are numbered in.
     pub(crate) fn set_graph(&mut self, graph: &Graph, generation: u32) {
         self.graph = Some((graph.clone(), generation));
+    }
+
+    /// Drops the entries from `start` on that are not a gate's own. Says whether any more may be.
+    pub(crate) fn pass(&mut self, start: usize, gate: &mut Gate<'_>) -> bool {
+        let (mut kept, mut late, mut is_open) = (start, None, true);
+        for index in start..self.entries.len() {
+            match gate.judge(self.keys[index]) {
+                Verdict::Tell => {
+                    (self.entries[kept], self.keys[kept]) = (self.entries[index], self.keys[index]);
+                    kept += 1;
+                }
+                Verdict::Skip => {}
+                Verdict::Late(gap) => late = Some(gap),
+                Verdict::Stop => {
+                    is_open = false;
+                    break;
+                }
+            }
+        }
+        self.entries.truncate(kept);
+        self.keys.truncate(kept);
+        if !is_open {
+            self.last_key = self.keys.last().copied().unwrap_or(0);
+        }
+        late.into_iter().for_each(|gap| self.push(Row::Gap(gap)));
+        is_open
     }
 
     /// Drops the rows that `keeps` does not want.

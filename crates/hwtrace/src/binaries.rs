@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::bpf::BpfCode;
 use crate::provenance::Origin;
-use crate::timeline::{Address, FileId, FileKind, MappedFile, Mapping, Timeline};
+use crate::timeline::{Address, FileId, FileKind, Identity, MappedFile, Mapping, Timeline};
 
 /// What lies at an [`Address`].
 #[derive(Clone, Copy, Debug)]
@@ -68,15 +68,22 @@ impl<'r> Location<'r> {
 }
 
 /// Where binaries come from.
+#[derive(Clone)]
 pub(crate) enum Supplier {
-    Finder(Box<dyn Find>),
+    Finder(Arc<dyn Find>),
     Symbolizer(Symbolizer),
 }
+
+type Slot = Arc<OnceLock<Result<Arc<Binary>, Box<Error>>>>;
+
+/// The binaries of one part of a stream, for the next.
+#[derive(Debug, Default)]
+pub(crate) struct Found(FxHashMap<Identity, Slot>);
 
 pub(crate) struct Binaries {
     supplier: Supplier,
     /// By file id.
-    found: Vec<OnceLock<Result<Arc<Binary>, Box<Error>>>>,
+    found: Vec<Slot>,
     /// The files that the caller placed, which no mapping leads to.
     placed: Vec<FileId>,
     /// How many of those, at the end, are a snapshot's copies of memory.
@@ -90,15 +97,15 @@ pub(crate) struct Binaries {
 
 impl fmt::Debug for Binaries {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.found.iter().filter_map(OnceLock::get)).finish()
+        f.debug_list().entries(self.found.iter().filter_map(|slot| slot.get())).finish()
     }
 }
 
 impl Binaries {
     pub(crate) fn new(timeline: &Timeline, origin: Origin) -> Self {
-        let found = timeline.files().iter().map(|_| OnceLock::new()).collect();
+        let found = timeline.files().iter().map(|_| Slot::default()).collect();
         let (placed, dumps, embedded, kallsyms, bpf_code) = Default::default();
-        let supplier = Supplier::Finder(Box::new(Finder::new()));
+        let supplier = Supplier::Finder(Arc::new(Finder::new()));
         Self { supplier, found, placed, dumps, embedded, kallsyms, bpf_code, origin }
     }
 
@@ -116,18 +123,51 @@ impl Binaries {
 
     pub(crate) fn set_supplier(&mut self, supplier: Supplier) {
         let sought = self.found.len() - self.placed.len();
-        self.found[..sought].fill_with(OnceLock::new);
+        self.found[..sought].fill_with(Slot::default);
         self.supplier = supplier;
+    }
+
+    /// Shares the binaries that are still mapped, and leaves its own in their place.
+    ///
+    /// Says whether none that it shares has had to be sought again.
+    pub(crate) fn inherit(
+        &mut self,
+        timeline: &Timeline,
+        supplier: &Supplier,
+        Found(known): &mut Found,
+    ) -> bool {
+        let (mut before, mut is_same, mut has_new) = (std::mem::take(known), true, false);
+        let has_changed = |slot: &Slot| {
+            slot.get().is_some_and(|it| it.as_ref().is_ok_and(|it| it.changed_file().is_some()))
+        };
+        // A JIT compiler goes on adding to its files, so those are read anew.
+        let files = timeline.files().iter().zip(&mut self.found);
+        for (file, slot) in files.filter(|(file, _)| !file.kind().is_generated()) {
+            let (identity, old) = before.remove_entry(file.identity()).unzip();
+            match old {
+                Some(old) if has_changed(&old) => is_same = false,
+                Some(old) => *slot = old,
+                None => has_new = true,
+            }
+            known.insert(identity.unwrap_or_else(|| file.identity().clone()), slot.clone());
+        }
+        match supplier {
+            Supplier::Finder(finder) if has_new => finder.refresh(),
+            Supplier::Symbolizer(symbolizer) if has_new => symbolizer.refresh(),
+            _ => {}
+        }
+        self.supplier = supplier.clone();
+        is_same
     }
 
     /// Adds a binary under the newest file id.
     pub(crate) fn place(&mut self, id: FileId, name: &str, binary: Binary) {
-        self.found.push(self.of_right_arch(binary.into(), name).map_err(Box::new).into());
+        self.found.push(Arc::new(self.of_right_arch(binary.into(), name).map_err(Box::new).into()));
         self.placed.insert(self.placed.len() - self.dumps, id);
     }
 
     pub(crate) fn place_dump(&mut self, id: FileId, dump: Result<Binary, Error>) {
-        self.found.push(dump.map(Arc::new).map_err(Box::new).into());
+        self.found.push(Arc::new(dump.map(Arc::new).map_err(Box::new).into()));
         self.placed.push(id);
         self.dumps += 1;
     }

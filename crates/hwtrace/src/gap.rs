@@ -124,6 +124,7 @@ reasons! {
     DataTrace = "data-trace", "the tracer was set up for data trace, which is not decoded";
     Etm3 = "etm3", "the trace is ETMv3 or PTM, which is not decoded";
     UnknownTracer = "unknown-tracer", "the recording does not describe the tracer, or its kind is not known";
+    Late = "late", "records or trace came too late in a stream to be put in their place";
 }
 
 impl fmt::Display for GapReason {

@@ -22,6 +22,8 @@
 //! [`Query::map_ordered`]. A [`Row`] holds numbers, and the recording gives their names. Whatever was lost or damaged is a
 //! [`Gap`] among the rows, and whatever is unknown is `None`.
 //!
+//! [`Live`] reads a stream as it arrives, and gives its rows as a series of recordings.
+//!
 //! The crates below this one are re-exported as [`abi`], [`data`], [`etm`], [`pt`], [`regs`], [`spe`],
 //! [`symbols`] and [`unwind`], for when rows are not enough.
 
@@ -35,10 +37,12 @@ mod context;
 mod counts;
 mod edges;
 mod event_name;
+mod excerpt;
 mod executor;
 mod filter;
 mod gap;
 mod jit;
+mod live;
 mod losses;
 mod machine;
 mod memory;
@@ -79,6 +83,7 @@ pub use counts::SampleCount;
 pub use edges::EdgeCount;
 pub use filter::{Filter, FilterKind, Unmatched};
 pub use gap::{Gap, GapReason};
+pub use live::{Live, Recordings};
 pub use memory::{MemoryAccess, MemorySource, UnknownSource};
 pub use no_match::NoMatch;
 pub use progress::Progress;

@@ -17,6 +17,11 @@ pub(crate) struct Losses {
 }
 
 impl Losses {
+    /// So many records have been reported lost already.
+    pub(crate) fn after(reported: u64) -> Self {
+        Self { reported, ..Self::default() }
+    }
+
     /// The gap that a record tells of, if that is news.
     pub(crate) fn note(
         &mut self,
@@ -55,7 +60,7 @@ impl Losses {
 }
 
 /// perf leaves all but the id of its own records zero.
-fn is_total(data: &PerfData<'_>, entry: &Entry<'_>, record: &Record<'_>) -> bool {
+pub(crate) fn is_total(data: &PerfData<'_>, entry: &Entry<'_>, record: &Record<'_>) -> bool {
     if let Some(time) = record.origin.time {
         return time == Time::MIN;
     }

@@ -1,13 +1,15 @@
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use hwtrace_data::MemoryDump;
 use hwtrace_flow::{Block, Graph, Region};
 use hwtrace_symbols::{Binary, Error};
 use hwtrace_time::{Conversion, Time};
 
-use crate::binaries::{Binaries, Location, Supplier};
+use crate::binaries::{Binaries, Found, Location, Supplier};
+use crate::excerpt::Excerpt;
+use crate::gap::Gap;
 use crate::jit::Jit;
-use crate::timeline::{Address, FileKind, Timeline};
+use crate::timeline::{Address, FileKind, Regions, Timeline};
 
 /// Once a graph has room for this many blocks and edges, at some 60 bytes each, a new one is begun.
 const MAX_GRAPH: usize = 1 << 20;
@@ -46,7 +48,18 @@ pub(crate) struct Machine {
     pub(crate) axis: Axis,
     pub(crate) conversion: Option<Conversion>,
     /// The code that has been decoded, and how many graphs came before this one.
-    graph: Mutex<(Graph, u32)>,
+    graph: Arc<Mutex<(Graph, u32)>>,
+    /// For a part of a stream, which rows are its own.
+    pub(crate) excerpt: Option<Box<Excerpt>>,
+}
+
+/// What one part of a stream hands on to the next: the binaries that it maps, and its decoded code.
+#[derive(Debug, Default)]
+pub(crate) struct Learnt {
+    binaries: Found,
+    graph: Arc<Mutex<(Graph, u32)>>,
+    /// What the graph's regions mean, unless there are jitdumps.
+    regions: Option<Regions>,
 }
 
 impl Machine {
@@ -63,7 +76,8 @@ impl Machine {
             binaries,
             axis,
             conversion,
-            graph: Mutex::default(),
+            graph: Arc::default(),
+            excerpt: None,
         }
     }
 
@@ -85,6 +99,22 @@ impl Machine {
         self.forget_code();
     }
 
+    /// Takes over what the last part of a stream has found and decoded, as far as that still holds.
+    pub(crate) fn inherit(&mut self, supplier: &Supplier, learnt: &mut Learnt) {
+        let is_same = self.binaries.inherit(&self.recorded, supplier, &mut learnt.binaries);
+        let regions = self.jit.is_none().then(|| self.recorded.regions());
+        let both = regions.as_ref().zip(learnt.regions.as_ref());
+        if is_same && both.is_some_and(|(now, before)| now.extend(before)) {
+            self.graph = learnt.graph.clone();
+        }
+        (learnt.graph, learnt.regions) = (self.graph.clone(), regions);
+    }
+
+    /// Whether a gap that no decoder comes upon is among its rows.
+    pub(crate) fn tells(&self, gap: &Gap) -> bool {
+        self.excerpt.as_ref().is_none_or(|excerpt| excerpt.has_gap(gap))
+    }
+
     /// Adds a binary that no mapping leads to.
     pub(crate) fn place(&mut self, name: &str, binary: Binary) {
         self.binaries.place(self.recorded.add_file(name.as_bytes()), name, binary);
@@ -92,7 +122,7 @@ impl Machine {
     }
 
     fn forget_code(&mut self) {
-        self.graph = Mutex::default();
+        self.graph = Arc::default();
         self.jit.iter_mut().for_each(|jit| jit.forget());
     }
 

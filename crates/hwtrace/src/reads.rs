@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 pub(crate) struct Group {
     leader: u64,
     /// Inherited counters keep their parent's id, and count for one thread.
-    thread: Option<Tid>,
+    pub(crate) thread: Option<Tid>,
 }
 
 impl Group {

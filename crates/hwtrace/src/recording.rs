@@ -1,6 +1,6 @@
 use std::io::Read;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use hwtrace_abi::{Attr, Sample};
 use hwtrace_data::{AuxKind, Error, FieldValue, Form, PerfData};
@@ -10,10 +10,11 @@ use hwtrace_time::{Conversion, Time};
 
 use crate::aux_trace::TraceBuffer;
 use crate::binaries::{Location, Supplier};
+use crate::excerpt::Excerpt;
 use crate::gap::Gap;
 use crate::machine::{Axis, Machine};
 use crate::row::{Row, SampleRow};
-use crate::side_band::{self, SideBand};
+use crate::side_band::{self, Past, SideBand};
 use crate::source::{self, PtSetup, Source};
 use crate::timeline::{Address, FileKind, MappedFile, Thread, Timeline};
 use crate::warning::{Timeless, Warning};
@@ -35,7 +36,7 @@ pub struct Recording<'data> {
     has_foreign_contexts: OnceLock<bool>,
     has_coarse_times: bool,
     pub(crate) flow_event: Option<usize>,
-    pt: Option<PtSetup>,
+    pub(crate) pt: Option<PtSetup>,
     pub(crate) arch: OnceLock<Option<Arch>>,
 }
 
@@ -63,11 +64,15 @@ impl<'data> Recording<'data> {
 
     /// Reads the side band of an open file, or wraps [bare trace](hwtrace_data::BareTrace).
     pub fn new(data: PerfData<'data>) -> Self {
+        Self::after(data, Past::default())
+    }
+
+    pub(crate) fn after(data: PerfData<'data>, past: Past) -> Self {
         let spe_event = source::spe_event(&data);
         // hiperf writes SPE with no AUXTRACE_INFO.
         let trace_kind =
             data.aux_info().map(|info| info.kind).or(spe_event.map(|_| AuxKind::ARM_SPE));
-        let (side_band, mut machine) = SideBand::read(&data, trace_kind);
+        let (side_band, mut machine) = SideBand::read(&data, trace_kind, past);
         machine.place_dumps(data.memory_dumps());
         let end = side_band.span.map(|(_, last)| last);
         let name = |event: &hwtrace_data::Event| event.display_name(data.metadata()).into_owned();
@@ -87,10 +92,19 @@ impl<'data> Recording<'data> {
         }
     }
 
+    /// Makes it tell only some of its rows.
+    pub(crate) fn set_excerpt(&mut self, excerpt: Excerpt) {
+        if let Some((first, last)) = &mut self.side_band.span {
+            *last = excerpt.now.until.min(*last).max(*first);
+            *first = excerpt.before.until.clamp(*first, *last);
+        }
+        self.machine.excerpt = Some(Box::new(excerpt));
+    }
+
     /// Seeks binaries through a configured [`Finder`](crate::Finder), or your own [`Find`].
     #[must_use]
     pub fn with_finder(mut self, finder: impl Find + 'static) -> Self {
-        self.machine.set_supplier(Supplier::Finder(Box::new(finder)));
+        self.machine.set_supplier(Supplier::Finder(Arc::new(finder)));
         self.arch.take();
         self
     }
@@ -247,6 +261,8 @@ impl<'data> Recording<'data> {
     }
 
     /// The times of the first and the last record that the kernel wrote.
+    ///
+    /// For a part of a [`Live`](crate::Live) stream, they are where that part begins and ends.
     pub fn time_span(&self) -> Option<(Time, Time)> {
         self.side_band.span
     }
@@ -286,6 +302,7 @@ impl<'data> Recording<'data> {
             .iter()
             .copied()
             .chain(self.buffers().iter().flat_map(TraceBuffer::losses))
+            .filter(|gap| self.machine.tells(gap))
     }
 
     /// Whether what was read can be trusted. Ask after reading.
@@ -359,6 +376,7 @@ impl<'data> Recording<'data> {
                 gaps.extend(buffer.losses());
             }
         }
+        gaps.retain(|gap| self.machine.tells(gap));
         gaps.sort_by_key(|gap| gap.time().unwrap_or(Time::MAX));
         gaps
     }
@@ -367,12 +385,19 @@ impl<'data> Recording<'data> {
         self.trace_kind == Some(AuxKind::CORESIGHT)
     }
 
+    /// Whether any trace that it has, or comes to have, can be placed among the other records.
+    pub(crate) fn has_timed_trace(&self) -> bool {
+        self.machine.axis == Axis::Time && self.why_not_placed().is_none()
+    }
+
     fn why_timeless(&self) -> Option<Timeless> {
+        let is_bare = matches!(self.data.form(), Form::BareTrace | Form::Snapshot);
+        self.why_not_placed().filter(|_| !self.buffers().is_empty() && !is_bare)
+    }
+
+    fn why_not_placed(&self) -> Option<Timeless> {
         let spe_config = self.spe_event.map(|index| self.data.events()[index].attr.config);
-        if self.buffers().is_empty() || matches!(self.data.form(), Form::BareTrace | Form::Snapshot)
-        {
-            None
-        } else if self.is_coresight() {
+        if self.is_coresight() {
             // Its AUX records place it, by their times or else by their order.
             None
         } else if spe_config.is_some_and(|config| config & source::TS_ENABLE == 0)

@@ -28,22 +28,27 @@ pub(crate) struct Runs {
     /// How many samples each event has.
     pub(crate) counts: Vec<u64>,
     /// Whether any event's samples read counters. If not, the rest is empty.
-    has_reads: bool,
+    pub(crate) has_reads: bool,
     events_by_id: FxHashMap<EventId, usize>,
     linker: Linker,
     pub(crate) links: Links,
+    /// How many samples to come give no row, and the number of the last such record.
+    told: usize,
+    pub(crate) last_told: u64,
 }
 
 impl Runs {
-    pub(crate) fn new(data: &PerfData<'_>) -> Self {
+    /// The first `told` samples are there only for the counts that they read.
+    pub(crate) fn new(data: &PerfData<'_>, told: usize) -> Self {
         let events = data.events();
         let has_reads = events.iter().any(|it| it.attr.sample_type.contains(SampleType::READ));
         let mut events_by_id = FxHashMap::default();
         for (index, event) in events.iter().enumerate().filter(|_| has_reads) {
             events_by_id.extend(event.ids.iter().map(|&id| (id, index)));
         }
-        let (runs, linker, links) = Default::default();
-        Self { runs, counts: vec![0; events.len()], has_reads, events_by_id, linker, links }
+        let ((runs, linker, links, last_told), counts) =
+            (Default::default(), vec![0; events.len()]);
+        Self { runs, counts, has_reads, events_by_id, linker, links, told, last_told }
     }
 
     /// The event of a counter that a sample read.
@@ -58,7 +63,9 @@ impl Runs {
         number: u64,
         time: Option<Time>,
     ) {
-        if let Some(event) = data.event_index(entry.raw()) {
+        if self.told > 0 {
+            (self.told, self.last_told) = (self.told - 1, number);
+        } else if let Some(event) = data.event_index(entry.raw()) {
             self.counts[event] += 1;
         }
         let time = time.unwrap_or(Time::MIN);
@@ -82,7 +89,7 @@ impl Runs {
     }
 }
 
-fn group_read_by(data: &PerfData<'_>, entry: &Entry<'_>) -> Option<Group> {
+pub(crate) fn group_read_by(data: &PerfData<'_>, entry: &Entry<'_>) -> Option<Group> {
     let layout = data.layout(entry.raw()).ok()?;
     let (origin, sample) = Sample::parse(entry.raw(), layout).ok()?;
     let own_attr = data.event_index(entry.raw()).map(|index| &data.events()[index].attr);

@@ -15,7 +15,7 @@ use crate::losses::Losses;
 use crate::machine::{Axis, Machine};
 use crate::provenance::{self, declared_arch};
 use crate::runs::{Runs, complete};
-use crate::timeline::{Timeline, TimelineBuilder};
+use crate::timeline::TimelineBuilder;
 
 fn axis_of(data: &PerfData<'_>) -> Axis {
     let is_timed = |attr: &hwtrace_abi::Attr| {
@@ -39,16 +39,27 @@ pub(crate) struct SideBand {
     pub(crate) deferred_chains: FxHashMap<u64, Position>,
 }
 
+/// What the earlier part of a stream leaves to a later one.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Past {
+    pub(crate) timeline: TimelineBuilder,
+    /// The time of its first record, and how many records it has reported lost.
+    pub(crate) first: Option<Time>,
+    pub(crate) lost: u64,
+    /// How many of its samples come again, before all others, for the counts that they read.
+    pub(crate) samples: usize,
+    pub(crate) gaps: Vec<Gap>,
+}
+
 impl SideBand {
-    pub(crate) fn read(data: &PerfData<'_>, trace: Option<AuxKind>) -> (Self, Machine) {
+    pub(crate) fn read(data: &PerfData<'_>, trace: Option<AuxKind>, past: Past) -> (Self, Machine) {
         let axis = axis_of(data);
-        let mut builder = Timeline::builder();
-        builder.has_64_bit_kernel =
-            declared_arch(data).is_some_and(|arch| arch.width() == Width::Bits64);
+        let Past { timeline: mut builder, first, lost, samples, mut gaps } = past;
+        builder.has_64_bit_kernel = has_64_bit_kernel(data);
         list_build_ids(data, &mut builder);
-        let (mut runs, mut buffers, mut gaps) = (Runs::new(data), Buffers::new(data), Vec::new());
-        let (mut span, mut deferred_chains) = (None, FxHashMap::default());
-        let mut losses = Losses::default();
+        let (mut runs, mut buffers) = (Runs::new(data, samples), Buffers::new(data));
+        let mut span = first.filter(|_| axis == Axis::Time).map(|first| (first, first));
+        let (mut losses, mut deferred_chains) = (Losses::after(lost), FxHashMap::default());
         for (number, entry) in (1..).zip(data.entries()) {
             let raw = entry.raw();
             let outcome = match raw.kind() {
@@ -131,6 +142,10 @@ fn log_record(record: &Record<'_>, data: &PerfData<'_>) {
 /// Whether the records' times are of a clock that the trace's counter cannot be converted to.
 pub(crate) fn has_own_clock(data: &PerfData<'_>) -> bool {
     data.events().iter().any(|event| event.attr.flags.contains(AttrFlags::USE_CLOCKID))
+}
+
+pub(crate) fn has_64_bit_kernel(data: &PerfData<'_>) -> bool {
+    declared_arch(data).is_some_and(|arch| arch.width() == Width::Bits64)
 }
 
 fn list_build_ids(data: &PerfData<'_>, builder: &mut TimelineBuilder) {

@@ -146,7 +146,7 @@ impl Loader<'_> {
                 ..AuxChunk::new(sink, offset)
             });
             offset += bytes.len() as u64;
-            self.parts.push(Part { bytes, source: start.source, extents: Vec::new() });
+            self.parts.push(Part { bytes, base: 0, source: start.source, extents: Vec::new() });
         }
         Ok(sink)
     }

@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use hwtrace_data::{AuxChunk, PerfData};
+use hwtrace_time::Time;
 
 use super::record::AuxRecord;
 use super::snapshot;
+use crate::excerpt::Excerpt;
 use crate::gap::{Gap, GapReason};
 
 /// The tool pads a chunk with up to this many zeros, and does not say how many.
@@ -50,6 +52,17 @@ impl<'r> Stream<'r> {
     pub(crate) fn file_offset_before_end(&self, slice: &Slice, distance: u64) -> Option<u64> {
         let chunk = self.chunk(slice).position()?.file_offset()?;
         Some(chunk + (slice.range.end as u64).saturating_sub(distance))
+    }
+
+    /// When a slice of a stream was written.
+    pub(crate) fn written(&self, excerpt: &Excerpt, slice: &Slice) -> Time {
+        excerpt.written(self.file_offset_before_end(slice, 1))
+    }
+
+    /// The same, and when the loss after it became known, if there is one.
+    pub(crate) fn times(&self, excerpt: &Excerpt, slice: &Slice) -> [Time; 2] {
+        let written = self.written(excerpt, slice);
+        [written, self.loss(slice).map_or(written, |loss| written.max(excerpt.reported(&loss)))]
     }
 
     /// The loss that follows a slice.

@@ -4,7 +4,7 @@ use hwtrace_flow::{BranchKind, Cache, Edge, EdgeId};
 use hwtrace_time::Counter;
 
 use super::piece::Counting;
-use crate::batch::Columns;
+use crate::batch::{self, Columns};
 use crate::branch::{BranchRow, PtWriteRow, Straight};
 use crate::context::Context;
 use crate::gap::Gap;
@@ -30,6 +30,14 @@ impl Item {
             Self::Edge(edge, ..) => edge.kind().is_some_and(|kind| kind != BranchKind::TraceStart),
             Self::PtWrite(_) => false,
             Self::Gap(_) => true,
+        }
+    }
+
+    /// The key of its rows.
+    pub(super) fn key(&self, (context, counter): (Context, Option<Counter>)) -> u64 {
+        match self {
+            Self::Gap(gap) => batch::key(gap.time, None),
+            _ => batch::key(context.time(), counter),
         }
     }
 
@@ -70,6 +78,26 @@ impl Item {
                 *carried = Straight::default();
                 out.push(Row::Gap(gap));
             }
+        }
+    }
+
+    /// Makes no row of it, though its instructions may be carried into the next.
+    pub(super) fn skip(self, (walk, cache): (&[EdgeId], &Cache), carried: &mut Straight) {
+        let graph = cache.graph();
+        match self {
+            Self::Walk => {
+                let last = walk.iter().rposition(|edge| edge.is_taken());
+                *carried = carried.kept_if(last.is_none());
+                for &edge in &walk[last.map_or(0, |last| last + 1)..] {
+                    *carried = carried.plus(graph.instructions(edge), graph.length(edge));
+                }
+            }
+            Self::Edge(edge, ..) if edge.kind().is_none() => {
+                let length = edge.block().end.wrapping_sub(edge.block().start) as u32;
+                *carried = carried.plus(edge.instructions(), length);
+            }
+            Self::Edge(..) | Self::Gap(_) => *carried = Straight::default(),
+            Self::PtWrite(_) => {}
         }
     }
 

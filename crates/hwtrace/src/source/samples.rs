@@ -155,7 +155,8 @@ impl<'r> RunReader<'r> {
             if entry.raw().kind() == RecordType::SAMPLE
                 && let Some((row, time)) = self.row(&entry)
             {
-                self.next = Some((row, runs::cost_of(&entry)));
+                let is_new = self.number > self.file.runs.last_told;
+                self.next = is_new.then(|| (row, runs::cost_of(&entry)));
                 return Some((time.unwrap_or(Time::MIN), self.number));
             }
         }

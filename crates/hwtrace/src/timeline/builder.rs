@@ -13,9 +13,11 @@ use super::replay::{Change, Replay};
 use super::schedule::{Switch, SwitchKind};
 use super::spaces::Region;
 use super::thread::NameId;
-use super::{generated, moved};
+use super::{generated, moved, past};
 
 const KSYMBOL_UNREGISTER: u16 = 1;
+/// So many records tell of one switch of threads, and of the start of its trace.
+const RECORDS_OF_SWITCH: usize = 4;
 
 /// Collects side-band records, in any order, for a [`Timeline`].
 #[derive(Clone, Debug, Default)]
@@ -114,6 +116,37 @@ impl TimelineBuilder {
             _ => return,
         };
         self.changes.push((time, change));
+    }
+
+    /// Forgets all but how things were at the end, and the threads that had exited by a time too.
+    pub(crate) fn condense(&mut self, gone_by: Time) {
+        self.changes =
+            past::condense(std::mem::take(&mut self.changes), &self.files.files, gone_by);
+        self.files.retain(self.changes.iter_mut().filter_map(|(_, change)| match change {
+            Change::Map { region, .. } | Change::MapKernel(region) => Some(&mut region.file),
+            _ => None,
+        }));
+        let (names, mut changes) =
+            (std::mem::take(&mut self.names), std::mem::take(&mut self.changes));
+        self.name_ids = FxHashMap::default();
+        for (_, change) in &mut changes {
+            if let Change::Name { name, .. } = change
+                && let Some(text) = names.get(name.0 as usize)
+            {
+                *name = self.intern(text);
+            }
+        }
+        self.changes = changes;
+        for switches in self.switches.values_mut() {
+            switches.sort_by_key(|switch| switch.time);
+            *switches = switches.split_off(switches.len().saturating_sub(RECORDS_OF_SWITCH));
+        }
+    }
+
+    /// Takes all that it has to describe how things were at the start.
+    pub(crate) fn forget_times(&mut self) {
+        self.changes.iter_mut().for_each(|(time, _)| *time = Time::MIN);
+        self.switches.values_mut().flatten().for_each(|switch| switch.time = Time::MIN);
     }
 
     pub(crate) fn has_jitdumps(&self) -> bool {

@@ -67,7 +67,7 @@ pub struct MappedFile {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Identity {
+pub(crate) struct Identity {
     path: Box<[u8]>,
     kind: FileKind,
     build_id: Option<BuildId>,
@@ -120,6 +120,10 @@ impl MappedFile {
     /// The build id that it had when recorded.
     pub fn build_id(&self) -> Option<BuildId> {
         self.identity.build_id
+    }
+
+    pub(crate) fn identity(&self) -> &Identity {
+        &self.identity
     }
 
     /// Whether any of its mappings holds code.
@@ -192,6 +196,19 @@ impl FileTable {
         file.executable |= executable;
         file.first_mapped = file.first_mapped.into_iter().chain(time).min();
         id
+    }
+
+    /// Keeps only these files, and gives them their new ids.
+    pub(crate) fn retain<'a>(&mut self, ids: impl Iterator<Item = &'a mut FileId>) {
+        let mut ids = Vec::from_iter(ids);
+        ids.sort_by_key(|id| **id);
+        let old = std::mem::take(&mut self.files);
+        self.ids = FxHashMap::default();
+        for same in ids.chunk_by_mut(|one, other| one == other) {
+            let file = &old[same[0].index()];
+            let id = self.add(file.identity.clone(), file.executable, file.first_mapped);
+            same.iter_mut().for_each(|old| **old = id);
+        }
     }
 
     /// Hands out the listed build ids, and joins the entries that are then of one file.

@@ -3,7 +3,7 @@ use hwtrace_time::Time;
 use rustc_hash::FxHashMap;
 
 use super::address::{Address, Domain, Setting};
-use super::files::{FileId, FileKind, MappedFile};
+use super::files::{FileId, FileKind, Identity, MappedFile};
 use super::history::{self, History, Period};
 use super::patches::Patches;
 use super::schedule::Turn;
@@ -52,6 +52,29 @@ pub(crate) struct Marker {
     pub(crate) time: Time,
     pub(crate) pid: Pid,
     pub(crate) file: FileId,
+}
+
+/// All that gives the numbers of a timeline's regions of code their meaning.
+#[derive(Debug)]
+pub(crate) struct Regions {
+    mappings: Vec<(Region, Space)>,
+    cuts: Vec<(u32, u64)>,
+    files: Vec<Identity>,
+    has_pokes: bool,
+}
+
+impl Regions {
+    /// Whether each number of an earlier timeline still means the same.
+    pub(crate) fn extend(&self, earlier: &Self) -> bool {
+        let old_cuts = self.cuts.partition_point(|cut| (cut.0 as usize) < earlier.mappings.len());
+        let is_same_file = |(region, _): &(Region, Space)| {
+            self.files.get(region.file.index()) == earlier.files.get(region.file.index())
+        };
+        self.mappings.starts_with(&earlier.mappings)
+            && self.cuts[..old_cuts] == earlier.cuts
+            && earlier.mappings.iter().all(is_same_file)
+            && (!self.has_pokes || self.mappings.len() == earlier.mappings.len())
+    }
 }
 
 impl Timeline {
@@ -143,6 +166,16 @@ impl Timeline {
         }
         let mapped = self.spaces.mapped(address.space(), address.value());
         self.patches.code(address.value(), [mapped, address.space()], unpatched)
+    }
+
+    pub(crate) fn regions(&self) -> Regions {
+        let Spaces { regions, parents, .. } = &self.spaces;
+        Regions {
+            mappings: regions.iter().copied().zip(parents.iter().copied()).collect(),
+            cuts: self.spaces.cuts().to_vec(),
+            files: self.files.iter().map(|file| file.identity().clone()).collect(),
+            has_pokes: !self.patches.is_empty(),
+        }
     }
 
     pub(crate) fn lacks_pokes(&self) -> bool {

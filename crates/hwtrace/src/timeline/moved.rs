@@ -115,6 +115,6 @@ impl Search<'_> {
     }
 }
 
-fn is_memory(file: &MappedFile) -> bool {
+pub(super) fn is_memory(file: &MappedFile) -> bool {
     matches!(file.kind(), FileKind::Anonymous(_)) || file.is_on_hugetlbfs() || file.is_bare_memfd()
 }

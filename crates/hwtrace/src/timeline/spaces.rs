@@ -164,7 +164,7 @@ impl Spaces {
 
     /// The part of a mapping around an address that every state has either whole or not at all.
     pub(crate) fn part(&self, space: Space, address: u64) -> Option<Part<'_>> {
-        let (node, cuts) = (self.find_node(space, address)?, self.cuts.get_or_init(|| self.cut()));
+        let (node, cuts) = (self.find_node(space, address)?, self.cuts());
         let [first, next] = [0, address].map(|at| cuts.partition_point(|&cut| cut <= (node, at)));
         let region = &self.regions[node as usize];
         let last =
@@ -183,6 +183,10 @@ impl Spaces {
         });
         let first = firsts[made.node()?];
         Some((Space(first + 1), &self.regions[first as usize]))
+    }
+
+    pub(super) fn cuts(&self) -> &[(u32, u64)] {
+        self.cuts.get_or_init(|| self.cut())
     }
 
     fn cut(&self) -> Vec<(u32, u64)> {

@@ -11,6 +11,7 @@ mod fields;
 mod filters;
 mod fold;
 mod jitdump;
+mod live;
 mod losses;
 mod moved_code;
 mod order;

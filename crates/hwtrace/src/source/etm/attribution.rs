@@ -183,6 +183,10 @@ impl<'r> Attribution<'r> {
 }
 
 fn sole_thread(setup: &Setup<'_>, stretch: &Stretch<'_>, [start, end]: [Time; 2]) -> (Pid, Tid) {
+    let is_forgotten = setup.machine.excerpt.as_ref().is_some_and(|it| start < it.known_since);
+    if is_forgotten && !stretch.is_per_task {
+        return NOBODY;
+    }
     let turns = setup.cpu.map_or(&[][..], |cpu| setup.machine.timeline().turns(cpu));
     let [first, last] = [start, end].map(|time| turns.partition_point(|turn| turn.arrived <= time));
     let writer = stretch.tid.filter(|_| stretch.cpu.is_none() || stretch.cpu == setup.cpu);

@@ -10,8 +10,10 @@ use super::stream::{Cursor, Next};
 use crate::batch::Columns;
 use crate::branch::{PtWriteRow, Straight};
 use crate::context::Context;
+use crate::excerpt::{Gate, Verdict};
 use crate::gap::{Gap, GapReason};
 use crate::machine;
+use crate::row::Row;
 use crate::source::flow::Item;
 use crate::source::piece::{Piece, Worker};
 use crate::timeline::Setting;
@@ -45,6 +47,7 @@ pub(super) struct EtmPiece<'r> {
     has_told_barrier: bool,
     decoder: Decoder,
     seams: Seams,
+    gate: Option<Gate<'r>>,
     attribution: Attribution<'r>,
     context: Option<hwtrace_etm::Context>,
     view: View<'r>,
@@ -63,6 +66,20 @@ impl<'r> Piece<'r> for EtmPiece<'r> {
             let (setting, Some(item)) = (self.view.setting, self.next(cache)) else { continue };
             let Some(walk) = self.seams.tells(&item, self.decoder.walk()) else { continue };
             let context = self.row_context(setting);
+            if let Some(gate) = &mut self.gate {
+                let when = (context, self.attribution.counter);
+                let verdict = gate.judge(item.key(when));
+                if let Verdict::Late(gap) = verdict {
+                    out.push(Row::Gap(gap));
+                }
+                if verdict == Verdict::Stop {
+                    self.seams.stop();
+                    break;
+                } else if verdict != Verdict::Tell {
+                    item.skip((walk, cache), &mut self.carried);
+                    continue;
+                }
+            }
             // With no times at all, a thread that moves between CPUs still keeps its order.
             out.last_key =
                 out.last_key.max(self.cursor.stretches[self.cursor.capture].record.unwrap_or(0));
@@ -96,6 +113,7 @@ impl<'r> EtmPiece<'r> {
             has_told_barrier: false,
             decoder: Decoder::new(setup.config).without_cycles(),
             seams: Seams::new(sync.is_some(), end),
+            gate: setup.machine.excerpt.as_deref().map(|excerpt| Gate::new(excerpt, setup.cpu)),
             attribution: Attribution::new(setup, &cursor.stretches, cursor.capture),
             context: None,
             view: View::unknown(setup.machine),
@@ -168,6 +186,9 @@ impl<'r> EtmPiece<'r> {
     fn read(&mut self) -> Option<Item> {
         let start = self.cursor.offset;
         self.bytes.clear();
+        if let Some(gate) = &mut self.gate {
+            gate.enter(self.cursor.written(gate.excerpt));
+        }
         self.next = Some(self.cursor.read(STRIDE, |bytes| self.bytes.extend_from_slice(bytes)));
         self.used = self.bytes.len().min(self.base.saturating_sub(start) as usize);
         let follows_barrier = !self.bytes.is_empty() && std::mem::take(&mut self.is_after_barrier);

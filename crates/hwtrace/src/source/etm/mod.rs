@@ -48,7 +48,9 @@ pub(crate) fn etm<'r>(
             times,
         }));
     }
-    let undecoded = Box::new(Gaps(undecoded(&trace, streams).into_iter()));
+    let mut undecoded = undecoded(&trace, streams);
+    undecoded.retain(|gap| machine.tells(gap));
+    let undecoded = Box::new(Gaps(undecoded.into_iter()));
     by_cpu.into_values().map(|source| Box::new(source) as _).chain([undecoded as _]).collect()
 }
 
@@ -117,6 +119,12 @@ impl<'r> Stream<'r> {
         let mut cursor = self.next.cursor.clone();
         let (earliest, mut window) =
             (self.next.sync.unwrap_or(cursor.offset) + bytes as u64, Vec::new());
+        let is_shared = |cursor: &Cursor<'_>| is_shared(self.setup, cursor);
+        if is_shared(&cursor) {
+            cursor.next_capture();
+            let cut = Cut { capture: cursor.capture, sync: None };
+            return (cut, at_capture(self.setup, cursor, self.times));
+        }
         loop {
             let next = if let short @ 1.. = earliest.saturating_sub(cursor.offset) {
                 cursor.read(short as usize, |_| {})
@@ -136,7 +144,10 @@ impl<'r> Stream<'r> {
             };
             if matches!(next, Next::End | Next::CutFrame) {
                 cursor.next_capture();
-                if cursor.is_done() || cursor.offset >= earliest || !is_wanted(&cursor, self.times)
+                if cursor.is_done()
+                    || cursor.offset >= earliest
+                    || is_shared(&cursor)
+                    || !is_wanted(self.setup, &cursor, self.times)
                 {
                     return (
                         Cut { capture: cursor.capture, sync: None },
@@ -162,14 +173,23 @@ impl<'r> Stream<'r> {
 
 /// The start of the first capture from here on that is wanted.
 fn at_capture<'r>(setup: Setup<'r>, mut cursor: Cursor<'r>, times: Times) -> Option<Start<'r>> {
-    while !cursor.is_done() && !is_wanted(&cursor, times) {
+    while !cursor.is_done() && !is_wanted(setup, &cursor, times) {
         cursor.next_capture();
     }
     let key = batch::key(Attribution::new(setup, &cursor.stretches, cursor.capture).time(), None);
     (!cursor.is_done()).then_some(Start { cursor, sync: None, key })
 }
 
-fn is_wanted(cursor: &Cursor<'_>, times: Times) -> bool {
+/// Whether other excerpts have rows of the capture in hand. It is then a piece, so that all judge it alike.
+fn is_shared(setup: Setup<'_>, cursor: &Cursor<'_>) -> bool {
+    let excerpt = setup.machine.excerpt.as_deref();
+    excerpt.is_some_and(|it| !cursor.capture_times(it).all(|time| it.has_all(time)))
+}
+
+fn is_wanted(setup: Setup<'_>, cursor: &Cursor<'_>, times: Times) -> bool {
+    if let Some(excerpt) = &setup.machine.excerpt {
+        return cursor.capture_times(excerpt).any(|time| excerpt.has_any(time));
+    }
     let (earlier, own) = cursor.stretches.split_at(cursor.capture);
     let last = own[0].time;
     let first = earlier.last().and_then(|it| it.time);

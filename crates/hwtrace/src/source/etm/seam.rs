@@ -45,6 +45,10 @@ impl Seams {
         self.stage == Stage::Done
     }
 
+    pub(super) fn stop(&mut self) {
+        self.stage = Stage::Done;
+    }
+
     pub(super) fn reach_sync(&mut self, offset: u64, is_settled: bool) {
         let is_past = self.end.sync.is_some_and(|end| offset >= end);
         self.stage = match self.stage {

@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use hwtrace_data::{Stretch, TracerStream};
 use hwtrace_etm::{Deformatter, TraceId};
+use hwtrace_time::Time;
+
+use crate::excerpt::Excerpt;
 
 /// A place in a tracer's stream.
 #[derive(Clone, Debug)]
@@ -117,6 +120,21 @@ impl<'r> Cursor<'r> {
             distance = rest;
         }
         place
+    }
+
+    /// When the stretch in hand of a stream was written.
+    pub(super) fn written(&self, excerpt: &Excerpt) -> Time {
+        excerpt.written(self.stretches[self.index].file_offset)
+    }
+
+    /// The same for each stretch of the capture in hand.
+    pub(super) fn capture_times(&self, excerpt: &Excerpt) -> impl Iterator<Item = Time> {
+        let mut captures = self.stretches[self.capture..].chunk_by(|_, next| next.is_continuation);
+        captures
+            .next()
+            .into_iter()
+            .flatten()
+            .map(move |stretch| excerpt.written(stretch.file_offset))
     }
 
     fn continues(&self) -> bool {

@@ -5,7 +5,7 @@ use std::iter;
 use hwtrace_flow::{BranchKind, Cache, Code, Edge};
 use hwtrace_pt::ErrorKind;
 use hwtrace_pt::flow::{Decoder, Event};
-use hwtrace_time::Counter;
+use hwtrace_time::{Counter, Time};
 
 use super::attribution::Attribution;
 use super::code::View;
@@ -14,8 +14,10 @@ use crate::aux_trace::{End, Slice};
 use crate::batch::{self, Columns};
 use crate::branch::{PtWriteRow, Straight};
 use crate::context::Context;
+use crate::excerpt::{Gate, Verdict};
 use crate::gap::{Gap, GapReason};
 use crate::machine;
+use crate::row::Row;
 use crate::source::flow::Item;
 use crate::source::piece::{Counting, Piece, Worker};
 use crate::timeline::{Domain, Thread};
@@ -33,6 +35,7 @@ pub(super) struct PtPiece<'r> {
     first_key: u64,
     /// Whether the rows that are wanted depend on their times.
     has_time_limits: bool,
+    gate: Option<Gate<'r>>,
     /// Whether the last event was a PSB that said where the core was. A start from there is no switch.
     is_at_psb: bool,
     /// The first slice with more than padding, until the decoder has found anything.
@@ -56,20 +59,21 @@ impl<'r> Piece<'r> for PtPiece<'r> {
                 None => has_more = false,
                 Some(item) => {
                     let (walk, when) = (self.decoder.walk(), (self.context, self.counter()));
-                    let is_told = self.seams.tells(|| item.closes_seam(walk));
+                    let mut is_told = self.seams.tells(|| item.closes_seam(walk));
+                    if let Some(gate) = self.gate.as_mut().filter(|_| is_told) {
+                        let verdict = gate.judge(item.key(when));
+                        (is_told, has_more) = (verdict == Verdict::Tell, verdict != Verdict::Stop);
+                        if let Verdict::Late(gap) = verdict {
+                            out.push(Row::Gap(gap));
+                        }
+                    }
                     match counting.as_deref_mut() {
                         Some(counting) if is_told => {
                             item.count((walk, cache), self.context, counting, out)
                         }
                         Some(_) => {}
                         None if is_told => item.push((walk, cache), when, &mut self.carried, out),
-                        // Its instructions may be carried into the first row.
-                        None => item.push(
-                            (walk, cache),
-                            when,
-                            &mut self.carried,
-                            &mut Columns::default(),
-                        ),
+                        None => item.skip((walk, cache), &mut self.carried),
                     }
                 }
             }
@@ -86,6 +90,7 @@ impl<'r> PtPiece<'r> {
         start: Start<'r>,
         length: Option<u64>,
         has_time_limits: bool,
+        gate: Option<Gate<'r>>,
     ) -> Self {
         let mut attribution = Attribution::new(source.view.machine, source.buffer);
         let setting = attribution.setting();
@@ -101,7 +106,8 @@ impl<'r> PtPiece<'r> {
             attribution,
             seams: Seams::new(&start, length),
             first_key: batch::key(start.time, start.counter),
-            has_time_limits,
+            has_time_limits: has_time_limits || gate.is_some(),
+            gate,
             is_at_psb: false,
             unsynced: (start.offset == 0).then(|| start.slices.iter().find(has_packets)).flatten(),
             carried: Straight::default(),
@@ -156,11 +162,15 @@ impl<'r> PtPiece<'r> {
         let slice = self.later.split_off_first()?;
         (self.slice, self.input) = (Some(slice), self.source.stream.bytes(slice));
         self.source.give_reference(slice, &mut self.decoder);
+        if let Some(gate) = &mut self.gate {
+            gate.enter(self.source.stream.written(gate.excerpt, slice));
+        }
         Some(())
     }
 
     fn end_slice(&mut self) -> Option<Item> {
         let gap = self.source.stream.loss(self.slice.take()?)?;
+        self.gate.iter_mut().for_each(|gate| gate.enter_loss(&gap));
         match gap.reason {
             GapReason::Truncated => self.decoder.skip_loss(),
             // The holes lie somewhere before, and the bytes go on unbroken.
@@ -173,6 +183,8 @@ impl<'r> PtPiece<'r> {
 
     fn lack_of_psb(&mut self) -> Option<Item> {
         let file_offset = self.source.stream.file_offset(self.unsynced.take()?);
+        // Until a stream ends, one may yet come.
+        self.gate.iter_mut().for_each(|gate| gate.enter(Time::MAX));
         Some(Item::Gap(Gap {
             cpu: self.source.buffer.cpu(),
             ..Gap::new(GapReason::NoPsb, file_offset)

@@ -3,6 +3,7 @@
 mod attribution;
 mod code;
 mod decoder;
+mod excerpt;
 mod seams;
 mod setup;
 
@@ -10,8 +11,10 @@ use hwtrace_data::PerfData;
 
 use super::piece::{Piece, Source, Times};
 use crate::aux_trace::TraceBuffer;
+use crate::excerpt::{Gate, Horizon};
 use crate::machine::Machine;
 use decoder::PtPiece;
+pub(crate) use excerpt::pt_resumes;
 use seams::{PtStream, Start};
 pub(crate) use setup::PtSetup;
 
@@ -26,9 +29,18 @@ pub(crate) fn pt<'r>(
     times: Times,
 ) -> Box<dyn Source<'r> + 'r> {
     let stream = PtStream::new(data, machine, buffer, setup);
-    let (next, end) = wanted_part(stream, times);
-    let bytes = stream.stream.slices().iter().map(|slice| slice.len() as u64).sum();
-    Box::new(Pt { stream, next, end, bytes, has_time_limits: !times.is_all() })
+    let slices = stream.stream.slices();
+    let ((next, end), tail) = match &machine.excerpt {
+        Some(excerpt) => {
+            let mut written = slices.iter().flat_map(|slice| stream.stream.times(excerpt, slice));
+            let has_rows = excerpt.now == Horizon::END || written.any(|it| excerpt.has_any(it));
+            let [head, tail] = [0, 1].map(|horizon| excerpt::resumed(stream, excerpt, horizon));
+            ((has_rows.then_some(head), None), Some(tail))
+        }
+        None => (wanted_part(stream, times), None),
+    };
+    let bytes = slices.iter().map(|slice| slice.len() as u64).sum();
+    Box::new(Pt { stream, next, end, tail, bytes, has_time_limits: !times.is_all() })
 }
 
 struct Pt<'r> {
@@ -37,6 +49,8 @@ struct Pt<'r> {
     /// The offset of the first piece that is not wanted, and the stream's size.
     end: Option<u64>,
     bytes: u64,
+    /// In an excerpt, the start of the last piece.
+    tail: Option<Start<'r>>,
     has_time_limits: bool,
 }
 
@@ -48,10 +62,22 @@ impl<'r> Source<'r> for Pt<'r> {
 
     fn cut(&mut self, cost: usize) -> Option<Box<dyn Piece<'r> + 'r>> {
         let start = self.next.take()?;
-        let next = self.stream.next_start(start, cost / ROWS_PER_BYTE);
+        let (stream, bytes) = (self.stream, cost / ROWS_PER_BYTE);
+        let (next, gate) = match stream.view.machine.excerpt.as_deref().zip(self.tail) {
+            None => (stream.next_start(start, bytes), None),
+            Some((excerpt, tail)) if start.offset >= tail.offset => (None, Some(excerpt)),
+            Some((excerpt, tail)) => {
+                // What a gate judges cannot be counted unseen, so such a piece is kept short.
+                let is_behind = excerpt::is_behind(excerpt, stream, &start);
+                let next = stream.next_start(start, if is_behind { 1 } else { bytes });
+                let next = next.filter(|next| next.offset < tail.offset).unwrap_or(tail);
+                (Some(next), is_behind.then_some(excerpt))
+            }
+        };
+        let gate = gate.map(|excerpt| Gate::new(excerpt, stream.buffer.cpu()));
         self.next = next.filter(|next| self.end.is_none_or(|end| next.offset < end));
         let length = self.next.map(|next| next.offset).or(self.end).map(|end| end - start.offset);
-        Some(Box::new(PtPiece::new(self.stream, start, length, self.has_time_limits)))
+        Some(Box::new(PtPiece::new(stream, start, length, self.has_time_limits, gate)))
     }
 }
 

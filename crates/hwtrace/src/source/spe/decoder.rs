@@ -10,6 +10,7 @@ use hwtrace_time::{Counter, Time};
 use super::namespace::context_of;
 use crate::aux_trace::{End, Slice, Stream, TraceBuffer};
 use crate::batch::{self, Columns, SpeOrigin, spe_time};
+use crate::excerpt::Gate;
 use crate::gap::{Gap, GapReason};
 use crate::machine::{Axis, Machine};
 use crate::row::Row;
@@ -18,6 +19,8 @@ use crate::timeline::{Cursor, Domain, Period};
 
 /// How many records are asked for a piece's first time. One damaged time must not decide it.
 const SAMPLED_TIMES: usize = 3;
+/// A gate judges this many records at a time, so that little is decoded past its end.
+const GATED_STEP: usize = 256;
 /// It fits a word when shifted as a conversion shifts.
 const MAX_RUN_NANOS: u64 = u32::MAX as u64;
 
@@ -35,6 +38,10 @@ impl SpeStream<'_> {
         let records = slices.iter().flat_map(|slice| Records::new(self.stream.bytes(slice)));
         // Damage is no reason to read far.
         records.take(4 * SAMPLED_TIMES).flatten().filter(|record| record.pc().is_some())
+    }
+
+    pub(super) fn first_time(&self, slices: &[Slice]) -> Option<Time> {
+        self.first_records(slices).find_map(|it| spe_time(&it, self.machine.conversion.as_ref()))
     }
 
     /// The least and the greatest time among the first records of some slices.
@@ -67,6 +74,7 @@ pub(super) struct SpePiece<'r> {
     decoder: Decoder,
     alignment: Alignment,
     attribution: Attribution<'r>,
+    gate: Option<Gate<'r>>,
 }
 
 /// Finds a record's thread, once for each run of records that share it.
@@ -148,7 +156,7 @@ impl Attribution<'_> {
 }
 
 impl<'r> SpePiece<'r> {
-    pub(super) fn new(source: SpeStream<'r>, slices: &'r [Slice]) -> Self {
+    pub(super) fn new(source: SpeStream<'r>, slices: &'r [Slice], gate: Option<Gate<'r>>) -> Self {
         let cursor = Cursor::new(source.machine.timeline(), source.buffer.cpu());
         let (moment, contexts, period) = (Time::MAX, [0; 3], Period::NEVER);
         Self {
@@ -160,6 +168,7 @@ impl<'r> SpePiece<'r> {
             decoder: Decoder::new(),
             alignment: Alignment::Sure,
             attribution: Attribution { source, cursor, moment, contexts, period },
+            gate,
         }
     }
 
@@ -233,8 +242,12 @@ impl<'r> SpePiece<'r> {
             (None, _) => {
                 if let Some(gap) = self.end_slice() {
                     out.push(Row::Gap(gap));
+                    return true;
                 }
                 let Some(slice) = self.slices.get(self.begun.end) else { return false };
+                if let Some(gate) = &mut self.gate {
+                    gate.enter(self.stream.written(gate.excerpt, slice));
+                }
                 self.begun.end += 1;
                 self.begun_bytes += slice.len() as u64;
                 if slice.starts_blind {
@@ -253,7 +266,11 @@ impl<'r> SpePiece<'r> {
         let cut = cut.map(|error| self.error_gap(error));
         (self.begun.start, self.begun_bytes) = (self.begun.end, 0);
         (self.attribution.moment, self.alignment) = (Time::MAX, Alignment::Sure);
-        self.stream.loss(slice).or(cut)
+        let loss = self.stream.loss(slice);
+        if let Some((gate, loss)) = self.gate.as_mut().zip(loss.as_ref()) {
+            gate.enter_loss(loss);
+        }
+        loss.or(cut)
     }
 
     /// The gap for the record that was just read, which lacks its start.
@@ -320,10 +337,16 @@ impl<'r> Piece<'r> for SpePiece<'r> {
         out.spe.conversion = self.attribution.source.machine.conversion;
         out.spe.layouts.clone_from(self.decoder.layouts());
         self.attribution.period = Period::NEVER;
+        out.is_folded &= self.gate.is_none();
         while out.cost() < limit {
-            if self.alignment == Alignment::Sure && self.skim(out, limit) {
+            let (start, mut has_more) = (out.keys.len(), true);
+            let goal = if self.gate.is_some() { limit.min(out.cost() + GATED_STEP) } else { limit };
+            if self.alignment == Alignment::Sure && self.skim(out, goal) {
                 out.push(self.cut_record());
-            } else if out.cost() < limit && !self.step(out) {
+            } else if out.cost() < goal && (self.gate.is_none() || out.keys.len() == start) {
+                has_more = self.step(out);
+            }
+            if self.gate.as_mut().is_some_and(|gate| !out.pass(start, gate)) || !has_more {
                 return false;
             }
             // If the layouts have been forgotten, the batch ends, since its views need the old ones.

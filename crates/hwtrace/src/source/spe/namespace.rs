@@ -29,7 +29,13 @@ pub(crate) fn has_foreign_contexts(
     let (mut agreed, mut differed, mut has_stranger) = (0, 0, false);
     for buffer in buffers {
         let stream = buffer.stream(data);
-        let slices = stream.slices();
+        let mut slices = stream.slices();
+        // The side band of a stream's other slices has been forgotten, or has yet to come.
+        if let Some(excerpt) = &machine.excerpt {
+            let is_own = |slice: &_| excerpt.has_any(stream.written(excerpt, slice));
+            let first = slices.iter().position(is_own).unwrap_or(0);
+            slices = &slices[first..slices.iter().rposition(is_own).map_or(0, |last| last + 1)];
+        }
         for slice in slices.iter().step_by(slices.len().div_ceil(PLACES).max(1)) {
             let (bytes, mut decoder) = (stream.bytes(slice), Decoder::new());
             let mut bytes = &bytes[..bytes.len().min(BYTES)];
