@@ -144,7 +144,12 @@ impl<'c, K: Copy + Hash + Eq, T: Total> Counter<'c, K, T> {
     where
         T: AddAssign<C>,
     {
-        *self.totals.bounded_entry(key, MAX_KEYS, &|all| pass_on(all.iter(), self.collect)) += more;
+        *self.entry(key) += more;
+    }
+
+    #[inline(always)]
+    pub fn entry(&mut self, key: K) -> &mut T {
+        self.totals.bounded_entry(key, MAX_KEYS, &|all| pass_on(all.iter(), self.collect))
     }
 
     pub fn finish(self) {

@@ -14,6 +14,8 @@ const MAX_TWIN_DISTANCE: u32 = 64;
 pub struct Event(u32);
 
 impl Event {
+    pub(crate) const UNKNOWN: Self = Self(u32::MAX);
+
     /// A row's event.
     #[inline(always)]
     pub fn of(row: &Row, recording: &Recording<'_>) -> Self {
@@ -23,6 +25,10 @@ impl Event {
     #[inline]
     pub fn bits(self) -> u64 {
         self.0.into()
+    }
+
+    pub(crate) fn from_bits(bits: u32) -> Self {
+        Self(bits)
     }
 
     /// Its name, such as `cycles:u`.

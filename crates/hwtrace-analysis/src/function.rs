@@ -93,7 +93,7 @@ impl<'r> Function<'r> {
 /// Makes one row of each binary's unnamed code in each group, at the offset that weighs most.
 ///
 /// A row for each instruction would hide how much of the profile a stripped binary has.
-pub fn join_unnamed<'r, G: Ord + Copy, T: Default + AddAssign>(
+pub(crate) fn join_unnamed<'r, G: Ord + Copy, T: Default + AddAssign>(
     counts: impl IntoIterator<Item = ((G, Function<'r>), T)>,
     weight: impl Fn(&T) -> u64,
 ) -> Vec<((G, Function<'r>), T)> {

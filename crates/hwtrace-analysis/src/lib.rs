@@ -14,13 +14,25 @@ pub mod spill;
 
 pub mod pgo;
 
+mod data_source;
+mod diff;
 mod function;
 mod gaps;
+mod overview;
+mod profile;
+mod sharing;
 mod site;
 mod weight;
 
+pub use diff::{Change, Comparable, Diff, Side};
 pub use events::Event;
-pub use function::{Function, join_unnamed};
+pub use function::Function;
 pub use gaps::GapTally;
+pub use overview::{Overview, SpeCounts};
+pub use profile::{
+    Edge, Entry, Latencies, NamedThread, Page, Percentiles, Predictions, Profile, Profiler, Rate,
+    SourceLine, Totals, Variable,
+};
+pub use sharing::{AccessCounts, CacheLine, LineUser, Sharing, Verdict};
 pub use site::Site;
 pub use weight::Weight;

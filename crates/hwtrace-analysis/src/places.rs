@@ -19,6 +19,8 @@ const MAX_SLOTS: usize = if cfg!(test) { 4 } else { 4096 } * PAGE_SLOTS;
 /// The first page's slots stay vacant, for the addresses that have none of their own.
 const NO_PAGE: u32 = 0;
 const VACANT: u32 = u32::MAX;
+/// Totals may count in 32 bits.
+const MAX_ROWS: usize = if cfg!(test) { 99 } else { 1 << 30 };
 const PENDING_ROWS: usize = 256;
 const RECENT_PAGE_BITS: u32 = 12;
 
@@ -88,12 +90,14 @@ pub struct PlaceCounter<'c, C, T> {
     /// The totals lie apart from their keys, so that more of them stay in the caches.
     keys: Vec<Place>,
     totals: Vec<T>,
+    /// How many rows they hold.
+    rows: usize,
     /// The index of each place that has no slot.
     others: Cache<Place, u32>,
     collect: Collect<'c, Place, T>,
 }
 
-impl<'c, C: Copy + Default, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
+impl<'c, C: Copy + Default, T: Copy + Default + AddAssign<C>> PlaceCounter<'c, C, T> {
     pub fn new(recording: &'c Recording<'c>, collect: Collect<'c, Place, T>) -> Self {
         Self {
             pending: Vec::with_capacity(PENDING_ROWS),
@@ -106,6 +110,7 @@ impl<'c, C: Copy + Default, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
             keys: Vec::new(),
             others: Cache::new(),
             totals: Vec::new(),
+            rows: 0,
             collect,
         }
     }
@@ -166,8 +171,10 @@ impl<'c, C: Copy + Default, T: Total + AddAssign<C>> PlaceCounter<'c, C, T> {
 
     #[inline(always)]
     fn extend(&mut self, mut rows: impl ExactSizeIterator<Item = (Event, Address, C)>) {
-        if self.totals.len() >= MAX_KEYS {
+        self.rows += rows.len();
+        if self.totals.len() >= MAX_KEYS || self.rows > MAX_ROWS {
             self.flush();
+            self.rows = rows.len();
             self.slots.fill(VACANT);
         }
         while let count @ 1.. = rows.len().min(PENDING_ROWS) {

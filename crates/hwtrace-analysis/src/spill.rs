@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{array, iter};
 
 use hwtrace::Query;
@@ -27,8 +27,11 @@ const PARTITIONS: usize = 64;
 pub type Record<const K: usize, const V: usize> = ([u64; K], [u64; V]);
 
 /// A temporary file, which is made when it is first needed. Without one, all stays in memory.
+#[derive(Clone, Default)]
+pub struct Spill(Arc<Shared>);
+
 #[derive(Default)]
-pub struct Spill {
+struct Shared {
     file: OnceLock<Option<Mutex<File>>>,
     failure: OnceLock<io::Error>,
 }
@@ -55,7 +58,7 @@ impl Spill {
     pub fn merge<const K: usize, const V: usize>(
         &self,
         mut runs: Vec<SortedRun<K, V>>,
-    ) -> impl Iterator<Item = Record<K, V>> {
+    ) -> impl Iterator<Item = Record<K, V>> + use<K, V> {
         while runs.len() > FAN_IN {
             let merged = self.merge_few(runs.drain(..FAN_IN).collect());
             runs.push(self.write(0, merged, false));
@@ -84,14 +87,14 @@ impl Spill {
 
     /// Whether all that was written could be read.
     pub fn check(&self) -> io::Result<()> {
-        let Some(error) = self.failure.get() else { return Ok(()) };
+        let Some(error) = self.0.failure.get() else { return Ok(()) };
         Err(io::Error::new(error.kind(), format!("cannot read a temporary file: {error}")))
     }
 
     fn merge_few<const K: usize, const V: usize>(
         &self,
         runs: Vec<SortedRun<K, V>>,
-    ) -> impl Iterator<Item = Record<K, V>> + use<'_, K, V> {
+    ) -> impl Iterator<Item = Record<K, V>> + use<K, V> {
         let mut runs = Vec::from_iter(runs.into_iter().map(|run| self.records(run).peekable()));
         let heads = runs.iter_mut().zip(0..).map(|(run, index)| Some((run.peek()?.0, index)));
         let mut heads = BinaryHeap::from_iter(heads.flatten().map(Reverse::<([u64; K], usize)>));
@@ -133,9 +136,10 @@ impl Spill {
     fn records<const K: usize, const V: usize>(
         &self,
         run: SortedRun<K, V>,
-    ) -> impl Iterator<Item = Record<K, V>> + use<'_, K, V> {
-        run.blocks.into_iter().flat_map(|block| {
-            let read = self.read(block).map_err(|error| _ = self.failure.set(error));
+    ) -> impl Iterator<Item = Record<K, V>> + use<K, V> {
+        let spill = self.clone();
+        run.blocks.into_iter().flat_map(move |block| {
+            let read = spill.read(block).map_err(|error| _ = spill.0.failure.set(error));
             let mut bytes = read.unwrap_or_default().into_iter();
             iter::from_fn(move || {
                 let is_more = bytes.len() > 0;
@@ -156,7 +160,7 @@ impl Spill {
     }
 
     fn append(&self, bytes: &[u8]) -> Option<Block> {
-        let file = self.file.get_or_init(|| tempfile::tempfile().ok().map(Mutex::new));
+        let file = self.0.file.get_or_init(|| tempfile::tempfile().ok().map(Mutex::new));
         let mut file = file.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
         let offset = file.seek(SeekFrom::End(0)).ok()?;
         file.write_all(bytes).ok().map(|()| Block::Written { offset, length: bytes.len() })
@@ -167,7 +171,7 @@ impl Spill {
             Block::Held(bytes) => return Ok(bytes),
             Block::Written { offset, length } => (offset, vec![0; length]),
         };
-        let file = self.file.get().and_then(Option::as_ref).ok_or(io::ErrorKind::NotFound)?;
+        let file = self.0.file.get().and_then(Option::as_ref).ok_or(io::ErrorKind::NotFound)?;
         let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
         file.seek(SeekFrom::Start(offset))?;
         file.read_exact(&mut bytes).map(|()| bytes)
@@ -263,7 +267,7 @@ mod tests {
         ) {
             let (spill, mut model, mut runs) = (Spill::default(), BTreeMap::new(), Vec::new());
             if !has_file {
-                spill.file.get_or_init(|| None);
+                spill.0.file.get_or_init(|| None);
             }
             for records in threads {
                 let mut sorter = spill.sorter(1);

@@ -71,6 +71,18 @@ choices! {
         Edge = "edge",
         /// Threads under each of their names, as functions are ranked.
         Thread = "thread",
+        /// Lines of source, as functions are ranked.
+        Line = "line",
+        /// Binaries, as functions are ranked.
+        Dso = "dso",
+        /// CPUs, as functions are ranked.
+        Cpu = "cpu",
+        /// Static data, by the loads and stores that touched it.
+        Variable = "variable",
+        /// Pages of data, by the same.
+        Page = "page",
+        /// NUMA nodes, by the loads and stores that touched their memory.
+        Node = "node",
     }
 
     /// What an [`Export`](crate::Export) writes.

@@ -52,4 +52,4 @@ pub use registers::registers;
 pub use remarks::Remarks;
 pub use script::Script;
 pub use table::{Cell, Table};
-pub use views::{Report, Summary};
+pub use views::{Diff, Report, Summary};

@@ -20,6 +20,6 @@ pub(crate) fn counted_only(
     Some(format!("counted {kept} and left out {others}; `--event NAME` chooses another"))
 }
 
-fn names(recording: &Recording<'_>, events: &[Event]) -> String {
+pub(crate) fn names(recording: &Recording<'_>, events: &[Event]) -> String {
     Vec::from_iter(events.iter().map(|it| it.name(recording).unwrap_or("[unknown]"))).join(", ")
 }

@@ -17,6 +17,8 @@ pub enum Cell {
     Ratio(u64, u64),
     /// A row's details, each of them keys and values. CSV holds them as JSON.
     Details(Vec<Vec<(&'static str, Cell)>>),
+    /// Whether something is so.
+    Flag(bool),
 }
 
 impl From<u64> for Cell {
@@ -68,6 +70,7 @@ impl Cell {
         match *self {
             Self::Unknown | Self::Ratio(_, 0) => "-".to_owned(),
             Self::Number(number) => number.to_string(),
+            Self::Flag(is) => is.to_string(),
             Self::Text(ref text) => Printable(text).to_string(),
             Self::Address(address) => format!("{address:#x}"),
             Self::Ratio(part, whole) => format!("{:.1}%", 100.0 * part as f64 / whole as f64),
@@ -79,6 +82,7 @@ impl Cell {
         match *self {
             Self::Unknown | Self::Ratio(_, 0) => {}
             Self::Number(number) => _ = out.decimal(number),
+            Self::Flag(is) => _ = out.str(if is { "true" } else { "false" }),
             Self::Text(ref text) => out.csv_field(text),
             Self::Address(address) => _ = out.str("0x").hex(address, 1),
             Self::Ratio(part, whole) => {

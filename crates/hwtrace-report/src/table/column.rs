@@ -19,6 +19,10 @@ pub(crate) enum TextColumn {
         decimals: usize,
         unit: &'static str,
     },
+    /// One of the row's figures.
+    Figure(Figure),
+    /// The second of two keys less the first, with its sign, under a title.
+    Signed(&'static str, [&'static str; 2]),
     /// A key under a shorter title.
     Titled(&'static str, &'static str),
     /// The quotient of two keys, under a title.
@@ -29,6 +33,16 @@ pub(crate) enum TextColumn {
     Yielding(Box<TextColumn>, usize),
     /// A key's details, as a table of these columns under each row.
     Details(&'static str, Vec<TextColumn>),
+}
+
+/// A value that programs can work out for themselves, such as a share.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Figure {
+    pub(crate) title: &'static str,
+    /// Its place among the row's figures.
+    pub(crate) index: usize,
+    pub(crate) decimals: usize,
+    pub(crate) unit: &'static str,
 }
 
 impl TextColumn {
@@ -46,7 +60,7 @@ impl TextColumn {
 pub(crate) struct Fields<'t>(pub(crate) &'t [&'static str], pub(crate) &'t [Cell]);
 
 impl<'t> Fields<'t> {
-    pub(super) fn get(self, key: &str) -> Option<&'t Cell> {
+    pub(crate) fn get(self, key: &str) -> Option<&'t Cell> {
         self.1.get(self.0.iter().position(|&known| known == key)?)
     }
 

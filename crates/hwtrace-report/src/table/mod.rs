@@ -4,13 +4,15 @@ mod text;
 mod write;
 
 pub use cell::Cell;
-pub(crate) use column::{Fields, TextColumn, shortened};
+pub(crate) use column::{Fields, Figure, TextColumn, shortened};
 
 /// Rows of named values, best first.
 #[derive(Clone, Debug)]
 pub struct Table {
     keys: Vec<&'static str>,
     pub(crate) rows: Vec<Vec<Cell>>,
+    /// For each row, what only text shows.
+    pub(crate) figures: Vec<Vec<Option<f64>>>,
     /// What people see, which leaves out some keys and adds shares and means.
     text: Vec<TextColumn>,
     pub(crate) left_out: usize,
@@ -24,7 +26,15 @@ impl Table {
     pub fn new(keys: &[&'static str], mut rows: Vec<Vec<Cell>>) -> Self {
         rows.iter_mut().for_each(|row| row.resize(keys.len(), Cell::Unknown));
         let text = keys.iter().copied().map(TextColumn::Key).collect();
-        Self { keys: keys.to_vec(), rows, text, left_out: 0, width: None, notes: Vec::new() }
+        Self {
+            keys: keys.to_vec(),
+            rows,
+            figures: Vec::new(),
+            text,
+            left_out: 0,
+            width: None,
+            notes: Vec::new(),
+        }
     }
 
     pub(crate) fn with_text(self, text: Vec<TextColumn>) -> Self {

@@ -4,7 +4,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Table;
 use super::cell::Cell;
-use super::column::{FAIR_NAME, Fields, LEGIBLE_NAME, TextColumn, shortened};
+use super::column::{FAIR_NAME, Fields, Figure, LEGIBLE_NAME, TextColumn, shortened};
 use crate::buffer::Buffer;
 
 /// With no terminal, the most that a column is padded to. One long name should not push all rows apart.
@@ -76,6 +76,20 @@ impl Table {
             }
             TextColumn::Derived { title, ref values, decimals, unit } => {
                 figures(title, &mut values.iter().copied().take(rows.len()), decimals, unit)
+            }
+            TextColumn::Figure(Figure { title, index, decimals, unit }) => {
+                let values = self.figures.iter().map(|row| *row.get(index)?);
+                figures(title, &mut values.take(rows.len()), decimals, unit)
+            }
+            TextColumn::Signed(title, [old, new]) => {
+                let change = |row: Fields<'_>| {
+                    Some(format!(
+                        "{:+}",
+                        i128::from(row.number(new)?) - i128::from(row.number(old)?)
+                    ))
+                };
+                let column = Column::new(title, rows.map(|row| change(row).into()).collect())?;
+                Some(Column { is_numeric: true, is_name: false, ..column })
             }
             TextColumn::Mean(title, [sum, count]) => {
                 let mean =

@@ -1,14 +1,15 @@
-//! SPE's three latencies, or samples' weights, with exact percentiles.
+//! The tables that have percentiles: those of instructions and of sources.
 
-use std::ops::AddAssign;
+use hwtrace::MemorySource;
+use hwtrace_analysis::{Entry, Profile, Site, Weight};
 
-use hwtrace::{Query, Row};
-
-use crate::spill::{Record, SortedRun, Sorter, Spill};
-use crate::table::{Cell, TextColumn};
+use super::profile::{Context, MEAN, MISS_RATES, SHARE, figures, miss_rates};
+use super::ranking::Ranking;
+use super::{needs, site};
+use crate::table::{Cell, Figure, TextColumn};
 
 /// The keys of [`cells`].
-pub(super) const KEYS: [&str; 15] = [
+const KEYS: [&str; 15] = [
     "total_latency",
     "total_latency_p50",
     "total_latency_p90",
@@ -25,147 +26,72 @@ pub(super) const KEYS: [&str; 15] = [
     "translation_latency_p99",
     "translation_latency_max",
 ];
-const PERCENTILES: [u128; 4] = [50, 90, 99, 100];
 
-/// What ranks rows with latencies. Each counts as often as its period says.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(Rust, packed(4))]
-pub(super) struct Sums {
-    pub(super) samples: u64,
-    pub(super) weight: u64,
-    pub(super) latency: u128,
-    has_period: bool,
-    /// A bit for each kind of operation. One instruction may be several, such as a load and a store.
-    pub(super) ops: u8,
+pub(super) fn instructions<'r>(context: Context<'r>, profile: Profile<'r, Site>) -> Ranking<'r> {
+    let recording = context.recording;
+    let mut text = text(&profile, []);
+    text.push(TextColumn::Key("op").spare());
+    text.extend(site::text("instruction"));
+    let notes =
+        Context { weight: context.weight.or(Some(Weight::Latency)), ..context }.notes(&profile);
+    let row = move |entry: Entry<Site>| {
+        let (&site, totals) = (entry.key(), entry.totals());
+        let op = totals.ops().map(|op| op.name().to_owned()).reduce(|ops, op| ops + " " + &op);
+        let mut row = Vec::from(site::cells(site, recording));
+        row.extend([Cell::from(op), totals.samples().into()]);
+        row.extend(cells(&entry));
+        let event = entry.event().name(recording).into();
+        row.extend([event, totals.period().into(), site::dso_offset(site, recording)]);
+        row.extend(miss_rates(totals));
+        (row, figures(&entry))
+    };
+    let last = ["event", "period", "dso_offset"];
+    let keys = [&site::KEYS[..], &["op", "samples"], &KEYS, &last, &MISS_RATES].concat();
+    Ranking::of_profile(&keys, profile, row).with_text(text).with_note(notes)
 }
 
-impl Sums {
-    #[inline(always)]
-    pub(super) fn of(row: &Row) -> Option<Self> {
-        let (latency, has_period) = match row {
-            Row::Spe(op) => (op.total_latency().unwrap_or(0).into(), false),
-            Row::Sample(sample) => (sample.weight().unwrap_or(0), true),
-            _ => return None,
-        };
-        let (weight, ops) = (row.profile_weight(), row.op().map_or(0, |op| 1 << op as u8));
-        let latency = u128::from(latency) * u128::from(weight);
-        Some(Self { samples: 1, weight, latency, has_period, ops })
-    }
-
-    pub(super) fn period(self) -> Cell {
-        self.has_period.then_some(self.weight).into()
-    }
-
-    pub(super) fn mean(self) -> Option<f64> {
-        (self.latency > 0).then(|| self.latency as f64 / self.weight as f64)
-    }
+pub(super) fn sources<'r>(context: Context<'r>, profile: Profile<'r, MemorySource>) -> Ranking<'r> {
+    let recording = context.recording;
+    let mut text = text(&profile, [TextColumn::Titled("cycles", "total_latency")]);
+    text.insert(0, TextColumn::Key("source"));
+    let notes = match profile.events() {
+        [] => vec![needs::sources(recording)],
+        _ => context.notes(&profile),
+    };
+    let row = move |entry: Entry<MemorySource>| {
+        let mut row = vec![entry.key().name().into(), entry.totals().samples().into()];
+        row.extend(cells(&entry));
+        row.extend([entry.totals().period().into(), entry.event().name(recording).into()]);
+        (row, figures(&entry))
+    };
+    let keys = [&["source", "samples"][..], &KEYS, &["period", "event"]].concat();
+    Ranking::of_profile(&keys, profile, row).with_text(text).with_note(notes)
 }
 
-impl AddAssign for Sums {
-    #[inline(always)]
-    fn add_assign(&mut self, other: Self) {
-        self.samples += other.samples;
-        self.weight = self.weight.saturating_add(other.weight);
-        self.latency = self.latency.saturating_add(other.latency);
-        self.has_period |= other.has_period;
-        self.ops |= other.ops;
-    }
-}
-
-/// By the number of a table's row, with which of the three latencies in its low bits, and by
-/// cycles: the weight and the count of the rows.
-pub(super) struct Histograms<'s>(Sorter<'s, 2, 2>);
-
-impl<'s> Histograms<'s> {
-    pub(super) fn new(spill: &'s Spill) -> Self {
-        Self(spill.sorter(1))
-    }
-
-    #[inline(always)]
-    pub(super) fn add(&mut self, number: u64, row: &Row) {
-        match row {
-            Row::Spe(op) => {
-                let it = op.record();
-                let cycles = [it.total_latency(), it.issue_latency(), it.translation_latency()];
-                for (which, cycles) in (0..).zip(cycles) {
-                    cycles.inspect(|&it| self.0.add([number << 2 | which, it.into()], [1, 1]));
-                }
-            }
-            Row::Sample(sample) => {
-                sample
-                    .weight()
-                    .inspect(|&it| self.0.add([number << 2, it], [row.profile_weight(), 1]));
-            }
-            _ => {}
-        }
-    }
-
-    pub(super) fn finish(self) -> Vec<SortedRun<2, 2>> {
-        self.0.finish()
-    }
-}
-
-/// A function that gives the cells of a row's number. The numbers must rise from call to call.
-pub(super) fn cells<'s>(
-    query: &Query<'_>,
-    spill: &'s Spill,
-    histograms: Vec<SortedRun<2, 2>>,
-) -> impl FnMut(u64) -> Vec<Cell> + use<'s> {
-    let runs = spill.regroup(query, (histograms, 1), |bins, out| {
-        out.add([bins[0].0[0]], figures(bins));
-    });
-    let mut records = spill.merge(runs).peekable();
-    move |number| {
-        let cells = |which| match records.next_if(|it| it.0 == [number << 2 | which]) {
-            Some((_, figures)) => figures.map(Cell::from),
-            None => [const { Cell::Unknown }; 5],
-        };
-        (0..3).flat_map(cells).collect()
-    }
-}
-
-/// The sum and, for each percentile, the least latency that so much of the weight does not exceed.
-fn figures(bins: &[Record<2, 2>]) -> [u64; 5] {
-    let all: u128 = bins.iter().map(|&(_, [weight, _])| u128::from(weight)).sum();
-    let [p50, p90, p99, max] = PERCENTILES.map(|percent| {
-        let (rank, mut seen) = ((all * percent).div_ceil(100), 0);
-        let reached = bins.iter().find(|&&(_, [weight, _])| {
-            seen += u128::from(weight);
-            seen >= rank
-        });
-        reached.map_or(0, |&([_, cycles], _)| cycles)
-    });
-    let sums = bins.iter().map(|&([_, cycles], [_, count])| cycles.saturating_mul(count));
-    [sums.fold(0, u64::saturating_add), p50, p90, p99, max]
+fn cells<K>(entry: &Entry<K>) -> impl Iterator<Item = Cell> + use<K> {
+    let latencies = entry.latencies().copied().unwrap_or_default();
+    [latencies.total, latencies.issue, latencies.translation].into_iter().flat_map(|it| match it {
+        Some(it) => [it.sum, it.p50, it.p90, it.p99, it.max].map(Cell::from),
+        None => [const { Cell::Unknown }; 5],
+    })
 }
 
 /// What people see: the mean and percentiles of the total, and the means of its two parts.
-pub(super) fn text(means: Vec<Option<f64>>) -> [TextColumn; 6] {
-    [
-        TextColumn::Derived { title: "mean", values: means, decimals: 1, unit: "" },
+fn text<K>(
+    profile: &Profile<'_, K>,
+    sums: impl IntoIterator<Item = TextColumn>,
+) -> Vec<TextColumn> {
+    let share = TextColumn::Figure(Figure { decimals: 1, ..SHARE });
+    let mut text = vec![share, TextColumn::Key("period").spare(), TextColumn::Key("samples")];
+    text.extend(sums);
+    text.extend([
+        TextColumn::Figure(Figure { title: "mean", ..MEAN }),
         TextColumn::Titled("p50", "total_latency_p50").lesser(),
         TextColumn::Titled("p90", "total_latency_p90").spare(),
         TextColumn::Titled("p99", "total_latency_p99").lesser(),
         TextColumn::Mean("issue", ["issue_latency", "samples"]).lesser(),
         TextColumn::Mean("xlat", ["translation_latency", "samples"]).lesser(),
-    ]
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::{PERCENTILES, figures};
-
-    proptest! {
-        #[test]
-        fn figures_agree_with_a_sorted_list(mut sorted in prop::collection::vec(0..99u64, 1..900)) {
-            sorted.sort_unstable();
-            let bins = sorted.chunk_by(PartialEq::eq).map(|it| ([0, it[0]], [it.len() as u64; 2]));
-            let [sum, percentiles @ ..] = figures(&Vec::from_iter(bins));
-            prop_assert_eq!(sum, sorted.iter().sum::<u64>());
-            let at = |percent| sorted[(sorted.len() * percent as usize).div_ceil(100) - 1];
-            prop_assert_eq!(percentiles, PERCENTILES.map(at));
-        }
-    }
+    ]);
+    text.extend((profile.events().len() > 1).then_some(TextColumn::Key("event")));
+    text
 }

@@ -1,10 +1,9 @@
-//! Ranked tables. Each view has a file with one function, which gives a `Ranking`.
+//! Makes tables of the views that [`hwtrace_analysis`] ranks.
 
 mod branch;
-mod data_source;
-mod flow;
-mod function;
-mod instruction;
+mod diff;
+mod edge;
+mod key;
 mod latency;
 mod needs;
 mod profile;
@@ -12,11 +11,10 @@ mod ranking;
 mod report;
 mod sharing;
 mod site;
-mod source;
 mod summary;
-mod thread;
 
-pub(crate) use flow::flow_notes;
+pub use diff::Diff;
+pub(crate) use needs::flow_notes;
 pub use report::Report;
 pub(crate) use site::file_name;
 pub use summary::Summary;

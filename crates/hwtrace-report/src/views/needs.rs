@@ -1,8 +1,9 @@
 //! Why a view is empty, and how to record so that it is not.
 
-use hwtrace::Recording;
-use hwtrace::abi::SampleType;
+use hwtrace::abi::{Attr, SampleType};
 use hwtrace::data::AuxKind;
+use hwtrace::{GapReason, Recording};
+use hwtrace_analysis::GapTally;
 
 /// The bits of an SPE event's config that keep only some kinds of operation.
 const BRANCH_FILTER: u64 = 1 << 32;
@@ -21,10 +22,35 @@ pub(super) fn is_spe(recording: &Recording<'_>) -> bool {
 
 /// Whether the hardware was told to keep other kinds of operation, and not this one.
 fn leaves_out(recording: &Recording<'_>, kind: u64) -> bool {
+    spe_event(recording)
+        .is_some_and(|attr| attr.config & KIND_FILTERS != 0 && attr.config & kind == 0)
+}
+
+fn spe_event<'r>(recording: &'r Recording<'_>) -> Option<&'r Attr> {
     let data = recording.data();
     let mut events = data.events().iter().map(|event| &event.attr);
-    let spe = events.find(|attr| data.spe_info().is_some_and(|info| info.pmu == attr.pmu));
-    spe.is_some_and(|attr| attr.config & KIND_FILTERS != 0 && attr.config & kind == 0)
+    events.find(|attr| data.spe_info().is_some_and(|info| info.pmu == attr.pmu))
+}
+
+pub(super) fn spe_period(recording: &Recording<'_>) -> Option<u64> {
+    spe_event(recording).map(|attr| attr.sample_period)
+}
+
+/// What to say of a profile of the trace: that it is empty for a reason, and what else there is.
+pub(crate) fn flow_notes(
+    recording: &Recording<'_>,
+    is_empty: bool,
+    gaps: &GapTally,
+) -> Vec<String> {
+    let mut notes = Vec::new();
+    if is_empty && gaps.iter().any(|(reason, _)| reason == GapReason::MissingCode) {
+        let cure = "name a copy of its binaries with `--symfs`";
+        notes.push(format!("the trace cannot be followed without the code that ran: {cure}"));
+    }
+    if let samples @ 1.. = recording.sample_counts().iter().sum::<u64>() {
+        notes.push(format!("left out: {samples} ordinary samples, which `--event NAME` chooses"));
+    }
+    notes
 }
 
 pub(super) fn latencies(recording: &Recording<'_>) -> Option<String> {
@@ -76,5 +102,32 @@ pub(super) fn mispredictions(recording: &Recording<'_>) -> String {
     match leaves_out(recording, BRANCH_FILTER) {
         true => branches(recording),
         false => "no branch among the rows was mispredicted".to_owned(),
+    }
+}
+
+pub(super) const LINES: &str =
+    "no row has a source line: build with `-g`, or name a copy of the debug files with `--symfs`";
+
+pub(super) const CPUS: &str = "no row tells its CPU: record with `-a` or `--sample-cpu`";
+
+pub(super) fn addresses(recording: &Recording<'_>) -> String {
+    if !is_spe(recording) {
+        format!("no row has a data address: {RECORD_SPE}, or as `perf mem record` does")
+    } else if leaves_out(recording, LOAD_FILTER | STORE_FILTER) {
+        "this recording has no loads or stores: record with `load_filter=1`, or with no filter"
+            .into()
+    } else {
+        "there is no load or store among the rows".to_owned()
+    }
+}
+
+/// Why there are accesses, but none has a node.
+pub(super) fn nodes(recording: &Recording<'_>) -> &'static str {
+    if recording.data().metadata().memory_topology.is_none() {
+        "this recording does not say which node has which memory, as the kernel listed no blocks of it"
+    } else if is_spe(recording) {
+        "no row has a physical address that lies in a node: record as root, with `pa_enable=1`"
+    } else {
+        "no row has a physical address that lies in a node: record as `perf mem record -p` does"
     }
 }

@@ -1,131 +1,130 @@
-//! What the views of functions and of threads share: samples and their cost, for each event.
+//! The table of any view whose measures are [`Totals`].
 
-use std::cmp::Reverse;
-use std::num::NonZeroU64;
-use std::ops::AddAssign;
+use hwtrace::Recording;
+use hwtrace_analysis::{Entry, Function, Profile, Rate, Totals, Weight};
 
-use hwtrace::spe::Record;
-use hwtrace::{Recording, Row};
+use super::key::{self, Names};
+use super::needs;
+use super::ranking::{Ranking, Row};
+use crate::table::{Figure, TextColumn};
+use crate::{Cell, notes};
 
-use super::ranking::Ranking;
-use crate::events::{Event, Weights};
-use crate::table::TextColumn;
-use crate::{Cell, GapTally};
+pub(super) const MISS_RATES: [&str; 3] = ["l1_miss_rate", "llc_miss_rate", "tlb_miss_rate"];
 
-/// What one row adds.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Cost {
-    period: Option<NonZeroU64>,
-    latency: Option<u16>,
+pub(super) fn miss_rates(totals: &Totals) -> [Cell; 3] {
+    [totals.l1_misses(), totals.llc_misses(), totals.tlb_misses()].map(ratio)
 }
 
-impl Cost {
-    #[inline(always)]
-    pub(super) fn of_spe(record: &Record) -> Self {
-        Self { period: None, latency: record.total_latency() }
+pub(super) fn ratio(rate: Option<Rate>) -> Cell {
+    rate.map(|it| Cell::Ratio(it.part(), it.whole())).into()
+}
+
+/// The figures of a row's text: [`SHARE`] and [`MEAN`].
+pub(super) fn figures<K>(entry: &Entry<K>) -> Vec<Option<f64>> {
+    vec![Some(100.0 * entry.share()), entry.totals().mean_latency()]
+}
+
+pub(super) const SHARE: Figure = Figure { title: "share", index: 0, decimals: 2, unit: "%" };
+pub(super) const MEAN: Figure = Figure { title: "mean latency", index: 1, decimals: 1, unit: "" };
+
+/// What all of a view's tables depend on, other than their rows.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'r> {
+    pub(super) recording: &'r Recording<'r>,
+    pub(super) is_of_flow: bool,
+    pub(super) weight: Option<Weight>,
+}
+
+impl<'r> Context<'r> {
+    /// The profile has all functions, since a name depends on whether another row shares it.
+    pub(super) fn functions(self, mut profile: Profile<'r, Function<'r>>) -> Ranking<'r> {
+        let entries = Vec::from_iter(&mut profile);
+        let names = key::functions(entries.iter().map(|entry| *entry.key()));
+        self.listed(&profile, entries, names)
     }
 
-    #[inline(always)]
-    pub(super) fn of(row: &Row) -> Option<Self> {
-        match row {
-            Row::Spe(op) => Some(Self::of_spe(op.record())),
-            Row::Sample(it) => {
-                Some(Self { period: it.period().and_then(NonZeroU64::new), latency: None })
+    /// Says what is needed, if there are rows but none has a known key.
+    pub(super) fn table_or<K: 'r>(
+        self,
+        mut profile: Profile<'r, K>,
+        names: Names<'r, K>,
+        is_known: impl Fn(&K) -> bool,
+        need: &str,
+    ) -> Ranking<'r> {
+        let entries = Vec::from_iter(&mut profile);
+        let lacks = !entries.is_empty() && !entries.iter().any(|entry| is_known(entry.key()));
+        self.listed(&profile, entries, names).with_note(lacks.then_some(need))
+    }
+
+    fn listed<K: 'r>(
+        self,
+        profile: &Profile<'r, K>,
+        entries: Vec<Entry<K>>,
+        names: Names<'r, K>,
+    ) -> Ranking<'r> {
+        let (keys, text, row) = self.columns(profile, names);
+        let rows = entries.into_iter().map(move |entry| Ok(row(entry)));
+        let ranking = Ranking::of_rows(&keys, rows, profile.gaps().clone());
+        ranking.with_text(text).with_note(self.notes(profile))
+    }
+
+    pub(super) fn table<K: 'r>(self, profile: Profile<'r, K>, names: Names<'r, K>) -> Ranking<'r> {
+        let (keys, text, row) = self.columns(&profile, names);
+        let notes = self.notes(&profile);
+        Ranking::of_profile(&keys, profile, row).with_text(text).with_note(notes)
+    }
+
+    fn columns<K: 'r>(
+        self,
+        profile: &Profile<'r, K>,
+        names: Names<'r, K>,
+    ) -> (Vec<&'static str>, Vec<TextColumn>, impl Fn(Entry<K>) -> Row + use<'r, K>) {
+        let mut text = vec![TextColumn::Figure(SHARE)];
+        let keys = if self.is_of_flow {
+            text.extend(["instructions", "calls"].map(TextColumn::Key));
+            names.keys_around(&["instructions", "calls"])
+        } else {
+            text.extend([TextColumn::Key("period").spare(), TextColumn::Key("samples")]);
+            text.push(TextColumn::Figure(MEAN));
+            let titles = ["L1 miss", "LLC miss", "TLB miss"].into_iter().zip(MISS_RATES);
+            text.extend(titles.map(|(title, key)| TextColumn::Titled(title, key).spare()));
+            text.extend((profile.events().len() > 1).then_some(TextColumn::Key("event")));
+            let counts = ["samples", "period", "total_latency", "event"];
+            [&names.keys_around(&counts)[..], &MISS_RATES].concat()
+        };
+        text.extend(names.text.iter().cloned());
+        let row = move |entry: Entry<K>| {
+            let it = entry.totals();
+            if self.is_of_flow {
+                return (
+                    names.row(entry.key(), [it.instructions().into(), it.calls().into()]),
+                    figures(&entry),
+                );
             }
-            _ => None,
+            let event = entry.event().name(self.recording).into();
+            let counts =
+                [it.samples().into(), it.period().into(), it.total_latency().into(), event];
+            let mut cells = names.row(entry.key(), counts);
+            cells.extend(miss_rates(it));
+            (cells, figures(&entry))
+        };
+        (keys, text, row)
+    }
+
+    pub(super) fn notes<K>(self, profile: &Profile<'r, K>) -> Vec<String> {
+        let (recording, events) = (self.recording, profile.events());
+        if self.is_of_flow {
+            let is_empty = events.iter().all(|&event| profile.total(event) == 0);
+            let mut notes = needs::flow_notes(recording, is_empty, profile.gaps());
+            notes.extend(
+                self.weight
+                    .map(|_| "`--weight` has no effect: trace weighs its instructions".into()),
+            );
+            return notes;
         }
+        let lacks_latencies = self.weight == Some(Weight::Latency)
+            && events.iter().all(|&event| profile.weight(event) != Weight::Latency);
+        let lack = lacks_latencies.then(|| needs::latencies(recording)).flatten();
+        lack.into_iter().chain(notes::ranked_apart(recording, events)).collect()
     }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Totals {
-    samples: u64,
-    /// The sum of the samples' periods, and how many had one. A damaged file may overflow it.
-    period: (u64, u64),
-    /// The same for SPE's total latency.
-    latency: (u64, u64),
-}
-
-impl Totals {
-    /// A row with no period counts 1.
-    pub(super) fn weight(&self) -> u64 {
-        self.period.0.saturating_add(self.samples - self.period.1)
-    }
-}
-
-impl AddAssign<Cost> for Totals {
-    #[inline(always)]
-    fn add_assign(&mut self, Cost { period, latency }: Cost) {
-        let sum = |value: Option<u64>| (value.unwrap_or(0), value.is_some().into());
-        let (period, latency) = (sum(period.map(u64::from)), sum(latency.map(u64::from)));
-        *self += Self { samples: 1, period, latency };
-    }
-}
-
-impl AddAssign for Totals {
-    #[inline]
-    fn add_assign(&mut self, other: Self) {
-        self.samples += other.samples;
-        self.period =
-            (self.period.0.saturating_add(other.period.0), self.period.1 + other.period.1);
-        self.latency = (self.latency.0 + other.latency.0, self.latency.1 + other.latency.1);
-    }
-}
-
-/// The columns that name a row.
-pub(super) struct Names<'r, N> {
-    /// The keys that come before the counts, and those that come after.
-    pub(super) keys: [&'static [&'static str]; 2],
-    pub(super) text: Vec<TextColumn>,
-    pub(super) cells: Box<dyn Fn(N) -> Vec<Cell> + 'r>,
-}
-
-impl<N> Names<'_, N> {
-    pub(super) fn keys_around(&self, counts: &[&'static str]) -> Vec<&'static str> {
-        [self.keys[0], counts, self.keys[1]].concat()
-    }
-
-    pub(super) fn row(&self, name: N, counts: impl IntoIterator<Item = Cell>) -> Vec<Cell> {
-        let (mut cells, at) = ((self.cells)(name), self.keys[0].len());
-        cells.splice(at..at, counts);
-        cells
-    }
-}
-
-type Counts<N> = (Vec<((Event, N), Totals)>, GapTally);
-
-pub(super) fn rank<'r, N: Ord + Copy + 'r>(
-    recording: &'r Recording<'r>,
-    (mut ranked, gaps): Counts<N>,
-    names: Names<'r, N>,
-) -> Ranking<'r> {
-    let events = Weights::new(recording, ranked.iter().map(|(key, it)| (key.0, it.weight())));
-    ranked.sort_by_cached_key(|&((event, name), it)| {
-        (events.order(event), Reverse(it.weight()), name)
-    });
-    let derived = |title, value: &dyn Fn(Event, Totals) -> Option<f64>, decimals, unit| {
-        let values = ranked.iter().map(|&((event, _), totals)| value(event, totals)).collect();
-        TextColumn::Derived { title, values, decimals, unit }
-    };
-    let share = |event, totals: Totals| events.share(event, totals.weight());
-    let mean =
-        |_, Totals { latency: (sum, count), .. }| (count > 0).then(|| sum as f64 / count as f64);
-    let mut text = vec![
-        derived("share", &share, 2, "%"),
-        TextColumn::Key("period").spare(),
-        TextColumn::Key("samples"),
-        derived("mean latency", &mean, 1, ""),
-    ];
-    text.extend(events.are_several().then_some(TextColumn::Key("event")));
-    text.extend(names.text.iter().cloned());
-
-    let keys = names.keys_around(&["samples", "period", "total_latency", "event"]);
-    let rows = ranked.into_iter().map(move |((event, name), totals)| {
-        let known = |(sum, count): (u64, u64)| Cell::from((count > 0).then_some(sum));
-        let event = event.name(recording).into();
-        names.row(name, [totals.samples.into(), known(totals.period), known(totals.latency), event])
-    });
-    Ranking::new(&keys, rows, gaps)
-        .with_text(text)
-        .with_note(crate::notes::ranked_apart(recording, &events.all()))
 }

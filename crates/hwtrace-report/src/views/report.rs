@@ -2,9 +2,12 @@ use std::io::{self, Write};
 
 use hwtrace::Query;
 
+use hwtrace_analysis::{Profile, Profiler, Weight};
+
+use super::key::{self, Names};
+use super::profile::Context;
 use super::ranking::Ranking;
-use super::{branch, flow, function, instruction, sharing, source, thread};
-use crate::spill::Spill;
+use super::{branch, edge, latency, needs, sharing};
 use crate::{Format, GapTally, Remarks, Table, View, checked};
 
 /// One view of a recording. The result does not depend on the number of threads.
@@ -25,6 +28,7 @@ use crate::{Format, GapTally, Remarks, Table, View, checked};
 #[must_use]
 pub struct Report {
     view: View,
+    weight: Option<Weight>,
     top: usize,
     width: Option<usize>,
 }
@@ -32,7 +36,12 @@ pub struct Report {
 impl Report {
     /// All rows of a view.
     pub fn new(view: View) -> Self {
-        Self { view, top: usize::MAX, width: None }
+        Self { view, weight: None, top: usize::MAX, width: None }
+    }
+
+    /// Ranks by this. The default is the latency for instructions, and otherwise the period.
+    pub fn weight(self, weight: Weight) -> Self {
+        Self { weight: Some(weight), ..self }
     }
 
     /// Keeps the first rows, and spends no time on naming the others.
@@ -47,39 +56,66 @@ impl Report {
 
     /// The table, and the gaps that lay among the rows.
     pub fn table(&self, query: &Query<'_>) -> (Table, GapTally) {
-        let spill = Spill::default();
-        let (mut table, gaps) = self.rank(query, &spill).into_table(self.top, self.width);
-        table.notes.extend(spill.check().err().map(|error| error.to_string()));
-        (table, gaps)
+        self.rank(query).into_table(self.top, self.width)
     }
 
     /// Writes the table. JSON lines and CSV are written as their rows are named.
     pub fn write(&self, query: &Query<'_>, format: Format, out: impl Write) -> io::Result<Remarks> {
-        let spill = Spill::default();
-        let write = |out| self.rank(query, &spill).write(self.top, self.width, format, out);
-        let remarks = checked::writing(query.recording(), out, write)?;
-        spill.check().map(|()| remarks)
+        let write = |out| self.rank(query).write(self.top, self.width, format, out);
+        checked::writing(query.recording(), out, write)
     }
 
-    fn rank<'r>(&self, query: &Query<'r>, spill: &'r Spill) -> Ranking<'r> {
-        let is_of_flow = query.is_of_flow();
-        let ranking = match self.view {
-            View::Function if is_of_flow => flow::functions(query),
-            View::Function => function::rank(query),
-            View::Instruction => instruction::rank(query, spill, self.top),
-            View::Source => source::rank(query, spill),
-            View::Sharing => sharing::view::rank(query, spill, self.top),
-            View::Branch => branch::rank(query),
-            View::Edge => flow::edges(query),
-            View::Thread if is_of_flow => flow::threads(query),
-            View::Thread => thread::rank(query),
+    fn rank<'r>(&self, query: &Query<'r>) -> Ranking<'r> {
+        let (recording, view) = (query.recording(), self.view);
+        let all = self.weight.into_iter().fold(Profiler::new(query), Profiler::weight);
+        let top = all.clone().top(self.top);
+        let ranks_flow = matches!(
+            view,
+            View::Function | View::Line | View::Dso | View::Thread | View::Cpu | View::Edge
+        );
+        let context = Context {
+            recording,
+            is_of_flow: query.is_of_flow() && ranks_flow,
+            weight: self.weight,
         };
-        let omits_flow =
-            is_of_flow && !matches!(self.view, View::Function | View::Edge | View::Thread);
-        let note = "left out: the trace, which `--by function`, `thread` and `edge` rank";
-        let unmatched = query.why_empty();
+        let ranking = match view {
+            View::Function => context.functions(all.functions()),
+            View::Line => {
+                context.table_or(all.lines(), key::lines(), |it| it.file.is_some(), needs::LINES)
+            }
+            View::Dso => context.table(top.dsos(), key::dsos()),
+            View::Thread => context.table(top.threads(), key::threads()),
+            View::Cpu => context.table_or(all.cpus(), key::cpus(), Option::is_some, needs::CPUS),
+            View::Instruction => latency::instructions(context, top.instructions()),
+            View::Source => latency::sources(context, top.sources()),
+            View::Variable => of_data(context, top.variables(), key::variables()),
+            View::Page => of_data(context, top.pages(), key::pages()),
+            View::Node => match all.nodes() {
+                nodes if nodes.len() == 0 => of_data(context, nodes, key::nodes()),
+                nodes => {
+                    context.table_or(nodes, key::nodes(), Option::is_some, needs::nodes(recording))
+                }
+            },
+            View::Sharing => sharing::table(recording, top.sharing()),
+            View::Branch => branch::table(recording, top.branches()),
+            View::Edge => edge::table(recording, top.edges()),
+        };
+        let left_out = "left out: the trace, which `--by function`, `thread` and `edge` rank";
+        let has_own_rank = matches!(view, View::Sharing | View::Branch | View::Edge);
+        let unweighed = self.weight.filter(|_| has_own_rank);
         ranking
-            .with_note(omits_flow.then_some(note))
-            .with_note(unmatched.iter().map(ToString::to_string))
+            .with_note((query.is_of_flow() && !ranks_flow).then_some(left_out))
+            .with_note(unweighed.map(|_| format!("`--weight` has no effect on `--by {view}`")))
+            .with_note(query.why_empty().iter().map(ToString::to_string))
     }
+}
+
+/// The table of a view that takes data addresses.
+fn of_data<'r, K: 'r>(
+    context: Context<'r>,
+    profile: Profile<'r, K>,
+    names: Names<'r, K>,
+) -> Ranking<'r> {
+    let note = profile.events().is_empty().then(|| needs::addresses(context.recording));
+    context.table(profile, names).with_note(note)
 }

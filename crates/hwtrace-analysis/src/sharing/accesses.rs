@@ -1,47 +1,20 @@
-//! Cache lines, and every access to the chosen ones.
+//! Every access to the chosen cache lines.
 
 use std::ops::AddAssign;
 
 use hwtrace::spe::{Detail, OperationKind};
-use hwtrace::{Address, Pid, Query, Recording, Row, SpeRow, Thread};
+use hwtrace::{Address, Pid, Query, Row, SpeRow, Thread};
 
+use super::lines::{Line, Lines};
 use crate::count::fold;
+use crate::data_source::DataSources;
 use crate::spill::{self, SortedRun, Sorter, Spill};
-use crate::views::data_source::DataSources;
 
-const USUAL_LINE_BYTES: u32 = 64;
 /// A filter has this many bits for each line, within these bounds.
 const BITS_PER_LINE: usize = 1024;
 const FILTER_BITS: [usize; 2] = [1 << 14, 1 << 27];
 /// How many words of a key give its line.
 pub(super) const LINE_WORDS: usize = 2;
-
-/// A line of a process's memory or, with no process, of the kernel's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Line {
-    pub(crate) address: u64,
-    pub(super) pid: Pid,
-}
-
-/// The size of the recorded machine's cache lines.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct LineSize {
-    mask: u64,
-}
-
-impl LineSize {
-    pub(crate) fn of(recording: &Recording<'_>) -> Self {
-        let stated = recording.data().metadata().cache_line_size;
-        let bytes = stated.filter(|size| size.is_power_of_two() && (16..=1024).contains(size));
-        Self { mask: u64::from(bytes.unwrap_or(USUAL_LINE_BYTES)).wrapping_neg() }
-    }
-
-    #[inline(always)]
-    pub(crate) fn line(self, address: Address, pid: Option<Pid>) -> Line {
-        let pid = pid.filter(|_| !address.is_kernel()).unwrap_or(Pid::NONE);
-        Line { address: address.value() & self.mask, pid }
-    }
-}
 
 /// One instruction's use of one address, in one thread.
 #[derive(Clone, Copy, Debug)]
@@ -51,17 +24,23 @@ pub(crate) struct Access {
     pub(super) ip: Option<Address>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Counts {
-    pub(super) loads: u64,
-    pub(super) stores: u64,
-    pub(super) peer_loads: u64,
-    /// The summed period of the peer loads. SPE's have none.
-    pub(super) peer_period: u64,
-    pub(super) latency: u64,
+/// Sampled accesses to a cache line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AccessCounts {
+    /// The loads.
+    pub loads: u64,
+    /// The stores, and the atomic operations, which are loads too.
+    pub stores: u64,
+    /// The loads that another core's cache served.
+    pub peer_loads: u64,
+    /// The summed period of those. SPE's have none.
+    pub peer_period: u64,
+    /// The summed latency of all, in cycles.
+    pub latency: u64,
 }
 
-impl AddAssign for Counts {
+impl AddAssign for AccessCounts {
     fn add_assign(&mut self, other: Self) {
         self.loads += other.loads;
         self.stores += other.stores;
@@ -72,18 +51,23 @@ impl AddAssign for Counts {
 }
 
 /// The lines whose every access is wanted. It is a Bloom filter, so a few others pass too.
-#[derive(Debug)]
-pub(crate) struct Watch {
-    pub(crate) size: LineSize,
+pub(crate) struct Watch<'l> {
+    pub(crate) lines: &'l Lines<'l>,
+    mask: u64,
     bits: Vec<u64>,
 }
 
-impl Watch {
-    /// Takes the addresses of `count` lines.
-    pub(crate) fn new(size: LineSize, lines: impl Iterator<Item = u64>, count: usize) -> Self {
+impl<'l> Watch<'l> {
+    /// Takes `count` lines.
+    pub(crate) fn new(
+        lines: &'l Lines<'l>,
+        chosen: impl Iterator<Item = Line>,
+        count: usize,
+    ) -> Self {
         let bits = count.saturating_mul(BITS_PER_LINE).clamp(FILTER_BITS[0], FILTER_BITS[1]);
-        let mut watch = Self { size, bits: vec![0; bits.next_power_of_two() / 64] };
-        for address in lines {
+        let mut watch =
+            Self { lines, mask: lines.mask, bits: vec![0; bits.next_power_of_two() / 64] };
+        for address in chosen.flat_map(|line| lines.addresses(line)) {
             let (word, bit) = watch.bit(address);
             watch.bits[word] |= 1 << bit;
         }
@@ -98,7 +82,7 @@ impl Watch {
 
     #[inline(always)]
     fn bit(&self, address: u64) -> (usize, u64) {
-        let hash = (address & self.size.mask).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let hash = (address & self.mask).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         ((hash >> 37) as usize & (self.bits.len() - 1), hash >> 58)
     }
 
@@ -124,17 +108,17 @@ impl Watch {
     }
 }
 
-/// By line and [`Access`], the [`Counts`] and then the weight of the loads that rank the line.
+/// By line and [`Access`], the [`AccessCounts`] and then the weight of the loads that rank the line.
 pub(crate) type AccessRuns = Vec<SortedRun<9, 6>>;
 
 /// One thread's share of the accesses to the watched lines.
 pub(crate) struct Accesses<'w> {
-    watch: &'w Watch,
+    watch: &'w Watch<'w>,
     sorter: Sorter<'w, 9, 6>,
 }
 
 impl<'w> Accesses<'w> {
-    pub(crate) fn new(watch: &'w Watch, spill: &'w Spill) -> Self {
+    pub(crate) fn new(watch: &'w Watch<'w>, spill: &'w Spill) -> Self {
         Self { watch, sorter: spill.sorter(LINE_WORDS) }
     }
 
@@ -146,7 +130,7 @@ impl<'w> Accesses<'w> {
         {
             // An atomic operation that returns a value is sampled as a load, and stores too.
             let stores = operation.kind() == OperationKind::Store || operation.has(Detail::Atomic);
-            let counts = Counts {
+            let counts = AccessCounts {
                 loads: (operation.kind() == OperationKind::Load).into(),
                 stores: stores.into(),
                 peer_loads: is_peer_load.into(),
@@ -162,7 +146,7 @@ impl<'w> Accesses<'w> {
         let sample = row.as_sample()?;
         let address = sample.data_address().filter(|it| self.watch.contains(it.value()))?;
         let kind = sample.memory_access()?;
-        let counts = Counts {
+        let counts = AccessCounts {
             loads: (kind.op() == Some(OperationKind::Load)).into(),
             stores: kind.stores().into(),
             peer_loads: kind.is_from_peer().into(),
@@ -175,13 +159,13 @@ impl<'w> Accesses<'w> {
     }
 
     #[inline(never)]
-    fn add(&mut self, access: Access, pid: Option<Pid>, it: Counts, weight: u64) {
-        let line = self.watch.size.line(access.address, pid);
+    fn add(&mut self, access: Access, pid: Option<Pid>, it: AccessCounts, weight: u64) {
+        let line = self.watch.lines.at(access.address, pid);
         let ([a, b], [c, d]) =
             (access.address.to_bits(), access.ip.map_or([0; 2], Address::to_bits));
         let [e, f, g] = access.thread.map_or([u32::MAX; 3], Thread::to_bits).map(u64::from);
         let values = [it.loads, it.stores, it.peer_loads, it.peer_period, it.latency, weight];
-        self.sorter.add([line.address, line.pid.0.into(), a, b, c, d, e, f, g], values);
+        self.sorter.add([line.start, line.owner, a, b, c, d, e, f, g], values);
     }
 
     pub(crate) fn finish(self) -> AccessRuns {
@@ -193,15 +177,15 @@ impl<'w> Accesses<'w> {
 pub(crate) struct Contended {
     pub(super) line: Line,
     pub(crate) weight: u64,
-    pub(super) accesses: Vec<(Access, Counts)>,
+    pub(super) accesses: Vec<(Access, AccessCounts)>,
 }
 
 /// The lines from the most contended down.
-pub(crate) fn contended<'s>(
+pub(crate) fn contended(
     query: &Query<'_>,
-    spill: &'s Spill,
+    spill: &Spill,
     accesses: AccessRuns,
-) -> impl Iterator<Item = Contended> + use<'s> {
+) -> impl Iterator<Item = Contended> + use<> {
     let runs = spill.regroup(query, (accesses, LINE_WORDS), |line, ranked| {
         let weight = line.iter().map(|&(_, [.., weight])| weight).fold(0, u64::saturating_add);
         for &(key, [counts @ .., _]) in line.iter().filter(|_| weight > 0) {
@@ -217,11 +201,11 @@ pub(crate) fn contended<'s>(
             let thread = Thread::from_bits([e, f, g].map(|word| word as u32));
             Some((
                 Access { address, thread, ip },
-                Counts { loads, stores, peer_loads, peer_period, latency },
+                AccessCounts { loads, stores, peer_loads, peer_period, latency },
             ))
         };
-        let [weight, address, pid, ..] = records[0].0;
-        let line = Line { address, pid: Pid(pid as u32) };
+        let [weight, start, owner, ..] = records[0].0;
+        let line = Line { start, owner };
         Contended { line, weight: !weight, accesses: records.iter().filter_map(access).collect() }
     })
 }

@@ -1,7 +1,8 @@
-//! What the summary needs of every view, in one pass over the SPE records.
+//! Counts what an overview needs of every view, in one pass over the SPE records.
 
-use std::iter;
+use std::cmp::Reverse;
 use std::ops::AddAssign;
+use std::{io, iter};
 
 use hwtrace::spe::{Events, Midr, OperationKind, Record, Source};
 use hwtrace::{Query, Row, SpeRow, Thread};
@@ -10,15 +11,15 @@ use rustc_hash::FxHashMap;
 use super::heavy_hitters::HeavyHitters;
 use crate::cache::Cache;
 use crate::count::{Tally, fold_with_spe, merge_counts};
+use crate::data_source::{CLASSES, DataSources};
+use crate::function::{Function, join_unnamed};
+use crate::gaps::GapTally;
 use crate::places::{Place, PlaceCounter};
+use crate::sharing::CacheLine;
+use crate::sharing::accesses::{self, AccessRuns, Accesses, Watch};
+use crate::sharing::lines::{Line, Lines};
+use crate::site::Site;
 use crate::spill::Spill;
-use crate::table::Cell;
-use crate::views::data_source::{CLASSES, DataSources};
-use crate::views::sharing::lines::{self, AccessRuns, Accesses, Line, LineSize, Watch};
-use crate::views::sharing::view as sharing;
-use hwtrace_analysis::GapTally;
-use hwtrace_analysis::Site;
-use hwtrace_analysis::{Function, join_unnamed};
 
 /// How many rows each thread reads to guess the most contended lines, and how many lines are guessed.
 const GUESS_ROWS: u32 = 16 << 10;
@@ -28,13 +29,18 @@ const GUESSED_LINES: usize = 16;
 const NOTABLE_PART: u64 = 50;
 const NOTABLE_LINES: usize = 4;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Totals {
-    pub(super) samples: u64,
-    pub(super) latency: u64,
-    /// One instruction may be sampled as a branch and as another operation.
-    pub(super) branches: u64,
-    pub(super) mispredicted: u64,
+/// What some SPE records add up to, in an [`Overview`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SpeCounts {
+    /// The records.
+    pub samples: u64,
+    /// Their summed total latency, in cycles.
+    pub latency: u64,
+    /// Those that are branches. One instruction may be sampled as a branch and as another operation.
+    pub branches: u64,
+    /// Those of the branches that were mispredicted.
+    pub mispredicted: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,7 +50,7 @@ struct Cost {
     mispredicted: bool,
 }
 
-impl AddAssign<Cost> for Totals {
+impl AddAssign<Cost> for SpeCounts {
     #[inline(always)]
     fn add_assign(&mut self, Cost { latency, is_branch, mispredicted }: Cost) {
         let (branches, mispredicted) = (is_branch.into(), mispredicted.into());
@@ -52,7 +58,7 @@ impl AddAssign<Cost> for Totals {
     }
 }
 
-impl AddAssign for Totals {
+impl AddAssign for SpeCounts {
     #[inline(always)]
     fn add_assign(&mut self, other: Self) {
         self.samples += other.samples;
@@ -62,21 +68,34 @@ impl AddAssign for Totals {
     }
 }
 
-pub(super) struct Counts<'r> {
-    pub(super) sites: Vec<Cache<Site, Totals>>,
-    pub(super) functions: Vec<(((), Function<'r>), Totals)>,
-    pub(super) sources: Vec<(Source, Totals)>,
-    pub(super) threads: FxHashMap<Option<Thread>, u64>,
-    /// The top rows of the sharing view, as far as they stand out.
-    pub(super) lines: Vec<Vec<Cell>>,
-    pub(super) peer_loads: u64,
-    pub(super) gaps: GapTally,
+/// The top of each view of an SPE recording, for little more than the cost of one of them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Overview<'r> {
+    /// All the records that have an instruction's address.
+    pub total: SpeCounts,
+    /// Every function, from the most sampled down.
+    pub functions: Vec<(Function<'r>, SpeCounts)>,
+    /// The instruction with the most latency.
+    pub slowest: Option<(Site, SpeCounts)>,
+    /// The branch with the most mispredictions.
+    pub most_mispredicted: Option<(Site, SpeCounts)>,
+    /// Each place that served loads, from the nearest out.
+    pub sources: Vec<(Source, SpeCounts)>,
+    /// Each known thread and its records, from the most down.
+    pub threads: Vec<(Thread, u64)>,
+    /// How many loads another core's cache served.
+    pub peer_loads: u64,
+    /// The first four contended lines, as far as each has at least two, and 2%, of those loads.
+    pub lines: Vec<CacheLine<'r>>,
+    /// The gaps that lay among the records.
+    pub gaps: GapTally,
 }
 
 /// What threads add up, other than by place.
 #[derive(Default)]
 struct Partial {
-    sources: [Totals; Source::ALL.len()],
+    sources: [SpeCounts; Source::ALL.len()],
     threads: FxHashMap<Option<Thread>, u64>,
     peer_loads: HeavyHitters<Line>,
 }
@@ -94,8 +113,8 @@ impl Partial {
 
 /// One thread's counts.
 struct Worker<'c> {
-    code: PlaceCounter<'c, Cost, Totals>,
-    watch: &'c Watch,
+    code: PlaceCounter<'c, Cost, SpeCounts>,
+    watch: &'c Watch<'c>,
     accesses: Accesses<'c>,
     /// The latest kind of core, and for each of its classes the records and their latency.
     core: DataSources,
@@ -125,7 +144,7 @@ impl Worker<'_> {
                 {
                     let op = first.with_record(*record);
                     if let Some(address) = op.data_address().filter(|_| is_peer_load) {
-                        partial.peer_loads.add(watch.size.line(address, op.pid()));
+                        partial.peer_loads.add(watch.lines.at(address, op.pid()));
                     }
                     accesses.add_spe(&op, is_peer_load);
                 }
@@ -141,7 +160,7 @@ impl Worker<'_> {
     fn change_core(&mut self, midr: Option<Midr>) {
         for (class, source) in self.classes.iter_mut().zip(self.core.sources) {
             let [samples, latency] = std::mem::take(class);
-            let totals = Totals { samples, latency, ..Totals::default() };
+            let totals = SpeCounts { samples, latency, ..SpeCounts::default() };
             source.inspect(|&source| self.partial.sources[source as usize] += totals);
         }
         self.core = DataSources::of_core(midr);
@@ -155,13 +174,20 @@ impl Worker<'_> {
     }
 }
 
-impl<'r> Counts<'r> {
-    pub(super) fn of(query: &Query<'r>, spill: &Spill) -> Self {
-        let (recording, watch) = (query.recording(), guess_lines(query));
+impl<'r> Overview<'r> {
+    /// Reads a query's SPE records, and no other rows.
+    ///
+    /// # Errors
+    ///
+    /// If a temporary file could not be read back.
+    pub fn of(query: &Query<'r>) -> io::Result<Self> {
+        let (recording, spill) = (query.recording(), &Spill::default());
+        let lines = Lines::of(recording);
+        let watch = guess_lines(query, &lines);
         let (sites, functions) = (Tally::new(), Tally::new());
-        let collect = |totals: &[(Place, Totals)]| {
+        let collect = |totals: &[(Place, SpeCounts)]| {
             let locate =
-                |&((_, ip), totals): &(Place, Totals)| ((ip, recording.locate(ip)), totals);
+                |&((_, ip), totals): &(Place, SpeCounts)| ((ip, recording.locate(ip)), totals);
             let totals = Vec::from_iter(totals.iter().map(locate));
             sites.add(&totals, |(ip, location)| Site::located(recording, ip, location));
             functions.add(&totals, |(ip, at)| ((), Function::located(recording, Some(ip), at)));
@@ -188,41 +214,61 @@ impl<'r> Counts<'r> {
         let (least, ranked) = (peer_loads.total.div_ceil(NOTABLE_PART).max(2), peer_loads.ranked());
         let bar = ranked.get(NOTABLE_LINES - 1).map_or(least, |last| last.1.max(least));
         let candidates = ranked.iter().filter(|(_, count)| count + peer_loads.error >= bar);
-        let mut candidates = candidates.map(|(line, _)| line.address);
-        let accesses = if candidates.clone().all(|address| watch.contains(address)) {
+        let candidates = candidates.map(|&(line, _)| line);
+        let is_watched = |line| lines.addresses(line).all(|address| watch.contains(address));
+        let accesses = if candidates.clone().all(is_watched) {
             accesses.into_iter().flatten().collect()
         } else {
-            let watch = Watch::new(watch.size, &mut candidates, GUESSED_LINES);
+            let watch = Watch::new(&lines, candidates, GUESSED_LINES);
             watch.pass(query, spill, |row| row.as_spe().map(|_| true))
         };
-        let lines = lines::contended(query, spill, accesses).take(NOTABLE_LINES);
-        let rows = lines.filter(|it| it.weight >= least).map(|it| sharing::row(recording, &it));
-        let sources = Source::ALL.iter().copied().zip(sources);
+        let notable = accesses::contended(query, spill, accesses).take(NOTABLE_LINES);
+        let notable = notable.filter(|line| line.weight >= least);
+
         let functions = functions.into_shards().into_iter().flat_map(Cache::into_iter);
-        Self {
-            sites: sites.into_shards(),
-            functions: join_unnamed(functions, |totals| totals.samples),
+        let functions = join_unnamed(functions, |totals| totals.samples).into_iter();
+        let mut functions = Vec::from_iter(functions.map(|(((), function), it)| (function, it)));
+        functions.sort_unstable_by_key(|&(function, it)| (Reverse(it.samples), function));
+        let mut total = SpeCounts::default();
+        functions.iter().for_each(|&(_, more)| total += more);
+        let mut threads = Vec::from_iter(threads.into_iter().filter_map(|(it, n)| Some((it?, n))));
+        threads.sort_unstable_by_key(|&(it, n)| (Reverse(n), it.tid(), recording.thread_name(it)));
+        let (sites, sources) = (sites.into_shards(), Source::ALL.iter().copied().zip(sources));
+        let overview = Self {
+            total,
+            functions,
+            slowest: top_site(&sites, |it| (it.latency, it.samples)),
+            most_mispredicted: top_site(&sites, |it| (it.mispredicted, it.branches)),
             sources: sources.filter(|(_, totals)| totals.samples > 0).collect(),
             threads,
             peer_loads: peer_loads.total,
-            lines: rows.collect(),
+            lines: notable.map(|line| CacheLine::new(recording, lines.mask, &line)).collect(),
             gaps,
-        }
+        };
+        spill.check().map(|()| overview)
     }
+}
+
+/// The instruction with the most of a cost, as its view would rank it.
+fn top_site(
+    shards: &[Cache<Site, SpeCounts>],
+    cost: fn(&SpeCounts) -> (u64, u64),
+) -> Option<(Site, SpeCounts)> {
+    let sites = shards.iter().flat_map(Cache::iter).filter(|(_, it)| cost(it).0 > 0);
+    sites.min_by_key(|(site, it)| (Reverse(cost(it)), *site))
 }
 
 /// The most contended lines of the first rows.
 ///
 /// The verdict on a line needs its every access, and those of all lines are too many to keep. If a
 /// top line is not among the guesses, it takes a second pass. The answer is the same either way.
-fn guess_lines(query: &Query<'_>) -> Watch {
-    let size = LineSize::of(query.recording());
+fn guess_lines<'l>(query: &Query<'_>, lines: &'l Lines<'l>) -> Watch<'l> {
     let (Ok((.., peer_loads)) | Err(peer_loads)) = query.try_fold(
         <(u32, DataSources, HeavyHitters<Line>)>::default,
         |(rows, sources, peer_loads), row: &Row| {
             let load = row.as_spe().filter(|op| sources.of(op).1);
             if let Some(address) = load.and_then(SpeRow::data_address) {
-                peer_loads.add(size.line(address, row.pid()));
+                peer_loads.add(lines.at(address, row.pid()));
             }
             *rows += 1;
             if *rows < GUESS_ROWS { Ok(()) } else { Err(std::mem::take(peer_loads)) }
@@ -230,5 +276,5 @@ fn guess_lines(query: &Query<'_>) -> Watch {
         |one, other| (0, one.1, one.2.merge(other.2)),
     );
     let ranked = peer_loads.ranked().into_iter().take(GUESSED_LINES);
-    Watch::new(size, ranked.map(|(line, _)| line.address), GUESSED_LINES)
+    Watch::new(lines, ranked.map(|(line, _)| line), GUESSED_LINES)
 }

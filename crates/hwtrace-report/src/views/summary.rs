@@ -7,16 +7,13 @@ use std::time::Duration;
 use hwtrace::abi::AuxFlags;
 use hwtrace::{Query, Recording};
 
-use super::counts::{Counts, Totals};
+use hwtrace_analysis::{Overview, Site, SpeCounts};
+
+use super::report::Report;
+use super::{key, needs, sharing, site};
 use crate::buffer::Buffer;
-use crate::spill::Spill;
 use crate::table::{Fields, TextColumn, shortened};
-use crate::views::report::Report;
-use crate::views::sharing::view as sharing;
-use crate::views::site;
-use crate::views::{function, needs};
 use crate::{Cell, Format, Printable, Remarks, Table, View, checked};
-use hwtrace_analysis::Site;
 
 const TOP_FUNCTIONS: usize = 6;
 /// How many functions are shown of a recording that has no SPE records.
@@ -67,9 +64,8 @@ impl Summary {
     }
 
     fn write_screen(&self, query: &Query<'_>, mut out: impl Write) -> io::Result<Remarks> {
-        let (recording, spill) = (query.recording(), Spill::default());
-        let counts = needs::is_spe(recording).then(|| Counts::of(query, &spill));
-        spill.check()?;
+        let recording = query.recording();
+        let counts = needs::is_spe(recording).then(|| Overview::of(query)).transpose()?;
         let Some(counts) = counts.filter(|counts| !counts.functions.is_empty()) else {
             let report = Report::new(View::Function).top(PLAIN_FUNCTIONS);
             return self.width.into_iter().fold(report, Report::width).write(
@@ -78,9 +74,7 @@ impl Summary {
                 out,
             );
         };
-        let mut all = Totals::default();
-        counts.functions.iter().for_each(|(_, totals)| all += *totals);
-
+        let all = counts.total;
         let mut text = Buffer::default();
         self.line("Recorded", &recorded(recording, &counts, all), &mut text);
         self.line("Lost", &lost(recording, &counts), &mut text);
@@ -146,8 +140,8 @@ fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
-fn recorded(recording: &Recording<'_>, counts: &Counts<'_>, all: Totals) -> String {
-    let mut tids = Vec::from_iter(counts.threads.keys().flatten().map(|thread| thread.tid()));
+fn recorded(recording: &Recording<'_>, counts: &Overview<'_>, all: SpeCounts) -> String {
+    let mut tids = Vec::from_iter(counts.threads.iter().map(|(thread, _)| thread.tid()));
     tids.sort_unstable();
     tids.dedup();
     let mut words = counted(all.samples, "SPE record");
@@ -166,7 +160,7 @@ fn recorded(recording: &Recording<'_>, counts: &Counts<'_>, all: Totals) -> Stri
     }
 }
 
-fn lost(recording: &Recording<'_>, counts: &Counts<'_>) -> String {
+fn lost(recording: &Recording<'_>, counts: &Overview<'_>) -> String {
     let collisions: usize =
         recording.buffers().iter().map(|it| it.flagged(AuxFlags::COLLISION)).sum();
     let collided =
@@ -179,11 +173,9 @@ fn lost(recording: &Recording<'_>, counts: &Counts<'_>) -> String {
     }
 }
 
-fn functions(counts: &Counts<'_>, all: Totals) -> Table {
-    let mut ranked = counts.functions.clone();
-    ranked.sort_unstable_by_key(|&(name, totals)| (Reverse(totals.samples), name));
-    let names = function::names(ranked.iter().map(|&(((), name), _)| name));
-    let rows = ranked.iter().take(TOP_FUNCTIONS).map(|&(((), name), totals)| {
+fn functions(counts: &Overview<'_>, all: SpeCounts) -> Table {
+    let names = key::functions(counts.functions.iter().map(|&(function, _)| function));
+    let rows = counts.functions.iter().take(TOP_FUNCTIONS).map(|(name, totals)| {
         let latency = (all.latency > 0).then_some(totals.latency);
         let share = Cell::Ratio(totals.samples, all.samples);
         names.row(name, [share, totals.samples.into(), latency.into()])
@@ -197,15 +189,9 @@ fn functions(counts: &Counts<'_>, all: Totals) -> Table {
     Table::new(&names.keys_around(&["share", "samples", "latency"]), rows.collect()).with_text(text)
 }
 
-/// The instruction with the most of a cost, as its view would rank it, and its name and line.
-fn top_site(
-    recording: &Recording<'_>,
-    counts: &Counts<'_>,
-    cost: impl Fn(&Totals) -> (u64, u64),
-) -> Option<(String, Totals)> {
-    let sites = counts.sites.iter().flat_map(|shard| shard.iter());
-    let order = |&(site, totals): &(Site, Totals)| (Reverse(cost(&totals)), site);
-    let (site, totals) = sites.min_by_key(order).filter(|it| cost(&it.1).0 > 0)?;
+/// Gives an instruction its name and its line.
+fn named(recording: &Recording<'_>, top: Option<(Site, SpeCounts)>) -> Option<(String, SpeCounts)> {
+    let (site, totals) = top?;
     let mut cells = Vec::from(site::cells(site, recording));
     cells.push(site::dso_offset(site, recording));
     let keys = [&site::KEYS[..], &["dso_offset"]].concat();
@@ -214,19 +200,18 @@ fn top_site(
     Some((site::instruction(row)? + &context.unwrap_or_default(), totals))
 }
 
-fn slowest(recording: &Recording<'_>, counts: &Counts<'_>, all: Totals) -> Finding {
-    let (name, totals) =
-        top_site(recording, counts, |it| (it.latency, it.samples)).ok_or("no record has one")?;
+fn slowest(recording: &Recording<'_>, counts: &Overview<'_>, all: SpeCounts) -> Finding {
+    let (name, totals) = named(recording, counts.slowest).ok_or("no record has one")?;
     let (share, mean) =
         (percent(totals.latency, all.latency), totals.latency as f64 / totals.samples as f64);
     Ok(vec![format!("{name}: {share} of all latency, {mean:.0} cycles each")])
 }
 
-fn source(recording: &Recording<'_>, counts: &Counts<'_>) -> Finding {
-    let mut all = Totals::default();
+fn source(recording: &Recording<'_>, counts: &Overview<'_>) -> Finding {
+    let mut all = SpeCounts::default();
     counts.sources.iter().for_each(|(_, totals)| all += *totals);
     let most =
-        |cost: fn(&Totals) -> u64| counts.sources.iter().min_by_key(|it| Reverse(cost(&it.1)));
+        |cost: fn(&SpeCounts) -> u64| counts.sources.iter().min_by_key(|it| Reverse(cost(&it.1)));
     let ((usual, hits), (costly, waits)) = most(|it| it.samples)
         .zip(most(|it| it.latency))
         .ok_or_else(|| needs::sources(recording))?;
@@ -237,7 +222,7 @@ fn source(recording: &Recording<'_>, counts: &Counts<'_>) -> Finding {
 }
 
 /// The top line and, if that is another, the top one that is falsely shared.
-fn contended(recording: &Recording<'_>, counts: &Counts<'_>) -> Finding {
+fn contended(recording: &Recording<'_>, counts: &Overview<'_>) -> Finding {
     if counts.peer_loads == 0 {
         return Err(needs::peers(recording, !counts.sources.is_empty()));
     }
@@ -247,7 +232,8 @@ fn contended(recording: &Recording<'_>, counts: &Counts<'_>) -> Finding {
         let loads = counted(row.number("peer_loads")?, "load");
         Some(format!("{subject}: {}, {loads} from another core", sharing::verdict(row)?))
     };
-    let rows = counts.lines.iter().map(|cells| Fields(&sharing::KEYS, cells));
+    let rows = Vec::from_iter(counts.lines.iter().map(sharing::row));
+    let rows = rows.iter().map(|cells| Fields(&sharing::KEYS, cells));
     let false_row = rows.clone().position(|row| sharing::verdict(row) == Some(sharing::FALSE));
     let shown = rows.enumerate().filter(|&(index, _)| index == 0 || Some(index) == false_row);
     let mut lines = Vec::from_iter(shown.filter_map(|(_, row)| words(row)));
@@ -259,9 +245,9 @@ fn contended(recording: &Recording<'_>, counts: &Counts<'_>) -> Finding {
     Ok(lines)
 }
 
-fn mispredicted(recording: &Recording<'_>, counts: &Counts<'_>) -> Finding {
-    let (name, Totals { branches, mispredicted, .. }) =
-        top_site(recording, counts, |it| (it.mispredicted, it.branches))
+fn mispredicted(recording: &Recording<'_>, counts: &Overview<'_>) -> Finding {
+    let (name, SpeCounts { branches, mispredicted, .. }) =
+        named(recording, counts.most_mispredicted)
             .ok_or_else(|| needs::mispredictions(recording))?;
     Ok(vec![format!(
         "{name}: {mispredicted} of {branches} mispredicted ({})",
@@ -269,11 +255,9 @@ fn mispredicted(recording: &Recording<'_>, counts: &Counts<'_>) -> Finding {
     )])
 }
 
-fn busiest(recording: &Recording<'_>, counts: &Counts<'_>, all: Totals) -> Finding {
-    let threads = counts.threads.iter().filter_map(|(thread, &records)| {
-        Some((Reverse(records), (*thread)?.tid(), recording.thread_name(*thread)))
-    });
-    let (Reverse(records), tid, name) = threads.min().ok_or("no record's thread is known")?;
+fn busiest(recording: &Recording<'_>, counts: &Overview<'_>, all: SpeCounts) -> Finding {
+    let &(thread, records) = counts.threads.first().ok_or("no record's thread is known")?;
+    let (tid, name) = (thread.tid(), recording.thread_name(thread));
     let name = name.map_or(format!("thread {tid}"), |name| format!("{name} (tid {tid})"));
     Ok(vec![format!("{name}: {} of the records", percent(records, all.samples))])
 }

@@ -6,15 +6,15 @@ use hwtrace::spe::{DataSource, Events, Midr, OperationKind, Record, Source};
 /// Every code that any core is known to use is less than this.
 const CODES: usize = 32;
 /// A class for each kind of operation, with each code or with none that is known.
-pub(super) const CLASSES: usize = 4 * 2 * CODES;
+pub(crate) const CLASSES: usize = 4 * 2 * CODES;
 /// Stands among the events for those that every record has.
 const ALWAYS: u64 = 1;
 
 /// What the codes of one kind of core mean.
-pub(super) struct DataSources {
-    pub(super) midr: Option<Midr>,
+pub(crate) struct DataSources {
+    pub(crate) midr: Option<Midr>,
     /// Each is that of [`SpeRow::source`].
-    pub(super) sources: [Option<Source>; CLASSES],
+    pub(crate) sources: [Option<Source>; CLASSES],
     /// The events with which a record is a load that another core's cache served.
     peer_events: [u64; CLASSES],
 }
@@ -27,7 +27,7 @@ impl Default for DataSources {
 
 impl DataSources {
     #[cold]
-    pub(super) fn of_core(midr: Option<Midr>) -> Self {
+    pub(crate) fn of_core(midr: Option<Midr>) -> Self {
         let is = |class, kind: OperationKind| class / (2 * CODES) == kind as usize;
         let sources = std::array::from_fn(|class| {
             let source = DataSource((class % (2 * CODES)) as u64).decode(midr?);
@@ -43,7 +43,7 @@ impl DataSources {
     }
 
     #[inline(always)]
-    pub(super) fn class(record: &Record) -> usize {
+    pub(crate) fn class(record: &Record) -> usize {
         let filled = record.zero_filled();
         let kind = filled.operation().map_or(OperationKind::Other, |it| it.kind());
         let code = filled.data_source().map_or(0, |code| code.0);
@@ -52,14 +52,14 @@ impl DataSources {
     }
 
     #[inline(always)]
-    pub(super) fn is_peer_load(&self, record: &Record) -> bool {
+    pub(crate) fn is_peer_load(&self, record: &Record) -> bool {
         let events = record.zero_filled().events().map_or(0, |events| events.bits());
         self.peer_events[Self::class(record)] & (events | ALWAYS) != 0
     }
 
     /// A row's source, and whether it is a peer load, on whatever core it ran.
     #[inline(always)]
-    pub(super) fn of(&mut self, op: &SpeRow) -> (Option<Source>, bool) {
+    pub(crate) fn of(&mut self, op: &SpeRow) -> (Option<Source>, bool) {
         if self.midr != op.midr() {
             *self = Self::of_core(op.midr());
         }

@@ -7,23 +7,24 @@ use hwtrace::spe::OperationKind;
 use hwtrace::{Query, Row};
 use rustc_hash::FxHashMap;
 
-use super::lines::{LINE_WORDS, LineSize, Watch};
+use super::accesses::{LINE_WORDS, Watch};
+use super::lines::{Line, Lines};
 use crate::count::{fold, merge_counts};
+use crate::data_source::DataSources;
 use crate::events::{Event, Weights};
+use crate::gaps::GapTally;
 use crate::spill::Spill;
-use crate::views::data_source::DataSources;
-use hwtrace_analysis::GapTally;
 
 pub(super) struct PeerLoads {
-    /// How many lines peers served loads from, and the top ones.
+    /// How many lines peers served loads from.
     pub(super) lines: usize,
-    pub(super) watch: Watch,
     /// The main event with such loads and, if it samples no stores, the main one that does.
     pub(super) loading: Vec<Event>,
     pub(super) storing: Vec<Event>,
     pub(super) has_sources: bool,
     pub(super) has_sampled_stores: bool,
-    pub(super) note: Option<String>,
+    /// The events with such loads that were left out.
+    pub(super) others: Vec<Event>,
     pub(super) gaps: GapTally,
 }
 
@@ -49,8 +50,14 @@ impl Events {
 }
 
 impl PeerLoads {
-    pub(super) fn count(query: &Query<'_>, spill: &Spill, top: usize) -> Self {
-        let (recording, size) = (query.recording(), LineSize::of(query.recording()));
+    /// Also gives the `top` lines.
+    pub(super) fn count<'l>(
+        query: &Query<'_>,
+        spill: &Spill,
+        lines: &'l Lines<'l>,
+        top: usize,
+    ) -> (Self, Watch<'l>) {
+        let recording = query.recording();
         let (threads, gaps) = fold(
             query,
             || (spill.sorter(LINE_WORDS), Events::default(), DataSources::default()),
@@ -80,11 +87,8 @@ impl PeerLoads {
                     }
                     _ => None,
                 };
-                if let Some(line) = address.map(|address| size.line(address, row.pid())) {
-                    sorter.add(
-                        [line.address, line.pid.0.into(), event.bits()],
-                        [row.profile_weight()],
-                    );
+                if let Some(line) = address.map(|address| lines.at(address, row.pid())) {
+                    sorter.add([line.start, line.owner, event.bits()], [row.profile_weight()]);
                 }
             },
             |(sorter, events, _)| (sorter.finish(), events),
@@ -97,24 +101,25 @@ impl PeerLoads {
         let has_stores = spe.iter().chain(&storing).any(|event| loading.contains(event));
         let others = storing.iter().filter(|_| !has_stores).map(|&event| (event, 1u8));
 
-        let (runs, lines) = (runs.into_iter().flatten().collect(), AtomicUsize::new(0));
+        let (runs, count) = (runs.into_iter().flatten().collect(), AtomicUsize::new(0));
         let ranked = spill.regroup(query, (runs, LINE_WORDS), |line, ranked| {
             let main = line.iter().filter(|(key, _)| loading.iter().any(|it| it.bits() == key[2]));
             if let Some(weight) = main.map(|&(_, [weight])| weight).reduce(u64::saturating_add) {
                 ranked.add([!weight, line[0].0[0], line[0].0[1]], []);
-                lines.fetch_add(1, Ordering::Relaxed);
+                count.fetch_add(1, Ordering::Relaxed);
             }
         });
-        let (lines, ranked) = (lines.into_inner(), spill.merge(ranked).take(top));
-        Self {
-            lines,
-            watch: Watch::new(size, ranked.map(|([_, address, _], [])| address), top.min(lines)),
-            note: crate::notes::counted_only(recording, &loading, &weights.others()),
-            loading,
+        let (count, ranked) = (count.into_inner(), spill.merge(ranked).take(top));
+        let ranked = ranked.map(|([_, start, owner], [])| Line { start, owner });
+        let loads = Self {
+            lines: count,
+            others: weights.others(),
             storing: Weights::new(recording, others).main(),
+            loading,
             has_sources,
             has_sampled_stores: !storing.is_empty(),
             gaps,
-        }
+        };
+        (loads, Watch::new(lines, ranked, top.min(count)))
     }
 }

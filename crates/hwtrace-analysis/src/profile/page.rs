@@ -1,0 +1,100 @@
+//! Pages of data. There may be as many as rows, so their table spills.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use hwtrace::{Address, Pid, Query};
+
+use super::group::data_address;
+use super::ranked::{Profile, Scale};
+use super::totals::Totals;
+use crate::cache::Cache;
+use crate::count::fold;
+use crate::events::Event;
+use crate::spill::{Sorter, Spill};
+use crate::weight::Weight;
+
+const WORDS: usize = Totals::WORDS;
+/// How many pages each thread adds up before it passes them to its sorter.
+const RECENT_PAGES: usize = 1 << 14;
+
+/// A page of virtual memory, as a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct Page {
+    /// Its first address.
+    pub address: u64,
+    /// Its process. The kernel's pages are common to all.
+    pub pid: Option<Pid>,
+}
+
+impl Page {
+    /// The size of every page, in bytes. A recording does not say what the machine's was.
+    pub const SIZE: u64 = 4096;
+}
+
+/// The page, and then the process and the event in one word.
+type Key = [u64; 2];
+
+struct Worker<'s> {
+    recent: Cache<(u64, u32, Event), Totals>,
+    events: Cache<Event, Totals>,
+    sorter: Sorter<'s, 2, WORDS>,
+}
+
+impl Worker<'_> {
+    #[cold]
+    fn flush(&mut self) {
+        for ((address, pid, event), totals) in self.recent.iter() {
+            *self.events.or_default(event) += totals;
+            self.sorter.add([address, u64::from(pid) << 32 | event.bits()], totals.to_words());
+        }
+        self.recent.clear();
+    }
+}
+
+pub(super) fn rank<'r>(query: &Query<'r>, weight: Weight, top: usize) -> Profile<'r, Page> {
+    let (recording, spill) = (query.recording(), Spill::default());
+    let (threads, gaps) = fold(
+        query,
+        || Worker { recent: Cache::new(), events: Cache::new(), sorter: spill.sorter(1) },
+        #[inline(always)]
+        |worker, row| {
+            let Some(address) = data_address(row) else { return };
+            let pid = row.pid().filter(|_| !Address::is_kernel(address)).unwrap_or(Pid::NONE);
+            let key = (address.value() & !(Page::SIZE - 1), pid.0, Event::of(row, recording));
+            worker.recent.or_default(key).add_row(row);
+            if worker.recent.len() == RECENT_PAGES {
+                worker.flush();
+            }
+        },
+        |mut worker| {
+            worker.flush();
+            (worker.sorter.finish(), worker.events)
+        },
+    );
+    let (runs, events): (Vec<_>, Vec<_>) = threads.into_iter().unzip();
+    let scale = Scale::of_totals(recording, weight, events.iter().flat_map(Cache::iter));
+
+    let (runs, count) = (runs.into_iter().flatten().collect(), AtomicUsize::new(0));
+    let ranked = spill.regroup(query, (runs, 1), |pages: &[(Key, _)], ranked| {
+        for &([address, owner], words) in pages {
+            let event = Event::from_bits(owner as u32);
+            let [weight, period] = scale.rank(event, &Totals::from_words(words));
+            ranked
+                .add([scale.position(event) as u64, !weight, !period, address, owner >> 32], words);
+        }
+        count.fetch_add(pages.len(), Ordering::Relaxed);
+    });
+    let whole = (scale.clone(), gaps);
+    let rows =
+        spill.merge(ranked).filter_map(move |([position, weight, _, address, pid], words)| {
+            let key = (
+                scale.event_at(position as usize)?,
+                Page { address, pid: Pid(pid as u32).known() },
+            );
+            Some(scale.entry(key, Totals::from_words(words), !weight))
+        });
+    let mut profile = Profile::new(recording, whole, rows, [count.into_inner(), top]);
+    profile.spill = spill;
+    profile
+}

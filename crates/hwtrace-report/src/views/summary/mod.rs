@@ -1,7 +1,0 @@
-//! An SPE recording on one screen.
-
-mod counts;
-mod heavy_hitters;
-mod screen;
-
-pub use screen::Summary;
