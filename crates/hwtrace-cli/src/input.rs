@@ -9,7 +9,8 @@ use std::sync::Arc;
 use hwtrace::Recording;
 use hwtrace::data::{AuxKind, BareTrace, Error, PerfData};
 
-use crate::Failure;
+use crate::read_args::Symbols;
+use crate::{Failure, say};
 
 const STDIN: &str = "standard input";
 
@@ -26,6 +27,38 @@ pub(crate) fn open(path: &Path, bare: Option<AuxKind>) -> Result<PerfData<'stati
         None => PerfData::from_file(file, STDIN),
         Some(kind) => BareTrace::from_file(file, STDIN)?.into_perf_data(kind),
     }
+}
+
+/// Opens a path, or standard input for `-`, and gives its name.
+pub(crate) fn open_file(path: &Path) -> Result<(File, &Path), Error> {
+    let (file, name) =
+        if path == Path::new("-") { (stdin(), Path::new(STDIN)) } else { (File::open(path), path) };
+    Ok((file.map_err(|error| Error::from(error).in_file(name))?, name))
+}
+
+/// Whether it is a pipe or the like, which can be read only as it comes.
+pub(crate) fn is_stream(path: &Path) -> bool {
+    let metadata =
+        if path == Path::new("-") { stdin().and_then(|it| it.metadata()) } else { path.metadata() };
+    metadata.is_ok_and(|it| !it.is_file() && !it.is_dir())
+}
+
+pub(crate) fn warn_of_absent(symbols: &Symbols) {
+    let paths = [&symbols.symfs, &symbols.vmlinux, &symbols.kallsyms].into_iter().flatten();
+    for absent in paths.filter(|path| !path.exists()) {
+        say(format_args!("warning: {} does not exist", absent.display()));
+    }
+}
+
+/// Adds the binaries of `--elf`.
+pub(crate) fn place(
+    mut recording: Recording<'static>,
+    symbols: &Symbols,
+) -> Result<Recording<'static>, Failure> {
+    for (path, bias) in &symbols.elf {
+        recording = recording.with_binary(path, symbols.finder().open(path)?, *bias);
+    }
+    Ok(recording)
 }
 
 /// As a file, it can be mapped, and has an identity and permissions.

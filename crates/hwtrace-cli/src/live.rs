@@ -2,6 +2,8 @@
 
 mod signals;
 
+pub(crate) use signals::was_ignored;
+
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;

@@ -11,6 +11,7 @@ mod progress;
 mod read;
 mod read_args;
 mod stdout;
+mod stream;
 mod verbose;
 
 use std::error::Error;

@@ -6,13 +6,13 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hwtrace::{Cpu, Filter, Progress, Query, Recording, Symbolizer, Tid, Warning};
-use hwtrace_report::{ExportError, Format, Remarks, Report, Script, Summary};
+use hwtrace_report::{ExportError, Format, Intervals, Remarks, Report, Script, Summary};
 
-use crate::progress::{self, Output};
 use crate::read_args::{ExportArgs, Read, Shared};
-use crate::{Failure, export, input, say, verbose, written};
+use crate::{Failure, export, input, progress, say, stream, verbose, written};
 
 const TEXT_ROWS: usize = 25;
 const MAX_WARNINGS: usize = 20;
@@ -29,6 +29,10 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     let filter = match command {
         Read::Archive { output, .. } => return archive(shared, output),
         Read::Export { export, .. } if !export.more.is_empty() => return add_up(export, shared),
+        Read::Script { .. } if shared.raw.is_none() && input::is_stream(&shared.path()) => {
+            return script_stream(command);
+        }
+        &Read::Report { interval: Some(interval), .. } => return report_stream(command, interval),
         Read::Export { export, .. } => export::check(export, shared)?,
         _ => shared.filters.filter(),
     };
@@ -40,7 +44,7 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     let query = threads.into_iter().fold(query, Query::threads);
 
     let outcome = input::unchanged(&recording, || {
-        progress::showing(&progress, !shared.verbose, |out| write(command, &query, out))
+        progress::showing(&progress, !shared.verbose, |out| write(command, &query, true, out))
     });
     let Some(Remarks { gaps, notes, .. }) = outcome? else {
         return Ok(ExitCode::SUCCESS);
@@ -55,6 +59,22 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     }
     query.evict();
     Ok(if shared.strict && !gaps.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn script_stream(command: &Read) -> Result<ExitCode, Failure> {
+    let mut is_first = true;
+    stream::run(command.shared(), None, |query| {
+        write(command, query, std::mem::take(&mut is_first), io::stdout())
+    })
+}
+
+fn report_stream(command: &Read, interval: Duration) -> Result<ExitCode, Failure> {
+    let mut intervals = Intervals::new(command.shared().format);
+    stream::run(command.shared(), Some(interval), |query| {
+        let mut table = Vec::new();
+        let remarks = write(command, query, true, &mut table)?;
+        Ok(written(intervals.write(query.recording(), &table, io::stdout()))?.and(remarks))
+    })
 }
 
 fn add_up(args: &ExportArgs, shared: &Shared) -> Result<ExitCode, Failure> {
@@ -119,22 +139,17 @@ fn open(shared: &Shared) -> Result<Recording<'static>, Failure> {
 
 fn open_at(path: &Path, shared: &Shared) -> Result<Recording<'static>, Failure> {
     let (data, symbols) = (input::open(path, shared.raw.map(Into::into))?, &shared.symbols);
-    for absent in [&symbols.symfs, &symbols.vmlinux, &symbols.kallsyms]
-        .into_iter()
-        .flatten()
-        .filter(|path| !path.exists())
-    {
-        say(format_args!("warning: {} does not exist", absent.display()));
-    }
-    let (mut recording, finder) = (Recording::new(data), symbols.finder());
-    for (path, bias) in &symbols.elf {
-        recording = recording.with_binary(path, finder.open(path)?, *bias);
-    }
-    Ok(recording.with_finder(finder))
+    input::warn_of_absent(symbols);
+    Ok(input::place(Recording::new(data), symbols)?.with_finder(symbols.finder()))
 }
 
 /// Gives `None` if the reader left early.
-fn write(command: &Read, query: &Query<'_>, out: Output<'_>) -> Result<Option<Remarks>, Failure> {
+fn write(
+    command: &Read,
+    query: &Query<'_>,
+    is_first: bool,
+    out: impl io::Write + Send,
+) -> Result<Option<Remarks>, Failure> {
     let Shared { format, filters, .. } = command.shared();
     written(match *command {
         Read::Info { .. } => {
@@ -155,7 +170,7 @@ fn write(command: &Read, query: &Query<'_>, out: Output<'_>) -> Result<Option<Re
             hwtrace_report::dump(query.recording(), wanted, *format, out)
         }
         Read::Script { lines, no_inline, .. } => {
-            Script::new(*format).lines(lines).inlined(!no_inline).write(query, out)
+            Script::new(*format).lines(lines).inlined(!no_inline).header(is_first).write(query, out)
         }
         Read::Report { by: None, top: None, .. } if *format == Format::Text => {
             let summary = Summary::new().arguments(own_arguments());

@@ -84,6 +84,9 @@ pub(crate) enum Read {
         /// How many rows to print [default: 25 as text, else all]
         #[arg(long, value_name = "N")]
         top: Option<usize>,
+        /// Print a table for each so many seconds of a stream, as they pass
+        #[arg(long, value_name = "SECONDS", value_parser = interval, conflicts_with = "raw")]
+        interval: Option<Duration>,
         #[command(flatten)]
         shared: Shared,
     },
@@ -332,6 +335,11 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     seconds
         .and_then(|it| Duration::try_from_secs_f64(it).ok())
         .ok_or("expected a time with its unit, such as 500ns, 20us or 1.5ms")
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let interval = duration(text).or_else(|_| duration(&format!("{text}s"))).ok();
+    interval.filter(|it| !it.is_zero()).ok_or("expected some seconds, such as 2 or 0.5")
 }
 
 /// A path may hold an `@` too, so only a number after the last one is a bias.

@@ -68,7 +68,7 @@ pub enum ErrorKind {
         cause: hwtrace_abi::Error,
     },
     /// It was to be read as it arrives, but is in the file form, which has its description at the end.
-    #[error("it is a file, and only the pipe form of a recording can be read as it arrives")]
+    #[error("it is in the file form, and only the pipe form can be read as a stream")]
     NotPipe,
     /// It has no event, so its records have no known layout.
     #[error("it describes no events, so it was probably cut off within its header")]

@@ -96,12 +96,16 @@ fn is_range(kind: FilterKind) -> bool {
 impl Query<'_> {
     /// What there was to match, if the filter keeps no row but gaps. Otherwise it is empty.
     ///
-    /// It costs nothing once this query has given a row, and else reads the recording again.
+    /// It costs nothing once this query has given a row, and else reads the recording again. It is
+    /// empty too for a part of a [`Live`](crate::Live) stream, since another part may have rows.
     pub fn why_empty(&self) -> Vec<NoMatch> {
         let Some(matcher) = self.matcher().filter(|it| !it.has_matched()) else {
             return Vec::new();
         };
         let recording = self.recording();
+        if recording.is_part() {
+            return Vec::new();
+        }
         let surveys = self.clone().filter(Filter::new()).try_fold(
             || Vec::from_iter(matcher.kinds().map(Survey::new)),
             |surveys, row| survey(surveys, row, matcher, recording),

@@ -10,7 +10,7 @@ use hwtrace_time::{Conversion, Time};
 
 use crate::aux_trace::TraceBuffer;
 use crate::binaries::{Location, Supplier};
-use crate::excerpt::Excerpt;
+use crate::excerpt::{Excerpt, Horizon};
 use crate::gap::Gap;
 use crate::machine::{Axis, Machine};
 use crate::row::{Row, SampleRow};
@@ -95,7 +95,10 @@ impl<'data> Recording<'data> {
     /// Makes it tell only some of its rows.
     pub(crate) fn set_excerpt(&mut self, excerpt: Excerpt) {
         if let Some((first, last)) = &mut self.side_band.span {
-            *last = excerpt.now.until.min(*last).max(*first);
+            if excerpt.now != Horizon::END {
+                *last = excerpt.now.until.max(*first);
+            }
+            *last = excerpt.before.until.max(*last);
             *first = excerpt.before.until.clamp(*first, *last);
         }
         self.machine.excerpt = Some(Box::new(excerpt));
@@ -339,6 +342,12 @@ impl<'data> Recording<'data> {
         warnings.extend(self.machine.binaries.errors().cloned().map(Warning::Binary));
         warnings.extend(self.machine.binaries.unusable_parts().map(Warning::BinaryPart));
         warnings
+    }
+
+    /// Whether it is less than the whole of a stream.
+    pub(crate) fn is_part(&self) -> bool {
+        let horizons = self.machine.excerpt.as_ref().map(|it| [it.before, it.now]);
+        horizons.is_some_and(|horizons| horizons != [Horizon::START, Horizon::END])
     }
 
     pub(crate) fn decodes_trace(&self) -> bool {

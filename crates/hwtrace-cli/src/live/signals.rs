@@ -30,7 +30,7 @@ extern "C" fn note_ignored() {
     }
 }
 
-fn was_ignored(signal: c_int) -> bool {
+pub(crate) fn was_ignored(signal: c_int) -> bool {
     IGNORED.load(Relaxed) & 1 << signal != 0
 }
 

@@ -11,5 +11,6 @@ mod options;
 mod perf_flags;
 mod pt;
 mod status;
+mod stream;
 mod support;
 mod threads;

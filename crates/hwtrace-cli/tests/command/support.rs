@@ -65,9 +65,11 @@ pub(crate) fn run(disk: &OnDisk, words: &str) -> Outcome {
 /// Runs with `input` coming through a pipe.
 pub(crate) fn run_piped(disk: &OnDisk, words: &str, input: &[u8]) -> Outcome {
     let mut child = command(disk, words).stdin(Stdio::piped()).spawn().unwrap();
-    // The command reads all its input before it writes, so this cannot deadlock.
-    child.stdin.take().unwrap().write_all(input).unwrap();
-    child.wait_with_output().unwrap().into()
+    let mut pipe = child.stdin.take().unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(move || pipe.write_all(input).unwrap());
+        child.wait_with_output().unwrap().into()
+    })
 }
 
 pub(crate) fn put(disk: &OnDisk, name: &str, contents: impl AsRef<[u8]>) {

@@ -226,3 +226,13 @@ fn each_file_of_a_rotation_has_the_trace_of_its_own_time() {
     }
     assert_eq!(seen, [[0].into(), [1].into()]);
 }
+
+#[test]
+fn a_stream_gives_branches_while_the_command_runs() {
+    for event in ["cs_etm/timestamp=1/u", "cs_etm/timestamp=0/u"] {
+        let Some(bench) = stand_in() else { return };
+        let mut pipeline = crate::streaming::Pipeline::start(&bench, &format!("-e {event}"));
+        pipeline.await_rows("branch", 500);
+        pipeline.finish();
+    }
+}

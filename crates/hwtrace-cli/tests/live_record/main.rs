@@ -22,5 +22,6 @@ mod side_band;
 mod signals;
 mod spe;
 mod stacks;
+mod streaming;
 mod support;
 mod tracepoints;

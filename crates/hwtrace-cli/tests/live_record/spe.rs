@@ -248,3 +248,13 @@ fn each_file_of_a_rotation_has_its_own_records_and_knows_their_threads() {
     let counts = written().into_iter().enumerate().filter(|&(_, count)| count > 0);
     assert_eq!(all, counts.map(|(cpu, count)| (cpu, (0..count).collect())).collect());
 }
+
+#[test]
+fn a_stream_gives_each_record_while_the_command_runs() {
+    let Some(bench) = stand_in() else { return };
+    let mut pipeline = crate::streaming::Pipeline::start(&bench, "-e arm_spe//u");
+    pipeline.await_rows("spe", 300);
+    let rows = pipeline.finish();
+    let records = rows.iter().filter(|row| row["kind"] == "spe").count();
+    assert_eq!(records as u64, written().iter().sum::<u64>());
+}

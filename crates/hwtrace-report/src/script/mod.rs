@@ -39,12 +39,13 @@ pub struct Script {
     format: Format,
     lines: bool,
     inlined: bool,
+    header: bool,
 }
 
 impl Script {
     /// A script in this format.
     pub fn new(format: Format) -> Self {
-        Self { format, lines: false, inlined: true }
+        Self { format, lines: false, inlined: true, header: true }
     }
 
     /// Adds each instruction's and frame's source file and line, where its binary has DWARF.
@@ -55,6 +56,11 @@ impl Script {
     /// Whether stacks show inlined calls, as they do by default. That needs each binary's DWARF read.
     pub fn inlined(self, inlined: bool) -> Self {
         Self { inlined, ..self }
+    }
+
+    /// Whether CSV starts with its header, as it does by default. A stream's later parts need none.
+    pub fn header(self, header: bool) -> Self {
+        Self { header, ..self }
     }
 
     /// Writes the rows in large blocks, so `out` needs no buffer.
@@ -70,7 +76,9 @@ impl Script {
             Format::Jsonl => write_lines(query, Json::new(style), out),
             Format::Csv => {
                 let names = Vec::from_iter(Key::CSV.iter().map(|key| key.name()));
-                writeln!(out, "{}", names.join(","))?;
+                if self.header {
+                    writeln!(out, "{}", names.join(","))?;
+                }
                 write_lines(query, Csv::new(style), out)
             }
         };

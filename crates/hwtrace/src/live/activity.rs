@@ -78,6 +78,10 @@ impl Activity {
         self.since.filter(|_| keeps_trace || !self.left.is_some_and(is_over))
     }
 
+    pub(super) fn is_over(&self) -> bool {
+        self.events.is_empty() && self.left.is_some()
+    }
+
     pub(super) fn is_tracing(&self) -> bool {
         self.holds_since(false).is_some()
     }

@@ -232,6 +232,7 @@ impl Backlog {
             let resume = ring.key().and_then(|key| self.resumes.get(&key));
             ring.forget(now, setup.pt.is_some().then_some(resume));
         }
+        self.rings.forget_idle();
         self.condense(&setup);
         let kept = self.side_band.iter_mut().filter(|held| held.time < now.until);
         kept.chain(self.reads.values_mut()).for_each(|held| held.record.detach());

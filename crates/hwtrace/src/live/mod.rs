@@ -225,7 +225,7 @@ impl Live {
         Some(if now.until > told.until { now } else { told })
     }
 
-    /// The end of the next interval that may have rows.
+    /// The end of the next interval that may have rows, or its start if that lies ahead.
     fn interval_end(&self, interval: u64) -> Option<Time> {
         let (backlog, start) = (&self.backlog, self.backlog.rounds.first?);
         let lead = interval.saturating_mul(INTERVALS_IN_TRACE);
@@ -233,8 +233,11 @@ impl Live {
         let quiet = backlog.rounds.settled.map(|it| Time(it.0.saturating_sub(self.patience)));
         let first = [backlog.first_row(), trace, quiet.filter(|_| !self.is_ended)];
         let first = first.into_iter().flatten().min()?.max(backlog.told.until);
-        let count = first.0.saturating_sub(start.0) / interval + 1;
-        start.0.checked_add(count.checked_mul(interval)?).map(Time)
+        let since = start.0 + first.0.saturating_sub(start.0) / interval * interval;
+        if since > start.max(backlog.told.until).0 {
+            return Some(Time(since));
+        }
+        since.checked_add(interval).map(Time)
     }
 }
 

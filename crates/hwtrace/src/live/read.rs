@@ -37,7 +37,7 @@ impl Live {
     ///
     /// A thread reads a little ahead, and ends with the input or at its first read after the iterator
     /// is dropped. Anything but the pipe form is [read to its end](Recording::from_reader), and
-    /// comes as one recording.
+    /// comes as one recording, or is an error if [intervals](Self::interval) were asked for.
     ///
     /// ```no_run
     /// for recording in hwtrace::Live::new().read(std::io::stdin()) {
@@ -61,7 +61,7 @@ impl Recordings {
     ) -> Result<Option<Recording<'static>>, Error> {
         let mut head = Vec::new();
         input.by_ref().take(Pipe::HEADER_SIZE as u64).read_to_end(&mut head)?;
-        if !Pipe::starts(&head) {
+        if !Pipe::starts(&head) && self.live.interval.is_none() {
             let mut recording = Recording::new(PerfData::from_reader(head.chain(input))?);
             recording.machine.set_supplier(self.live.supplier.clone());
             return Ok(Some(recording));

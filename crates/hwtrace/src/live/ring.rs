@@ -130,6 +130,10 @@ impl Ring {
         !self.waiting.is_empty() && !self.chunks.is_empty()
     }
 
+    pub(super) fn is_idle(&self) -> bool {
+        self.chunks.is_empty() && self.waiting.is_empty() && self.activity.is_over()
+    }
+
     fn aux_records(&self) -> impl Iterator<Item = &Held> {
         let paired = self.chunks.iter().flat_map(|chunk| &chunk.records);
         paired.chain(self.waiting.iter().map(|(held, _)| held))

@@ -69,6 +69,11 @@ impl Rings {
         self.iter().filter_map(|ring| ring.activity.holds_since(ring.awaits_trace()))
     }
 
+    /// Forgets the rings that have had no trace and hold none, such as those of exited threads.
+    pub(super) fn forget_idle(&mut self) {
+        self.0.retain(|owner, ring| matches!(owner, Owner::Cpu(_)) || !ring.is_idle());
+    }
+
     fn open(&mut self, data: &PerfData<'_>, owner: Owner) -> &mut Ring {
         self.0.entry(owner).or_insert_with(|| {
             let mut ring = Ring::default();

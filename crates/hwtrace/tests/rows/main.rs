@@ -12,6 +12,7 @@ mod filters;
 mod fold;
 mod jitdump;
 mod live;
+mod live_mishaps;
 mod losses;
 mod moved_code;
 mod order;
