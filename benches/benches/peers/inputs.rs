@@ -21,13 +21,18 @@ const SPE_ALIGNMENT: usize = 64;
 
 pub(crate) struct Input {
     pub(crate) name: String,
-    file: PathBuf,
+    pub(crate) file: PathBuf,
     symfs: Option<PathBuf>,
 }
 
 impl Input {
     pub(crate) fn given(file: &Path, symfs: Option<&Path>) -> Self {
         Self { name: file.display().to_string(), file: file.into(), symfs: symfs.map(Into::into) }
+    }
+
+    /// The same recording in another file.
+    pub(crate) fn read_from(&self, file: &Path) -> Self {
+        Self::given(file, self.symfs.as_deref())
     }
 
     pub(crate) fn open(&self) -> Result<Recording<'static>> {

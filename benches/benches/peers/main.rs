@@ -7,6 +7,7 @@ mod iptr;
 mod opencsd;
 mod race;
 mod races;
+mod streams;
 
 use std::path::PathBuf;
 
@@ -69,10 +70,11 @@ fn main() -> Result<()> {
     println!("| input | work | beside | hwtrace | peer | ratio | serial | totals |");
     println!("|{}", "---|".repeat(8));
     let mut disagreements = 0;
+    let is_wanted =
+        |name: &str| options.only.is_empty() || options.only.iter().any(|text| name.contains(text));
     let mut run = |input: &str, races: Vec<Race<'_>>| -> Result<()> {
         for race in races {
-            let name = format!("{input} | {}", race.work);
-            if options.only.is_empty() || options.only.iter().any(|text| name.contains(text)) {
+            if is_wanted(&format!("{input} | {}", race.work)) {
                 let (line, agrees) = race.run(options.runs)?;
                 println!("| {input} | {line} |");
                 disagreements += u32::from(!agrees);
@@ -83,6 +85,7 @@ fn main() -> Result<()> {
     for input in &inputs {
         let recording = input.open().with_context(|| input.name.clone())?;
         run(&input.name, races::of(input, &recording, &options)?)?;
+        run(&input.name, streams::races(input, &recording, &options)?)?;
     }
     for input in &bare {
         #[cfg(feature = "iptr")]
@@ -90,6 +93,11 @@ fn main() -> Result<()> {
         #[cfg(not(feature = "iptr"))]
         eprintln!("skipped iptr: it needs `--features iptr`");
         run(&input.name, input.races(&options)?)?;
+    }
+    if is_wanted("streamed") {
+        for measure in [streams::delay, streams::memory] {
+            println!("\nstreamed: {}", measure(&options).unwrap_or_else(|why| why.to_string()));
+        }
     }
     ensure!(disagreements == 0, "{disagreements} totals disagree");
     Ok(())

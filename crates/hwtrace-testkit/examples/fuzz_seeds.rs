@@ -10,7 +10,7 @@ use hwtrace_data::{AuxKind, PerfData, PtSwitches};
 use hwtrace_testkit::elf::{
     Cfi, CfiOp, Contents, DwarfNames, ElfBuilder, GoProgram, Layout, Machine, SplitUnit, packing,
 };
-use hwtrace_testkit::{JitDump, Setup, Story, Task, demo, etm, pt, specimen};
+use hwtrace_testkit::{JitDump, Setup, Story, Task, demo, etm, pt, specimen, streamed};
 
 const SEPARATOR: &[u8] = b"<part>";
 /// At least as many as there are outputs for `perf_data` to choose from.
@@ -41,6 +41,9 @@ fn main() {
         recorded.write_into(&machine);
         let bytes = recorded.bytes();
         (0..OUTPUTS).for_each(|it| corpus.add("perf_data", &[&[&bytes[..], &[it]].concat()]));
+        for choices in [[7, 0], [200, 3]] {
+            corpus.add("live", &[&[&streamed(&bytes, 300)[..], &choices].concat()]);
+        }
         records_and_trace(corpus, &bytes);
     }
     records_and_trace(corpus, &demo().bytes());

@@ -16,6 +16,7 @@
 
 pub mod elf;
 pub mod etm;
+pub mod heap;
 mod jitdump;
 mod listing;
 pub mod live;
@@ -33,4 +34,4 @@ pub use program::Program;
 pub use recorded::{OnDisk, Recorded};
 pub use simulation::{Simulation, Truth, demo};
 pub use story::{Clock, Container, Setup, Story, Task};
-pub use stream::streamed;
+pub use stream::{short_jobs, streamed};

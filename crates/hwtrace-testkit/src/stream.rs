@@ -3,8 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use hwtrace_abi::{AuxFlags, Body, Cpu, Origin, RawRecord, RecordType, Tid};
+use hwtrace_abi::{
+    AuxFlags, Body, Cpu, Misc, Mmap, Origin, RawRecord, RecordType, SampleType, Tid,
+};
 use hwtrace_data::{AuxChunk, Header, PerfData, Writer};
+
+use crate::{Program, Setup, Story, Task, op};
 
 /// What a recorder finds in one CPU's rings in one round.
 #[derive(Default)]
@@ -84,4 +88,26 @@ pub fn streamed(recording: &[u8], round: u64) -> Vec<u8> {
         }
     }
     writer.finish().unwrap()
+}
+
+/// A stream of SPE and samples, in which a shell starts a thousand short jobs a second.
+///
+/// Each has an id, a name and a binary of its own.
+pub fn short_jobs(count: u32) -> Vec<u8> {
+    const CODE: u64 = 0x55_0000_0000;
+    let mut story = Story::new(Setup::default().sampling("cycles", 100, SampleType::empty()));
+    let shell = Task::process(1);
+    story.name(shell, "sh").map(shell, &Program::new("/bin/sh", CODE, &["main"]));
+    for index in 0..count {
+        let (time, job) = (1_000_000 * u64::from(index + 1), Task::process(100 + index));
+        let (name, start) = (format!("/tmp/job{index}"), CODE + (u64::from(index) << 12));
+        let Task { pid, tid } = job;
+        let path = name.as_bytes();
+        let mmap = Mmap { pid, tid, start, length: 4096, offset: 0, details: None, path };
+        story.on(index % 4).at(time).fork(shell, job).at(time + 10).switch(Task::IDLE, job);
+        story.at(time + 20).exec(job, &name[5..]).record(job, Misc::empty(), Body::Mmap(mmap));
+        story.at(time + 30).spe(op::other(start)).sample("cycles", job, start);
+        story.at(time + 40).exit(job).switch(job, Task::IDLE).drain(AuxFlags::empty());
+    }
+    streamed(&story.finish().bytes(), 100_000_000)
 }

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use hwtrace::data::Pipe;
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc::{SIGHUP, SIGINT, SIGTERM};
 use nix::poll::{PollFd, PollFlags, poll};
 use signal_hook::{flag, low_level};
@@ -33,6 +34,8 @@ pub(super) struct Watched {
 pub(super) struct Signal(Arc<AtomicUsize>);
 
 pub(super) fn watch(file: File) -> (Watched, Signal) {
+    // A larger pipe lets the recorder go on while rows are being made. Anything else refuses.
+    _ = fcntl(&file, FcntlArg::F_SETPIPE_SZ(1 << 20));
     let signal = Signal::default();
     (Watched { file, head: Vec::new(), signal: signal.clone(), deadline: None }, signal)
 }

@@ -1,0 +1,33 @@
+//! The input is the pipe form, and then two bytes that choose the size of its pieces and an interval.
+
+#![no_main]
+
+use std::time::Duration;
+
+use hwtrace::{Finder, Live};
+use hwtrace_report::{Format, Script};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let Some((bytes, &[size, interval])) = input.split_last_chunk() else { return };
+    let symfs = concat!(env!("CARGO_MANIFEST_DIR"), "/machine/symfs");
+    let mut live = Live::new().with_finder(Finder::new().symfs(symfs));
+    if interval > 0 {
+        live = live.interval(Duration::from_nanos(100 * u64::from(interval)));
+    }
+    for piece in hwtrace_fuzz::pieces(bytes, size).map(Some).chain([None]) {
+        let outcome = match piece {
+            Some(piece) => live.push(piece),
+            None => live.end(),
+        };
+        if let Err(error) = outcome {
+            return assert_eq!(error.to_string().lines().count(), 1);
+        }
+        while let Some(part) = live.take() {
+            let (query, mut lines) = (part.query(), Vec::new());
+            Script::new(Format::Jsonl).write(&query, &mut lines).unwrap();
+            let rows = lines.iter().filter(|&&byte| byte == b'\n').count() as u64;
+            assert_eq!(rows, part.rows().count() as u64);
+            assert_eq!(rows, query.fold(|| 0, |count, _| *count += 1, |one, other| one + other));
+        }
+    }
+});
