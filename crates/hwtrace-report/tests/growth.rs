@@ -1,9 +1,5 @@
 //! What reports cost as a recording grows, in heap and in passes over the trace.
 
-#![allow(unsafe_code, reason = "an allocator cannot be written without it")]
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 
@@ -11,35 +7,12 @@ use hwtrace::abi::AuxFlags;
 use hwtrace::spe::{DataSource, Midr};
 use hwtrace::{Progress, Query, Recording};
 use hwtrace_report::{Format, Report, Summary, View};
-use hwtrace_testkit::{Setup, Story, Task, op};
+use hwtrace_testkit::{Setup, Story, Task, heap, op};
 
 const PEER: DataSource = DataSource(9);
 
-// The bytes that this thread holds, and the most that it has held.
-thread_local!(static HEAP: Cell<(isize, isize)> = const { Cell::new((0, 0)) });
-
-struct Measuring;
-
-// SAFETY: all the work is left to the system's allocator.
-unsafe impl GlobalAlloc for Measuring {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let (now, peak) = HEAP.get();
-        let now = now + layout.size() as isize;
-        HEAP.set((now, peak.max(now)));
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        let (now, peak) = HEAP.get();
-        HEAP.set((now - layout.size() as isize, peak));
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
 #[global_allocator]
-static ALLOCATOR: Measuring = Measuring;
+static ALLOCATOR: heap::Measuring = heap::Measuring;
 
 /// Loads that a peer served, each from a line of its own, by this many instructions in turn.
 fn peer_loads(count: u64, instructions: u64) -> Vec<u8> {
@@ -55,12 +28,10 @@ fn peer_loads(count: u64, instructions: u64) -> Vec<u8> {
     story.finish().bytes()
 }
 
-fn peak_heap(loads: u64, work: impl Fn(&Query<'_>)) -> isize {
+fn peak_heap(loads: u64, work: impl Fn(&Query<'_>)) -> usize {
     let bytes = peer_loads(loads, 1);
     let recording = Recording::from_bytes(&bytes).unwrap();
-    HEAP.set((0, 0));
-    work(&recording.query().threads(NonZeroUsize::MIN));
-    HEAP.get().1
+    heap::peak(|| work(&recording.query().threads(NonZeroUsize::MIN)))
 }
 
 #[test]

@@ -24,6 +24,7 @@ pub(super) enum Event {
 pub(super) struct Activity {
     /// Those that are not settled yet.
     events: Vec<(Time, Event)>,
+    settled: Option<Time>,
     since: Option<Time>,
     /// When the thread left, if none has come since.
     left: Option<Time>,
@@ -41,6 +42,9 @@ impl Activity {
 
     /// Follows the events up to a time. Gives that of the last report among them.
     pub(super) fn advance(&mut self, settled: Time) -> Option<Time> {
+        if self.settled.replace(settled) == Some(settled) {
+            return None;
+        }
         self.events.sort_by_key(|&(time, _)| time);
         let (count, mut report) = (self.events.partition_point(|it| it.0 <= settled), None);
         let keeps_trace = self.is_snapshot || self.has_sink;

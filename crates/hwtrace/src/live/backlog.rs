@@ -5,7 +5,7 @@ use hwtrace_data::{PerfData, SharedRecord, Warning};
 use hwtrace_time::Time;
 use rustc_hash::FxHashMap;
 
-use super::held::Held;
+use super::held::{Held, Rows};
 use super::rings::Rings;
 use super::rounds::{Rounds, after};
 use crate::excerpt::{BufferKey, Excerpt, Horizon, Resume};
@@ -31,7 +31,7 @@ pub(super) struct Backlog {
     header: Vec<SharedRecord>,
     setup: Option<Recording<'static>>,
     /// Samples, and the records that stand for gaps.
-    rows: Vec<Held>,
+    rows: Rows,
     side_band: Vec<Held>,
     /// The last sample to have been told of each group of counters.
     reads: FxHashMap<Group, Held>,
@@ -170,7 +170,7 @@ impl Backlog {
     /// The time of the first sample or gap that has not been told.
     pub(super) fn first_row(&self) -> Option<Time> {
         let late = (!self.late.is_empty()).then_some(Time::MIN);
-        self.rows.iter().map(|held| held.time).chain(late).min()
+        late.or(self.rows.first())
     }
 
     /// When the first trace was written that has not all been told.
@@ -181,7 +181,7 @@ impl Backlog {
 
     /// The rows that a horizon covers and that have not been told, in a recording of their own.
     pub(super) fn excerpt(&mut self, now: Horizon, warnings: Vec<Warning>) -> Recording<'static> {
-        let due = self.rows.iter().filter(|held| is_due(held, now));
+        let due = self.rows.iter().filter(|held| held.is_due(now));
         let trace = self.rings.iter().flat_map(|ring| ring.records());
         let mut own = Vec::from_iter(self.side_band.iter().chain(due).chain(trace));
         own.sort_by_key(|held| held.number);
@@ -215,7 +215,7 @@ impl Backlog {
         let Some(setup) = self.setup.take() else { return };
         let data = setup.data();
         self.told = now;
-        for held in self.rows.extract_if(.., |held| is_due(held, now)) {
+        for held in self.rows.take_due(now) {
             let entry = held.record.entry();
             if entry.raw().kind() == RecordType::LOST {
                 if let Ok(Record { body: Body::Lost(lost), .. }) = data.parse(entry.raw()) {
@@ -237,7 +237,8 @@ impl Backlog {
         let kept = self.side_band.iter_mut().filter(|held| held.time < now.until);
         kept.chain(self.reads.values_mut()).for_each(|held| held.record.detach());
 
-        let untold = self.side_band.iter().filter(|held| held.time >= now.until).chain(&self.rows);
+        let untold =
+            self.side_band.iter().filter(|held| held.time >= now.until).chain(self.rows.iter());
         self.bytes = untold.map(|held| held.record.size()).sum();
         self.bytes += self.rings.iter().map(|ring| ring.untold_bytes(now)).sum::<usize>();
         self.setup = Some(setup);
@@ -282,10 +283,6 @@ impl Backlog {
             }
         }
     }
-}
-
-fn is_due(held: &Held, horizon: Horizon) -> bool {
-    held.time < horizon.until || horizon == Horizon::END
 }
 
 /// Records that come late together make one gap.

@@ -169,7 +169,7 @@ impl Live {
         loop {
             let (told, now) = (self.backlog.told, self.horizon()?);
             let has_rows = self.backlog.first_row().is_some_and(|first| first < now.until)
-                || self.backlog.first_trace().is_some_and(|it| now != told && now.covers_any(it));
+                || now != told && self.backlog.first_trace().is_some_and(|it| now.covers_any(it));
             if has_rows || now == Horizon::END || now != told && self.pipe.has_warnings() {
                 let mut recording = self.backlog.excerpt(now, self.pipe.take_warnings());
                 recording.machine.inherit(&self.supplier, &mut self.learnt);
