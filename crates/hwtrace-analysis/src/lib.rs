@@ -12,6 +12,7 @@ pub mod places;
 #[allow(missing_docs, missing_debug_implementations)]
 pub mod spill;
 
+pub mod calls;
 pub mod pgo;
 
 mod data_source;

@@ -169,8 +169,9 @@ fn write(
             };
             hwtrace_report::dump(query.recording(), wanted, *format, out)
         }
-        Read::Script { lines, no_inline, .. } => {
-            Script::new(*format).lines(lines).inlined(!no_inline).header(is_first).write(query, out)
+        Read::Script { calls, lines, no_inline, .. } => {
+            let script = Script::new(*format).calls(calls).lines(lines).inlined(!no_inline);
+            script.header(is_first).write(query, out)
         }
         Read::Report { by: None, top: None, .. } if *format == Format::Text => {
             let summary = Summary::new().arguments(own_arguments());

@@ -66,6 +66,9 @@ pub(crate) enum Read {
     /// Print a row for each SPE record, taken branch, sample and gap, in time order
     #[command(after_help = SCRIPT_EXAMPLES)]
     Script {
+        /// Print PT or ETM as calls, each with its duration, in place of branches
+        #[arg(long)]
+        calls: bool,
         /// Add each instruction's and frame's source file and line
         #[arg(long)]
         lines: bool,

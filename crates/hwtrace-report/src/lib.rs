@@ -22,6 +22,7 @@
 
 mod binaries;
 mod buffer;
+mod call_names;
 mod checked;
 mod choice;
 mod coresight;

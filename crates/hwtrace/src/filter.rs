@@ -7,7 +7,7 @@ use hwtrace_time::Time;
 
 use crate::event_name::EventName;
 use crate::symbol_filter::SymbolFilter;
-use crate::{Address, FileKind, MappedFile, MemorySource, Recording, Row, TraceBuffer};
+use crate::{Address, FileKind, MappedFile, MemorySource, Query, Recording, Row, TraceBuffer};
 
 /// Which rows to keep.
 ///
@@ -113,6 +113,10 @@ impl Filter {
         Self { time: Some((times.start_bound().cloned(), times.end_bound().cloned())), ..self }
     }
 
+    fn for_any_code(&self) -> Self {
+        Self { dsos: Vec::new(), symbols: Vec::new(), ..self.clone() }
+    }
+
     /// The names in the filter that nothing in a recording has, which are likely to be mistyped.
     pub fn unmatched<'f>(&'f self, recording: &Recording<'_>) -> Vec<Unmatched<'f>> {
         let timeline = recording.timeline();
@@ -211,6 +215,38 @@ impl Recording<'_> {
     pub fn is_same_event(&self, one: usize, other: usize) -> bool {
         let name = |index: usize| self.event_names().get(index).map(|name| EventName::parse(name));
         one == other || name(one).zip(name(other)).is_some_and(|(one, other)| one.is_twin_of(other))
+    }
+}
+
+/// A filter's two halves, for work that must see every row, as keeping a call stack does.
+impl Query<'_> {
+    /// Whether a row passes all tests but those of its code.
+    #[inline]
+    pub fn matches_context(&self, row: &Row) -> bool {
+        let Some(matcher) = self.matcher() else { return true };
+        if !matcher.has_matched() {
+            // Notes a match, which spares `why_empty` its search.
+            matcher.matches(row, self.recording());
+        }
+        matcher.matches_but_for_file(row, self.recording())
+    }
+
+    /// Whether an instruction passes the tests of code, which are of its binary and its function.
+    pub fn matches_code(&self, ip: Option<Address>) -> bool {
+        self.matcher().is_none_or(|matcher| matcher.has_code(ip, self.recording()))
+    }
+
+    /// Whether there are any tests of code.
+    pub fn filters_code(&self) -> bool {
+        self.matcher().is_some_and(|matcher| matcher.filter.for_any_code() != matcher.filter)
+    }
+
+    /// The same query without them.
+    pub fn for_any_code(&self) -> Self {
+        match self.matcher().filter(|_| self.filters_code()) {
+            Some(matcher) => self.clone().filter(matcher.filter.for_any_code()),
+            None => self.clone(),
+        }
     }
 }
 

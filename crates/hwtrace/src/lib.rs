@@ -47,6 +47,7 @@ mod losses;
 mod machine;
 mod memory;
 mod no_match;
+mod off_cpu;
 mod progress;
 mod provenance;
 mod query;

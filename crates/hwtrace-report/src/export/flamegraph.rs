@@ -1,31 +1,55 @@
 //! Folded stacks, drawn as an SVG that a browser can zoom and search.
 
 use hwtrace::Query;
+use hwtrace_analysis::Weight;
 use inferno::flamegraph::{self, Options};
 
-use super::folded::{Events, Folded};
-use super::{Export, ExportError, Outcome, Sink};
-use crate::Printable;
+use super::{Export, ExportError, Outcome, Sink, folded};
+use crate::events::Weights;
+use crate::{Printable, notes};
 
 pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
-    let Folded { stacks, unit, remarks } = Folded::of(export, query, Events::Main);
-    if stacks.is_empty() {
+    let (recording, (tree, mut remarks)) = (query.recording(), folded::tree(export, query));
+    // Widths in different units cannot share a picture.
+    let weights = tree.roots().filter_map(|root| Some((root.event()?, root.inclusive())));
+    let events = Weights::new(recording, weights);
+    let main = events.main();
+    remarks.notes.extend(notes::counted_only(recording, &main, &events.others()));
+    let roots = tree.roots().filter(|root| root.event().is_none_or(|event| main.contains(&event)));
+    let roots = Vec::from_iter(roots);
+    if roots.is_empty() {
         let causes = String::from_iter(remarks.notes.iter().map(|note| format!("; {note}")));
         return Err(ExportError::Unsuitable(format!("there are no rows to draw{causes}")));
     }
     // The drawing adds the counts up, and only a damaged file has so many.
-    if stacks.values().try_fold(0u64, |sum, &count| sum.checked_add(count)).is_none() {
+    let total = roots.iter().map(|root| root.inclusive()).fold(0, u64::saturating_add);
+    if total == u64::MAX {
         return Err(ExportError::Unsuitable(
             "the samples' periods add up to more than 2^64".to_owned(),
         ));
     }
+
     let mut options = Options::default();
     if let Some(name) = &export.name {
         options.title = Printable(name).to_string();
     }
-    options.count_name = unit;
+    let has_samples = recording.sample_counts().iter().any(|&count| count > 0);
+    let unit = match (export.weight, &main[..]) {
+        _ if tree.is_of_flow() => Some("instructions"),
+        (Weight::Latency, _) => Some("cycles"),
+        (Weight::Period, [event]) if has_samples => event.name(recording),
+        (Weight::Period, [_, _, ..]) => None,
+        _ => Some("samples"),
+    };
+    options.count_name = folded::frame(unit.unwrap_or("events"));
     options.deterministic = true;
-    let lines = Vec::from_iter(stacks.into_iter().map(|(stack, count)| format!("{stack} {count}")));
-    flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)?;
+    // What is too narrow to be drawn need not be held.
+    let (least, mut text) = ((total as f64 * options.min_width / 100.0) as u64, Vec::new());
+    folded::lines((&tree, &roots), recording, least, &mut |line| {
+        text.extend_from_slice(line);
+        Ok(())
+    })?;
+    drop(tree);
+    flamegraph::from_lines(&mut options, String::from_utf8_lossy(&text).lines(), out)?;
     Ok(remarks)
 }

@@ -1,277 +1,176 @@
 //! One line for each stack: its frames from the outermost in, and a count.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
+use std::io;
+use std::ops::Range;
 
-use hwtrace::{Query, Recording, Row, Stacks, Thread};
-use rustc_hash::FxHashMap;
+use hwtrace::{Query, Recording};
+use hwtrace_analysis::calls::{CallTree, Label, Node, Root};
 
-use super::call_tree::{CallTree, Node};
-use super::calls::{CallStack, Observer};
-use super::labels::{Label, Labels, UNKNOWN};
-use super::lanes::{Lanes, each_row};
 use super::{Export, Outcome, Sink};
 use crate::Remarks;
-use crate::cache::Cache;
-use crate::count::fold;
+use crate::buffer::Buffer;
+use crate::call_names::{self, UNKNOWN};
 use crate::escape::printable;
-use crate::events::{Event, Weights};
-use crate::views::flow_notes;
+use crate::views::{file_name, flow_notes};
 
 /// Of a deeper stack, only the innermost frame is added to these. The text grows as the depth squared.
-const MAX_TRACED_DEPTH: usize = 512;
-/// Parts a frame's name from its function's start, until it is known whether that is needed.
-const START: char = '\0';
-
-type Lines = FxHashMap<String, u64>;
+const MAX_DEPTH: usize = 511;
 
 pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
-    let Folded { stacks, remarks, .. } = Folded::of(export, query, Events::All);
-    stacks.iter().try_for_each(|(stack, count)| writeln!(out, "{stack} {count}"))?;
+    let (tree, remarks) = tree(export, query);
+    let roots = Vec::from_iter(tree.roots());
+    lines((&tree, &roots), query.recording(), 0, &mut |line| out.write_all(line))?;
     Ok(remarks)
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Events {
-    All,
-    /// Widths in different units cannot share a picture.
-    Main,
-}
-
-pub(super) struct Folded {
-    pub(super) stacks: BTreeMap<String, u64>,
-    /// What the counts count.
-    #[cfg_attr(not(feature = "flamegraph"), expect(dead_code))]
-    pub(super) unit: String,
-    pub(super) remarks: Remarks,
-}
-
-impl Folded {
-    pub(super) fn of(export: &Export, query: &Query<'_>, events: Events) -> Self {
-        if query.is_of_flow() { Self::traced(query) } else { Self::sampled(export, query, events) }
+pub(super) fn tree<'r>(export: &Export, query: &Query<'r>) -> (CallTree<'r>, Remarks) {
+    let tree = CallTree::builder().weight(export.weight).inlined(export.inlined).build(query);
+    let (mut remarks, is_empty) = (Remarks::from(tree.gaps().clone()), tree.roots().len() == 0);
+    if tree.is_of_flow() {
+        remarks.notes = flow_notes(query.recording(), is_empty, &remarks.gaps);
     }
+    if export.weight != hwtrace_analysis::Weight::Period && tree.is_of_flow() {
+        remarks.notes.push("a trace weighs its instructions, whatever `--weight` says".to_owned());
+    } else if export.weight == hwtrace_analysis::Weight::Latency && is_empty {
+        let needs = "no row has a latency: record Arm SPE, or samples with `perf mem record`";
+        remarks.notes.push(needs.to_owned());
+    }
+    (tree, remarks)
+}
 
-    fn traced(query: &Query<'_>) -> Self {
-        let recording = query.recording();
-        let (mut labels, mut tree) = (Labels::new(recording, false), CallTree::new());
-        let mut lanes = Lanes::<(CallStack, Path)>::new();
-        let Ok(gaps) = each_row(query, |row| {
-            match row {
-                Row::Branch(branch) => {
-                    let (stack, path) = lanes.of(row, |_| Default::default());
-                    if path.thread.replace(row.thread()) != Some(row.thread()) {
-                        let name = recording.thread_name(row.thread()).unwrap_or(UNKNOWN);
-                        path.rename(labels.named(name), &mut tree);
-                    }
-                    stack.follow(branch, &mut labels, &mut (path, &mut tree));
-                }
-                Row::Gap(gap) => {
-                    if let Some((stack, path)) = lanes.broken_by(gap) {
-                        stack.clear(&mut (path, &mut tree));
-                    }
-                }
-                _ => {}
+/// Passes the lines of some roots, sorted by their stacks. Frames lighter than `least` show no callees.
+pub(super) fn lines(
+    (tree, roots): (&CallTree<'_>, &[Root<'_, '_>]),
+    recording: &Recording<'_>,
+    least: u64,
+    out: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    // An event is worth a frame only among others.
+    let are_several = roots.iter().any(|root| root.event() != roots[0].event());
+    let mut by_prefix = BTreeMap::<String, Vec<_>>::new();
+    for root in roots {
+        let event = root.event().filter(|_| are_several);
+        let event = event.map(|event| frame(event.name(recording).unwrap_or(UNKNOWN)) + ";");
+        let prefix = event.unwrap_or_default() + &frame(root.thread_name().unwrap_or(UNKNOWN)) + ";";
+        by_prefix.entry(prefix).or_default().extend(root.children());
+    }
+    let (texts, line) = (Texts::new(tree.labels()), Buffer::default());
+    let mut writer = Writer { texts, least, out, line, nodes: Vec::new(), parts: Vec::new() };
+    for (prefix, nodes) in by_prefix {
+        writer.line.truncate(0);
+        writer.line.str(&prefix);
+        writer.nodes = nodes;
+        writer.write_level(0, 0)?;
+    }
+    Ok(())
+}
+
+/// Each label's name, and the same with its start, as indices of `sorted`.
+struct Texts {
+    /// Each text twice: alone, and with the `;` that sorts its callees' lines among the others.
+    sorted: Vec<String>,
+    by_label: Vec<[Text; 2]>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Text {
+    alone: u32,
+    continued: u32,
+}
+
+impl Texts {
+    fn new(labels: &[Label<'_>]) -> Self {
+        let texts = Vec::from_iter(labels.iter().map(|label| {
+            let (name, function) = (frame(&call_names::of_label(label)), label.function());
+            let start = function.dso().zip(function.link_address()).filter(|_| !label.is_inlined());
+            let start = start.map(|(dso, it)| format!(" ({}+{:#x})", frame(file_name(dso)), it.0));
+            [name.clone(), name + &start.unwrap_or_default()]
+        }));
+        let both = texts.iter().flatten().flat_map(|text| [text.clone(), format!("{text};")]);
+        let mut sorted = Vec::from_iter(both);
+        sorted.sort_unstable();
+        sorted.dedup();
+        let index = |text: &str| sorted.partition_point(|it| it.as_str() < text) as u32;
+        let text = |text: String| Text { alone: index(&text), continued: index(&(text + ";")) };
+        let by_label = texts.into_iter().map(|pair| pair.map(text)).collect();
+        Self { sorted, by_label }
+    }
+}
+
+/// The line of one frame or the lines of its callees, by its text's index.
+struct Part {
+    text: u32,
+    nodes: Range<usize>,
+    count: Option<u64>,
+}
+
+struct Writer<'w, 't, 'r> {
+    texts: Texts,
+    least: u64,
+    out: &'w mut dyn FnMut(&[u8]) -> io::Result<()>,
+    line: Buffer,
+    /// Those of every level that is being written.
+    nodes: Vec<Node<'t, 'r>>,
+    parts: Vec<Part>,
+}
+
+impl Writer<'_, '_, '_> {
+    /// Writes the nodes from `start` on, which all follow the line so far, and removes them.
+    fn write_level(&mut self, start: usize, depth: usize) -> io::Result<()> {
+        let mut next = start;
+        while depth == MAX_DEPTH && next < self.nodes.len() {
+            self.nodes.extend(self.nodes[next].children());
+            next += 1;
+        }
+        let (first_part, length) = (self.parts.len(), self.line.len());
+        self.plan(start, depth == MAX_DEPTH);
+        for index in first_part..self.parts.len() {
+            let Part { text, ref nodes, count } = self.parts[index];
+            self.line.str(&self.texts.sorted[text as usize]);
+            if let Some(count) = count {
+                (self.out)(self.line.str(" ").decimal(count).str("\n"))?;
+            } else {
+                let callees = self.nodes.len();
+                nodes.clone().for_each(|node| self.nodes.extend(self.nodes[node].children()));
+                self.write_level(callees, depth + 1)?;
             }
-            Ok::<(), Infallible>(())
-        });
-        let stacks = told_apart(lines(&tree, &labels));
-        let notes = flow_notes(recording, stacks.is_empty(), &gaps);
-        Self { stacks, unit: "instructions".to_owned(), remarks: Remarks { gaps, notes } }
-    }
-
-    fn sampled(export: &Export, query: &Query<'_>, wanted: Events) -> Self {
-        let recording = query.recording();
-        let (threads, gaps) = fold(
-            query,
-            || Folder::new(export, recording),
-            #[inline(always)]
-            |folder, row| folder.add(row),
-            Folder::finish,
-        );
-        let mut parts = Vec::from_iter(threads.into_iter().flatten());
-        let weights =
-            parts.iter().flat_map(|(event, lines)| lines.values().map(|&it| (*event, it)));
-        let (events, mut remarks) = (Weights::new(recording, weights), Remarks::from(gaps));
-        let main = events.main();
-        if wanted == Events::Main {
-            parts.retain(|(event, _)| main.contains(event));
-            remarks.notes.extend(crate::notes::counted_only(recording, &main, &events.others()));
+            self.line.truncate(length);
         }
-
-        // An event is worth a frame only among others.
-        let are_several = parts.iter().any(|(event, _)| *event != parts[0].0);
-        let mut all = Lines::default();
-        for (event, lines) in parts {
-            let name = event.name(recording).unwrap_or(UNKNOWN);
-            let root = if are_several { frame(name) + ";" } else { String::new() };
-            lines.into_iter().for_each(|(line, count)| add(&mut all, root.clone() + &line, count));
-        }
-        let unit = match main[..] {
-            [event] if recording.sample_counts().iter().any(|&it| it > 0) => event.name(recording),
-            [_] => Some("samples"),
-            _ => None,
-        };
-        Self { stacks: told_apart(all), unit: frame(unit.unwrap_or("events")), remarks }
-    }
-}
-
-/// A traced thread's way through the tree: its name, and then its calls.
-#[derive(Default)]
-struct Path {
-    thread: Option<Option<Thread>>,
-    steps: Vec<(Label, Node)>,
-}
-
-impl Path {
-    #[inline]
-    fn push(&mut self, label: Label, tree: &mut CallTree) {
-        let caller = self.steps[..self.steps.len().min(MAX_TRACED_DEPTH)].last();
-        self.steps.push((label, tree.child(caller.map_or(CallTree::ROOT, |it| it.1), label)));
+        self.parts.truncate(first_part);
+        self.nodes.truncate(start);
+        Ok(())
     }
 
-    fn rename(&mut self, name: Label, tree: &mut CallTree) {
-        let calls = std::mem::take(&mut self.steps).into_iter().skip(1).map(|(label, _)| label);
-        std::iter::once(name).chain(calls).for_each(|label| self.push(label, tree));
-    }
-}
-
-impl Observer for (&mut Path, &mut CallTree) {
-    #[inline]
-    fn push(&mut self, function: Label) {
-        self.0.push(function, self.1);
-    }
-
-    #[inline]
-    fn pop(&mut self) {
-        self.0.steps.pop();
-    }
-
-    #[inline]
-    fn ran(&mut self, instructions: u32) {
-        self.0.steps.last().inspect(|&&(_, node)| self.1.add(node, instructions.into()));
-    }
-}
-
-/// One thread's share of the SPE records and samples.
-struct Folder<'r> {
-    recording: &'r Recording<'r>,
-    stacks: Stacks<'r>,
-    labels: Labels<'r>,
-    trees: Vec<(Event, CallTree)>,
-    /// The index of a thread's tree, and its node there.
-    roots: Cache<(Event, Option<Thread>), (usize, Node)>,
-}
-
-impl<'r> Folder<'r> {
-    fn new(export: &Export, recording: &'r Recording<'r>) -> Self {
-        Self {
-            recording,
-            stacks: recording.stacks(),
-            labels: Labels::new(recording, export.inlined),
-            trees: Vec::new(),
-            roots: Cache::new(),
-        }
-    }
-
-    #[inline(always)]
-    fn add(&mut self, row: &Row) {
-        if !matches!(row, Row::Spe(_) | Row::Sample(_)) {
-            return;
-        }
-        let who = (Event::of(row, self.recording), row.thread());
-        let (index, mut node) = self.roots.get(who).unwrap_or_else(|| self.root(who));
-        let tree = &mut self.trees[index].1;
-        let stack = row.as_sample().and_then(|sample| self.stacks.of(sample));
-        match stack.map(|stack| stack.frames()).filter(|frames| !frames.is_empty()) {
-            None => node = tree.child(node, self.labels.function(row.ip())),
-            Some(frames) => {
-                for &frame in frames.iter().rev() {
-                    let calls = self.labels.frame(frame).iter().rev();
-                    node = calls.fold(node, |node, &call| tree.child(node, call));
+    /// Makes one frame of the nodes that share a text, and sorts the frames' parts.
+    fn plan(&mut self, start: usize, is_last: bool) {
+        let texts = |node: &Node<'_, '_>| self.texts.by_label[node.label_index()];
+        let (first_part, mut end) = (self.parts.len(), start);
+        self.nodes[start..].sort_unstable_by_key(texts);
+        for namesakes in self.nodes[start..].chunk_by(|a, b| texts(a)[0] == texts(b)[0]) {
+            // A function's start is shown only where it would otherwise be drawn as one with another.
+            let mut starts = namesakes.iter().map(texts).filter(|[name, start]| name != start);
+            let shown = usize::from(starts.next().is_some_and(|it| starts.any(|other| other != it)));
+            for frame in namesakes.chunk_by(|a, b| texts(a)[shown] == texts(b)[shown]) {
+                let (text, nodes) = (texts(&frame[0])[shown], end..end + frame.len());
+                end = nodes.end;
+                let own = frame.iter().map(Node::weight).fold(0, u64::saturating_add);
+                let all = frame.iter().map(Node::inclusive).fold(0, u64::saturating_add);
+                let own = if all < self.least && !is_last { all } else { own };
+                if own > 0 {
+                    self.parts.push(Part { text: text.alone, nodes: 0..0, count: Some(own) });
+                }
+                if !is_last && (own < all || all == u64::MAX) {
+                    self.parts.push(Part { text: text.continued, nodes, count: None });
                 }
             }
         }
-        tree.add(node, row.profile_weight());
+        self.parts[first_part..].sort_unstable_by_key(|part| part.text);
     }
-
-    #[inline(never)]
-    fn root(&mut self, (event, thread): (Event, Option<Thread>)) -> (usize, Node) {
-        let index = self.trees.iter().position(|it| it.0 == event).unwrap_or_else(|| {
-            self.trees.push((event, CallTree::new()));
-            self.trees.len() - 1
-        });
-        let name = self.labels.named(self.recording.thread_name(thread).unwrap_or(UNKNOWN));
-        let root = (index, self.trees[index].1.child(CallTree::ROOT, name));
-        self.roots.insert((event, thread), root);
-        root
-    }
-
-    fn finish(self) -> Vec<(Event, Lines)> {
-        self.trees.iter().map(|(event, tree)| (*event, lines(tree, &self.labels))).collect()
-    }
-}
-
-fn add(lines: &mut Lines, line: String, count: u64) {
-    let total = lines.entry(line).or_default();
-    *total = total.saturating_add(count);
-}
-
-fn lines(tree: &CallTree, labels: &Labels<'_>) -> Lines {
-    let (mut frames, mut lines) = (FxHashMap::<Label, String>::default(), Lines::default());
-    let text = |label| match (frame(labels.text(label)), labels.start(label)) {
-        (name, Some((file, address))) => format!("{name}{START}{}+{address:#x}", frame(file)),
-        (name, None) => name,
-    };
-    for (stack, count) in tree.stacks() {
-        let mut line = String::new();
-        for label in Vec::from_iter(stack).into_iter().rev() {
-            line += if line.is_empty() { "" } else { ";" };
-            line += frames.entry(label).or_insert_with(|| text(label));
-        }
-        add(&mut lines, line, count);
-    }
-    lines
-}
-
-/// Keeps a function's start only where it would otherwise be drawn as one with another.
-fn told_apart(lines: Lines) -> BTreeMap<String, u64> {
-    fn frames(line: &str) -> impl Iterator<Item = (&str, &str)> {
-        line.split(';').map(|frame| frame.split_once(START).unwrap_or((frame, "")))
-    }
-    // By its caller's number and its name: a frame's number, one of its starts, and whether it has more.
-    let mut nodes = FxHashMap::<(usize, &str), (usize, &str, bool)>::default();
-    for line in lines.keys() {
-        let mut caller = 0;
-        for (name, start) in frames(line) {
-            let next = nodes.len() + 1;
-            let (number, first, has_more) =
-                nodes.entry((caller, name)).or_insert((next, "", false));
-            if first.is_empty() {
-                *first = start;
-            }
-            *has_more |= !start.is_empty() && *first != start;
-            caller = *number;
-        }
-    }
-    let mut stacks = BTreeMap::<String, u64>::new();
-    for (line, &count) in &lines {
-        let (mut caller, mut stack) = (0, String::new());
-        for (name, start) in frames(line) {
-            let (number, _, has_more) = nodes[&(caller, name)];
-            stack.extend([if caller == 0 { "" } else { ";" }, name]);
-            if has_more && !start.is_empty() {
-                stack.extend([" (", start, ")"]);
-            }
-            caller = number;
-        }
-        let total = stacks.entry(stack).or_default();
-        *total = total.saturating_add(count);
-    }
-    stacks
 }
 
 /// The format has no escapes, so whatever would be read as more than a name is changed.
-fn frame(name: &str) -> String {
+pub(super) fn frame(name: &str) -> String {
     // XML has no way to write the last two.
     let name = printable(name).replace(';', ":").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     let name = Some(name.trim()).filter(|name| !name.is_empty()).unwrap_or(UNKNOWN);

@@ -1,14 +1,10 @@
 //! Other tools' formats. Each has a file with one function, which [`Export::writer`] names.
 
 mod archive;
-mod call_tree;
-mod calls;
 mod feedback;
 #[cfg(feature = "flamegraph")]
 mod flamegraph;
 mod folded;
-mod labels;
-mod lanes;
 mod opencsd;
 #[cfg(feature = "parquet")]
 mod parquet;
@@ -21,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hwtrace::{Query, Recording};
+use hwtrace_analysis::Weight;
 
 pub use self::archive::archive;
 use self::staging::{Folder, Readers};
@@ -50,6 +47,7 @@ pub struct Export {
     name: Option<String>,
     binary: Option<String>,
     inlined: bool,
+    weight: Weight,
     #[cfg_attr(not(feature = "perfetto"), expect(dead_code))]
     min_duration: Duration,
 }
@@ -116,7 +114,7 @@ enum Writer {
 impl Export {
     /// An export in this format.
     pub fn new(format: ExportFormat) -> Self {
-        Self { format, name: None, binary: None, inlined: true, min_duration: Duration::ZERO }
+        Self { format, name: None, binary: None, inlined: true, weight: Weight::default(), min_duration: Duration::ZERO }
     }
 
     /// Names the recording: in each row of `parquet`, and as the title of `flamegraph`.
@@ -139,6 +137,11 @@ impl Export {
     /// Whether sampled stacks show inlined calls, as they do by default.
     pub fn inlined(self, inlined: bool) -> Self {
         Self { inlined, ..self }
+    }
+
+    /// What a sample or an SPE record weighs in `folded` and `flamegraph`.
+    pub fn weight(self, weight: Weight) -> Self {
+        Self { weight, ..self }
     }
 
     /// Writes under a temporary name and then renames, so that a failure damages nothing.

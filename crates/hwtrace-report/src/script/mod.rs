@@ -1,5 +1,6 @@
 //! One line for each row, in time order, formatted on all cores.
 
+mod calls;
 mod formatter;
 mod keyed;
 mod text;
@@ -40,12 +41,13 @@ pub struct Script {
     lines: bool,
     inlined: bool,
     header: bool,
+    calls: bool,
 }
 
 impl Script {
     /// A script in this format.
     pub fn new(format: Format) -> Self {
-        Self { format, lines: false, inlined: true, header: true }
+        Self { format, lines: false, inlined: true, header: true, calls: false }
     }
 
     /// Adds each instruction's and frame's source file and line, where its binary has DWARF.
@@ -63,6 +65,11 @@ impl Script {
         Self { header, ..self }
     }
 
+    /// Writes PT or ETM as calls in place of branches: indented as text, or else a row as each ends.
+    pub fn calls(self, calls: bool) -> Self {
+        Self { calls, ..self }
+    }
+
     /// Writes the rows in large blocks, so `out` needs no buffer.
     pub fn write(&self, query: &Query<'_>, out: impl Write + Send) -> io::Result<Remarks> {
         checked::writing(query.recording(), out, |mut out| self.write_rows(query, &mut out))
@@ -72,6 +79,7 @@ impl Script {
         let style =
             Style { recording: query.recording(), lines: self.lines, inlined: self.inlined };
         let remarks = match self.format {
+            _ if self.calls => calls::write(self.format, query, out),
             Format::Text => write_lines(query, Text::new(style), out),
             Format::Jsonl => write_lines(query, Json::new(style), out),
             Format::Csv => {

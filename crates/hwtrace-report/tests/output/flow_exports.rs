@@ -127,13 +127,13 @@ fn a_recursive_return_leaves_one_frame() {
 }
 
 #[test]
-fn callers_that_were_not_seen_are_not_invented() {
+fn callers_that_were_not_seen_are_inferred_from_their_returns() {
     assert_eq!(
         folded(Walk::from("leaf", 0).to("caller", 1).to("main", 2)),
-        "caller 1, leaf 1, main 1"
+        "main 1, main;caller 1, main;caller;leaf 1"
     );
     let walk = Walk::from("main", 1).to("waiter", 0).sleep().lose_trace().resume("waiter", 1);
-    assert_eq!(folded(walk.to("main", 2)), "main 2, main;waiter 1, waiter 1");
+    assert_eq!(folded(walk.to("main", 2)), "main 2, main;waiter 2");
 }
 
 #[test]
@@ -290,7 +290,7 @@ pub(crate) mod timeline {
     #[test]
     fn a_gap_ends_every_slice_and_is_marked() {
         let walk = Walk::from("main", 1).to("waiter", 0).sleep().lose_trace().resume("waiter", 1);
-        let expected = "(main(waiter([not traced])))|gap: truncated|(waiter)(main([not traced]))";
+        let expected = "(main(waiter([not traced])))|gap: truncated|(main(waiter)([not traced]))";
         assert_eq!(slices(&walk.to("main", 2).finish(), Duration::ZERO), expected);
     }
 

@@ -10,7 +10,7 @@ use super::dictionary::Dictionaries;
 use super::encoding::plain_string;
 use super::page::{Cell, Column, NULL, Page, Pager, encoding};
 use crate::buffer::Buffer;
-use crate::export::labels::Labels;
+use crate::call_names;
 use crate::keys::{Key, Style, Type, Visitor};
 use crate::memo::{self, MEMO_BYTES, Memo};
 
@@ -43,7 +43,7 @@ pub(super) struct Table<'r> {
     row: usize,
     dictionaries: Arc<Dictionaries>,
     codes: Codes,
-    labels: Labels<'r>,
+    style: Style<'r>,
     /// The cells of some shared keys, and whether cells now go there.
     kept: Buffer,
     is_keeping: bool,
@@ -53,9 +53,8 @@ pub(super) struct Table<'r> {
 impl<'r> Table<'r> {
     pub(super) fn new(style: Style<'r>, dictionaries: Arc<Dictionaries>, codes: Codes) -> Self {
         let columns = std::array::from_fn(|_| Column::default());
-        let labels = Labels::new(style.recording, style.inlined);
         let (rows, row, kept, is_keeping, scratch) = Default::default();
-        Self { columns, rows, row, dictionaries, codes, labels, kept, is_keeping, scratch }
+        Self { columns, rows, row, dictionaries, codes, style, kept, is_keeping, scratch }
     }
 
     pub(super) fn begin(&mut self, rows: usize) {
@@ -212,8 +211,8 @@ impl Visitor for Table<'_> {
         self.scratch.truncate(0);
         for &frame in frames {
             self.codes.frames.write(frame, &mut self.scratch, |frame, out| {
-                for label in self.labels.frame(frame).to_vec() {
-                    let code = string_code(&self.dictionaries, Key::Stack, self.labels.text(label));
+                for name in call_names::of_frame(self.style.recording, frame, self.style.inlined) {
+                    let code = string_code(&self.dictionaries, Key::Stack, &name);
                     out.bytes(&(1 + code).to_le_bytes());
                 }
             });

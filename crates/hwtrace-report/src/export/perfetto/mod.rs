@@ -3,17 +3,19 @@
 mod schema;
 
 use std::io;
+use std::ops::ControlFlow;
 
-use hwtrace::{Gap, Query, Recording, Row, Thread, Tid};
+use hwtrace::{Filter, Gap, Query, Recording, Thread, Tid};
+use hwtrace_analysis::calls::{Call, CallStack, Exit, Observer, Tracker};
 use prost::Message;
+use rustc_hash::FxHashMap;
 
-use super::calls::{CallStack, Observer};
-use super::labels::{Label, Labels};
-use super::lanes::{Lanes, each_row};
 use super::{Export, ExportError, Outcome, Sink};
-use crate::Remarks;
+use crate::{Remarks, call_names};
 use schema::*;
 
+/// Perfetto's trace processor drops slices that are nested deeper.
+const MAX_DEPTH: usize = 512;
 /// A recording has no times if so many rows have none.
 const TIMELESS_ROWS: usize = 1 << 16;
 /// The track of the gaps that belong to no thread. Threads' tracks follow, and processes' far on.
@@ -26,43 +28,18 @@ pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcom
         let needs = "`perfetto` shows calls and returns: record them with `-e intel_pt//u` or `-e cs_etm//u`";
         return Err(ExportError::Unsuitable(needs.to_owned()));
     }
-    let branches = query.rows().filter(|row| row.as_branch().is_some());
+    let everything = query.clone().filter(Filter::new());
+    let branches = everything.rows().filter(|row| row.as_branch().is_some());
     let start = branches.take(TIMELESS_ROWS).find_map(|row| row.time()).map(|time| time.0);
     // With one time for thousands of calls, none would have a length.
     let start = start.filter(|_| !recording.has_coarse_times());
     let least = export.min_duration.as_nanos().try_into().unwrap_or(u64::MAX);
 
-    let mut writer = Writer::new(recording, out)?;
-    let (mut lanes, mut now) = (Lanes::<(CallStack, Track)>::new(), start.unwrap_or(0));
-    let gaps = each_row(query, |row| {
-        now = row.time().filter(|_| start.is_some()).map_or(now, |time| time.0);
-        let (stack, track) = match row {
-            Row::Branch(_) => {
-                lanes.of(row, |index| (CallStack::default(), Track::new(index, least)))
-            }
-            Row::Gap(gap) => return writer.gap(gap, lanes.broken_by(gap), start.map(|_| now)),
-            _ => return Ok(()),
-        };
-        if track.thread.replace(row.thread()) != Some(row.thread()) {
-            writer.describe(track.id, row)?;
-        }
-        if let Row::Branch(branch) = row {
-            let elapsed = if start.is_some() {
-                now.saturating_sub(track.now)
-            } else {
-                branch.instructions().into()
-            };
-            track.now += elapsed;
-            stack.follow(branch, &mut writer.labels, track);
-        }
-        writer.drain(track)
-    })?;
-    for (stack, track) in &mut lanes.all {
-        stack.clear(track);
-        writer.drain(track)?;
-    }
-    let mut remarks = Remarks::from(gaps);
-    if start.is_none() && !lanes.all.is_empty() {
+    let (writer, (tracks, names)) = (Writer::new(recording, out)?, Default::default());
+    let mut slices = Slices { writer, start, least, tracks, names, outcome: Ok(()) };
+    let mut remarks = Remarks::from(Tracker::new(query).callers_first().observe(&mut slices));
+    slices.outcome?;
+    if start.is_none() && !slices.tracks.is_empty() {
         remarks.notes.push(
             "the trace has no times of its own, so each instruction is drawn as 1 ns".to_owned(),
         );
@@ -70,51 +47,138 @@ pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcom
     Ok(remarks)
 }
 
-/// One thread's slices. One is begun only when it, or one within it, has proved long enough.
+/// One thread's slices. One is begun only when it, or one within it, has proved worth drawing.
+#[derive(Default)]
 struct Track {
-    id: u64,
-    least: u64,
     /// The thread as it was last described.
     thread: Option<Option<Thread>>,
-    /// It never steps back, though a time in the trace may.
-    now: u64,
-    open: Vec<(u64, Label)>,
-    /// How many of the open slices have been begun.
+    /// When each open slice began, and how many of them have been written.
+    starts: Vec<u64>,
     begun: usize,
-    /// The beginnings and, with no label, the ends that are yet to be written.
-    ready: Vec<(u64, Option<Label>)>,
 }
 
-impl Track {
-    fn new(index: usize, least: u64) -> Self {
-        let (thread, now, open, begun, ready) = Default::default();
-        Self { id: GAP_TRACK + 1 + index as u64, least, thread, now, open, begun, ready }
-    }
+struct Slices<'r, 'w> {
+    writer: Writer<'r, 'w>,
+    /// The first time, if there are any.
+    start: Option<u64>,
+    least: u64,
+    tracks: Vec<Track>,
+    /// The number of each function's name, once that has been written.
+    names: Vec<Option<u64>>,
+    outcome: io::Result<()>,
 }
 
-impl Observer for Track {
-    fn push(&mut self, function: Label) {
-        self.open.push((self.now, function));
+impl<'r> Slices<'r, '_> {
+    fn now(&self, stack: &CallStack<'_, 'r>) -> u64 {
+        let Some(start) = self.start else { return stack.thread_instructions() };
+        stack.time().map_or(start, |time| time.0)
     }
 
-    fn pop(&mut self) {
-        if self.open.last().is_some_and(|(start, _)| self.now - start >= self.least) {
-            self.ready.extend(self.open[self.begun..].iter().map(|&(start, it)| (start, Some(it))));
-            self.ready.push((self.now, None));
-            self.begun = self.open.len();
+    fn track(&mut self, stack: &CallStack<'_, 'r>) -> &mut Track {
+        let index = stack.thread_index();
+        self.tracks.resize_with(self.tracks.len().max(index + 1), Track::default);
+        &mut self.tracks[index]
+    }
+
+    /// The id of a thread's track, which is described if its name is new.
+    fn described(&mut self, stack: &CallStack<'_, 'r>) -> io::Result<u64> {
+        let id = GAP_TRACK + 1 + stack.thread_index() as u64;
+        if self.track(stack).thread.replace(stack.thread()) != Some(stack.thread()) {
+            self.writer.describe(id, stack)?;
         }
-        self.open.pop();
-        self.begun = self.begun.min(self.open.len());
+        Ok(id)
     }
 
-    fn ran(&mut self, _: u32) {}
+    fn open(&mut self, call: &Call<'_, 'r>) {
+        if call.depth() < MAX_DEPTH {
+            let now = self.now(&call.stack());
+            self.track(&call.stack()).starts.push(now);
+        }
+    }
+
+    fn close(&mut self, call: &Call<'_, 'r>) {
+        if call.depth() < MAX_DEPTH && self.outcome.is_ok() {
+            self.outcome = self.try_close(call);
+        }
+    }
+
+    fn try_close(&mut self, call: &Call<'_, 'r>) -> io::Result<()> {
+        let (stack, depth, least) = (call.stack(), call.depth(), self.least);
+        let (now, track) = (self.now(&stack), self.track(&stack));
+        let begun = track.begun;
+        if begun > depth || call.is_selected() && now.saturating_sub(track.starts[depth]) >= least {
+            let id = self.described(&stack)?;
+            for call in stack.calls().take(depth + 1).skip(begun) {
+                let (start, name) = (self.track(&stack).starts[call.depth()], self.name(&call));
+                self.writer.event(id, start, SLICE_BEGIN, Some(name))?;
+            }
+            self.writer.event(id, now, SLICE_END, None)?;
+            self.track(&stack).begun = depth;
+        }
+        self.track(&stack).starts.pop();
+        Ok(())
+    }
+
+    fn name(&mut self, call: &Call<'_, 'r>) -> u64 {
+        let index = call.function_index();
+        self.names.resize(self.names.len().max(index + 1), None);
+        *self.names[index].get_or_insert_with(|| self.writer.intern(&call_names::of_call(call)))
+    }
+
+    /// The thread's slices have ended at its last branch, as nothing is known after that.
+    fn mark(&mut self, gap: &Gap, stack: Option<CallStack<'_, 'r>>) -> io::Result<()> {
+        let (id, now) = match stack {
+            Some(stack) => (self.described(&stack)?, self.now(&stack)),
+            None => {
+                let time = self.start.map(|start| gap.time().map_or(start, |time| time.0));
+                (self.writer.gap_track()?, time.unwrap_or(0))
+            }
+        };
+        let name = self.writer.intern(&format!("gap: {}", gap.reason()));
+        self.writer.event(id, now, INSTANT, Some(name))
+    }
+}
+
+impl<'r> Observer<'r> for Slices<'r, '_> {
+    /// Whether the stack is suspended. Its slices end then, and begin again when it resumes.
+    type State = bool;
+
+    fn enter(&mut self, call: Call<'_, 'r>, _: &mut bool) {
+        self.open(&call);
+    }
+
+    fn leave(&mut self, call: Call<'_, 'r>, _: Exit, is_suspended: &mut bool) {
+        if !*is_suspended {
+            self.close(&call);
+        }
+    }
+
+    fn suspend(&mut self, stack: CallStack<'_, 'r>, is_suspended: &mut bool) {
+        *is_suspended = true;
+        stack.calls().take(MAX_DEPTH).rev().for_each(|call| self.close(&call));
+    }
+
+    fn resume(&mut self, stack: CallStack<'_, 'r>, is_suspended: &mut bool) {
+        *is_suspended = false;
+        stack.calls().take(MAX_DEPTH).for_each(|call| self.open(&call));
+    }
+
+    fn gap(&mut self, gap: &Gap, stack: Option<CallStack<'_, 'r>>) {
+        if self.outcome.is_ok() {
+            self.outcome = self.mark(gap, stack);
+        }
+    }
+
+    fn poll(&mut self) -> ControlFlow<()> {
+        if self.outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    }
 }
 
 struct Writer<'r, 'w> {
     recording: &'r Recording<'r>,
-    labels: Labels<'r>,
-    /// By label, whether its text has been written.
-    is_named: Vec<bool>,
+    names: FxHashMap<String, u64>,
+    /// The latest name, until an event has carried it.
+    new_name: Option<EventName>,
     has_gap_track: bool,
     bytes: Vec<u8>,
     out: Sink<'w>,
@@ -122,9 +186,8 @@ struct Writer<'r, 'w> {
 
 impl<'r, 'w> Writer<'r, 'w> {
     fn new(recording: &'r Recording<'r>, out: Sink<'w>) -> io::Result<Self> {
-        let (labels, (is_named, has_gap_track, bytes)) =
-            (Labels::new(recording, false), Default::default());
-        let mut writer = Self { recording, labels, is_named, has_gap_track, bytes, out };
+        let (names, new_name, has_gap_track, bytes) = Default::default();
+        let mut writer = Self { recording, names, new_name, has_gap_track, bytes, out };
         writer.packet(TracePacket {
             sequence_flags: INCREMENTAL_STATE_CLEARED,
             ..Default::default()
@@ -143,15 +206,15 @@ impl<'r, 'w> Writer<'r, 'w> {
         self.packet(TracePacket { track_descriptor: Some(Box::new(track)), ..Default::default() })
     }
 
-    /// Names a row's thread, and its process if that is the main one.
-    fn describe(&mut self, uuid: u64, row: &Row) -> io::Result<()> {
-        let name = self.recording.thread_name(row.thread()).map(str::to_owned);
-        let Some(tid) = row.tid().filter(|&tid| tid != Tid(0)) else {
-            let cpu = row.cpu().map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
+    /// Names a stack's thread, and its process if that is the main one.
+    fn describe(&mut self, uuid: u64, stack: &CallStack<'_, '_>) -> io::Result<()> {
+        let name = self.recording.thread_name(stack.thread()).map(str::to_owned);
+        let Some(tid) = stack.thread().map(Thread::tid).filter(|&tid| tid != Tid(0)) else {
+            let cpu = stack.cpu().map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
             let name = Some(name.unwrap_or("unknown thread".to_owned()) + &cpu);
             return self.track(TrackDescriptor { uuid, name, ..Default::default() });
         };
-        let pid = row.pid().map_or(tid.0, |pid| pid.0);
+        let pid = stack.thread().and_then(Thread::pid).map_or(tid.0, |pid| pid.0);
         if pid == tid.0 {
             let process =
                 Some(ProcessDescriptor { pid: pid.cast_signed(), process_name: name.clone() });
@@ -166,62 +229,31 @@ impl<'r, 'w> Writer<'r, 'w> {
         self.track(TrackDescriptor { uuid, thread, ..Default::default() })
     }
 
-    fn event(
-        &mut self,
-        track_uuid: u64,
-        time: u64,
-        kind: u32,
-        name: Option<Label>,
-    ) -> io::Result<()> {
-        let iid = |label: Label| u64::from(label.0) + 1;
-        let interned_data = name.filter(|&label| self.is_new(label)).map(|label| InternedData {
-            event_names: vec![EventName {
-                iid: iid(label),
-                name: self.labels.text(label).to_string(),
-            }],
-        });
+    /// The number of a name, which the next event must use.
+    fn intern(&mut self, name: &str) -> u64 {
+        let iid = self.names.len() as u64 + 1;
+        *self.names.entry(name.to_owned()).or_insert_with_key(|name| {
+            self.new_name = Some(EventName { iid, name: name.clone() });
+            iid
+        })
+    }
+
+    fn event(&mut self, track: u64, time: u64, kind: u32, name: Option<u64>) -> io::Result<()> {
+        let interned_data = self.new_name.take().map(|it| InternedData { event_names: vec![it] });
         self.packet(TracePacket {
             timestamp: Some(time),
-            track_event: Some(TrackEvent { kind, name_iid: name.map(iid), track_uuid }),
+            track_event: Some(TrackEvent { kind, name_iid: name, track_uuid: track }),
             interned_data,
             sequence_flags: name.map_or(0, |_| NEEDS_INCREMENTAL_STATE),
             ..Default::default()
         })
     }
 
-    fn is_new(&mut self, Label(index): Label) -> bool {
-        let index = index as usize;
-        self.is_named.resize(self.is_named.len().max(index + 1), false);
-        !std::mem::replace(&mut self.is_named[index], true)
-    }
-
-    #[inline]
-    fn drain(&mut self, track: &mut Track) -> io::Result<()> {
-        track.ready.drain(..).try_for_each(|(time, name)| {
-            self.event(track.id, time, name.map_or(SLICE_END, |_| SLICE_BEGIN), name)
-        })
-    }
-
-    /// Ends the thread's slices at its last branch, as nothing is known after that, and marks the gap.
-    fn gap(
-        &mut self,
-        gap: &Gap,
-        lane: Option<&mut (CallStack, Track)>,
-        now: Option<u64>,
-    ) -> io::Result<()> {
-        let name = Some(self.labels.named(&format!("gap: {}", gap.reason())));
-        if let Some((stack, track)) = lane {
-            stack.clear(track);
-            self.drain(track)?;
-            return self.event(track.id, track.now, INSTANT, name);
-        }
+    fn gap_track(&mut self) -> io::Result<u64> {
         if !std::mem::replace(&mut self.has_gap_track, true) {
-            self.track(TrackDescriptor {
-                uuid: GAP_TRACK,
-                name: Some("gaps".to_owned()),
-                ..Default::default()
-            })?;
+            let name = Some("gaps".to_owned());
+            self.track(TrackDescriptor { uuid: GAP_TRACK, name, ..Default::default() })?;
         }
-        self.event(GAP_TRACK, now.unwrap_or(0), INSTANT, name)
+        Ok(GAP_TRACK)
     }
 }

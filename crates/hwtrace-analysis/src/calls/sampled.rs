@@ -1,0 +1,136 @@
+//! The call tree of samples and SPE records.
+
+use std::ops::Range;
+
+use hwtrace::{Address, Query, Row, Stacks, Thread};
+use rustc_hash::FxHashMap;
+
+use super::draft::Draft;
+use super::forest::NodeId;
+use super::label::Label;
+use crate::cache::Cache;
+use crate::count::fold;
+use crate::{Event, Function, GapTally, Weight};
+
+/// How many addresses are remembered at once.
+const MAX_ADDRESSES: usize = 1 << 18;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Options {
+    pub(super) weight: Weight,
+    pub(super) inlined: bool,
+    pub(super) by_address: bool,
+}
+
+/// The weights are of the rows that `counted` keeps, and `query` selects the labels.
+pub(super) fn grow<'r>(
+    query: &Query<'r>,
+    counted: &Query<'r>,
+    options: Options,
+) -> (Draft<'r>, GapTally) {
+    let (shares, gaps) = fold(
+        counted,
+        || (query.recording().stacks(), Grower::new(query, options)),
+        |(stacks, grower), row| grower.add(row, stacks),
+        |(_, grower)| grower,
+    );
+    let all = shares.into_iter().reduce(|mut all, Grower { draft, .. }| {
+        let labels = Vec::from_iter(draft.labels.into_iter().map(|label| all.intern(label)));
+        for (key, root) in draft.roots {
+            let into = all.draft.root(key);
+            all.draft.forest.copy((&draft.forest, root), &labels, into);
+        }
+        all
+    });
+    (all.map_or_else(Draft::new, |all| all.draft), gaps)
+}
+
+/// One thread's share.
+struct Grower<'q, 'r> {
+    query: &'q Query<'r>,
+    options: Options,
+    draft: Draft<'r>,
+    roots: Cache<(Event, Option<Thread>), NodeId>,
+    by_label: FxHashMap<Label<'r>, u32>,
+    /// Where in `calls` each address's labels lie, from the outermost in. The flag asks for inlined calls.
+    by_address: FxHashMap<(Option<Address>, bool), Range<u32>>,
+    calls: Vec<u32>,
+}
+
+impl<'q, 'r> Grower<'q, 'r> {
+    fn new(query: &'q Query<'r>, options: Options) -> Self {
+        let (by_label, by_address, calls) = Default::default();
+        Self { query, options, draft: Draft::new(), roots: Cache::new(), by_label, by_address, calls }
+    }
+
+    #[inline]
+    fn add(&mut self, row: &Row, stacks: &mut Stacks<'r>) {
+        if !matches!(row, Row::Spe(_) | Row::Sample(_)) {
+            return;
+        }
+        let recording = self.query.recording();
+        let who = (Event::of(row, recording), row.thread());
+        let mut node = self.roots.get(who).unwrap_or_else(|| {
+            let root = self.draft.root((Some(who.0), recording.thread_name(who.1)));
+            self.roots.insert(who, root);
+            root
+        });
+        let stack = row.as_sample().and_then(|sample| stacks.of(sample));
+        let frames = stack.map_or(&[][..], |stack| stack.frames());
+        for frame in frames.iter().rev() {
+            node = self.descend(node, Some(frame.lookup_address()), self.options.inlined);
+        }
+        if frames.is_empty() {
+            // With no callers to put them under, inlined calls would only split functions.
+            node = self.descend(node, row.ip(), false);
+        }
+        self.draft.forest.add(node, self.options.weight.of(row), 1);
+    }
+
+    #[inline]
+    fn descend(&mut self, node: NodeId, address: Option<Address>, inlined: bool) -> NodeId {
+        let known = self.by_address.get(&(address, inlined)).cloned();
+        let Range { start, end } = known.unwrap_or_else(|| self.locate(address, inlined));
+        let calls = self.calls[start as usize..end as usize].iter();
+        calls.fold(node, |node, &label| self.draft.forest.child(node, label))
+    }
+
+    #[inline(never)]
+    fn locate(&mut self, address: Option<Address>, inlined: bool) -> Range<u32> {
+        if self.by_address.len() >= MAX_ADDRESSES {
+            self.by_address.clear();
+            self.calls.clear();
+        }
+        let (recording, start) = (self.query.recording(), self.calls.len() as u32);
+        let location = recording.locate(address);
+        let frames = location.filter(|_| inlined).map(|it| it.frames()).unwrap_or_default();
+        let function = Function::located(recording, address, location).whole_binary();
+        let name = frames.last().filter(|_| function.symbol().is_none()).and_then(|it| it.function());
+        let outer = Label {
+            function,
+            name: name.map(Into::into),
+            is_inlined: false,
+            address: address.filter(|_| self.options.by_address),
+            is_selected: self.query.matches_code(address),
+        };
+        let inner = frames.iter().rev().filter(|frame| frame.is_inlined()).map(|frame| Label {
+            name: frame.function().map(Into::into),
+            is_inlined: true,
+            ..outer.clone()
+        });
+        for label in std::iter::once(outer.clone()).chain(inner) {
+            let label = self.intern(label);
+            self.calls.push(label);
+        }
+        let calls = start..self.calls.len() as u32;
+        self.by_address.insert((address, inlined), calls.clone());
+        calls
+    }
+
+    fn intern(&mut self, label: Label<'r>) -> u32 {
+        *self.by_label.entry(label).or_insert_with_key(|label| {
+            self.draft.labels.push(label.clone());
+            self.draft.labels.len() as u32 - 1
+        })
+    }
+}
