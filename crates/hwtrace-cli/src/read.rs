@@ -29,7 +29,9 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     let filter = match command {
         Read::Archive { output, .. } => return archive(shared, output),
         Read::Export { export, .. } if !export.more.is_empty() => return add_up(export, shared),
-        Read::Script { .. } if shared.raw.is_none() && input::is_stream(&shared.path()) => {
+        Read::Script { calls: false, .. }
+            if shared.raw.is_none() && input::is_stream(&shared.path()) =>
+        {
             return script_stream(command);
         }
         &Read::Report { interval: Some(interval), .. } => return report_stream(command, interval),

@@ -34,7 +34,11 @@ pub(crate) fn of_label<'l>(label: &'l Label<'_>) -> Cow<'l, str> {
 
 /// The calls that one frame of a sample stands for, innermost first.
 #[cfg(feature = "parquet")]
-pub(crate) fn of_frame(recording: &hwtrace::Recording<'_>, frame: hwtrace::StackFrame, inlined: bool) -> Vec<std::sync::Arc<str>> {
+pub(crate) fn of_frame(
+    recording: &hwtrace::Recording<'_>,
+    frame: hwtrace::StackFrame,
+    inlined: bool,
+) -> Vec<std::sync::Arc<str>> {
     let address = Some(frame.lookup_address());
     let location = recording.locate(address);
     let frames = location.filter(|_| inlined).map(|it| it.frames()).unwrap_or_default();

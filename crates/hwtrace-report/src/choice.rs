@@ -83,6 +83,14 @@ choices! {
         Page = "page",
         /// NUMA nodes, by the loads and stores that touched their memory.
         Node = "node",
+        /// The direct callers of the function that the filter names, by the weight of those calls.
+        Caller = "caller",
+        /// Its direct callees, by the same.
+        Callee = "callee",
+        /// Call stacks as a tree, with each function under its caller.
+        Tree = "tree",
+        /// Functions, by the time that their traced calls took, with percentiles and the slowest.
+        Duration = "duration",
     }
 
     /// What an [`Export`](crate::Export) writes.

@@ -104,6 +104,12 @@ impl Recording<'_> {
         known.or_else(|| Some(self.parse_sample(row)?.1)).is_some_and(records_stacks)
     }
 
+    /// Whether any of its samples' events did.
+    pub fn has_stacks(&self) -> bool {
+        let mut events = self.data().events().iter().zip(self.sample_counts());
+        events.any(|(event, &count)| count > 0 && records_stacks(&event.attr))
+    }
+
     /// A finder of samples' call stacks. Make one for each thread, and keep it: it learns as it goes.
     pub fn stacks(&self) -> Stacks<'_> {
         let (frames, code_spaces) = Default::default();

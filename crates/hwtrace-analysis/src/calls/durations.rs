@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::observer::Observer;
 use super::stack::{Call, Entry, Exit};
 use super::tracker::Tracker;
-use crate::{Function, GapTally};
+use crate::{Function, GapTally, count};
 
 /// Beyond so many distinct durations in all, they are rounded to fewer and fewer significant bits.
 const MAX_DURATIONS: usize = 1 << 20;
@@ -40,27 +40,28 @@ pub struct Durations<'r> {
     functions: Vec<FunctionDurations<'r>>,
     partial_calls: u64,
     significant_bits: Option<u32>,
+    has_times: bool,
     gaps: GapTally,
 }
 
 impl<'r> Durations<'r> {
-    /// Times a query's calls. There are none unless the trace [has times](Self::is_timed).
+    /// Times a query's calls. There are none unless the trace [has times](Self::has_times).
     pub fn of(query: &Query<'r>) -> Self {
         let mut timer = Timer::default();
-        let gaps = if Self::is_timed(query) {
+        let gaps = if query.is_of_flow() && !query.recording().has_coarse_times() {
             Tracker::new(query).observe(&mut timer)
         } else {
-            query.recording().known_gaps().collect()
+            count::fold(query, || (), |(), _| {}, |()| ()).1
         };
-        let Timer { tallies, partial_calls, significant_bits, .. } = timer;
+        let Timer { tallies, partial_calls, significant_bits, has_times, .. } = timer;
         let mut functions = Vec::from_iter(tallies.into_iter().flatten().map(Tally::finish));
         functions.sort_unstable_by_key(|it| (Reverse(it.total), Reverse(it.calls), it.function));
-        Self { functions, partial_calls, significant_bits, gaps }
+        Self { functions, partial_calls, significant_bits, has_times, gaps }
     }
 
-    /// Whether a query is of flow whose times are fine enough to tell calls apart.
-    pub fn is_timed(query: &Query<'_>) -> bool {
-        query.is_of_flow() && !query.recording().has_coarse_times()
+    /// Whether there was flow, with times that are fine enough to tell calls apart.
+    pub fn has_times(&self) -> bool {
+        self.has_times
     }
 
     /// The functions, with the greatest total first.
@@ -170,6 +171,7 @@ struct Timer<'r> {
     distinct: usize,
     significant_bits: Option<u32>,
     partial_calls: u64,
+    has_times: bool,
 }
 
 impl<'r> Timer<'r> {
@@ -215,6 +217,7 @@ impl<'r> Observer<'r> for Timer<'r> {
 
     #[inline]
     fn leave(&mut self, call: Call<'_, 'r>, exit: Exit, (): &mut ()) {
+        self.has_times |= call.start().is_some();
         let Some(function) = call.function().filter(|_| call.frame().is_selected) else { return };
         let Some(nanos) = call.nanos().filter(|_| call.is_whole(exit)) else {
             self.partial_calls += u64::from(!matches!(call.entry(), Entry::Part | Entry::Jump));

@@ -157,6 +157,15 @@ impl Forest {
         }
     }
 
+    /// Takes the weight from each node that has no wanted label at or above it.
+    pub(super) fn clear_above(&mut self, root: NodeId, is_wanted: impl Fn(u32) -> bool) {
+        let mut due = vec![root];
+        while let Some(id) = due.pop() {
+            self.node_mut(id).weight = 0;
+            due.extend(self.children(id).filter(|&child| !is_wanted(self.node(child).label)));
+        }
+    }
+
     /// Adds each node's weight to all those above it. No child can be sought after that.
     pub(super) fn accumulate(&mut self, root: NodeId) {
         self.unlisted = FxHashMap::default();

@@ -19,8 +19,8 @@ pub struct Inclusive<'r> {
     pub calls: Option<u64>,
 }
 
-/// Each of these is by event, and then heaviest first. They are for a tree of
-/// [all code](super::TreeBuilder::all_code), without inlined calls or addresses.
+/// Each of these is by event, and then heaviest first. They are for a tree
+/// [with callees](super::TreeBuilder::with_callees), and without inlined calls or addresses.
 impl<'r> CallTree<'r> {
     /// Each [selected](super::Label::is_selected) function, with its callees' weight.
     pub fn inclusive(&self) -> Vec<Inclusive<'r>> {

@@ -351,7 +351,12 @@ impl<'o, 'r, O: Observer<'r>> Rules<'o, 'r, O> {
         let searched = stack.frames.iter().rev().take(SUSPENDED_SEARCH_DEPTH);
         let functions = searched.fold(0, |bits, it| bits | 1 << (it.function % u128::BITS));
         self.suspended_frames += stack.frames.len();
-        self.suspended.push_back(Suspended { stack, runner: lane.runner, pid: lane.pid(), functions });
+        self.suspended.push_back(Suspended {
+            stack,
+            runner: lane.runner,
+            pid: lane.pid(),
+            functions,
+        });
         while self.suspended.len() > MAX_SUSPENDED || self.suspended_frames > MAX_SUSPENDED_FRAMES {
             self.forget_oldest();
         }

@@ -60,7 +60,15 @@ struct Grower<'q, 'r> {
 impl<'q, 'r> Grower<'q, 'r> {
     fn new(query: &'q Query<'r>, options: Options) -> Self {
         let (by_label, by_address, calls) = Default::default();
-        Self { query, options, draft: Draft::new(), roots: Cache::new(), by_label, by_address, calls }
+        Self {
+            query,
+            options,
+            draft: Draft::new(),
+            roots: Cache::new(),
+            by_label,
+            by_address,
+            calls,
+        }
     }
 
     #[inline]
@@ -105,7 +113,8 @@ impl<'q, 'r> Grower<'q, 'r> {
         let location = recording.locate(address);
         let frames = location.filter(|_| inlined).map(|it| it.frames()).unwrap_or_default();
         let function = Function::located(recording, address, location).whole_binary();
-        let name = frames.last().filter(|_| function.symbol().is_none()).and_then(|it| it.function());
+        let name =
+            frames.last().filter(|_| function.symbol().is_none()).and_then(|it| it.function());
         let outer = Label {
             function,
             name: name.map(Into::into),

@@ -145,9 +145,11 @@ impl<'q, 'r> Reducer<'q, 'r> {
             match run {
                 Run::Branches(branches) => self.add_branches(&branches, window),
                 Run::Row(Row::Branch(row)) => self.add_row(row, window),
-                Run::Row(row @ Row::Gap(gap)) => {
-                    window.gaps.push((window.stretches.len(), *gap, self.query.matches_context(row)))
-                }
+                Run::Row(row @ Row::Gap(gap)) => window.gaps.push((
+                    window.stretches.len(),
+                    *gap,
+                    self.query.matches_context(row),
+                )),
                 Run::Row(_) => {}
             }
             Ok::<(), Infallible>(())
@@ -203,7 +205,14 @@ impl<'q, 'r> Reducer<'q, 'r> {
         let (thread, cpu, time) = (row.thread(), row.cpu(), row.time());
         let is_selected = self.query.matches_context(&Row::Branch(row));
         window.step_count += steps;
-        window.stretches.push(Stretch { thread, cpu, time, is_selected, steps: steps as u32, rest });
+        window.stretches.push(Stretch {
+            thread,
+            cpu,
+            time,
+            is_selected,
+            steps: steps as u32,
+            rest,
+        });
     }
 
     fn classify(&self, row: &BranchRow) -> Step {

@@ -71,7 +71,8 @@ impl<'r> Grower<'_, 'r> {
     #[cold]
     fn change_thread(&mut self, call: &Call<'_, 'r>, path: &mut Path) {
         let (recording, thread) = (self.recording(), call.stack().thread());
-        if path.thread.is_some_and(|it| recording.thread_name(it) != recording.thread_name(thread)) {
+        if path.thread.is_some_and(|it| recording.thread_name(it) != recording.thread_name(thread))
+        {
             self.finish(std::mem::take(path));
             call.stack().calls().for_each(|call| _ = self.push(&call, path));
         }
@@ -85,7 +86,8 @@ impl<'r> Observer<'r> for Grower<'_, 'r> {
     #[inline]
     fn enter(&mut self, call: Call<'_, 'r>, path: &mut Path) {
         let node = self.push(&call, path);
-        let is_counted = matches!(call.entry(), Entry::Call | Entry::TailCall) && call.is_selected();
+        let is_counted =
+            matches!(call.entry(), Entry::Call | Entry::TailCall) && call.is_selected();
         self.draft.forest.add(node, 0, is_counted.into());
     }
 

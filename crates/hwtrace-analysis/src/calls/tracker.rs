@@ -136,7 +136,8 @@ impl<'t, 'o, 'r, O: Observer<'r>> Pass<'t, 'o, 'r, O> {
 
     fn follow_window(&mut self, window: &Window) {
         let (mut steps, mut done) = (&window.steps[..], 0);
-        let gaps = window.gaps.iter().map(|(end, gap, is_selected)| (*end, Some((gap, *is_selected))));
+        let gaps =
+            window.gaps.iter().map(|(end, gap, is_selected)| (*end, Some((gap, *is_selected))));
         for (end, gap) in gaps.chain([(window.stretches.len(), None)]) {
             for stretch in &window.stretches[done..end] {
                 let own;
@@ -191,7 +192,8 @@ impl<'t, 'o, 'r, O: Observer<'r>> Pass<'t, 'o, 'r, O> {
         if index == self.lanes.len() {
             let mut lane = Lane::default();
             lane.runner.index = index;
-            let off_cpu = thread.and_then(|it| self.off_cpu.get(&it.tid())).map_or(&[][..], |it| it);
+            let off_cpu =
+                thread.and_then(|it| self.off_cpu.get(&it.tid())).map_or(&[][..], |it| it);
             self.lanes.push((lane, Schedule { off_cpu, losses: self.losses }));
         }
         self.by_cpu.insert(cpu, index);

@@ -119,7 +119,11 @@ impl Transfer {
             IndirectJump | FarJump if !is_local && is_switch() => Self::Switch,
             IndirectJump | FarJump | Abort => jump(Self::IndirectJump),
             Return if code::returns_to_register(recording, from.address) => {
-                if to.is_start() { Self::TailCall } else { jump(Self::IndirectJump) }
+                if to.is_start() {
+                    Self::TailCall
+                } else {
+                    jump(Self::IndirectJump)
+                }
             }
             Return | FarReturn if to.is_start() && is_switch() => Self::Switch,
             Return | FarReturn => Self::Return,

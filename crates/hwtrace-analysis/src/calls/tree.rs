@@ -1,8 +1,11 @@
 //! Stacks that share their outer frames, each with its weight.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::fmt;
 
 use hwtrace::Query;
+use rustc_hash::FxHashSet;
 
 use super::draft::{Draft, Key};
 use super::forest::{Forest, NodeId};
@@ -15,7 +18,7 @@ use crate::{Event, GapTally, Weight};
 #[must_use]
 pub struct TreeBuilder {
     options: sampled::Options,
-    counts_all_code: bool,
+    with_callees: bool,
 }
 
 impl TreeBuilder {
@@ -37,15 +40,16 @@ impl TreeBuilder {
         self
     }
 
-    /// Counts the weight of all functions. A filter on binaries or symbols then only
-    /// [selects](Label::is_selected) labels, so that those have their callees' weight.
-    pub fn all_code(self) -> Self {
-        Self { counts_all_code: true, ..self }
+    /// Makes a filter on binaries or symbols keep each stack that has a frame there, and not only
+    /// those that end there. So the [selected](Label::is_selected) functions have their callees' weight.
+    pub fn with_callees(self) -> Self {
+        Self { with_callees: true, ..self }
     }
 
     /// The tree of a query's flow, if it [is of flow](Query::is_of_flow), or else of its samples.
     pub fn build<'r>(&self, query: &Query<'r>) -> CallTree<'r> {
-        let counted = if self.counts_all_code { &query.for_any_code() } else { query };
+        let widens = self.with_callees && query.filters_code();
+        let counted = if widens { &query.for_any_code() } else { query };
         let is_of_flow = query.is_of_flow();
         let (Draft { mut forest, labels, roots }, gaps) = if is_of_flow {
             traced::grow(query, counted)
@@ -61,7 +65,12 @@ impl TreeBuilder {
         for node in &mut forest.nodes {
             node.label = ranks.get(node.label as usize).copied().unwrap_or(0);
         }
-        roots.values().for_each(|&root| forest.accumulate(root));
+        for &root in roots.values() {
+            if widens {
+                forest.clear_above(root, |label| sorted[label as usize].is_selected());
+            }
+            forest.accumulate(root);
+        }
         let roots = roots.into_iter().filter(|&(_, root)| forest.node(root).weight > 0).collect();
         CallTree { forest, labels: sorted, roots, gaps, is_of_flow }
     }
@@ -106,6 +115,66 @@ impl<'r> CallTree<'r> {
     /// Its roots that have any weight, by event and then by name.
     pub fn roots(&self) -> impl ExactSizeIterator<Item = Root<'_, 'r>> + Clone {
         self.roots.iter().map(|&(key, id)| Root { key, node: Node { tree: self, id } })
+    }
+
+    /// The events of its roots, in order.
+    pub fn events(&self) -> Vec<Option<Event>> {
+        let mut events = Vec::from_iter(self.roots().map(|root| root.event()));
+        events.dedup();
+        events
+    }
+
+    /// The weight of all of an event's stacks.
+    pub fn total(&self, event: Option<Event>) -> u64 {
+        let roots = self.roots().filter(|root| root.event() == event);
+        roots.map(|root| root.inclusive()).fold(0, u64::saturating_add)
+    }
+
+    /// An event's `count` heaviest nodes with their depths, and how many others there are.
+    ///
+    /// Each is followed by its callees, the heaviest first.
+    pub fn heaviest(
+        &self,
+        event: Option<Event>,
+        count: usize,
+    ) -> (impl Iterator<Item = (Root<'_, 'r>, usize, Node<'_, 'r>)>, usize) {
+        let roots = Vec::from_iter(self.roots().filter(|root| root.event() == event));
+        let (mut queue, mut picked) = (BinaryHeap::new(), FxHashSet::default());
+        // Where its caller was picked settles a tie, since ids differ from run to run.
+        let key = |node: Node<'_, '_>, caller: usize| {
+            (node.inclusive(), Reverse((caller, node.label_index())), node.id)
+        };
+        for (index, root) in roots.iter().enumerate() {
+            queue.extend(root.children().map(|node| key(node, index)));
+        }
+        let is_all = count >= self.forest.nodes.len();
+        while !is_all
+            && picked.len() < count
+            && let Some((.., id)) = queue.pop()
+        {
+            picked.insert(id);
+            let place = roots.len() + picked.len();
+            queue.extend(Node { tree: self, id }.children().map(|node| key(node, place)));
+        }
+        let (mut others, mut left_out) = (Vec::from_iter(queue.iter().map(|it| it.2)), 0);
+        while !is_all && let Some(id) = others.pop() {
+            others.extend(Node { tree: self, id }.children().map(|node| node.id));
+            left_out += 1;
+        }
+
+        let outermost = roots.iter().flat_map(|&root| root.children().map(move |it| (root, 0, it)));
+        let (mut due, mut sorted) = (Vec::from_iter(outermost), 0);
+        let nodes = std::iter::from_fn(move || {
+            due[sorted..].sort_by_key(|(root, _, node)| {
+                (node.inclusive(), Reverse((root.thread_name(), node.label_index())))
+            });
+            let is_picked = |it: &(_, _, Node<'_, '_>)| is_all || picked.contains(&it.2.id);
+            let (root, depth, node) = std::iter::from_fn(|| due.pop()).find(is_picked)?;
+            sorted = due.len();
+            due.extend(node.children().map(|callee| (root, depth + 1, callee)));
+            Some((root, depth, node))
+        });
+        (nodes.fuse(), left_out)
     }
 
     /// What its nodes stand for, in order. See [`Node::label_index`].
@@ -165,7 +234,7 @@ impl<'t, 'r> Root<'t, 'r> {
         loop {
             let start = due.len();
             due.extend(node.children().map(|child| (path.len(), child)));
-            due[start..].sort_unstable_by_key(|(_, it)| std::cmp::Reverse(it.label_index()));
+            due[start..].sort_unstable_by_key(|(_, it)| Reverse(it.label_index()));
             let Some((depth, next)) = due.pop() else { return };
             node = next;
             path.truncate(depth);
@@ -229,7 +298,10 @@ impl<'t, 'r> Node<'t, 'r> {
     #[inline]
     pub fn children(&self) -> impl Iterator<Item = Self> + use<'t, 'r> {
         let tree = self.tree;
-        tree.forest.children(self.id).map(move |id| Self { tree, id }).filter(|it| it.inclusive() > 0)
+        tree.forest
+            .children(self.id)
+            .map(move |id| Self { tree, id })
+            .filter(|it| it.inclusive() > 0)
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::ops::AddAssign;
 
-use hwtrace::pt::BranchKind;
 use hwtrace::{Address, Branch, BranchId, EdgeCount, Query, Row, Run};
 use rustc_hash::FxHashMap;
 
 use super::group::{Groups, Key};
 use super::totals::Totals;
+use crate::calls;
 use crate::count::{Counter, Tally, fold_batches, merge_counts};
 use crate::events::Event;
 use crate::gaps::GapTally;
@@ -52,7 +52,7 @@ pub(super) fn by_parts<K: Key>(
         if edge.instructions() > 0 {
             split(edge, &mut |ip, count| totals.entry(name(ip)).or_default().instructions += count);
         }
-        if edge.kind().is_some_and(BranchKind::is_call) && edge.target().is_some() {
+        if calls::is_call(query.recording(), edge) {
             totals.entry(name(edge.target())).or_default().calls += edge.count();
         }
     };

@@ -5,6 +5,7 @@ use std::io;
 use std::ops::Range;
 
 use hwtrace::{Query, Recording};
+use hwtrace_analysis::Weight;
 use hwtrace_analysis::calls::{CallTree, Label, Node, Root};
 
 use super::{Export, Outcome, Sink};
@@ -30,9 +31,9 @@ pub(super) fn tree<'r>(export: &Export, query: &Query<'r>) -> (CallTree<'r>, Rem
     if tree.is_of_flow() {
         remarks.notes = flow_notes(query.recording(), is_empty, &remarks.gaps);
     }
-    if export.weight != hwtrace_analysis::Weight::Period && tree.is_of_flow() {
+    if export.weight != Weight::Period && tree.is_of_flow() {
         remarks.notes.push("a trace weighs its instructions, whatever `--weight` says".to_owned());
-    } else if export.weight == hwtrace_analysis::Weight::Latency && is_empty {
+    } else if export.weight == Weight::Latency && is_empty {
         let needs = "no row has a latency: record Arm SPE, or samples with `perf mem record`";
         remarks.notes.push(needs.to_owned());
     }
@@ -52,7 +53,8 @@ pub(super) fn lines(
     for root in roots {
         let event = root.event().filter(|_| are_several);
         let event = event.map(|event| frame(event.name(recording).unwrap_or(UNKNOWN)) + ";");
-        let prefix = event.unwrap_or_default() + &frame(root.thread_name().unwrap_or(UNKNOWN)) + ";";
+        let prefix =
+            event.unwrap_or_default() + &frame(root.thread_name().unwrap_or(UNKNOWN)) + ";";
         by_prefix.entry(prefix).or_default().extend(root.children());
     }
     let (texts, line) = (Texts::new(tree.labels()), Buffer::default());
@@ -150,7 +152,8 @@ impl Writer<'_, '_, '_> {
         for namesakes in self.nodes[start..].chunk_by(|a, b| texts(a)[0] == texts(b)[0]) {
             // A function's start is shown only where it would otherwise be drawn as one with another.
             let mut starts = namesakes.iter().map(texts).filter(|[name, start]| name != start);
-            let shown = usize::from(starts.next().is_some_and(|it| starts.any(|other| other != it)));
+            let shown =
+                usize::from(starts.next().is_some_and(|it| starts.any(|other| other != it)));
             for frame in namesakes.chunk_by(|a, b| texts(a)[shown] == texts(b)[shown]) {
                 let (text, nodes) = (texts(&frame[0])[shown], end..end + frame.len());
                 end = nodes.end;

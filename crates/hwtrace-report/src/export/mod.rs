@@ -114,7 +114,14 @@ enum Writer {
 impl Export {
     /// An export in this format.
     pub fn new(format: ExportFormat) -> Self {
-        Self { format, name: None, binary: None, inlined: true, weight: Weight::default(), min_duration: Duration::ZERO }
+        Self {
+            format,
+            name: None,
+            binary: None,
+            inlined: true,
+            weight: Weight::default(),
+            min_duration: Duration::ZERO,
+        }
     }
 
     /// Names the recording: in each row of `parquet`, and as the title of `flamegraph`.

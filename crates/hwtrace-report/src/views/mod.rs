@@ -1,6 +1,7 @@
 //! Makes tables of the views that [`hwtrace_analysis`] ranks.
 
 mod branch;
+mod calls;
 mod diff;
 mod edge;
 mod key;

@@ -74,7 +74,7 @@ impl<'r> Context<'r> {
         Ranking::of_profile(&keys, profile, row).with_text(text).with_note(notes)
     }
 
-    fn columns<K: 'r>(
+    pub(super) fn columns<K: 'r>(
         self,
         profile: &Profile<'r, K>,
         names: Names<'r, K>,

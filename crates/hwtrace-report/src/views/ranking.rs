@@ -49,6 +49,10 @@ impl<'r> Ranking<'r> {
         Self::of_rows(keys, rows, gaps).with_left_out(left_out)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.rows.len() + self.table.left_out == 0
+    }
+
     /// Says how many rows there were after these.
     pub(super) fn with_left_out(mut self, rows: usize) -> Self {
         self.table.left_out = rows;

@@ -7,7 +7,7 @@ use hwtrace_analysis::{Profile, Profiler, Weight};
 use super::key::{self, Names};
 use super::profile::Context;
 use super::ranking::Ranking;
-use super::{branch, edge, latency, needs, sharing};
+use super::{branch, calls, edge, latency, needs, sharing};
 use crate::{Format, GapTally, Remarks, Table, View, checked};
 
 /// One view of a recording. The result does not depend on the number of threads.
@@ -31,12 +31,21 @@ pub struct Report {
     weight: Option<Weight>,
     top: usize,
     width: Option<usize>,
+    inclusive: bool,
+    input: String,
 }
 
 impl Report {
     /// All rows of a view.
     pub fn new(view: View) -> Self {
-        Self { view, weight: None, top: usize::MAX, width: None }
+        Self {
+            view,
+            weight: None,
+            top: usize::MAX,
+            width: None,
+            inclusive: true,
+            input: String::new(),
+        }
     }
 
     /// Ranks by this. The default is the latency for instructions, and otherwise the period.
@@ -54,6 +63,17 @@ impl Report {
         Self { width: Some(columns), ..self }
     }
 
+    /// Whether functions have their inclusive weight where there are stacks or flow, as by default.
+    /// Without it, no stack is followed or unwound.
+    pub fn inclusive(self, inclusive: bool) -> Self {
+        Self { inclusive, ..self }
+    }
+
+    /// The words that name the recording and its binaries, for the commands that notes suggest.
+    pub fn input(self, words: impl Into<String>) -> Self {
+        Self { input: words.into(), ..self }
+    }
+
     /// The table, and the gaps that lay among the rows.
     pub fn table(&self, query: &Query<'_>) -> (Table, GapTally) {
         self.rank(query).into_table(self.top, self.width)
@@ -69,16 +89,23 @@ impl Report {
         let (recording, view) = (query.recording(), self.view);
         let all = self.weight.into_iter().fold(Profiler::new(query), Profiler::weight);
         let top = all.clone().top(self.top);
-        let ranks_flow = matches!(
-            view,
-            View::Function | View::Line | View::Dso | View::Thread | View::Cpu | View::Edge
-        );
+        let ranks_flow =
+            matches!(
+                view,
+                View::Function | View::Line | View::Dso | View::Thread | View::Cpu | View::Edge
+            ) || matches!(view, View::Caller | View::Callee | View::Tree | View::Duration);
         let context = Context {
             recording,
             is_of_flow: query.is_of_flow() && ranks_flow,
             weight: self.weight,
         };
         let ranking = match view {
+            View::Function if self.inclusive && calls::has_stacks(query) => {
+                calls::functions(context, query, all.functions())
+            }
+            View::Caller | View::Callee => calls::neighbours(query, view, self.weight),
+            View::Tree => calls::tree(query, self.weight, self.top),
+            View::Duration => calls::durations(query, self.top, &self.input),
             View::Function => context.functions(all.functions()),
             View::Line => {
                 context.table_or(all.lines(), key::lines(), |it| it.file.is_some(), needs::LINES)
@@ -101,12 +128,15 @@ impl Report {
             View::Edge => edge::table(recording, top.edges()),
         };
         let left_out = "left out: the trace, which `--by function`, `thread` and `edge` rank";
-        let has_own_rank = matches!(view, View::Sharing | View::Branch | View::Edge);
+        let has_own_rank =
+            matches!(view, View::Sharing | View::Branch | View::Edge | View::Duration);
+        // A caller has a row though none of its own instructions was sampled.
+        let unmatched = if ranking.is_empty() { query.why_empty() } else { Vec::new() };
         let unweighed = self.weight.filter(|_| has_own_rank);
         ranking
             .with_note((query.is_of_flow() && !ranks_flow).then_some(left_out))
             .with_note(unweighed.map(|_| format!("`--weight` has no effect on `--by {view}`")))
-            .with_note(query.why_empty().iter().map(ToString::to_string))
+            .with_note(unmatched.iter().map(ToString::to_string))
     }
 }
 

@@ -67,7 +67,7 @@ impl Summary {
         let recording = query.recording();
         let counts = needs::is_spe(recording).then(|| Overview::of(query)).transpose()?;
         let Some(counts) = counts.filter(|counts| !counts.functions.is_empty()) else {
-            let report = Report::new(View::Function).top(PLAIN_FUNCTIONS);
+            let report = Report::new(View::Function).inclusive(false).top(PLAIN_FUNCTIONS);
             return self.width.into_iter().fold(report, Report::width).write(
                 query,
                 Format::Text,

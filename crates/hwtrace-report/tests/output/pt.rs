@@ -82,8 +82,8 @@ fn text_has_both_ends_of_a_branch() {
 fn views_count_instructions_calls_and_edges() {
     let recording = small(Options::default());
     let view = |view| json_lines(&report(&recording.query(), view, Format::Jsonl));
-    let function = |symbol, instructions, calls| json!({"dso": "/bin/app", "symbol": symbol, "instructions": instructions, "calls": calls});
-    assert_eq!(view(View::Function), [function("main", 6, 0), function("leaf", 4, 2)]);
+    let function = |symbol, instructions, inclusive, calls| json!({"dso": "/bin/app", "symbol": symbol, "instructions": instructions, "inclusive": inclusive, "calls": calls});
+    assert_eq!(view(View::Function), [function("main", 6, 10, 0), function("leaf", 4, 4, 2)]);
     let thread = json!({"pid": 10, "tid": 10, "comm": "server", "instructions": 10, "calls": 2});
     assert_eq!(view(View::Thread), [thread]);
     let call = json!({"ip": "0x401000", "symbol": "main", "offset": 0, "dso": "/bin/app",
