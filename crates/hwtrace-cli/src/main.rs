@@ -1,5 +1,6 @@
 //! The `hwtrace` command: arguments in, library calls, bytes out.
 
+mod diff;
 mod export;
 mod input;
 #[cfg(target_os = "linux")]
@@ -47,6 +48,8 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Read(Box<read_args::Read>),
+    /// Compare two recordings by name, with the largest change first
+    Diff(Box<diff::DiffArgs>),
     #[cfg(target_os = "linux")]
     #[command(flatten)]
     Live(live_args::Live),
@@ -72,6 +75,7 @@ type Failure = Box<dyn Error>;
 fn main() -> ExitCode {
     let outcome = match perf_flags::parse::<Cli>().command {
         Command::Read(command) => read::run(&command),
+        Command::Diff(args) => diff::run(&args),
         #[cfg(target_os = "linux")]
         Command::Live(command) => live::run(command),
         Command::Regs { arch, format } => {

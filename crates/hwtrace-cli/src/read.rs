@@ -14,7 +14,7 @@ use hwtrace_report::{ExportError, Format, Intervals, Remarks, Report, Script, Su
 use crate::read_args::{ExportArgs, Read, Shared};
 use crate::{Failure, export, input, progress, say, stream, verbose, written};
 
-const TEXT_ROWS: usize = 25;
+pub(crate) const TEXT_ROWS: usize = 25;
 const MAX_WARNINGS: usize = 20;
 
 pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
@@ -125,7 +125,7 @@ fn archive(shared: &Shared, directory: &Path) -> Result<ExitCode, Failure> {
     Ok(if shared.strict && !warnings.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn warn(warnings: &[Warning]) {
+pub(crate) fn warn(warnings: &[Warning]) {
     warnings.iter().take(MAX_WARNINGS).for_each(|warning| say(format_args!("warning: {warning}")));
     if warnings.len() > MAX_WARNINGS {
         say(format_args!(
@@ -139,7 +139,7 @@ fn open(shared: &Shared) -> Result<Recording<'static>, Failure> {
     open_at(&shared.path(), shared)
 }
 
-fn open_at(path: &Path, shared: &Shared) -> Result<Recording<'static>, Failure> {
+pub(crate) fn open_at(path: &Path, shared: &Shared) -> Result<Recording<'static>, Failure> {
     let (data, symbols) = (input::open(path, shared.raw.map(Into::into))?, &shared.symbols);
     input::warn_of_absent(symbols);
     Ok(input::place(Recording::new(data), symbols)?.with_finder(symbols.finder()))
@@ -175,13 +175,14 @@ fn write(
             let script = Script::new(*format).calls(calls).lines(lines).inlined(!no_inline);
             script.header(is_first).write(query, out)
         }
-        Read::Report { by: None, top: None, .. } if *format == Format::Text => {
+        Read::Report { by: None, top: None, weight: None, .. } if *format == Format::Text => {
             let summary = Summary::new().arguments(own_arguments());
             terminal_width().into_iter().fold(summary, Summary::width).write(query, out)
         }
-        Read::Report { by, top, .. } => {
+        Read::Report { by, top, weight, .. } => {
             let top = top.unwrap_or(if *format == Format::Text { TEXT_ROWS } else { usize::MAX });
             let report = Report::new(by.unwrap_or_default()).top(top);
+            let report = weight.into_iter().fold(report, Report::weight);
             terminal_width().into_iter().fold(report, Report::width).write(query, *format, out)
         }
         Read::Archive { .. } => unreachable!("it reads no rows"),
@@ -192,7 +193,7 @@ fn write(
 }
 
 /// Only a terminal has a width, which `COLUMNS` overrides. A pipe or a file gets whole names.
-fn terminal_width() -> Option<usize> {
+pub(crate) fn terminal_width() -> Option<usize> {
     let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
     let measured = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
     stated.or(measured).filter(|&columns| columns > 0)

@@ -11,7 +11,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use hwtrace::data::AuxKind;
 use hwtrace::spe::OperationKind;
 use hwtrace::{Cpu, Filter, Finder, MemorySource, Pid, Tid, Time};
-use hwtrace_report::{ExportFormat, Format, View};
+use hwtrace_report::{ExportFormat, Format, View, Weight};
 
 const INFO_EXAMPLES: &str = "\
 Examples:
@@ -34,6 +34,8 @@ Examples:
   hwtrace report --by instruction --op load    the slowest loads, with their source lines
   hwtrace report --by source                   which caches served the loads, and how fast
   hwtrace report --by sharing                  contended cache lines, and whether falsely so
+  hwtrace report --by variable --source dram   the data that came from memory
+  hwtrace report --by line --symbol parse      one function's lines
   hwtrace report --by branch --format csv      every branch and its miss rate, for a spreadsheet";
 
 const EXPORT_EXAMPLES: &str = "\
@@ -84,6 +86,9 @@ pub(crate) enum Read {
         /// What to rank [default: function; as text, the summary of an SPE recording]
         #[arg(long, value_name = "VIEW", value_parser = one_of::<View>(View::NAMES))]
         by: Option<View>,
+        /// What ranks the rows [default: latency for instructions, else period]
+        #[arg(long, value_parser = weight())]
+        weight: Option<Weight>,
         /// How many rows to print [default: 25 as text, else all]
         #[arg(long, value_name = "N")]
         top: Option<usize>,
@@ -297,6 +302,12 @@ where
     T: FromStr<Err = hwtrace_report::UnknownName> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
+}
+
+pub(crate) fn weight() -> impl TypedValueParser<Value = Weight> {
+    let named = |name: String| Weight::ALL.iter().copied().find(|weight| weight.name() == name);
+    let names = PossibleValuesParser::new(Weight::ALL.iter().map(|weight| weight.name()));
+    names.try_map(move |name| named(name).ok_or("expected a kind of weight"))
 }
 
 /// The value of one `--pid` or `--tid`. Under its own name, clap would take it for many values.

@@ -1,7 +1,7 @@
 //! Writes what [`hwtrace`] decodes as text, JSON lines, CSV, or another tool's format.
 //!
 //! Each subcommand of the `hwtrace` command is one call here: [`Script`], [`Report`] and
-//! [`Summary`], [`Export`], [`archive`], [`info`] and [`dump`].
+//! [`Summary`], [`Diff`], [`Export`], [`archive`], [`info`] and [`dump`].
 //!
 //! ```
 //! use hwtrace::Recording;
@@ -48,7 +48,7 @@ pub use choice::{ExportFormat, Format, UnknownName, View};
 pub use dump::dump;
 pub use escape::Printable;
 pub use export::{Export, ExportError, archive};
-pub use hwtrace_analysis::GapTally;
+pub use hwtrace_analysis::{GapTally, Weight};
 pub use info::info;
 pub use intervals::Intervals;
 pub use registers::registers;

@@ -14,3 +14,4 @@ mod status;
 mod stream;
 mod support;
 mod threads;
+mod views;

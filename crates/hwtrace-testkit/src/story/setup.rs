@@ -79,6 +79,8 @@ pub struct Setup {
     pub sampled: Vec<Event>,
     /// The host's name, and its kernel's release.
     pub host: [String; 2],
+    /// Which NUMA node has which memory.
+    pub memory: Option<hwtrace_data::MemoryTopology>,
 }
 
 impl Default for Setup {
@@ -102,6 +104,7 @@ impl Default for Setup {
                 | SampleType::TIME
                 | SampleType::CPU,
             sampled: Vec::new(),
+            memory: None,
             host: ["simulated", "6.12.0-simulated"].map(String::from),
         }
     }
@@ -162,6 +165,7 @@ impl Setup {
         header.endian = self.endian;
         [header.metadata.hostname, header.metadata.os_release] = self.host.clone().map(Some);
         header.metadata.arch = Some(if self.pt.is_some() { "x86_64" } else { "aarch64" }.into());
+        header.metadata.memory_topology = self.memory.clone();
         header.metadata.cpu_id = self.cpu_id.map(|midr| format!("{:#018x}", midr.0));
         header
     }
