@@ -12,9 +12,12 @@ use xshell::{Shell, cmd};
 use crate::workspace::{Package, Workspace, select};
 
 const LICENCES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
-/// A name for the program in each README that has one.
-const READMES: [(&str, &str); 2] =
-    [("root-readme", "README.md"), ("crate-readme", "crates/hwtrace/README.md")];
+/// A name for the program in each README that has one, and something that it must print.
+const READMES: [(&str, &str, &str); 3] = [
+    ("root-readme", "README.md", THREAD),
+    ("crate-readme", "crates/hwtrace/README.md", THREAD),
+    ("analysis-readme", "crates/hwtrace-analysis/README.md", "%"),
+];
 const RECORDING: &str = "examples/data/server";
 /// The id of a thread, and a function, in that recording.
 const THREAD: &str = "4100";
@@ -42,9 +45,9 @@ pub(crate) fn check(workspace: &Workspace) -> Result<()> {
     shell.copy_file(recording.join("spe.data"), "perf.data")?;
     let report = cmd!(shell, "{programs}/hwtrace report --symfs {recording}/symfs").read()?;
     ensure!(report.contains(FUNCTION), "the command's report lacks {FUNCTION}:\n{report}");
-    for (name, _) in READMES {
+    for (name, _, expected) in READMES {
         let rows = cmd!(shell, "{programs}/{name}").read()?;
-        ensure!(rows.contains(THREAD), "{name} printed no row of the thread {THREAD}");
+        ensure!(rows.contains(expected), "{name} printed no row with `{expected}`");
     }
     Ok(())
 }
@@ -65,17 +68,17 @@ fn unpack(workspace: &Workspace, shell: &Shell, package: &Package) -> Result<()>
     Ok(())
 }
 
-/// Writes a project that depends on `hwtrace`, with a program for the Rust in each README.
+/// Writes a project that depends on the libraries, with a program for the Rust in each README.
 fn write_project(workspace: &Workspace, shell: &Shell, patches: &str) -> Result<()> {
     let manifest = format!(
         "package = {{ name = 'stranger', edition = '2024' }}
-        dependencies = {{ hwtrace = '*' }}
+        dependencies = {{ hwtrace = '*', hwtrace-analysis = '*' }}
         workspace = {{ members = ['hwtrace*'] }}
         [patch.crates-io]
         {patches}"
     );
     shell.write_file("Cargo.toml", manifest)?;
-    for (name, path) in READMES {
+    for (name, path, _) in READMES {
         let readme = shell.read_file(workspace.root.join(path))?;
         let code = readme.split_once("```rust\n").and_then(|(_, rest)| rest.split_once("```"));
         let (code, _) = code.with_context(|| format!("{path} shows no Rust"))?;

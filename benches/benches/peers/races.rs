@@ -62,6 +62,7 @@ pub(crate) fn of<'a>(
             sides.beside_perf("script --no-inline", "script --no-inline", samples, "samples");
         }
     }
+    sides.beside_functions(recording);
     let own = beside_itself(|words| sides.ours(words));
     sides.races.extend(own);
     Ok(sides.races)
@@ -90,6 +91,18 @@ pub(crate) fn beside_itself<'a>(ours: impl Fn(&str) -> Line) -> Vec<Race<'a>> {
 impl<'a> Sides<'a> {
     fn ours(&self, words: &str) -> Line {
         self.input.add_to(self.hwtrace.words(words))
+    }
+
+    /// Each view should take at most twice as long as that of functions.
+    fn beside_functions(&mut self, recording: &Recording<'_>) {
+        let is_spe = recording.trace_kind() == Some(AuxKind::ARM_SPE);
+        let of_data: &[&str] = if is_spe { &["variable", "page", "node"] } else { &[] };
+        for view in ["line", "dso", "cpu"].iter().chain(of_data) {
+            let work = format!("report --by {view}");
+            let timed = [&work, "report --by function"].map(|words| self.ours(words).job());
+            let work = format!("`{work}`");
+            self.races.push(Race { work, peer: "`--by function`", timed, totals: None });
+        }
     }
 
     /// `counted` makes perf print one line for each thing that our report's `key` adds up.
