@@ -11,7 +11,7 @@ const MAX_ANSWERS: usize = 1 << 18;
 ///
 /// A few addresses make up most of a profile, and those come early. An ordinary map scatters them
 /// over more pages than the processor can keep track of. Here only a small index is scattered.
-pub struct Cache<K, V> {
+pub(crate) struct Cache<K, V> {
     /// Places among the entries. Its length is a power of two.
     index: Vec<u32>,
     entries: Vec<Entry<K, V>>,
@@ -22,33 +22,33 @@ pub struct Cache<K, V> {
 struct Entry<K, V>(K, V);
 
 impl<K: Copy + Hash + Eq, V> Cache<K, V> {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { index: vec![VACANT], entries: Vec::new() }
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.entries.len()
     }
 
-    pub fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.index.fill(VACANT);
         self.entries.clear();
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (K, V)>
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (K, V)>
     where
         V: Copy,
     {
         self.entries.iter().map(|&Entry(key, value)| (key, value))
     }
 
-    pub fn into_iter(self) -> impl Iterator<Item = (K, V)> {
+    pub(crate) fn into_iter(self) -> impl Iterator<Item = (K, V)> {
         self.entries.into_iter().map(|Entry(key, value)| (key, value))
     }
 
     /// A key's place among the entries.
     #[inline(always)]
-    pub fn find(&self, key: K) -> Option<u32> {
+    pub(crate) fn find(&self, key: K) -> Option<u32> {
         let mut slot = hash(key);
         loop {
             let place = self.index[slot & (self.index.len() - 1)];
@@ -60,7 +60,7 @@ impl<K: Copy + Hash + Eq, V> Cache<K, V> {
     }
 
     #[inline(always)]
-    pub fn or_default(&mut self, key: K) -> &mut V
+    pub(crate) fn or_default(&mut self, key: K) -> &mut V
     where
         V: Default,
     {
@@ -69,7 +69,7 @@ impl<K: Copy + Hash + Eq, V> Cache<K, V> {
 
     /// The same, but where a key would be one too many, the others are first shown and dropped.
     #[inline(always)]
-    pub fn bounded_entry(&mut self, key: K, most: usize, show: &dyn Fn(&Self)) -> &mut V
+    pub(crate) fn bounded_entry(&mut self, key: K, most: usize, show: &dyn Fn(&Self)) -> &mut V
     where
         V: Default,
     {
@@ -82,7 +82,7 @@ impl<K: Copy + Hash + Eq, V> Cache<K, V> {
 
     /// What `answer` gives for a key, from memory if it can be.
     #[inline(always)]
-    pub fn memo(&mut self, key: K, answer: impl FnOnce(K) -> V) -> V
+    pub(crate) fn memo(&mut self, key: K, answer: impl FnOnce(K) -> V) -> V
     where
         V: Copy,
     {
@@ -104,12 +104,12 @@ impl<K: Copy + Hash + Eq, V> Cache<K, V> {
     }
 
     #[inline(always)]
-    pub fn at(&self, place: u32) -> &V {
+    pub(crate) fn at(&self, place: u32) -> &V {
         &self.entries[place as usize].1
     }
 
     #[inline(always)]
-    pub fn get(&self, key: K) -> Option<V>
+    pub(crate) fn get(&self, key: K) -> Option<V>
     where
         V: Copy,
     {
@@ -118,7 +118,7 @@ impl<K: Copy + Hash + Eq, V> Cache<K, V> {
 
     /// Adds a key that it does not have, and gives its place.
     #[cold]
-    pub fn insert(&mut self, key: K, value: V) -> u32 {
+    pub(crate) fn insert(&mut self, key: K, value: V) -> u32 {
         let place = self.entries.len() as u32;
         self.entries.push(Entry(key, value));
         let mut first_unlisted = place;

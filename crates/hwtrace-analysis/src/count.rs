@@ -12,7 +12,7 @@ use crate::cache::Cache;
 use crate::gaps::GapTally;
 
 /// How many keys a thread counts before it names them. A batch more does not double its tables.
-pub const MAX_KEYS: usize = (1 << 18) - 1024;
+pub(crate) const MAX_KEYS: usize = (1 << 18) - 1024;
 /// Enough that threads seldom wait for the same one.
 const SHARDS: usize = 256;
 /// How many names wait for their shards' locks.
@@ -22,7 +22,7 @@ const NAMES_PER_TURN: usize = 16 * SHARDS;
 ///
 /// Gaps are only counted, and runs of branches are left out. A sample that read counters comes once
 /// for each.
-pub fn fold<S: Send, A: Send>(
+pub(crate) fn fold<S: Send, A: Send>(
     query: &Query<'_>,
     init: impl Fn() -> S + Sync,
     step: impl Fn(&mut S, &Row) + Sync,
@@ -38,7 +38,7 @@ pub fn fold<S: Send, A: Send>(
 }
 
 /// The same, but most SPE records go to `spe`.
-pub fn fold_with_spe<S: Send, A: Send>(
+pub(crate) fn fold_with_spe<S: Send, A: Send>(
     query: &Query<'_>,
     init: impl Fn() -> S + Sync,
     spe: impl Fn(&mut S, SpeRun<'_>) + Sync,
@@ -74,7 +74,7 @@ fn per_event<S>(query: &Query<'_>, row: &SampleRow, state: &mut S, step: &dyn Fn
 }
 
 /// As [`fold`], a batch at a time. `finish` too runs on all threads.
-pub fn fold_batches<S: Send, A: Send>(
+pub(crate) fn fold_batches<S: Send, A: Send>(
     query: &Query<'_>,
     init: impl Fn() -> S + Sync,
     step: impl Fn(&mut S, &mut GapTally, &Batch<'_>) -> Result<(), Infallible> + Sync,
@@ -92,7 +92,7 @@ pub fn fold_batches<S: Send, A: Send>(
 }
 
 /// Maps items on all threads, and gives the results in no order.
-pub fn map_items<T: Send, A: Send>(
+pub(crate) fn map_items<T: Send, A: Send>(
     query: &Query<'_>,
     items: Vec<T>,
     map: impl Fn(T) -> A + Sync,
@@ -100,13 +100,13 @@ pub fn map_items<T: Send, A: Send>(
     query.fold_items(items.into_iter(), Vec::new, |done, item| done.push(map(item)), concat)
 }
 
-pub fn concat<T>(mut one: Vec<T>, other: Vec<T>) -> Vec<T> {
+pub(crate) fn concat<T>(mut one: Vec<T>, other: Vec<T>) -> Vec<T> {
     one.extend(other);
     one
 }
 
 /// Adds the smaller map to the larger.
-pub fn merge_counts<K: Hash + Eq, T: Default + AddAssign>(
+pub(crate) fn merge_counts<K: Hash + Eq, T: Default + AddAssign>(
     one: FxHashMap<K, T>,
     other: FxHashMap<K, T>,
 ) -> FxHashMap<K, T> {
@@ -115,32 +115,35 @@ pub fn merge_counts<K: Hash + Eq, T: Default + AddAssign>(
     larger
 }
 
-pub trait Total: Copy + Default + AddAssign + Send {}
+pub(crate) trait Total: Copy + Default + AddAssign + Send {}
 
 impl<T: Copy + Default + AddAssign + Send> Total for T {}
 
 /// Takes some of a thread's totals.
-pub type Collect<'c, K, T> = &'c (dyn Fn(&[(K, T)]) + Sync);
+pub(crate) type Collect<'c, K, T> = &'c (dyn Fn(&[(K, T)]) + Sync);
 
-pub fn pass_on<K, T>(mut totals: impl ExactSizeIterator<Item = (K, T)>, to: Collect<'_, K, T>) {
+pub(crate) fn pass_on<K, T>(
+    mut totals: impl ExactSizeIterator<Item = (K, T)>,
+    to: Collect<'_, K, T>,
+) {
     while totals.len() > 0 {
         to(&Vec::from_iter(totals.by_ref().take(NAMES_PER_TURN)));
     }
 }
 
 /// One thread's totals by key, which it passes on when they are many and at the end.
-pub struct Counter<'c, K, T> {
+pub(crate) struct Counter<'c, K, T> {
     totals: Cache<K, T>,
     collect: Collect<'c, K, T>,
 }
 
 impl<'c, K: Copy + Hash + Eq, T: Total> Counter<'c, K, T> {
-    pub fn new(collect: Collect<'c, K, T>) -> Self {
+    pub(crate) fn new(collect: Collect<'c, K, T>) -> Self {
         Self { totals: Cache::new(), collect }
     }
 
     #[inline(always)]
-    pub fn add<C>(&mut self, key: K, more: C)
+    pub(crate) fn add<C>(&mut self, key: K, more: C)
     where
         T: AddAssign<C>,
     {
@@ -148,26 +151,26 @@ impl<'c, K: Copy + Hash + Eq, T: Total> Counter<'c, K, T> {
     }
 
     #[inline(always)]
-    pub fn entry(&mut self, key: K) -> &mut T {
+    pub(crate) fn entry(&mut self, key: K) -> &mut T {
         self.totals.bounded_entry(key, MAX_KEYS, &|all| pass_on(all.iter(), self.collect))
     }
 
-    pub fn finish(self) {
+    pub(crate) fn finish(self) {
         pass_on(self.totals.iter(), self.collect);
     }
 }
 
 /// Totals by name, which all threads share.
-pub struct Tally<N, T> {
+pub(crate) struct Tally<N, T> {
     shards: Vec<Mutex<Cache<N, T>>>,
 }
 
 impl<N: Copy + Hash + Eq, T: Total> Tally<N, T> {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { shards: (0..SHARDS).map(|_| Mutex::new(Cache::new())).collect() }
     }
 
-    pub fn add<K: Copy>(&self, totals: &[(K, T)], name: impl Fn(K) -> N) {
+    pub(crate) fn add<K: Copy>(&self, totals: &[(K, T)], name: impl Fn(K) -> N) {
         let mut by_shard = Vec::with_capacity(totals.len());
         let mut named = totals.iter().map(|&(key, total)| (name(key), total)).peekable();
         while let Some((name, mut total)) = named.next() {
@@ -186,12 +189,12 @@ impl<N: Copy + Hash + Eq, T: Total> Tally<N, T> {
     }
 
     /// Its shards, which have no name in common.
-    pub fn into_shards(self) -> Vec<Cache<N, T>> {
+    pub(crate) fn into_shards(self) -> Vec<Cache<N, T>> {
         let open = |shard: Mutex<_>| shard.into_inner().unwrap_or_else(PoisonError::into_inner);
         self.shards.into_iter().map(open).collect()
     }
 
-    pub fn finish(self) -> Vec<(N, T)> {
+    pub(crate) fn finish(self) -> Vec<(N, T)> {
         let shards = self.into_shards();
         let mut all = Vec::with_capacity(shards.iter().map(Cache::len).sum());
         shards.into_iter().for_each(|shard| all.extend(shard.iter()));

@@ -23,7 +23,7 @@ impl Event {
     }
 
     #[inline]
-    pub fn bits(self) -> u64 {
+    pub(crate) fn bits(self) -> u64 {
         self.0.into()
     }
 
@@ -35,10 +35,21 @@ impl Event {
     pub fn name<'r>(self, recording: &'r Recording<'_>) -> Option<&'r str> {
         recording.event_names().get(self.0 as usize).map(String::as_str)
     }
+
+    /// Chooses for an answer that has room for only one event, and also gives those left out.
+    ///
+    /// It is the first that was recorded, on each of a hybrid CPU's PMUs with the heaviest first.
+    pub fn choose(
+        recording: &Recording<'_>,
+        weights: impl IntoIterator<Item = (Self, u64)>,
+    ) -> (Vec<Self>, Vec<Self>) {
+        let weights = Weights::new(recording, weights);
+        (weights.main(), weights.others())
+    }
 }
 
 /// The events that have rows, with the weight of each.
-pub struct Weights {
+pub(crate) struct Weights {
     events: BTreeMap<Event, Entry>,
 }
 
@@ -50,7 +61,7 @@ struct Entry {
 }
 
 impl Weights {
-    pub fn new<W: Into<u128>>(
+    pub(crate) fn new<W: Into<u128>>(
         recording: &Recording<'_>,
         rows: impl IntoIterator<Item = (Event, W)>,
     ) -> Self {
@@ -66,36 +77,27 @@ impl Weights {
         Self { events }
     }
 
-    pub fn are_several(&self) -> bool {
-        self.events.len() > 1
-    }
-
     /// A key that sorts events as they were recorded, and a hybrid CPU's with the heaviest first.
-    pub fn order(&self, event: Event) -> impl Ord + use<> {
+    pub(crate) fn order(&self, event: Event) -> impl Ord + use<> {
         let Entry { first, total } = self.events[&event];
         (first, Reverse(total), event)
     }
 
-    /// A part of an event's weight, in percent.
-    pub fn share(&self, event: Event, weight: impl Into<u128>) -> Option<f64> {
-        Some(100.0 * weight.into() as f64 / self.events[&event].total.max(1) as f64)
-    }
-
     /// All of them, in order.
-    pub fn all(&self) -> Vec<Event> {
+    pub(crate) fn all(&self) -> Vec<Event> {
         let mut events = Vec::from_iter(self.events.keys().copied());
         events.sort_by_key(|&event| self.order(event));
         events
     }
 
     /// The first event, on all the PMUs that it was opened on.
-    pub fn main(&self) -> Vec<Event> {
+    pub(crate) fn main(&self) -> Vec<Event> {
         let first = self.events.values().map(|entry| entry.first).min();
         self.all().into_iter().filter(|event| Some(self.events[event].first) == first).collect()
     }
 
     /// Those that are not [`main`](Self::main).
-    pub fn others(&self) -> Vec<Event> {
+    pub(crate) fn others(&self) -> Vec<Event> {
         self.all().split_off(self.main().len())
     }
 }

@@ -1,28 +1,56 @@
-//! Adds up what [`hwtrace`] decodes into typed answers.
-
-// These are public only until the last counting has left `hwtrace-report`.
-#[allow(missing_docs, missing_debug_implementations, clippy::all)]
-pub mod cache;
-#[allow(missing_docs, missing_debug_implementations)]
-pub mod count;
-#[allow(missing_docs, missing_debug_implementations)]
-pub mod events;
-#[allow(missing_docs, missing_debug_implementations)]
-pub mod places;
-#[allow(missing_docs, missing_debug_implementations)]
-pub mod spill;
+//! Adds up what [`hwtrace`] decodes into typed answers, on all cores.
+//!
+//! This prints the ten functions that waited longest in a recording of Arm SPE, or of
+//! `perf mem record`:
+//!
+//! ```no_run
+//! use hwtrace::Recording;
+//! use hwtrace_analysis::{Profiler, Weight};
+//!
+//! fn main() -> Result<(), hwtrace::Error> {
+//!     let recording = Recording::open("perf.data")?;
+//!     let profiler = Profiler::new(&recording.query()).weight(Weight::Latency).top(10);
+//!     for entry in profiler.functions() {
+//!         let name = entry.key().symbol().unwrap_or("[unknown]");
+//!         let misses = entry.totals().l1_misses().map(|rate| rate.fraction());
+//!         println!("{:5.1}%  {name}  L1 misses: {misses:.2?}", 100.0 * entry.share());
+//!     }
+//!     recording.check()
+//! }
+//! ```
+//!
+//! | to learn | use |
+//! |---|---|
+//! | which functions, lines, threads, variables or pages weigh most | [`Profiler`] |
+//! | which cache lines cores fight over | [`Profiler::sharing`] |
+//! | the top of every view of SPE, in one pass | [`Overview`] |
+//! | what changed between two recordings | [`Diff`] |
+//! | who called what, and how long each call took | [`calls`] |
+//! | the counts that an optimiser needs | [`pgo`] |
+//!
+//! Each takes a [`Query`](hwtrace::Query), which chooses the rows and the threads. No answer depends
+//! on the number of threads. A sample counts as often as its period says, different events are never
+//! added up, and what was lost is in a [`GapTally`] beside the answer.
+//!
+//! Answers hold names and numbers, and borrow the recording. To write them as tables or in another
+//! tool's format, use `hwtrace-report`.
 
 pub mod calls;
 pub mod pgo;
 
+mod cache;
+mod count;
 mod data_source;
 mod diff;
+mod events;
 mod function;
 mod gaps;
 mod overview;
+mod places;
 mod profile;
 mod sharing;
 mod site;
+mod spill;
 mod weight;
 
 pub use diff::{Change, Comparable, Diff, Side};

@@ -1,15 +1,13 @@
 //! Counts by place in the code, so that neither new mappings nor more processes make more keys.
 
-use std::hash::Hash;
 use std::ops::AddAssign;
 
 use hwtrace::spe::{CodeAddress, Record};
-use hwtrace::{Address, Query, Recording, Row, SpeRow};
+use hwtrace::{Address, Recording, Row, SpeRow};
 
 use crate::cache::Cache;
-use crate::count::{Collect, MAX_KEYS, Tally, Total, fold, pass_on};
+use crate::count::{Collect, MAX_KEYS, pass_on};
 use crate::events::Event;
-use crate::gaps::GapTally;
 
 const PAGE_SIZE: u64 = 4096;
 /// A page has a slot for each instruction of A64.
@@ -25,35 +23,22 @@ const PENDING_ROWS: usize = 256;
 const RECENT_PAGE_BITS: u32 = 12;
 
 /// An event, and a [canonical](Recording::canonical) address.
-pub type Place = (Event, Address);
-
-/// The totals of each name, in no order, and the gaps among the rows. Many places may have one name.
-pub fn count<C: Copy + Default + Send, N: Copy + Hash + Eq + Send, T: Total + AddAssign<C>>(
-    query: &Query<'_>,
-    step: impl Fn(&mut PlaceCounter<'_, C, T>, &Row) + Sync,
-    name: impl Fn(Place) -> N + Sync,
-) -> (Vec<(N, T)>, GapTally) {
-    let tally = Tally::new();
-    let collect = |totals: &[(Place, T)]| tally.add(totals, &name);
-    let init = || PlaceCounter::new(query.recording(), &collect);
-    let (_, gaps) = fold(query, init, step, PlaceCounter::finish);
-    (tally.finish(), gaps)
-}
+pub(crate) type Place = (Event, Address);
 
 /// Gives canonical addresses, and keeps the answer for each page.
-pub struct Places<'r> {
+pub(crate) struct Places<'r> {
     recording: &'r Recording<'r>,
     /// `None` for a page that is not mapped as one.
     pages: Cache<Address, Option<Address>>,
 }
 
 impl<'r> Places<'r> {
-    pub fn new(recording: &'r Recording<'r>) -> Self {
+    pub(crate) fn new(recording: &'r Recording<'r>) -> Self {
         Self { recording, pages: Cache::new() }
     }
 
     #[inline(always)]
-    pub fn of(&mut self, address: Address) -> Address {
+    pub(crate) fn of(&mut self, address: Address) -> Address {
         match self.page(page_of(address)) {
             Some(page) => page.with_value(page.value() + address.value() % PAGE_SIZE),
             None => self.recording.canonical(address, 1).unwrap_or(address),
@@ -75,7 +60,7 @@ fn page_of(address: Address) -> Address {
 ///
 /// A hash would scatter neighbouring instructions over memory, so each page of code has an array
 /// that leads to their totals.
-pub struct PlaceCounter<'c, C, T> {
+pub(crate) struct PlaceCounter<'c, C, T> {
     /// Rows wait here, since lookups in a tight loop overlap their cache misses.
     pending: Vec<(Event, Address, C)>,
     /// Rows that are known by their slot, and then by the index of their totals.
@@ -98,7 +83,7 @@ pub struct PlaceCounter<'c, C, T> {
 }
 
 impl<'c, C: Copy + Default, T: Copy + Default + AddAssign<C>> PlaceCounter<'c, C, T> {
-    pub fn new(recording: &'c Recording<'c>, collect: Collect<'c, Place, T>) -> Self {
+    pub(crate) fn new(recording: &'c Recording<'c>, collect: Collect<'c, Place, T>) -> Self {
         Self {
             pending: Vec::with_capacity(PENDING_ROWS),
             found: Box::new([Default::default(); PENDING_ROWS]),
@@ -116,14 +101,14 @@ impl<'c, C: Copy + Default, T: Copy + Default + AddAssign<C>> PlaceCounter<'c, C
     }
 
     #[inline(always)]
-    pub fn add(&mut self, event: Event, ip: Address, cost: C) {
+    pub(crate) fn add(&mut self, event: Event, ip: Address, cost: C) {
         self.pending.push((event, ip, cost));
         if self.pending.len() == PENDING_ROWS {
             self.settle();
         }
     }
 
-    pub fn finish(mut self) {
+    pub(crate) fn finish(mut self) {
         self.settle();
         self.flush();
     }
@@ -150,7 +135,7 @@ impl<'c, C: Copy + Default, T: Copy + Default + AddAssign<C>> PlaceCounter<'c, C
 
     /// Adds the records of a run, of which `first` is a row. Each must have a PC.
     #[inline(always)]
-    pub fn add_spe(
+    pub(crate) fn add_spe(
         &mut self,
         first: &SpeRow,
         records: impl ExactSizeIterator<Item = Record>,
@@ -245,8 +230,22 @@ mod tests {
     use hwtrace_testkit::{Story, Task, op};
     use proptest::prelude::*;
 
-    use super::{Event, Place, PlaceCounter, Tally, count};
-    use crate::count::fold_with_spe;
+    use super::{Event, Place, PlaceCounter};
+    use crate::count::{Tally, fold, fold_with_spe};
+    use crate::profile::group::Key;
+
+    /// The rows under each name, added one at a time.
+    fn count<N: Key>(recording: &Recording<'_>, name: impl Fn(Place) -> N + Sync) -> Vec<(N, u64)> {
+        let tally = Tally::new();
+        let collect = |totals: &[(Place, u64)]| tally.add(totals, &name);
+        fold(
+            &recording.query(),
+            || PlaceCounter::new(recording, &collect),
+            |counter, row| counter.add(Event::of(row, recording), row.ip().unwrap(), 1u64),
+            PlaceCounter::finish,
+        );
+        tally.finish()
+    }
 
     proptest! {
         #[test]
@@ -271,11 +270,7 @@ mod tests {
             };
             let mut model = BTreeMap::<_, u64>::new();
             recording.rows().filter_map(|row| row.ip()).for_each(|ip| *model.entry(name(ip)).or_default() += 1);
-            let (counted, _) = count::<u64, _, u64>(
-                &recording.query(),
-                |counter, row| counter.add(Event::of(row, &recording), row.ip().unwrap(), 1),
-                |(_, ip)| name(ip),
-            );
+            let counted = count(&recording, |(_, ip)| name(ip));
             prop_assert_eq!(&BTreeMap::from_iter(counted), &model);
 
             let tally = Tally::new();
@@ -309,11 +304,7 @@ mod tests {
         }
         let bytes = story.finish().bytes();
         let recording = Recording::from_bytes(&bytes).unwrap();
-        let (places, _) = count::<u64, _, u64>(
-            &recording.query(),
-            |counter, row| counter.add(Event::of(row, &recording), row.ip().unwrap(), 1),
-            |place| place,
-        );
+        let places = count(&recording, |place| place);
         assert!(places.iter().map(|(_, rows)| *rows).eq([350, 350]));
     }
 }

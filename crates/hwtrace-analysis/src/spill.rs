@@ -24,11 +24,11 @@ const FAN_IN: usize = if cfg!(test) { 3 } else { 512 };
 /// Into how many partitions groups are hashed, to be merged on as many threads.
 const PARTITIONS: usize = 64;
 
-pub type Record<const K: usize, const V: usize> = ([u64; K], [u64; V]);
+pub(crate) type Record<const K: usize, const V: usize> = ([u64; K], [u64; V]);
 
 /// A temporary file, which is made when it is first needed. Without one, all stays in memory.
 #[derive(Clone, Default)]
-pub struct Spill(Arc<Shared>);
+pub(crate) struct Spill(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
@@ -37,7 +37,7 @@ struct Shared {
 }
 
 /// Records of one partition, in order.
-pub struct SortedRun<const K: usize, const V: usize> {
+pub(crate) struct SortedRun<const K: usize, const V: usize> {
     partition: usize,
     blocks: Vec<Block>,
 }
@@ -50,12 +50,15 @@ enum Block {
 
 impl Spill {
     /// Keys that begin with the same `group_words` stay in one partition.
-    pub fn sorter<const K: usize, const V: usize>(&self, group_words: usize) -> Sorter<'_, K, V> {
+    pub(crate) fn sorter<const K: usize, const V: usize>(
+        &self,
+        group_words: usize,
+    ) -> Sorter<'_, K, V> {
         Sorter { spill: self, group_words, table: Cache::new(), runs: Vec::new() }
     }
 
     /// The records in order, each key once.
-    pub fn merge<const K: usize, const V: usize>(
+    pub(crate) fn merge<const K: usize, const V: usize>(
         &self,
         mut runs: Vec<SortedRun<K, V>>,
     ) -> impl Iterator<Item = Record<K, V>> + use<K, V> {
@@ -67,7 +70,7 @@ impl Spill {
     }
 
     /// Passes each group's records to `step`, on all threads, and sorts what that makes of them.
-    pub fn regroup<const K: usize, const V: usize, const L: usize, const W: usize>(
+    pub(crate) fn regroup<const K: usize, const V: usize, const L: usize, const W: usize>(
         &self,
         query: &Query<'_>,
         (mut runs, group_words): (Vec<SortedRun<K, V>>, usize),
@@ -86,7 +89,7 @@ impl Spill {
     }
 
     /// Whether all that was written could be read.
-    pub fn check(&self) -> io::Result<()> {
+    pub(crate) fn check(&self) -> io::Result<()> {
         let Some(error) = self.0.failure.get() else { return Ok(()) };
         Err(io::Error::new(error.kind(), format!("cannot read a temporary file: {error}")))
     }
@@ -188,7 +191,7 @@ impl Block {
 }
 
 /// Each stretch of records whose keys begin with the same words.
-pub fn groups<const K: usize, const V: usize>(
+pub(crate) fn groups<const K: usize, const V: usize>(
     records: impl Iterator<Item = Record<K, V>>,
     words: usize,
 ) -> impl Iterator<Item = Vec<Record<K, V>>> {
@@ -216,7 +219,7 @@ impl<const V: usize> Words<V> {
 }
 
 /// One thread's records.
-pub struct Sorter<'s, const K: usize, const V: usize> {
+pub(crate) struct Sorter<'s, const K: usize, const V: usize> {
     spill: &'s Spill,
     group_words: usize,
     table: Cache<[u64; K], Words<V>>,
@@ -225,14 +228,14 @@ pub struct Sorter<'s, const K: usize, const V: usize> {
 
 impl<const K: usize, const V: usize> Sorter<'_, K, V> {
     #[inline(always)]
-    pub fn add(&mut self, key: [u64; K], values: [u64; V]) {
+    pub(crate) fn add(&mut self, key: [u64; K], values: [u64; V]) {
         self.table.or_default(key).add(values);
         if self.table.len() >= TABLE_BYTES / size_of::<Record<K, V>>() {
             self.sort(false);
         }
     }
 
-    pub fn finish(mut self) -> Vec<SortedRun<K, V>> {
+    pub(crate) fn finish(mut self) -> Vec<SortedRun<K, V>> {
         self.sort(true);
         self.runs
     }

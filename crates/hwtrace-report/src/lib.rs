@@ -42,8 +42,6 @@ mod script;
 mod table;
 mod views;
 
-use hwtrace_analysis::{cache, count, events, places, spill};
-
 pub use choice::{ExportFormat, Format, UnknownName, View};
 pub use dump::dump;
 pub use escape::Printable;

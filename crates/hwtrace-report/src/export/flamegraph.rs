@@ -1,20 +1,19 @@
 //! Folded stacks, drawn as an SVG that a browser can zoom and search.
 
 use hwtrace::Query;
+use hwtrace_analysis::Event;
 use hwtrace_analysis::Weight;
 use inferno::flamegraph::{self, Options};
 
 use super::{Export, ExportError, Outcome, Sink, folded};
-use crate::events::Weights;
 use crate::{Printable, notes};
 
 pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
     let (recording, (tree, mut remarks)) = (query.recording(), folded::tree(export, query));
     // Widths in different units cannot share a picture.
     let weights = tree.roots().filter_map(|root| Some((root.event()?, root.inclusive())));
-    let events = Weights::new(recording, weights);
-    let main = events.main();
-    remarks.notes.extend(notes::counted_only(recording, &main, &events.others()));
+    let (main, others) = Event::choose(recording, weights);
+    remarks.notes.extend(notes::counted_only(recording, &main, &others));
     let roots = tree.roots().filter(|root| root.event().is_none_or(|event| main.contains(&event)));
     let roots = Vec::from_iter(roots);
     if roots.is_empty() {

@@ -12,13 +12,6 @@ pub(super) const LEGIBLE_NAME: usize = 14;
 #[derive(Clone, Debug)]
 pub(crate) enum TextColumn {
     Key(&'static str),
-    /// A value that programs can work out for themselves, such as a share.
-    Derived {
-        title: &'static str,
-        values: Vec<Option<f64>>,
-        decimals: usize,
-        unit: &'static str,
-    },
     /// One of the row's figures.
     Figure(Figure),
     /// The second of two keys less the first, with its sign, under a title.

@@ -74,9 +74,6 @@ impl Table {
             TextColumn::Titled(title, key) => {
                 Column::new(title, rows.map(|it| it.get(key).cloned().into()).collect())
             }
-            TextColumn::Derived { title, ref values, decimals, unit } => {
-                figures(title, &mut values.iter().copied().take(rows.len()), decimals, unit)
-            }
             TextColumn::Figure(Figure { title, index, decimals, unit }) => {
                 let values = self.figures.iter().map(|row| *row.get(index)?);
                 figures(title, &mut values.take(rows.len()), decimals, unit)

@@ -108,7 +108,7 @@ pub(super) fn mispredictions(recording: &Recording<'_>) -> String {
 pub(super) const LINES: &str =
     "no row has a source line: build with `-g`, or name a copy of the debug files with `--symfs`";
 
-pub(super) const CPUS: &str = "no row tells its CPU: record with `-a` or `--sample-cpu`";
+pub(super) const CPUS: &str = "no row tells its CPU: give `perf record` the option `--sample-cpu`";
 
 pub(super) fn addresses(recording: &Recording<'_>) -> String {
     if !is_spe(recording) {
@@ -128,6 +128,6 @@ pub(super) fn nodes(recording: &Recording<'_>) -> &'static str {
     } else if is_spe(recording) {
         "no row has a physical address that lies in a node: record as root, with `pa_enable=1`"
     } else {
-        "no row has a physical address that lies in a node: record as `perf mem record -p` does"
+        "no row has a physical address that lies in a node: record as `perf mem record --phys-data` does"
     }
 }
