@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use hwtrace::spe::OperationKind;
+use hwtrace::spe::{Events, OperationKind, Record};
 use hwtrace::{Filter, GapReason};
 use hwtrace_report::{Cell, Format, View};
 use hwtrace_testkit::{Program, Setup, Simulation, Story, Truth, op};
@@ -17,17 +17,24 @@ fn ranked<'t, K: Ord>(
     key: impl Fn(&Truth) -> K,
     names: impl Fn(K) -> Value,
 ) -> Vec<Value> {
-    let mut totals = BTreeMap::<K, (u64, u64)>::new();
-    for truth in truths {
-        let (samples, latency) = totals.entry(key(truth)).or_default();
-        *samples += 1;
-        *latency += u64::from(truth.record.total_latency().unwrap());
-    }
-    let mut totals: Vec<_> = totals.into_iter().collect();
-    totals.sort_by_key(|&(_, (samples, _))| Reverse(samples));
-    let row = |(key, (samples, latency)): (K, (u64, u64))| {
+    let mut groups = BTreeMap::<K, Vec<_>>::new();
+    truths.into_iter().for_each(|it| groups.entry(key(it)).or_default().push(it.record));
+    let mut totals: Vec<_> = groups.into_iter().collect();
+    totals.sort_by_key(|(_, records)| Reverse(records.len()));
+    let row = |(key, records): (K, Vec<Record>)| {
         let mut row = names(key);
-        (row["samples"], row["total_latency"]) = (samples.into(), latency.into());
+        let latency: u64 = records.iter().map(|it| u64::from(it.total_latency().unwrap())).sum();
+        (row["samples"], row["total_latency"]) = (records.len().into(), latency.into());
+        let with = |any| records.iter().filter(|it| it.events().unwrap().intersects(any)).count();
+        for (key, access, miss) in [
+            ("l1_miss_rate", Events::L1D_ACCESS, Events::L1D_REFILL),
+            ("llc_miss_rate", Events::LLC_ACCESS, Events::LLC_MISS),
+            ("tlb_miss_rate", Events::TLB_ACCESS, Events::TLB_WALK),
+        ] {
+            if let all @ 1.. = with(access | miss) {
+                row[key] = ((1e4 * with(miss) as f64 / all as f64).round() / 1e4).into();
+            }
+        }
         row["event"] = "arm_spe_0//".into();
         row
     };
@@ -72,22 +79,22 @@ fn events_are_counted_apart_and_unknown_code_is_counted_too() {
         [
             json!({
                 "dso": "/bin/app", "symbol": "main", "samples": 2, "total_latency": 309,
-                "event": spe,
+                "event": spe, "l1_miss_rate": 1.0,
             }),
             json!({"samples": 1, "event": spe}),
             json!({
                 "dso": "/lib/gone.so", "dso_offset": "0x10", "samples": 1, "period": 500,
-                "event": "faults",
+                "total_latency": 77, "event": "faults",
             }),
         ]
     );
     assert_eq!(
         squeezed(&report(&recording.query(), View::Function, Format::Text)),
         [
-            "share period samples mean latency event dso symbol",
-            "66.67% - 2 154.5 arm_spe_0// /bin/app main",
-            "33.33% - 1 - arm_spe_0// - -",
-            "100.00% 500 1 - faults /lib/gone.so [unknown] (busiest at +0x10)",
+            "share period samples mean latency L1 miss event dso symbol",
+            "66.67% - 2 154.5 100.0% arm_spe_0// /bin/app main",
+            "33.33% - 1 - - arm_spe_0// - -",
+            "100.00% 500 1 77.0 - faults /lib/gone.so [unknown] (busiest at +0x10)",
         ]
     );
 }
@@ -133,5 +140,6 @@ fn an_empty_table_says_so_only_in_text() {
     let recording = open(Story::default().finish());
     let [text, json, csv] = FORMATS.map(|format| report(&recording.query(), View::Thread, format));
     assert_eq!((text.as_str(), json.as_str()), ("(no rows)\n", ""));
-    assert_eq!(csv, "pid,tid,comm,samples,period,total_latency,event\n");
+    let rates = "l1_miss_rate,llc_miss_rate,tlb_miss_rate";
+    assert_eq!(csv, format!("pid,tid,comm,samples,period,total_latency,event,{rates}\n"));
 }
