@@ -38,13 +38,17 @@
 pub mod calls;
 pub mod pgo;
 
+mod annotation;
 mod cache;
+mod cost;
 mod count;
 mod data_source;
 mod diff;
 mod events;
+mod fields;
 mod function;
 mod gaps;
+mod instruction;
 mod overview;
 mod places;
 mod profile;
@@ -53,10 +57,14 @@ mod site;
 mod spill;
 mod weight;
 
+pub use annotation::{Annotation, ListedInstruction, Listing};
+pub use cost::Cost;
 pub use diff::{Change, Comparable, Diff, Side};
 pub use events::Event;
+pub use fields::{Field, FieldFinder};
 pub use function::Function;
 pub use gaps::GapTally;
+pub use instruction::{Instruction, InstructionSet};
 pub use overview::{Overview, SpeCounts};
 pub use profile::{
     Edge, Entry, Latencies, NamedThread, Page, Percentiles, Predictions, Profile, Profiler, Rate,
