@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hwtrace::{Cpu, Filter, Progress, Query, Recording, Symbolizer, Tid, Warning};
-use hwtrace_report::{ExportError, Format, Intervals, Remarks, Report, Script, Summary};
+use hwtrace_report::{Annotate, ExportError, Format, Intervals, Remarks, Report, Script, Summary};
 
 use crate::read_args::{ExportArgs, Read, Shared};
 use crate::{Failure, export, input, progress, say, stream, verbose, written};
@@ -171,9 +171,9 @@ fn write(
             };
             hwtrace_report::dump(query.recording(), wanted, *format, out)
         }
-        Read::Script { calls, lines, no_inline, .. } => {
+        Read::Script { calls, instructions, lines, no_inline, .. } => {
             let script = Script::new(*format).calls(calls).lines(lines).inlined(!no_inline);
-            script.header(is_first).write(query, out)
+            script.instructions(instructions).header(is_first).write(query, out)
         }
         Read::Report { by: None, top: None, weight: None, .. } if *format == Format::Text => {
             let summary = Summary::new().arguments(own_arguments());
@@ -184,6 +184,12 @@ fn write(
             let report = Report::new(by.unwrap_or_default()).top(top);
             let report = weight.into_iter().fold(report, Report::weight);
             terminal_width().into_iter().fold(report, Report::width).write(query, *format, out)
+        }
+        Read::Annotate { weight, ref source_dir, ref shared } => {
+            let annotate = Annotate::new(&filters.symbol).weight(weight);
+            let directories = source_dir.iter().chain(&shared.symbols.symfs);
+            let annotate = directories.fold(annotate, Annotate::source_directory);
+            terminal_width().into_iter().fold(annotate, Annotate::width).write(query, *format, out)
         }
         Read::Archive { .. } => unreachable!("it reads no rows"),
         Read::Export { ref export, ref shared } => {

@@ -38,6 +38,12 @@ Examples:
   hwtrace report --by line --symbol parse      one function's lines
   hwtrace report --by branch --format csv      every branch and its miss rate, for a spreadsheet";
 
+const ANNOTATE_EXAMPLES: &str = "\
+Examples:
+  hwtrace annotate --symbol parse                       where in a function the time goes
+  hwtrace annotate --symbol parse --weight latency      which of its loads are slow
+  hwtrace annotate --symbol parse --source-dir ~/app    with sources that have moved";
+
 const EXPORT_EXAMPLES: &str = "\
 Examples:
   hwtrace export --to parquet -o app.parquet                    for DuckDB, Polars or Spark
@@ -71,6 +77,9 @@ pub(crate) enum Read {
         /// Print PT or ETM as calls, each with its duration, in place of branches
         #[arg(long)]
         calls: bool,
+        /// Print PT or ETM as every instruction that ran, in place of branches
+        #[arg(long, conflicts_with = "calls")]
+        instructions: bool,
         /// Add each instruction's and frame's source file and line
         #[arg(long)]
         lines: bool,
@@ -95,6 +104,18 @@ pub(crate) enum Read {
         /// Print a table for each so many seconds of a stream, as they pass
         #[arg(long, value_name = "SECONDS", value_parser = interval, conflicts_with = "raw")]
         interval: Option<Duration>,
+        #[command(flatten)]
+        shared: Shared,
+    },
+    /// Print the source lines and instructions of the function --symbol, each with its weight
+    #[command(after_help = ANNOTATE_EXAMPLES, mut_arg("symbol", |arg| arg.required(true)))]
+    Annotate {
+        /// What a row weighs
+        #[arg(long, default_value_t, value_parser = weight())]
+        weight: Weight,
+        /// Also seek source files here, by the end of their paths
+        #[arg(long, value_name = "DIR")]
+        source_dir: Vec<PathBuf>,
         #[command(flatten)]
         shared: Shared,
     },
@@ -124,6 +145,7 @@ impl Read {
             | Self::Dump { shared }
             | Self::Script { shared, .. }
             | Self::Report { shared, .. }
+            | Self::Annotate { shared, .. }
             | Self::Archive { shared, .. }
             | Self::Export { shared, .. } => shared,
         }

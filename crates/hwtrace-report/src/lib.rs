@@ -19,7 +19,10 @@
 //! become a spreadsheet's formula, or send control characters to a terminal.
 //!
 //! The features `parquet`, `flamegraph` and `perfetto` each add the [`ExportFormat`] of that name.
+//! The feature `disassembly` adds `Annotate` and `Script::instructions`.
 
+#[cfg(feature = "disassembly")]
+mod annotate;
 mod binaries;
 mod buffer;
 mod call_names;
@@ -27,6 +30,8 @@ mod checked;
 mod choice;
 mod coresight;
 mod digits;
+#[cfg(feature = "disassembly")]
+mod disassembly;
 mod dump;
 mod escape;
 mod export;
@@ -42,6 +47,8 @@ mod script;
 mod table;
 mod views;
 
+#[cfg(feature = "disassembly")]
+pub use annotate::Annotate;
 pub use choice::{ExportFormat, Format, UnknownName, View};
 pub use dump::dump;
 pub use escape::Printable;

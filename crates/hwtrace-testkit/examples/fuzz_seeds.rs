@@ -219,6 +219,7 @@ fn binaries(corpus: &mut Corpus) {
         corpus.add("split_dwarf", &[skeleton.bytes(), unit.object().bytes()]);
         corpus.add("split_dwarf", &[skeleton.bytes(), &[], unit.package().bytes()]);
     }
+    corpus.add("dwarf_types", &[hwtrace_testkit::typed(0, 2, 4).elf().bytes()]);
     let program = program.line("outer", 0, "a.c", 1).dwarf_names(DwarfNames::Supplementary);
     let program = program.section(".debug_sup", b"\x05\0\0a.dwo\0\x01\x07").build();
     let shared = small(Machine::X86_64).section(".debug_sup", b"\x05\0\x01\0\x01\x07");

@@ -10,6 +10,7 @@
 //! | Intel PT, bare or recorded | [`pt`] |
 //! | ETMv4 and ETE, bare or recorded | [`etm`] |
 //! | a binary | [`Program`], or [`elf`] for all the details |
+//! | a binary whose DWARF has types | [`typed()`] |
 //! | a JIT compiler's log | [`JitDump`] |
 //!
 //! Everything here panics where a library would return an error.
@@ -28,6 +29,7 @@ mod simulation;
 pub mod specimen;
 mod story;
 mod stream;
+mod typed;
 
 pub use jitdump::JitDump;
 pub use program::Program;
@@ -35,3 +37,4 @@ pub use recorded::{OnDisk, Recorded};
 pub use simulation::{Simulation, Truth, demo};
 pub use story::{Clock, Container, Setup, Story, Task};
 pub use stream::{short_jobs, streamed};
+pub use typed::typed;

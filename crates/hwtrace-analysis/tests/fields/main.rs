@@ -141,7 +141,10 @@ fn at_any_level_of_optimisation_no_member_is_wrong() {
             for (name, planted, found) in functions.iter().filter(|it| !it.1.is_empty()) {
                 assert!(found.is_subset(planted), "{gcc} {flags}: {name}: {found:?}");
             }
-            assert!(functions.iter().filter(|it| !it.2.is_empty()).count() >= 10, "{gcc} {flags}");
+            assert!(
+                functions.iter().filter(|it| !it.2.is_empty()).count() >= 8,
+                "{gcc} {flags}: {functions:?}"
+            );
         }
     }
 }

@@ -64,5 +64,5 @@ pub fn member_array(node: &Node, index: usize) -> u32 { // => planted::Node.coun
 pub fn on_the_stack(seed: u32) -> u32 { // => planted::Point.x planted::Point.y
     let mut local = Point { x: seed, y: !seed };
     black_box(&mut local);
-    local.y
+    local.x ^ local.y
 }

@@ -2,6 +2,8 @@
 
 mod calls;
 mod formatter;
+#[cfg(feature = "disassembly")]
+mod instructions;
 mod keyed;
 mod text;
 
@@ -38,6 +40,8 @@ const ALL_WINDOWS_ROWS: usize = 64 << 10;
 #[must_use]
 pub struct Script {
     format: Format,
+    #[cfg(feature = "disassembly")]
+    instructions: bool,
     lines: bool,
     inlined: bool,
     header: bool,
@@ -47,7 +51,19 @@ pub struct Script {
 impl Script {
     /// A script in this format.
     pub fn new(format: Format) -> Self {
-        Self { format, lines: false, inlined: true, header: true, calls: false }
+        Self {
+            format,
+            #[cfg(feature = "disassembly")]
+            instructions: false,
+            lines: false,
+            inlined: true, header: true, calls: false,
+        }
+    }
+
+    /// Writes PT or ETM as a row for each instruction that ran, and nothing else but the gaps.
+    #[cfg(feature = "disassembly")]
+    pub fn instructions(self, instructions: bool) -> Self {
+        Self { instructions, ..self }
     }
 
     /// Adds each instruction's and frame's source file and line, where its binary has DWARF.
@@ -80,6 +96,8 @@ impl Script {
             Style { recording: query.recording(), lines: self.lines, inlined: self.inlined };
         let remarks = match self.format {
             _ if self.calls => calls::write(self.format, query, out),
+            #[cfg(feature = "disassembly")]
+            _ if self.instructions => instructions::write(self.format, style, query, out),
             Format::Text => write_lines(query, Text::new(style), out),
             Format::Jsonl => write_lines(query, Json::new(style), out),
             Format::Csv => {

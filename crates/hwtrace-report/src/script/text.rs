@@ -108,6 +108,12 @@ impl<'r> Text<'r> {
         }
     }
 
+    /// Starts a line with a row's thread, CPU and time.
+    #[cfg(feature = "disassembly")]
+    pub(super) fn open(&mut self, row: &Row, out: &mut Buffer) {
+        self.openings.write(row, true, out);
+    }
+
     #[inline(always)]
     fn instruction(&mut self, ip: Option<Address>, out: &mut Buffer) {
         let (style, Some(ip)) = (&self.style, ip) else { return };
@@ -232,7 +238,7 @@ fn nature(nature: Nature, out: &mut Buffer) {
     out.str("\n");
 }
 
-fn instruction(style: Style<'_>, ip: Address, out: &mut Buffer) {
+pub(super) fn instruction(style: Style<'_>, ip: Address, out: &mut Buffer) {
     let location = style.recording.locate(ip);
     let file = location.map_or(UNKNOWN, |location| location.file().name());
     let blanks = 1 + ip.value().leading_zeros().min(63) as usize / 4;

@@ -18,6 +18,8 @@ pub struct Table {
     pub(crate) left_out: usize,
     pub(crate) width: Option<usize>,
     pub(crate) notes: Vec<String>,
+    /// What the text form has for an unknown value.
+    pub(crate) unknown: &'static str,
 }
 
 impl Table {
@@ -34,6 +36,7 @@ impl Table {
             left_out: 0,
             width: None,
             notes: Vec::new(),
+            unknown: "-",
         }
     }
 

@@ -66,14 +66,17 @@ impl Table {
         let rows = (0..self.rows.len()).map(|row| self.fields(row));
         let figures = |title, values: &mut dyn Iterator<Item = Option<f64>>, decimals, unit| {
             let figure = |value| format!("{value:.decimals$}{unit}");
-            let column = Column::new(title, values.map(|it| it.map(figure).into()).collect())?;
+            let column =
+                Column::new(title, self.unknown, values.map(|it| it.map(figure).into()).collect())?;
             Some(Column { is_numeric: true, is_name: false, ..column })
         };
         match *column {
             TextColumn::Key(key) => self.column(&TextColumn::Titled(key, key)),
-            TextColumn::Titled(title, key) => {
-                Column::new(title, rows.map(|it| it.get(key).cloned().into()).collect())
-            }
+            TextColumn::Titled(title, key) => Column::new(
+                title,
+                self.unknown,
+                rows.map(|it| it.get(key).cloned().into()).collect(),
+            ),
             TextColumn::Figure(Figure { title, index, decimals, unit }) => {
                 let values = self.figures.iter().map(|row| *row.get(index)?);
                 figures(title, &mut values.take(rows.len()), decimals, unit)
@@ -94,7 +97,7 @@ impl Table {
                 figures(title, &mut rows.map(mean), 1, "")
             }
             TextColumn::Phrase(title, phrase) => {
-                Column::new(title, rows.map(|row| phrase(row).into()).collect())
+                Column::new(title, self.unknown, rows.map(|row| phrase(row).into()).collect())
             }
             TextColumn::Yielding(ref column, name) => {
                 Some(Column { yields_to: Some(name), ..self.column(column)? })
@@ -105,10 +108,11 @@ impl Table {
 }
 
 impl Column {
-    fn new(title: &str, cells: Vec<Cell>) -> Option<Self> {
+    fn new(title: &str, unknown: &str, cells: Vec<Cell>) -> Option<Self> {
         let known = cells.iter().find(|cell| cell.is_known())?;
+        let text = |cell: &Cell| if cell.is_known() { cell.to_text() } else { unknown.to_owned() };
         let lines: Vec<_> =
-            std::iter::once(title.to_owned()).chain(cells.iter().map(Cell::to_text)).collect();
+            std::iter::once(title.to_owned()).chain(cells.iter().map(text)).collect();
         Some(Self {
             width: lines.iter().map(|line| line.width()).max()?,
             is_numeric: matches!(known, Cell::Number(_) | Cell::Ratio(..)),

@@ -1,5 +1,7 @@
 //! Whole recordings in, text out.
 
+#[cfg(feature = "disassembly")]
+mod annotate;
 mod apk;
 #[cfg(unix)]
 mod changes;

@@ -22,4 +22,5 @@ mod split_dwarf;
 mod stubs;
 mod support;
 mod symbolizer;
+mod types;
 mod unwind;
