@@ -4,15 +4,18 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use hwtrace::symbols::{Binary, Frame, LinkAddress};
-use hwtrace::{Address, EdgeCount, Query, Recording, Symbol};
+use hwtrace::{Address, EdgeCount, Query, Recording, Row, Symbol};
 use rustc_hash::FxHashMap;
 
 use crate::cache::Cache;
 use crate::cost::Cost;
+use crate::count;
 use crate::events::{Event, Weights};
+use crate::function::Function;
+use crate::gaps::GapTally;
 use crate::instruction::{Instruction, InstructionSet};
 use crate::places::Places;
-use crate::{Function, GapTally, Weight, count};
+use crate::weight::Weight;
 
 /// No more of a function is listed, but for the instructions that have a weight.
 const MAX_LISTED_BYTES: u64 = 4 << 20;
@@ -58,7 +61,7 @@ impl<'r> Annotation<'r> {
                 },
             )
         } else {
-            let step = |counter: &mut Counter<'_, 'r>, row: &hwtrace::Row| {
+            let step = |counter: &mut Counter<'_, 'r>, row: &Row| {
                 let event = Some(Event::of(row, recording));
                 if let Some(cost) = row.ip().and_then(|ip| counter.cost(event, ip)) {
                     cost.add_row(row, weight);

@@ -79,6 +79,8 @@ choices! {
         Cpu = "cpu",
         /// Static data, by the loads and stores that touched it.
         Variable = "variable",
+        /// Members of types, by the same.
+        Field = "field",
         /// Pages of data, by the same.
         Page = "page",
         /// NUMA nodes, by the loads and stores that touched their memory.

@@ -5,14 +5,15 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use hwtrace::abi::{Attr, PmuType};
+use hwtrace::abi::{Attr, PmuType, SampleType};
 use hwtrace::symbols::{self, Binary, LinkAddress, Types};
-use hwtrace::{Address, FileKind, Recording, Row};
+use hwtrace::{Address, FileKind, MappedFile, Recording, Row};
 use rustc_hash::FxHashMap;
 
 use super::field::Field;
 use super::tracker;
 use crate::cache::Cache;
+use crate::profile::group::data_address;
 
 const PAGE_SIZE: u64 = 4096;
 
@@ -22,6 +23,12 @@ pub(crate) struct FieldId {
     index: u32,
     has_member: bool,
     is_plain_byte: bool,
+}
+
+impl FieldId {
+    pub(super) fn index(self) -> usize {
+        self.index as usize
+    }
 }
 
 /// A binary as it was loaded. Its data lies as far from its link addresses as its code does.
@@ -59,7 +66,9 @@ pub struct FieldFinder<'r> {
     recording: &'r Recording<'r>,
     shared: Arc<Mutex<Shared<'r>>>,
     /// By event: whether a sample's address is that of the instruction which made the access.
-    is_exact: Vec<bool>,
+    is_exact: Arc<[bool]>,
+    /// Where any process had a program or a library, in order. Most data lies elsewhere.
+    programs: Arc<[Range<u64>]>,
     plans: Cache<Address, Plan>,
     mapped_pages: Cache<Address, Option<Image>>,
     /// By binary and link page: the start of an array that fills the page, and its elements' size.
@@ -70,15 +79,21 @@ pub struct FieldFinder<'r> {
 impl<'r> FieldFinder<'r> {
     /// A finder for this recording's rows. It reads DWARF as that is needed.
     pub fn new(recording: &'r Recording<'r>) -> Self {
-        Self::sharing(recording, Arc::default())
-    }
-
-    fn sharing(recording: &'r Recording<'r>, shared: Arc<Mutex<Shared<'r>>>) -> Self {
         let events = recording.data().events().iter().zip(recording.event_names());
+        let mappings = recording.timeline().mappings().filter(|it| is_program(it.file()));
+        let ranges = mappings.map(|it| it.start()..it.start().saturating_add(it.length()));
+        let mut programs = Vec::from_iter(ranges);
+        programs.sort_unstable_by_key(|range| range.start);
+        programs.dedup_by(|next, first| {
+            let overlaps = next.start <= first.end;
+            first.end = if overlaps { first.end.max(next.end) } else { first.end };
+            overlaps
+        });
         Self {
             recording,
-            shared,
+            shared: Arc::default(),
             is_exact: events.map(|(event, name)| is_exact(&event.attr, name)).collect(),
+            programs: programs.into(),
             plans: Cache::new(),
             mapped_pages: Cache::new(),
             arrays: Cache::new(),
@@ -96,19 +111,21 @@ impl<'r> FieldFinder<'r> {
         lock(&self.shared).fields[id.index as usize].clone()
     }
 
-    /// Whether the instructions of an event's samples tell of their accesses.
-    pub(crate) fn is_exact(&self, row: &Row) -> bool {
-        row.as_sample().is_none_or(|it| it.event().is_some_and(|event| self.is_exact[event]))
+    /// Whether all samples with a data address are at the instruction that made the access.
+    ///
+    /// Those of an event that may skid name only static data.
+    pub fn is_precise(&self) -> bool {
+        let events = self.recording.data().events().iter().zip(self.recording.sample_counts());
+        events.zip(&*self.is_exact).all(|((event, &samples), &is_exact)| {
+            is_exact || samples == 0 || !event.attr.sample_type.contains(SampleType::ADDR)
+        })
     }
 
     #[inline]
     pub(crate) fn id(&mut self, row: &Row) -> Option<FieldId> {
-        let address = match row {
-            Row::Spe(op) => op.data_address(),
-            Row::Sample(sample) => sample.data_address(),
-            _ => None,
-        };
-        self.id_at(row.ip(), address?, self.is_exact(row))
+        let is_exact =
+            row.as_sample().is_none_or(|it| it.event().is_some_and(|event| self.is_exact[event]));
+        self.id_at(row.ip(), data_address(row)?, is_exact)
     }
 
     #[inline]
@@ -141,10 +158,11 @@ impl<'r> FieldFinder<'r> {
 
     #[inline]
     fn mapped_image(&mut self, address: Address) -> Option<Image> {
+        let next = self.programs.partition_point(|range| range.end <= address.value());
+        self.programs.get(next).filter(|range| range.start <= address.value())?;
         self.mapped_pages.memo(address.with_value(address.value() & !(PAGE_SIZE - 1)), |page| {
             let file = self.recording.timeline().mapping(page)?.file();
-            let is_program = file.kind() == FileKind::User && file.is_executable();
-            let location = is_program.then(|| self.recording.locate(page))??;
+            let location = is_program(file).then(|| self.recording.locate(page))??;
             let bias = page.value().wrapping_sub(location.link_address()?.0);
             Some(Image { binary: lock(&self.shared).number(location.binary()?)?, bias })
         })
@@ -171,7 +189,16 @@ impl<'r> FieldFinder<'r> {
 
 impl Clone for FieldFinder<'_> {
     fn clone(&self) -> Self {
-        Self::sharing(self.recording, self.shared.clone())
+        Self {
+            recording: self.recording,
+            shared: self.shared.clone(),
+            is_exact: self.is_exact.clone(),
+            programs: self.programs.clone(),
+            plans: Cache::new(),
+            mapped_pages: Cache::new(),
+            arrays: Cache::new(),
+            statics: Cache::new(),
+        }
     }
 }
 
@@ -179,6 +206,10 @@ impl fmt::Debug for FieldFinder<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FieldFinder").finish_non_exhaustive()
     }
+}
+
+fn is_program(file: &MappedFile) -> bool {
+    file.kind() == FileKind::User && file.is_executable()
 }
 
 /// PEBS gives the instruction itself only from a precision of 2. IBS and page faults always do.

@@ -7,6 +7,7 @@ mod finder;
 mod tracker;
 mod value;
 mod variables;
+mod view;
 mod x86;
 
 pub use field::Field;

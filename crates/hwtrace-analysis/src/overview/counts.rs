@@ -242,7 +242,9 @@ impl<'r> Overview<'r> {
             sources: sources.filter(|(_, totals)| totals.samples > 0).collect(),
             threads,
             peer_loads: peer_loads.total,
-            lines: notable.map(|line| CacheLine::new(recording, lines.mask, &line)).collect(),
+            lines: notable
+                .map(|line| CacheLine::new(recording, lines.mask, &line, |_| None))
+                .collect(),
             gaps,
         };
         spill.check().map(|()| overview)

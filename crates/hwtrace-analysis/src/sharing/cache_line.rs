@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use hwtrace::{Pid, Recording, Tid};
 
 use super::accesses::{Access, AccessCounts, Contended};
+use crate::fields::Field;
 use crate::profile::variable::{Data, Image};
 
 /// A cache line that one core's cache served to another.
@@ -62,6 +63,8 @@ pub struct LineUser<'r> {
     pub symbol: Option<&'r str>,
     /// The static data, and the distance from its start.
     pub variable: Option<(&'r str, u64)>,
+    /// The member of a type, in the [view](crate::Profiler::sharing) of sharing.
+    pub field: Option<Field>,
     dso: Option<&'r str>,
 }
 
@@ -71,6 +74,7 @@ impl<'r> LineUser<'r> {
         mask: u64,
         access: &Access,
         image: Option<Image<'r>>,
+        field: Option<Field>,
     ) -> Self {
         let data = Data::at(recording, access.address, image);
         Self {
@@ -80,6 +84,7 @@ impl<'r> LineUser<'r> {
             comm: recording.thread_name(access.thread),
             symbol: recording.symbol(access.ip).map(|it| it.name()),
             variable: data.symbol.map(|symbol| (symbol.name(), data.offset)),
+            field,
             dso: data.file.or(image.map(|image| image.file)).map(|file| file.name()),
         }
     }
@@ -87,14 +92,21 @@ impl<'r> LineUser<'r> {
 
 impl<'r> CacheLine<'r> {
     /// `mask` takes an address to that of its line.
-    pub(crate) fn new(recording: &'r Recording<'_>, mask: u64, contended: &Contended) -> Self {
+    pub(crate) fn new(
+        recording: &'r Recording<'_>,
+        mask: u64,
+        contended: &Contended,
+        mut field: impl FnMut(&Access) -> Option<Field>,
+    ) -> Self {
         let accesses = &contended.accesses;
         let image = accesses.iter().find_map(|(access, _)| {
             Image::of(recording, access.ip?).filter(|image| image.data(access.address).is_some())
         });
         let (mut users, mut counts) = (BTreeMap::<_, AccessCounts>::new(), AccessCounts::default());
         for (access, more) in accesses {
-            *users.entry(LineUser::new(recording, mask, access, image)).or_default() += *more;
+            *users
+                .entry(LineUser::new(recording, mask, access, image, field(access)))
+                .or_default() += *more;
             counts += *more;
         }
         let mut users = Vec::from_iter(users);

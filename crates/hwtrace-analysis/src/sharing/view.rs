@@ -2,11 +2,12 @@
 
 use std::{fmt, io};
 
-use super::accesses;
+use super::accesses::{self, Access};
 use super::cache_line::CacheLine;
 use super::lines::Lines;
 use super::peer_loads::PeerLoads;
 use crate::events::Event;
+use crate::fields::FieldFinder;
 use crate::gaps::GapTally;
 use crate::profile::Profiler;
 use crate::spill::Spill;
@@ -37,7 +38,13 @@ impl<'r> Profiler<'r> {
         });
         let (ranked, mask) =
             (accesses::contended(query, &spill, runs.unwrap_or_default()), lines.mask);
-        let lines = Box::new(ranked.map(move |line| CacheLine::new(recording, mask, &line)));
+        let mut finder = FieldFinder::new(recording);
+        let is_precise = finder.is_precise();
+        let mut field = move |access: &Access| {
+            finder.id_at(access.ip, access.address, is_precise).map(|id| finder.named(id))
+        };
+        let lines =
+            Box::new(ranked.map(move |it| CacheLine::new(recording, mask, &it, &mut field)));
         let remaining = loads.lines.min(self.top);
         Sharing { lines, remaining, left_out: loads.lines - remaining, loads, spill }
     }

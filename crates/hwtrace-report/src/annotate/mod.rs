@@ -7,11 +7,11 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use hwtrace::{Query, Recording};
-use hwtrace_analysis::{Annotation, Cost, ListedInstruction, Listing, Weight};
+use hwtrace_analysis::{Annotation, Cost, ListedInstruction, Listing, Rate, Weight};
 
 use crate::buffer::Buffer;
 use crate::table::TextColumn;
-use crate::views::{file_name, flow_notes};
+use crate::views::{file_name, flow_notes, miss_rates, needs_latencies, ratio};
 use crate::{Cell, Format, Printable, Remarks, Table, checked, disassembly, notes};
 use sources::Sources;
 
@@ -113,7 +113,7 @@ impl Annotate {
         let (function, total) = (listing.function(), listing.cost());
         let [symbol, dso] =
             [function.symbol(), function.dso()].map(|it| Printable(it.unwrap_or_default()));
-        let count = match total.samples() {
+        let count = match total.totals().samples() {
             0 => format!("{} instructions", total.weight()),
             samples => format!("{samples} samples"),
         };
@@ -157,7 +157,7 @@ impl Annotate {
         let columns = vec![
             TextColumn::Titled("line", "line_share"),
             TextColumn::Key("share"),
-            if total.samples() > 0 {
+            if total.totals().samples() > 0 {
                 TextColumn::Key("samples")
             } else {
                 TextColumn::Titled("count", "weight")
@@ -197,6 +197,10 @@ impl Annotate {
             annotation.events(),
             annotation.other_events(),
         ));
+        let has_latencies = listings.iter().any(|it| it.cost().totals().total_latency().is_some());
+        if self.weight == Weight::Latency && !has_latencies && !query.is_of_flow() {
+            notes.extend(needs_latencies(recording));
+        }
         let mut stale = BTreeSet::new();
         for listing in listings {
             let (function, rows) = (listing.function(), listing.instructions());
@@ -264,7 +268,7 @@ fn cells(
 
 fn text_row(total: &Cost, cost: &Cost, code: String) -> Vec<Cell> {
     let mut cells = vec![code.into()];
-    if cost.weight() > 0 || cost.samples() > 0 {
+    if cost.weight() > 0 || cost.totals().samples() > 0 {
         cells.extend([Cell::Unknown, Cell::Ratio(cost.weight(), total.weight())]);
         cells.extend(cost_cells(total, cost));
     }
@@ -272,20 +276,19 @@ fn text_row(total: &Cost, cost: &Cost, code: String) -> Vec<Cell> {
 }
 
 fn cost_cells(total: &Cost, cost: &Cost) -> [Cell; COST_KEYS.len()] {
-    let rate =
-        |misses: Option<(u64, u64)>| misses.map(|(part, whole)| Cell::Ratio(part, whole)).into();
+    let [l1, llc, tlb] = miss_rates(cost.totals());
     [
         cost.weight().into(),
-        (total.samples() > 0).then_some(cost.samples()).into(),
-        cost.total_latency().into(),
+        (total.totals().samples() > 0).then_some(cost.totals().samples()).into(),
+        cost.totals().total_latency().into(),
         cost.latency_percentile(50).into(),
         cost.latency_percentile(90).into(),
         cost.latency_percentile(99).into(),
         cost.latency_percentile(100).into(),
-        rate(cost.l1_misses()),
-        rate(cost.llc_misses()),
-        rate(cost.tlb_misses()),
-        cost.mispredictions().map(|(missed, _)| missed).into(),
-        rate(cost.mispredictions()),
+        l1,
+        llc,
+        tlb,
+        cost.mispredictions().map(Rate::part).into(),
+        ratio(cost.mispredictions()),
     ]
 }

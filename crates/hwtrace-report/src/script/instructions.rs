@@ -29,12 +29,12 @@ struct Window {
 }
 
 pub(super) fn write<'r>(
-    format: Format,
+    (format, has_header): (Format, bool),
     style: Style<'r>,
     query: &Query<'r>,
     out: &mut (dyn Write + Send),
 ) -> io::Result<Remarks> {
-    if format == Format::Csv {
+    if format == Format::Csv && has_header {
         writeln!(out, "{HEADER}")?;
     }
     let (mut remarks, mut misfits) = (Remarks::default(), 0);

@@ -56,7 +56,9 @@ impl Script {
             #[cfg(feature = "disassembly")]
             instructions: false,
             lines: false,
-            inlined: true, header: true, calls: false,
+            inlined: true,
+            header: true,
+            calls: false,
         }
     }
 
@@ -97,7 +99,9 @@ impl Script {
         let remarks = match self.format {
             _ if self.calls => calls::write(self.format, query, out),
             #[cfg(feature = "disassembly")]
-            _ if self.instructions => instructions::write(self.format, style, query, out),
+            _ if self.instructions => {
+                instructions::write((self.format, self.header), style, query, out)
+            }
             Format::Text => write_lines(query, Text::new(style), out),
             Format::Jsonl => write_lines(query, Json::new(style), out),
             Format::Csv => {

@@ -88,7 +88,8 @@ impl Table {
                         i128::from(row.number(new)?) - i128::from(row.number(old)?)
                     ))
                 };
-                let column = Column::new(title, rows.map(|row| change(row).into()).collect())?;
+                let column =
+                    Column::new(title, self.unknown, rows.map(|row| change(row).into()).collect())?;
                 Some(Column { is_numeric: true, is_name: false, ..column })
             }
             TextColumn::Mean(title, [sum, count]) => {

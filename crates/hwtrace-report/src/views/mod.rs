@@ -4,6 +4,7 @@ mod branch;
 mod calls;
 mod diff;
 mod edge;
+mod field;
 mod key;
 mod latency;
 mod needs;
@@ -19,3 +20,8 @@ pub(crate) use needs::flow_notes;
 pub use report::Report;
 pub(crate) use site::file_name;
 pub use summary::Summary;
+#[cfg(feature = "disassembly")]
+pub(crate) use {
+    needs::latencies as needs_latencies,
+    profile::{miss_rates, ratio},
+};

@@ -53,7 +53,7 @@ pub(crate) fn flow_notes(
     notes
 }
 
-pub(super) fn latencies(recording: &Recording<'_>) -> Option<String> {
+pub(crate) fn latencies(recording: &Recording<'_>) -> Option<String> {
     let ways = format!("{RECORD_SPE}, or samples with weights, as `perf record -W` does");
     (!is_spe(recording)).then(|| format!("this recording has no latencies: {ways}"))
 }

@@ -11,11 +11,11 @@ use crate::{Cell, notes};
 
 pub(super) const MISS_RATES: [&str; 3] = ["l1_miss_rate", "llc_miss_rate", "tlb_miss_rate"];
 
-pub(super) fn miss_rates(totals: &Totals) -> [Cell; 3] {
+pub(crate) fn miss_rates(totals: &Totals) -> [Cell; 3] {
     [totals.l1_misses(), totals.llc_misses(), totals.tlb_misses()].map(ratio)
 }
 
-pub(super) fn ratio(rate: Option<Rate>) -> Cell {
+pub(crate) fn ratio(rate: Option<Rate>) -> Cell {
     rate.map(|it| Cell::Ratio(it.part(), it.whole())).into()
 }
 
@@ -56,7 +56,7 @@ impl<'r> Context<'r> {
         self.listed(&profile, entries, names).with_note(lacks.then_some(need))
     }
 
-    fn listed<K: 'r>(
+    pub(super) fn listed<K: 'r>(
         self,
         profile: &Profile<'r, K>,
         entries: Vec<Entry<K>>,

@@ -7,7 +7,7 @@ use hwtrace_analysis::{Profile, Profiler, Weight};
 use super::key::{self, Names};
 use super::profile::Context;
 use super::ranking::Ranking;
-use super::{branch, calls, edge, latency, needs, sharing};
+use super::{branch, calls, edge, field, latency, needs, sharing};
 use crate::{Format, GapTally, Remarks, Table, View, checked};
 
 /// One view of a recording. The result does not depend on the number of threads.
@@ -116,6 +116,7 @@ impl Report {
             View::Instruction => latency::instructions(context, top.instructions()),
             View::Source => latency::sources(context, top.sources()),
             View::Variable => of_data(context, top.variables(), key::variables()),
+            View::Field => field::table(context, all.fields()),
             View::Page => of_data(context, top.pages(), key::pages()),
             View::Node => match all.nodes() {
                 nodes if nodes.len() == 0 => of_data(context, nodes, key::nodes()),

@@ -3,8 +3,8 @@
 use hwtrace::Recording;
 use hwtrace_analysis::{AccessCounts, CacheLine, LineUser, Sharing, Verdict};
 
-use super::needs;
 use super::ranking::{Ranking, checked};
+use super::{field, needs};
 use crate::notes;
 use crate::table::{Cell, Fields, TextColumn};
 
@@ -66,7 +66,7 @@ fn details(
     user: &LineUser<'_>,
     counts: &AccessCounts,
 ) -> Vec<(&'static str, Cell)> {
-    vec![
+    let mut details = vec![
         ("offset", user.offset.into()),
         ("variable", user.variable.map(|(name, _)| name).into()),
         ("variable_offset", user.variable.map(|(_, offset)| offset).into()),
@@ -77,7 +77,9 @@ fn details(
         ("peer_loads", counts.peer_loads.into()),
         ("loads", counts.loads.into()),
         ("stores", counts.stores.into()),
-    ]
+    ];
+    details.extend(field::KEYS.into_iter().zip(field::cells(user.field.as_ref())));
+    details
 }
 
 /// People are told of false sharing only where the samples show two threads and a store.
@@ -99,12 +101,13 @@ pub(super) fn subject(row: Fields<'_>) -> Option<String> {
 }
 
 fn text() -> Vec<TextColumn> {
-    let field = |row: Fields<'_>| {
+    let place = |row: Fields<'_>| {
         Some(format!("{}+{}", row.text("variable")?, row.number("variable_offset")?))
     };
     let accesses = vec![
         TextColumn::Key("offset"),
-        TextColumn::Phrase("field", field).lesser(),
+        TextColumn::Phrase("variable", place).lesser(),
+        TextColumn::Phrase("field", field::name).lesser(),
         TextColumn::Key("pid").spare(),
         TextColumn::Key("tid"),
         TextColumn::Key("comm").spare(),

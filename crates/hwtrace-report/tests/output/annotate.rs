@@ -37,8 +37,8 @@ fn list_walk() -> Opened {
     let (mut story, sum) = (Story::default(), app.address("sum"));
     story.map(SERVER, &app).at(10).switch_in(SERVER).spe(op::other(app.address("other")));
     for latency in 1..=100 {
-        let mut events = Events::L1D_ACCESS;
-        events.set(Events::L1D_REFILL, latency > 75);
+        let mut events = Events::L1D_ACCESS | Events::TLB_ACCESS;
+        events.set(Events::L1D_REFILL | Events::LLC_ACCESS, latency > 75);
         events.set(Events::LLC_MISS, latency > 90);
         events.set(Events::TLB_WALK, latency > 99);
         story.spe(op::load(sum, 0x9000).with_total_latency(latency).with_events(events));
@@ -69,7 +69,7 @@ fn each_instruction_has_its_latencies_and_its_misses() {
         "llc_miss_rate",
         "tlb_miss_rate",
     ];
-    assert_eq!(picked(&rows, &keys)[0], json!([50, 99, 0.25, 0.1, 0.01]));
+    assert_eq!(picked(&rows, &keys)[0], json!([50, 99, 0.25, 0.4, 0.01]));
     assert_csv_matches_json(|format| annotated(&sum, &recording.query(), format));
 
     let by_latency = annotated(&sum.weight(Weight::Latency), &recording.query(), Format::Jsonl);

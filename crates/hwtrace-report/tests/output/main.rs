@@ -12,6 +12,7 @@ mod dump;
 mod etm;
 mod exports;
 mod feedback;
+mod fields;
 mod flow_exports;
 mod hostile_names;
 mod info;
