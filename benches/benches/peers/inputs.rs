@@ -8,7 +8,7 @@ use fastrand::Rng;
 use hwtrace::abi::AuxFlags;
 use hwtrace::spe::{DataSource, Events, Midr};
 use hwtrace::{Finder, Recording};
-use hwtrace_testkit::{Program, Recorded, Setup, Story, Task, etm, op, pt};
+use hwtrace_testkit::{Program, Recorded, Setup, Story, Task, etm, op, pt, typed};
 
 use crate::Options;
 use crate::race::Line;
@@ -16,6 +16,8 @@ use crate::race::Line;
 const SPE_RECORDS: f64 = 4e6;
 const ETM_INSTRUCTIONS: f64 = 100e6;
 const SPE_FUNCTIONS: usize = 4000;
+/// The input whose program has types.
+pub(crate) const TYPED: &str = "SPE, typed";
 /// A core may pad each record to this size.
 const SPE_ALIGNMENT: usize = 64;
 
@@ -81,6 +83,7 @@ pub(crate) fn made(options: &Options) -> Result<Vec<Input>> {
         simulated("PT, 1 CPU", &|| flow(1, pt::Scope::Tasks, usual, 200e6))?,
         simulated("PT, noretcomp", &|| flow(2, pt::Scope::Threads, bare, 118e6))?,
         etm_snapshot(options)?,
+        simulated(TYPED, &|| typed_spe(seed, (SPE_RECORDS * scale) as usize))?,
     ];
 
     let hertz = (10_000.0 / scale.max(1.0)).ceil();
@@ -176,6 +179,27 @@ fn spe(seed: u64, records: usize) -> Recorded {
         story.trace(&[0; SPE_ALIGNMENT][bytes.len()..]).trace(&bytes);
         if index % 32_768 == 32_767 {
             (0..4).for_each(|cpu| _ = story.on(cpu).drain(AuxFlags::empty()));
+        }
+    }
+    story.finish()
+}
+
+/// Loads by a program with types. A quarter are of a static array of 24 MB, and the rest of the heap.
+fn typed_spe(seed: u64, records: usize) -> Recorded {
+    const NODES: u64 = 1 << 20;
+    let (program, process) = (typed(0xaaaa_0000_0000, SPE_FUNCTIONS, NODES), Task::process(100));
+    let (code, nodes) = (program.address("walk0"), program.address("nodes"));
+    let length = program.address("walk1") - code;
+    let (mut story, mut rng) = (Story::default(), Rng::with_seed(seed));
+    story.map(process, &program).switch_in(process);
+    for index in 0..records {
+        let function = (SPE_FUNCTIONS as f64).powf(rng.f64()) as u64 - 1;
+        let start = if rng.u8(..4) == 0 { nodes } else { 0xffff_0000_0000 };
+        let load = op::load(code + length * function + 4 * rng.u64(..3), start + 8 * rng.u64(..3 * NODES));
+        let load = load.with_events(Events::RETIRED | Events::L1D_ACCESS);
+        story.at(1_000_000_000 + 500 * index as u64).spe(load.with_total_latency(rng.u16(4..300)));
+        if index % 32_768 == 32_767 {
+            story.drain(AuxFlags::empty());
         }
     }
     story.finish()

@@ -13,7 +13,7 @@ use hwtrace::{Recording, spe};
 use hwtrace_testkit::pt::Libipt;
 
 use crate::Options;
-use crate::inputs::Input;
+use crate::inputs::{Input, TYPED};
 use crate::race::{Job, Line, Race, field, number, untotalled};
 
 struct Sides<'a> {
@@ -33,6 +33,10 @@ pub(crate) fn of<'a>(
         eprintln!("skipped perf: it is not installed");
     }
     let mut sides = Sides { hwtrace: Line::new(&options.hwtrace), perf, input, races: Vec::new() };
+    if input.name == TYPED {
+        sides.beside_functions(recording);
+        return Ok(sides.races);
+    }
     let trace = Rc::new(streams(recording));
     match recording.trace_kind() {
         Some(AuxKind::ARM_SPE) => {
@@ -96,7 +100,7 @@ impl<'a> Sides<'a> {
     /// Each view should take at most twice as long as that of functions.
     fn beside_functions(&mut self, recording: &Recording<'_>) {
         let is_spe = recording.trace_kind() == Some(AuxKind::ARM_SPE);
-        let of_data: &[&str] = if is_spe { &["variable", "page", "node"] } else { &[] };
+        let of_data: &[&str] = if is_spe { &["variable", "field", "page", "node"] } else { &[] };
         for view in ["line", "dso", "cpu"].iter().chain(of_data) {
             let work = format!("report --by {view}");
             let timed = [&work, "report --by function"].map(|words| self.ours(words).job());
