@@ -195,7 +195,8 @@ fn typed_spe(seed: u64, records: usize) -> Recorded {
     for index in 0..records {
         let function = (SPE_FUNCTIONS as f64).powf(rng.f64()) as u64 - 1;
         let start = if rng.u8(..4) == 0 { nodes } else { 0xffff_0000_0000 };
-        let load = op::load(code + length * function + 4 * rng.u64(..3), start + 8 * rng.u64(..3 * NODES));
+        let load =
+            op::load(code + length * function + 4 * rng.u64(..3), start + 8 * rng.u64(..3 * NODES));
         let load = load.with_events(Events::RETIRED | Events::L1D_ACCESS);
         story.at(1_000_000_000 + 500 * index as u64).spe(load.with_total_latency(rng.u16(4..300)));
         if index % 32_768 == 32_767 {

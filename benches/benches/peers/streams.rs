@@ -11,7 +11,7 @@ use hwtrace::{Finder, Live, Recording};
 use hwtrace_testkit::{heap, short_jobs, streamed};
 
 use crate::Options;
-use crate::inputs::Input;
+use crate::inputs::{Input, TYPED};
 use crate::race::{Line, Race, field};
 
 #[global_allocator]
@@ -29,7 +29,8 @@ pub(crate) fn races<'a>(
     options: &Options,
 ) -> Result<Vec<Race<'a>>> {
     let is_trace = recording.data().form() == Form::File && recording.trace_kind().is_some();
-    let (Some((first, last)), true) = (recording.time_span(), is_trace) else {
+    let (Some((first, last)), true) = (recording.time_span(), is_trace && input.name != TYPED)
+    else {
         return Ok(Vec::new());
     };
     let (span, file) = (last.0 - first.0, options.inputs.join("streamed.data"));

@@ -23,6 +23,8 @@
 //! |---|---|
 //! | which functions, lines, threads, variables or pages weigh most | [`Profiler`] |
 //! | which cache lines cores fight over | [`Profiler::sharing`] |
+//! | which members of types loads and stores touch | [`Profiler::fields`], [`FieldFinder`] |
+//! | what each instruction of a function costs | [`Annotation`] |
 //! | the top of every view of SPE, in one pass | [`Overview`] |
 //! | what changed between two recordings | [`Diff`] |
 //! | who called what, and how long each call took | [`calls`] |

@@ -34,7 +34,7 @@ pub enum Need {
     Node,
     /// `go`: Go's tools.
     Go,
-    /// `compiler`: `cc` and `objcopy`.
+    /// `compiler`: `cc`, `g++`, `rustc`, `aarch64-linux-gnu-gcc` and `objcopy`.
     Compiler,
     /// `namespaces`: `unshare`, and the right to make user namespaces.
     Namespaces,

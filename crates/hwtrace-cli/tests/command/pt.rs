@@ -29,3 +29,13 @@ fn the_debug_log_sets_the_side_band_and_the_estimates_beside_the_trace() {
     assert!(has(&["start in user space: trace at TSC 0x", "estimate TSC 0x"]));
     assert!(has(&["buffer 0: at TSC", "thread 102 runs"]));
 }
+
+#[test]
+fn a_function_s_instructions_are_printed_as_often_as_they_are_counted() {
+    let disk = pt::demo().write();
+    let ran = run(&disk, "script --instructions --symbol main --symfs symfs --format jsonl").rows();
+    let listed = run(&disk, "annotate --symbol main --symfs symfs --format jsonl").rows();
+    let weights = listed.iter().map(|row| row["weight"].as_u64().unwrap());
+    assert!(!ran.is_empty() && ran.iter().all(|row| row["text"].is_string()));
+    assert_eq!(weights.sum::<u64>(), ran.len() as u64);
+}
