@@ -28,13 +28,12 @@ impl Default for DataSources {
 impl DataSources {
     #[cold]
     pub(crate) fn of_core(midr: Option<Midr>) -> Self {
-        let is = |class, kind: OperationKind| class / (2 * CODES) == kind as usize;
         let sources = std::array::from_fn(|class| {
             let source = DataSource((class % (2 * CODES)) as u64).decode(midr?);
-            source.filter(|_| !is(class, OperationKind::Store))
+            source.filter(|_| !Self::is_of(class, OperationKind::Store))
         });
         let peer_events = std::array::from_fn(|class| match sources[class] {
-            _ if !is(class, OperationKind::Load) => 0,
+            _ if !Self::is_of(class, OperationKind::Load) => 0,
             Some(source) => u64::from(source.is_peer()) * ALWAYS,
             // Newer cores tell of a snoop.
             None => Events::SNOOPED.bits(),
@@ -49,6 +48,11 @@ impl DataSources {
         let code = filled.data_source().map_or(0, |code| code.0);
         let is_unknown = record.data_source().is_none() | (code >= CODES as u64);
         ((2 * kind as usize + usize::from(is_unknown)) * CODES + code as usize % CODES) % CLASSES
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_of(class: usize, kind: OperationKind) -> bool {
+        class / (2 * CODES) == kind as usize
     }
 
     #[inline(always)]

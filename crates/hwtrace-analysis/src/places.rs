@@ -17,13 +17,22 @@ const MAX_SLOTS: usize = if cfg!(test) { 4 } else { 4096 } * PAGE_SLOTS;
 /// The first page's slots stay vacant, for the addresses that have none of their own.
 const NO_PAGE: u32 = 0;
 const VACANT: u32 = u32::MAX;
-/// Totals may count in 32 bits.
-const MAX_ROWS: usize = if cfg!(test) { 99 } else { 1 << 30 };
 const PENDING_ROWS: usize = 256;
 const RECENT_PAGE_BITS: u32 = 12;
 
 /// An event, and a [canonical](Recording::canonical) address.
 pub(crate) type Place = (Event, Address);
+
+/// The totals of one place, to which each row adds a `C`.
+///
+/// Most of the time of counting goes on cache misses, so it pays to keep them in a few narrow fields.
+pub(crate) trait Accumulator<C>: Copy + Default + AddAssign<C> {
+    /// Whether one more row might overflow it. It is then passed on, and starts again.
+    #[inline(always)]
+    fn is_full(&self) -> bool {
+        false
+    }
+}
 
 /// Gives canonical addresses, and keeps the answer for each page.
 pub(crate) struct Places<'r> {
@@ -75,14 +84,13 @@ pub(crate) struct PlaceCounter<'c, C, T> {
     /// The totals lie apart from their keys, so that more of them stay in the caches.
     keys: Vec<Place>,
     totals: Vec<T>,
-    /// How many rows they hold.
-    rows: usize,
+    full: Vec<(Place, T)>,
     /// The index of each place that has no slot.
     others: Cache<Place, u32>,
     collect: Collect<'c, Place, T>,
 }
 
-impl<'c, C: Copy + Default, T: Copy + Default + AddAssign<C>> PlaceCounter<'c, C, T> {
+impl<'c, C: Copy + Default, T: Accumulator<C>> PlaceCounter<'c, C, T> {
     pub(crate) fn new(recording: &'c Recording<'c>, collect: Collect<'c, Place, T>) -> Self {
         Self {
             pending: Vec::with_capacity(PENDING_ROWS),
@@ -95,7 +103,7 @@ impl<'c, C: Copy + Default, T: Copy + Default + AddAssign<C>> PlaceCounter<'c, C
             keys: Vec::new(),
             others: Cache::new(),
             totals: Vec::new(),
-            rows: 0,
+            full: Vec::new(),
             collect,
         }
     }
@@ -121,6 +129,8 @@ impl<'c, C: Copy + Default, T: Copy + Default + AddAssign<C>> PlaceCounter<'c, C
             order.iter().map(|&(_, at): &(_, usize)| (self.keys[at], self.totals[at])),
             self.collect,
         );
+        (self.collect)(&self.full);
+        self.full.clear();
         self.keys.clear();
         self.totals.clear();
         self.others.clear();
@@ -156,10 +166,8 @@ impl<'c, C: Copy + Default, T: Copy + Default + AddAssign<C>> PlaceCounter<'c, C
 
     #[inline(always)]
     fn extend(&mut self, mut rows: impl ExactSizeIterator<Item = (Event, Address, C)>) {
-        self.rows += rows.len();
-        if self.totals.len() >= MAX_KEYS || self.rows > MAX_ROWS {
+        if self.totals.len() >= MAX_KEYS {
             self.flush();
-            self.rows = rows.len();
             self.slots.fill(VACANT);
         }
         while let count @ 1.. = rows.len().min(PENDING_ROWS) {
@@ -175,7 +183,31 @@ impl<'c, C: Copy + Default, T: Copy + Default + AddAssign<C>> PlaceCounter<'c, C
                 };
             }
             let totals = &mut self.totals[..];
-            self.found[..count].iter().for_each(|&(index, cost)| totals[index as usize] += cost);
+            for &(index, cost) in &self.found[..count] {
+                let total = &mut totals[index as usize];
+                *total += cost;
+                if total.is_full() {
+                    Self::set_aside(
+                        &mut self.full,
+                        (self.keys[index as usize], total),
+                        self.collect,
+                    );
+                }
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn set_aside(
+        full: &mut Vec<(Place, T)>,
+        (place, total): (Place, &mut T),
+        to: Collect<'_, Place, T>,
+    ) {
+        full.push((place, std::mem::take(total)));
+        if full.len() == PENDING_ROWS {
+            to(full);
+            full.clear();
         }
     }
 
@@ -233,6 +265,12 @@ mod tests {
     use super::{Event, Place, PlaceCounter};
     use crate::count::{Tally, fold, fold_with_spe};
     use crate::profile::group::Key;
+
+    impl super::Accumulator<u64> for u64 {
+        fn is_full(&self) -> bool {
+            *self == 3
+        }
+    }
 
     /// The rows under each name, added one at a time.
     fn count<N: Key>(recording: &Recording<'_>, name: impl Fn(Place) -> N + Sync) -> Vec<(N, u64)> {

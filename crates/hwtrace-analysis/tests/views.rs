@@ -106,6 +106,28 @@ fn spes_events_give_a_functions_miss_rates() {
 }
 
 #[test]
+fn narrow_counts_do_not_overflow() {
+    const RECORDS: u64 = 70_000;
+    let all = Events::L1D_REFILL | Events::LLC_MISS | Events::TLB_WALK | Events::MISPREDICTED;
+    let mut story = story(Setup::default(), &app());
+    let branch =
+        op::branch(app().address("put"), 0).with_events(all).with_total_latency(u16::MAX - 1);
+    repeat(&mut story, RECORDS as usize, branch);
+    let (recording, _disk) = open(story);
+    let views = Profiler::new(&recording.query().threads(NonZeroUsize::MIN));
+    let latency = RECORDS * u64::from(u16::MAX - 1);
+    for totals in
+        [*views.functions().next().unwrap().totals(), *views.cpus().next().unwrap().totals()]
+    {
+        assert_eq!((totals.samples(), totals.total_latency()), (RECORDS, Some(latency)));
+        assert_eq!(misses(&totals), [Some((RECORDS, RECORDS)); 3]);
+    }
+    assert_eq!(views.branches().next().unwrap().totals().mispredicted(), Some(RECORDS));
+    let total = Overview::of(&recording.query()).unwrap().total;
+    assert_eq!((total.samples, total.latency, total.mispredicted), (RECORDS, latency, RECORDS));
+}
+
+#[test]
 fn memory_samples_count_by_period_in_rates_weights_and_nodes() {
     const L1_HIT: u64 = 0x2 | 0xa << 5 | 0x2 << 26;
     const DRAM_AFTER_WALK: u64 = 0x2 | 0x82 << 5 | 0x4 << 26;

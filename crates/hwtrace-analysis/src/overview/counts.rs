@@ -14,7 +14,7 @@ use crate::count::{Tally, fold_with_spe, merge_counts};
 use crate::data_source::{CLASSES, DataSources};
 use crate::function::{Function, join_unnamed};
 use crate::gaps::GapTally;
-use crate::places::{Place, PlaceCounter};
+use crate::places::{Accumulator, Place, PlaceCounter};
 use crate::sharing::CacheLine;
 use crate::sharing::accesses::{self, AccessRuns, Accesses, Watch};
 use crate::sharing::lines::{Line, Lines};
@@ -43,18 +43,39 @@ pub struct SpeCounts {
     pub mispredicted: u64,
 }
 
+/// The [`SpeCounts`] of a few thousand records in one word: three counts, under the latency.
 #[derive(Clone, Copy, Debug, Default)]
-struct Cost {
-    latency: u16,
-    is_branch: bool,
-    mispredicted: bool,
+#[repr(Rust, packed(4))]
+struct Packed(u64);
+
+const COUNT_BITS: u32 = 12;
+const MAX_COUNT: u64 = (1 << COUNT_BITS) - 1;
+
+impl Packed {
+    #[inline(always)]
+    fn of_one(latency: u16, is_branch: bool, mispredicted: bool) -> Self {
+        let fields = [latency.into(), mispredicted.into(), is_branch.into(), 1];
+        Self(fields.into_iter().fold(0, |word, field: u64| word << COUNT_BITS | field))
+    }
+
+    fn unpack(self) -> SpeCounts {
+        let [samples, branches, mispredicted] =
+            [0, 1, 2].map(|index| self.0 >> (index * COUNT_BITS) & MAX_COUNT);
+        SpeCounts { samples, latency: self.0 >> (3 * COUNT_BITS), branches, mispredicted }
+    }
 }
 
-impl AddAssign<Cost> for SpeCounts {
+impl AddAssign for Packed {
     #[inline(always)]
-    fn add_assign(&mut self, Cost { latency, is_branch, mispredicted }: Cost) {
-        let (branches, mispredicted) = (is_branch.into(), mispredicted.into());
-        *self += Self { samples: 1, latency: latency.into(), branches, mispredicted };
+    fn add_assign(&mut self, other: Self) {
+        self.0 += other.0;
+    }
+}
+
+impl Accumulator<Self> for Packed {
+    #[inline(always)]
+    fn is_full(&self) -> bool {
+        self.0 & MAX_COUNT == MAX_COUNT
     }
 }
 
@@ -113,7 +134,7 @@ impl Partial {
 
 /// One thread's counts.
 struct Worker<'c> {
-    code: PlaceCounter<'c, Cost, SpeCounts>,
+    code: PlaceCounter<'c, Packed, Packed>,
     watch: &'c Watch<'c>,
     accesses: Accesses<'c>,
     /// The latest kind of core, and for each of its classes the records and their latency.
@@ -137,7 +158,8 @@ impl Worker<'_> {
             |record| {
                 let filled = record.zero_filled();
                 let latency = filled.total_latency().unwrap_or(0);
-                let [count, cycles] = &mut classes[DataSources::class(record)];
+                let class = DataSources::class(record);
+                let [count, cycles] = &mut classes[class];
                 (*count, *cycles) = (*count + 1, *cycles + u64::from(latency));
                 let is_peer_load = core.is_peer_load(record);
                 if is_peer_load | watch.contains(filled.data_address().map_or(0, |it| it.address()))
@@ -148,10 +170,9 @@ impl Worker<'_> {
                     }
                     accesses.add_spe(&op, is_peer_load);
                 }
-                let is_branch =
-                    filled.operation().is_some_and(|it| it.kind() == OperationKind::Branch);
+                let is_branch = DataSources::is_of(class, OperationKind::Branch);
                 let missed = filled.events().is_some_and(|it| it.contains(Events::MISPREDICTED));
-                Cost { latency, is_branch, mispredicted: is_branch & missed }
+                Packed::of_one(latency, is_branch, is_branch & missed)
             },
         );
     }
@@ -185,9 +206,10 @@ impl<'r> Overview<'r> {
         let lines = Lines::of(recording);
         let watch = guess_lines(query, &lines);
         let (sites, functions) = (Tally::new(), Tally::new());
-        let collect = |totals: &[(Place, SpeCounts)]| {
-            let locate =
-                |&((_, ip), totals): &(Place, SpeCounts)| ((ip, recording.locate(ip)), totals);
+        let collect = |totals: &[(Place, Packed)]| {
+            let locate = |&((_, ip), totals): &(Place, Packed)| {
+                ((ip, recording.locate(ip)), totals.unpack())
+            };
             let totals = Vec::from_iter(totals.iter().map(locate));
             sites.add(&totals, |(ip, location)| Site::located(recording, ip, location));
             functions.add(&totals, |(ip, at)| ((), Function::located(recording, Some(ip), at)));

@@ -7,6 +7,7 @@ use hwtrace::{Address, Recording, SampleRow};
 
 use super::group::Measures;
 use super::totals::Rate;
+use crate::places::Accumulator;
 
 /// How a branch went, and how well that was predicted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,14 +62,23 @@ impl AddAssign for Predictions {
 
 /// SPE's branches, those that have events, and of those the taken and the mispredicted ones.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct SpeBranches([u32; 4]);
+pub(crate) struct SpeBranches([u16; 4]);
 
 impl AddAssign<[bool; 4]> for SpeBranches {
     #[inline(always)]
     fn add_assign(&mut self, flags: [bool; 4]) {
-        self.0.iter_mut().zip(flags).for_each(|(count, is)| *count += u32::from(is));
+        self.0.iter_mut().zip(flags).for_each(|(count, is)| *count += u16::from(is));
     }
 }
+
+impl Accumulator<[bool; 4]> for SpeBranches {
+    #[inline(always)]
+    fn is_full(&self) -> bool {
+        self.0[0] == u16::MAX
+    }
+}
+
+impl Accumulator<Self> for Predictions {}
 
 impl From<SpeBranches> for Predictions {
     fn from(SpeBranches([samples, known, taken, missed]): SpeBranches) -> Self {

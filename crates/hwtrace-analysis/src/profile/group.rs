@@ -2,7 +2,6 @@
 //! anything else that it holds.
 
 use std::hash::Hash;
-use std::ops::AddAssign;
 
 use hwtrace::spe::Record;
 use hwtrace::{Address, Query, Recording, Row, SampleRow};
@@ -12,7 +11,7 @@ use crate::cache::Cache;
 use crate::count::{Counter, Tally, Total, fold, fold_with_spe};
 use crate::events::Event;
 use crate::gaps::GapTally;
-use crate::places::{Place, PlaceCounter};
+use crate::places::{Accumulator, Place, PlaceCounter};
 
 /// Each event's and key's measures, in no order.
 pub(crate) struct Groups<K, M = Totals> {
@@ -25,10 +24,10 @@ pub(crate) trait Key: Copy + Hash + Eq + Send {}
 impl<K: Copy + Hash + Eq + Send> Key for K {}
 
 /// What is added up for each instruction.
-pub(crate) trait Measures: Total {
-    /// What one SPE record adds, and what fewer than 2^32 of them add up to. Both should be small.
+pub(crate) trait Measures: Total + Accumulator<Self> {
+    /// What one SPE record adds, and what some of them add up to. Both should be small.
     type Cost: Copy + Default + Send;
-    type Spe: Copy + Default + Send + AddAssign<Self::Cost> + Into<Self>;
+    type Spe: Accumulator<Self::Cost> + Send + Into<Self>;
 
     fn of_spe(record: &Record) -> Self::Cost;
 
@@ -133,9 +132,15 @@ pub(crate) fn by_context<C: Key, K: Key>(
         query,
         || Counter::new(&collect),
         |counter, run| {
-            let mut totals = SpeTotals::default();
-            run.records().for_each(|record| totals += SpeCost::of(&record));
-            *counter.entry(key(&Row::Spe(run.first()))) += totals.into();
+            let (all, mut some) =
+                (counter.entry(key(&Row::Spe(run.first()))), SpeTotals::default());
+            for record in run.records() {
+                some += SpeCost::of(&record);
+                if some.is_full() {
+                    *all += std::mem::take(&mut some).into();
+                }
+            }
+            *all += some.into();
         },
         |counter, row| {
             if let Row::Spe(_) | Row::Sample(_) = row {

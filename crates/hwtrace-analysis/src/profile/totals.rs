@@ -6,6 +6,7 @@ use std::ops::AddAssign;
 use hwtrace::spe::{OperationKind, Record};
 use hwtrace::{Row, SampleRow};
 
+use crate::places::Accumulator;
 use crate::weight::Weight;
 
 /// The marks of [`Totals`]. Those above are a bit for each kind of operation.
@@ -236,35 +237,53 @@ impl SpeCost {
     }
 }
 
+/// Each count of [`SpeTotals`] has this many bits, and so many latencies fit in 16 bits more.
+const COUNT_BITS: u32 = 12;
+const MAX_COUNT: u64 = (1 << COUNT_BITS) - 1;
+const LATENCY_SHIFT: u32 = 3 * COUNT_BITS;
+const OPS_SHIFT: u32 = 5 * COUNT_BITS;
+
 /// For each class of record, what it adds to the counts of [`SpeTotals`]. A miss is an access too.
-static SPE_COUNTS: [[u32; 8]; 128] = {
-    let (mut table, mut class) = ([[0; 8]; 128], 0);
+static SPE_COUNTS: [[u64; 2]; 128] = {
+    /// The miss and the access, from their two bits.
+    const fn rate(events: u64) -> u64 {
+        (events >> 1 & 1) | ((events & 3 != 0) as u64) << COUNT_BITS
+    }
+    let (mut table, mut class) = ([[0; 2]; 128], 0);
     while class < 128 {
-        let [l1, tlb, llc] = [class & 3, class >> 2 & 3, class >> 4 & 3];
-        let [a, b, c] = [(l1 != 0) as u32, (llc != 0) as u32, (tlb != 0) as u32];
-        table[class as usize] = [1, class >> 6, l1 >> 1, a, llc >> 1, b, tlb >> 1, c];
+        let (l1, tlb, llc, has_latency) =
+            (rate(class), rate(class >> 2), rate(class >> 4), class >> 6);
+        table[class as usize] =
+            [1 | l1 << COUNT_BITS, llc | tlb << (2 * COUNT_BITS) | has_latency << (4 * COUNT_BITS)];
         class += 1;
     }
     table
 };
 
-/// [`Totals`] of fewer than 2^32 SPE records, in half the room and a few vector additions.
+/// The [`Totals`] of a few thousand SPE records, in two words.
+///
+/// The first counts the records and L1's rate, under the latency. The second counts the last level's
+/// rate, the TLB's and the records that have a latency, under a bit for each kind of operation.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct SpeTotals {
-    /// The records, those with a latency, and the two counts of each rate of misses.
-    counts: [u32; 8],
-    /// The marks are in its top byte.
-    latency: u64,
-}
+pub(crate) struct SpeTotals([u64; 2]);
 
 impl AddAssign<SpeCost> for SpeTotals {
     #[inline(always)]
     fn add_assign(&mut self, cost: SpeCost) {
-        let more = &SPE_COUNTS[usize::from(cost.class) % SPE_COUNTS.len()];
-        self.counts = array::from_fn(|index| self.counts[index] + more[index]);
-        self.latency = (self.latency + u64::from(cost.latency)) | u64::from(cost.marks) << 56;
+        let [first, second] = SPE_COUNTS[usize::from(cost.class) % SPE_COUNTS.len()];
+        self.0[0] += first | u64::from(cost.latency) << LATENCY_SHIFT;
+        self.0[1] = (self.0[1] + second) | u64::from(cost.marks / FIRST_OP) << OPS_SHIFT;
     }
 }
+
+impl Accumulator<SpeCost> for SpeTotals {
+    #[inline(always)]
+    fn is_full(&self) -> bool {
+        self.0[0] & MAX_COUNT == MAX_COUNT
+    }
+}
+
+impl Accumulator<Self> for Totals {}
 
 impl From<SpeCost> for SpeTotals {
     #[inline(always)]
@@ -277,15 +296,17 @@ impl From<SpeCost> for SpeTotals {
 
 impl From<SpeTotals> for Totals {
     #[inline(always)]
-    fn from(SpeTotals { counts, latency }: SpeTotals) -> Self {
-        let (marks, latency) = ((latency >> 56) as u8, latency << 8 >> 8);
+    fn from(SpeTotals([first, second]): SpeTotals) -> Self {
+        let count = |word: u64, index| word >> (index * COUNT_BITS) & MAX_COUNT;
+        let rate = |word, index| Rate::new(count(word, index), count(word, index + 1));
+        let latency = first >> LATENCY_SHIFT;
         Self {
-            samples: counts[0].into(),
-            period: counts[0].into(),
+            samples: count(first, 0),
+            period: count(first, 0),
             latency,
-            weighted_latency: Rate::new(latency, counts[1]),
-            misses: [2, 4, 6].map(|index| Rate::new(counts[index], counts[index + 1])),
-            marks,
+            weighted_latency: Rate::new(latency, count(second, 4)),
+            misses: [rate(first, 1), rate(second, 0), rate(second, 2)],
+            marks: (second >> OPS_SHIFT) as u8 * FIRST_OP,
         }
     }
 }
