@@ -8,6 +8,7 @@ use super::group::{self, Groups};
 use super::totals::Totals;
 use crate::count::merge_counts;
 use crate::function::Function;
+use crate::instruction::Instruction;
 use crate::site::Site;
 
 const SITES_PER_SHARE: usize = 4096;
@@ -28,7 +29,10 @@ pub(super) fn count<'r>(query: &Query<'r>) -> Groups<SourceLine<'r>> {
     let recording = query.recording();
     let site = |ip: Option<Address>| ip.map(|ip| Site::at(recording, ip));
     let Groups { mut rows, gaps } = if query.is_of_flow() {
-        flow::by_parts(query, site, |edge, add| add(edge.ip(), edge.instructions()))
+        flow::by_parts(query, site, |edge, add| match Instruction::of_edge(recording, edge) {
+            Some(run) => run.iter().for_each(|it| add(Some(it.address()), edge.count())),
+            None => add(None, edge.instructions()),
+        })
     } else {
         group::by_code(query, |ip| Some(site(ip)))
     };
