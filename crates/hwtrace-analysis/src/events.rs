@@ -31,6 +31,11 @@ impl Event {
         Self(bits)
     }
 
+    /// Its index in [`Recording::event_names`], if it is known.
+    pub fn index(self) -> Option<usize> {
+        (self.0 != u32::MAX).then_some(self.0 as usize)
+    }
+
     /// Its name, such as `cycles:u`.
     pub fn name<'r>(self, recording: &'r Recording<'_>) -> Option<&'r str> {
         recording.event_names().get(self.0 as usize).map(String::as_str)

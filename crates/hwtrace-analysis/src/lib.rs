@@ -57,6 +57,7 @@ mod profile;
 mod sharing;
 mod site;
 mod spill;
+mod stack_counts;
 mod weight;
 
 pub use annotation::{Annotation, ListedInstruction, Listing};
@@ -74,4 +75,5 @@ pub use profile::{
 };
 pub use sharing::{AccessCounts, CacheLine, LineUser, Sharing, Verdict};
 pub use site::Site;
+pub use stack_counts::{StackCount, StackCounts, StackTotals};
 pub use weight::Weight;

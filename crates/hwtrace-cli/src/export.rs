@@ -35,7 +35,7 @@ pub(crate) fn check(args: &ExportArgs, shared: &Shared) -> Result<Filter, Failur
         clap::Error::raw(ErrorKind::TooManyValues, message).exit();
     }
     if stdout::is_named_by(output) {
-        if matches!(format, ExportFormat::Parquet | ExportFormat::Perfetto)
+        if matches!(format, ExportFormat::Parquet | ExportFormat::Perfetto | ExportFormat::Pprof)
             && io::stdout().is_terminal()
         {
             return Err(format!("`{format}` is not text: name a file with -o").into());

@@ -48,6 +48,7 @@ const EXPORT_EXAMPLES: &str = "\
 Examples:
   hwtrace export --to parquet -o app.parquet                    for DuckDB, Polars or Spark
   hwtrace export --to flamegraph -o app.svg                     for a browser
+  hwtrace export --to pprof -o app.pb.gz                        for go tool pprof
   hwtrace export --to perfetto --min-duration 1us -o app.pb     traced calls, as a timeline
   hwtrace export --to bolt --dso app -o app.preagg              for perf2bolt --pa
   hwtrace export runs/*.data --to autofdo --dso app -o app.txt  several recordings, added up";

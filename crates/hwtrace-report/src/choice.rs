@@ -106,6 +106,8 @@ choices! {
         Parquet = "parquet",
         /// Intel PT's calls, as a timeline for each thread. It needs the feature `perfetto`.
         Perfetto = "perfetto",
+        /// Call stacks with their source lines, as a gzipped profile.proto. It needs the feature `pprof`.
+        Pprof = "pprof",
         /// One binary's branches as BOLT's pre-aggregated profile, or else its samples as fdata.
         Bolt = "bolt",
         /// One binary's branches and samples, as AutoFDO's text profile.

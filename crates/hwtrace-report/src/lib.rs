@@ -18,7 +18,7 @@
 //! Names in a recording are not trusted. They cannot break out of a JSON string or a CSV field,
 //! become a spreadsheet's formula, or send control characters to a terminal.
 //!
-//! The features `parquet`, `flamegraph` and `perfetto` each add the [`ExportFormat`] of that name.
+//! The features `parquet`, `flamegraph`, `perfetto` and `pprof` each add the [`ExportFormat`] of that name.
 //! The feature `disassembly` adds `Annotate` and `Script::instructions`.
 
 #[cfg(feature = "disassembly")]

@@ -10,6 +10,10 @@ mod opencsd;
 mod parquet;
 #[cfg(feature = "perfetto")]
 mod perfetto;
+#[cfg(feature = "pprof")]
+mod pprof;
+#[cfg(feature = "pprof")]
+mod source_lines;
 mod staging;
 
 use std::io::{self, BufWriter, Write};
@@ -244,6 +248,8 @@ impl Export {
             ExportFormat::Parquet => Writer::File(parquet::write),
             #[cfg(feature = "perfetto")]
             ExportFormat::Perfetto => Writer::File(perfetto::write),
+            #[cfg(feature = "pprof")]
+            ExportFormat::Pprof => Writer::File(pprof::write),
             ExportFormat::Bolt => Writer::Sum(feedback::bolt::write),
             ExportFormat::AutoFdo => Writer::Sum(feedback::autofdo::write),
             ExportFormat::OpenCsd => Writer::Folder(opencsd::write),

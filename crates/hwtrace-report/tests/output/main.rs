@@ -18,6 +18,8 @@ mod hostile_names;
 mod info;
 mod invariants;
 mod parallel;
+#[cfg(feature = "pprof")]
+mod pprof;
 mod pt;
 mod report;
 mod samples;
