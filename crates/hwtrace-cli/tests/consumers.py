@@ -4,7 +4,7 @@
     consumers.py HWTRACE FILE SYMFS [BINARY]
 
 BINARY is a recorded path, for `bolt` and `autofdo`. It needs `pip install duckdb pyarrow perfetto`,
-and Debian's bolt-19 and autofdo.
+and Debian's golang-go, bolt-19 and autofdo.
 """
 
 import json
@@ -21,6 +21,7 @@ import pyarrow.parquet
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 NEAR_BRANCHES = {"conditional", "jump", "indirect-jump", "call", "indirect-call", "return"}
+BOLT = Path("/usr/lib/llvm-19/bin")
 
 hwtrace, data, symfs, *binary = sys.argv[1:]
 scratch = tempfile.TemporaryDirectory()
@@ -43,7 +44,7 @@ def check_parquet(rows):
     table = pyarrow.parquet.read_table(path).to_pylist()
     assert len(table) == len(rows)
     for got, want in zip(table, rows):
-        for key in got.keys() - {"host", "recording", "link_address", "stack"}:
+        for key in got.keys() - {"host", "recording", "link_address", "build_id", "stack"}:
             value = want.get(key)
             if want["kind"] == "branch":
                 value = None if value == "0x0" else bool(value) if key == "stops" else value
@@ -56,20 +57,64 @@ def check_parquet(rows):
     return f"{len(rows)} rows"
 
 
+def is_flow(rows):
+    return any(row.get("instructions") for row in rows)
+
+
+def total_weight(rows):
+    if is_flow(rows):
+        return sum(row.get("instructions", 0) for row in rows)
+    return sum(row.get("period", row["kind"] in ("spe", "sample")) for row in rows)
+
+
 def check_stacks(rows):
-    is_flow = any(row.get("instructions") for row in rows)
-    weights = (row.get("instructions", 0) if is_flow else row.get("period", row["kind"] in ("spe", "sample")) for row in rows)
-    total = sum(weights)
+    total = total_weight(rows)
     assert sum(int(line.split()[-1]) for line in export("folded").open()) == total
     titles = [title.text for title in ElementTree.parse(export("flamegraph")).findall(".//{*}title")]
     assert any(title.startswith(f"all ({total:,} ") for title in titles), total
     return f"{total} in all"
 
 
+def check_pprof(rows):
+    path, totals = export("pprof"), {"": total_weight(rows)}
+    if rows[0]["kind"] == "spe":
+        totals["total_latency"] = sum(row.get("total_latency", 0) for row in rows)
+    for value, total in totals.items():
+        text = run("go", "tool", "pprof", "-top", "-unit=ns", f"-sample_index={value}", path)
+        assert int(re.search(r"of (\d+)\w* total", text)[1]) == total, (total, text)
+    return f"{list(totals.values())} in all"
+
+
 def check_perfetto(rows):
+    return check_slices(rows) if is_flow(rows) else check_timeline(rows)
+
+
+def check_timeline(rows):
+    """Each sample has its time, thread and stack, and each SPE record its time, function and latency."""
+    interned, samples, operations = {}, [], []
+    for packet in Trace.FromString(export("perfetto").read_bytes()).packet:
+        for field, entries in packet.interned_data.ListFields():
+            interned |= {(packet.trusted_packet_sequence_id, field.name, it.iid): it for it in entries}
+
+        def get(table, iid):
+            return interned[packet.trusted_packet_sequence_id, table, iid]
+
+        if packet.HasField("perf_sample"):
+            frames = [get("frames", iid) for iid in get("callstacks", packet.perf_sample.callstack_iid).frame_ids]
+            names = [get("function_names", it.function_name_id).str.decode() for it in reversed(frames)]
+            samples.append((packet.timestamp, packet.perf_sample.tid, [it for it in names if it[0] != "["]))
+        arguments = {get("debug_annotation_names", it.name_iid).name: it for it in packet.track_event.debug_annotations}
+        if "total_latency" in arguments:
+            name = get("event_names", packet.track_event.name_iid).name
+            operations.append((packet.timestamp, None if name[0] == "[" else name, arguments["total_latency"].uint_value))
+    stacks = [(row, row.get("stack", [row])) for row in rows if row["kind"] == "sample"]
+    assert samples == [(row["time"], row["tid"], [it["symbol"] for it in stack if "symbol" in it]) for row, stack in stacks]
+    assert operations == [(row["time"], row.get("symbol"), row["total_latency"]) for row in rows if row["kind"] == "spe"]
+    return f"{len(samples)} samples, {len(operations)} operations"
+
+
+def check_slices(rows):
     """Slices nest and never step back, each call has one, and each gap has a mark."""
-    if not any(row.get("instructions") for row in rows):
-        return "no control flow"
     names, depths, clocks, slices, marks = {}, {}, Counter(), Counter(), 0
     for packet in Trace.FromString(export("perfetto").read_bytes()).packet:
         names |= {name.iid: name.name for name in packet.interned_data.event_names}
@@ -90,6 +135,22 @@ def check_perfetto(rows):
 
 
 def check_bolt(rows):
+    return check_samples(rows) if rows[0]["kind"] == "sample" else check_branches(rows)
+
+
+def check_samples(rows):
+    """BOLT knows each function by the name that it is given."""
+    path = export("bolt", "--dso", binary[0])
+    header, *lines = map(str.split, path.open())
+    functions, samples = {line[1] for line in lines}, sum(int(line[3]) for line in lines)
+    assert header[0] == "no_lbr" and samples == sum(row.get("dso") == binary[0] and "symbol" in row for row in rows)
+    log = run(BOLT / "llvm-bolt", symfs + binary[0], f"--data={path}", "-o", Path(scratch.name, "bolted"))
+    counts = re.findall(r"(\d+) (?:out of .* have non-empty execution profile|functions? with profile could not)", log)
+    assert sum(map(int, counts)) == len(functions), (functions, log)
+    return f"{samples} samples in {len(functions)} functions"
+
+
+def check_branches(rows):
     path, fdata = export("bolt", "--dso", binary[0]), Path(scratch.name, "fdata")
     ours = Counter()
     for kind, start, _, count, *_ in map(str.split, path.open()):
@@ -97,7 +158,7 @@ def check_bolt(rows):
     own = [row for row in rows if row.get("dso") == binary[0]]
     branches = sum(row.get("op") == "branch" or row.get("type") in NEAR_BRANCHES for row in own)
     assert ours["B"] == branches, (ours, branches)
-    log = run("/usr/lib/llvm-19/bin/perf2bolt", "--pa", "-p", path, "-o", fdata, symfs + binary[0])
+    log = run(BOLT / "perf2bolt", "--pa", "-p", path, "-o", fdata, symfs + binary[0])
     assert fdata.read_text()
     return f"{branches} branches; " + "; ".join(re.findall(r"PERF2BOLT: (.*(?:traces|wrote).*)", log))
 
@@ -115,5 +176,5 @@ def check_autofdo(rows):
 
 
 rows = [json.loads(line) for line in run(hwtrace, "script", data, "--symfs", symfs, "--format", "jsonl").splitlines()]
-for check in [check_parquet, check_stacks, check_perfetto] + [check_bolt, check_autofdo] * len(binary):
+for check in [check_parquet, check_stacks, check_pprof, check_perfetto] + [check_bolt, check_autofdo] * len(binary):
     print(f"{check.__name__}: {check(rows)}")
