@@ -48,8 +48,8 @@ print(f"DuckDB {duckdb.__version__}: {len(rows)} functions on {hosts} hosts, as 
 if "--spark" in sys.argv:
     from pyspark.sql import SparkSession
 
-    builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
-    spark = builder.config("spark.driver.host", "127.0.0.1").config("spark.driver.bindAddress", "127.0.0.1").getOrCreate()
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    spark = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate()
     spark.sql(views["Spark"])
     assert [tuple(row) for row in spark.sql(query).collect()] == rows
     print(f"Spark {spark.version}: the same rows, in the same order")
