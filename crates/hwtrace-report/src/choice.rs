@@ -104,7 +104,7 @@ choices! {
         Flamegraph = "flamegraph",
         /// Every row, in typed columns. It needs the feature `parquet`, and a little-endian host.
         Parquet = "parquet",
-        /// Intel PT's calls, as a timeline for each thread. It needs the feature `perfetto`.
+        /// Traced calls, samples or SPE records, as a timeline for each thread. It needs the feature `perfetto`.
         Perfetto = "perfetto",
         /// Call stacks with their source lines, as a gzipped profile.proto. It needs the feature `pprof`.
         Pprof = "pprof",

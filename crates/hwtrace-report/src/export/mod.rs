@@ -12,7 +12,7 @@ mod parquet;
 mod perfetto;
 #[cfg(feature = "pprof")]
 mod pprof;
-#[cfg(feature = "pprof")]
+#[cfg(any(feature = "perfetto", feature = "pprof"))]
 mod source_lines;
 mod staging;
 
@@ -150,7 +150,7 @@ impl Export {
         Self { inlined, ..self }
     }
 
-    /// What a sample or an SPE record weighs in `folded` and `flamegraph`.
+    /// What a sample or an SPE record weighs in `folded` and `flamegraph`, and what `pprof` shows first.
     pub fn weight(self, weight: Weight) -> Self {
         Self { weight, ..self }
     }

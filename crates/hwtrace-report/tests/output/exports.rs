@@ -191,6 +191,7 @@ fn exports_are_the_same_on_any_number_of_threads_and_report_a_failed_write() {
     let recording = open(Simulation { records: 20_000, ..Simulation::default() }.run().0);
     let optional = [
         (cfg!(feature = "flamegraph"), Flamegraph),
+        (cfg!(feature = "perfetto"), Perfetto),
         (cfg!(feature = "pprof"), Pprof),
         (cfg!(all(feature = "parquet", target_endian = "little")), Parquet),
     ];

@@ -232,7 +232,7 @@ pub(crate) mod timeline {
     use super::*;
 
     /// A message's fields by their tags: a number, or else bytes. The schema is not the writer's own.
-    fn fields(mut bytes: &[u8]) -> Vec<(u32, u64, &[u8])> {
+    pub(crate) fn fields(mut bytes: &[u8]) -> Vec<(u32, u64, &[u8])> {
         let mut fields = Vec::new();
         while !bytes.is_empty() {
             let ((tag, wire), number) =
@@ -243,7 +243,7 @@ pub(crate) mod timeline {
         fields
     }
 
-    fn field<'a>(bytes: &'a [u8], path: &[u32]) -> Option<(u64, &'a [u8])> {
+    pub(crate) fn field<'a>(bytes: &'a [u8], path: &[u32]) -> Option<(u64, &'a [u8])> {
         path.iter().try_fold((0, bytes), |(_, bytes), &tag| {
             fields(bytes)
                 .into_iter()
@@ -292,12 +292,5 @@ pub(crate) mod timeline {
         let walk = Walk::from("main", 1).to("waiter", 0).sleep().lose_trace().resume("waiter", 1);
         let expected = "(main(waiter([not traced])))|gap: truncated|(main(waiter)([not traced]))";
         assert_eq!(slices(&walk.to("main", 2).finish(), Duration::ZERO), expected);
-    }
-
-    #[test]
-    fn a_recording_with_no_calls_is_refused() {
-        let outcome = Export::new(ExportFormat::Perfetto)
-            .write(&open(hwtrace_testkit::demo()).query(), Vec::new());
-        assert!(outcome.unwrap_err().to_string().contains("intel_pt"));
     }
 }

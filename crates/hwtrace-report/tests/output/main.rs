@@ -26,5 +26,7 @@ mod samples;
 mod script;
 mod stacks;
 mod support;
+#[cfg(feature = "perfetto")]
+mod timeline;
 mod views;
 mod weights;
