@@ -28,6 +28,7 @@
 //! | the top of every view of SPE, in one pass | [`Overview`] |
 //! | what changed between two recordings | [`Diff`] |
 //! | who called what, and how long each call took | [`calls`] |
+//! | the periods and latencies of each sampled stack, to the instruction | [`StackCounts`] |
 //! | the counts that an optimiser needs | [`pgo`] |
 //!
 //! Each takes a [`Query`](hwtrace::Query), which chooses the rows and the threads. No answer depends

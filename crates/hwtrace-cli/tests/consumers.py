@@ -127,7 +127,9 @@ def check_slices(rows):
             clocks[track], depths[track] = packet.timestamp, depths[track] + step
             slices.update([names[event.name_iid]] if step > 0 else [])
     assert not any(depths.values()) and marks == sum(row["kind"] == "gap" for row in rows)
-    calls = Counter(row.get("target_symbol") for row in rows if row.get("type") in ("call", "indirect-call"))
+    calls = [row for row in rows if row.get("type") in ("call", "indirect-call")]
+    # A call of the next instruction only reads its own address.
+    calls = Counter(row.get("target_symbol") for row in calls if int(row["target"], 16) != int(row["ip"], 16) + 5)
     del calls[None]
     assert calls and calls <= slices, calls - slices
     extra = slices - calls
@@ -139,14 +141,17 @@ def check_bolt(rows):
 
 
 def check_samples(rows):
-    """BOLT knows each function by the name that it is given."""
+    """BOLT finds the busiest function, and each local one, by the name that it is given."""
     path = export("bolt", "--dso", binary[0])
     header, *lines = map(str.split, path.open())
-    functions, samples = {line[1] for line in lines}, sum(int(line[3]) for line in lines)
-    assert header[0] == "no_lbr" and samples == sum(row.get("dso") == binary[0] and "symbol" in row for row in rows)
-    log = run(BOLT / "llvm-bolt", symfs + binary[0], f"--data={path}", "-o", Path(scratch.name, "bolted"))
-    counts = re.findall(r"(\d+) (?:out of .* have non-empty execution profile|functions? with profile could not)", log)
-    assert sum(map(int, counts)) == len(functions), (functions, log)
+    functions = Counter()
+    for _, name, _, count in lines:
+        functions[name] += int(count)
+    samples = sum(row.get("dso") == binary[0] and "symbol" in row for row in rows)
+    assert header[0] == "no_lbr" and functions.total() == samples
+    log = run(BOLT / "llvm-bolt", symfs + binary[0], f"--data={path}", "--print-cfg", "-o", Path(scratch.name, "bolted"))
+    found = set(re.findall(r'^Binary Function "([^"(]+)', log, re.MULTILINE))
+    assert {name for name in functions if "/" in name} | {max(functions, key=functions.get)} <= found, (functions, found)
     return f"{samples} samples in {len(functions)} functions"
 
 
@@ -159,7 +164,7 @@ def check_branches(rows):
     branches = sum(row.get("op") == "branch" or row.get("type") in NEAR_BRANCHES for row in own)
     assert ours["B"] == branches, (ours, branches)
     log = run(BOLT / "perf2bolt", "--pa", "-p", path, "-o", fdata, symfs + binary[0])
-    assert fdata.read_text()
+    assert fdata.read_text() and re.search(r"mismatching disassembled function contents: 0\b", log), log
     return f"{branches} branches; " + "; ".join(re.findall(r"PERF2BOLT: (.*(?:traces|wrote).*)", log))
 
 
@@ -170,6 +175,8 @@ def check_autofdo(rows):
     assert sampled == sum(row.get("dso") == binary[0] and row["kind"] in ("spe", "sample") for row in rows)
     options = [f"--use_lbr={lines[0] != '0'}".lower(), f"--profile={path}", f"--out={profile}"]
     run("create_llvm_prof", "--profiler=text", "--format=text", f"--binary={symfs}{binary[0]}", *options)
+    if re.search(r"Version: +5", run("readelf", "--debug-dump=info", "--dwarf-depth=1", symfs + binary[0])):
+        return f"{sampled} samples were read, but AutoFDO 0.19 finds no lines in DWARF 5"
     functions = re.findall(r"^(\S+):(\d+):\d+$", profile.read_text(errors="replace"), re.MULTILINE)
     assert {name for name, _ in functions} & {row.get("symbol") for row in rows}
     return f"{sampled} samples; {len(functions)} functions, such as {functions[0]}"

@@ -94,7 +94,8 @@ fn samples_have_their_stacks_and_each_event_its_own_count() {
     let mut story = Story::new(setup.sampling("faults", 500, SampleType::empty()));
     story.name(SERVER, "server").name(WORKER, "worker").map(SERVER, &app);
     let (main, parse) = (app.address("main"), app.address("parse"));
-    for (time, task, ip) in [(100, SERVER, parse + 0x10), (200, WORKER, 0x10), (300, SERVER, parse)] {
+    for (time, task, ip) in [(100, SERVER, parse + 0x10), (200, WORKER, 0x10), (300, SERVER, parse)]
+    {
         // The caller's last instruction is its call.
         let chain = Words::new(words([ip, parse]), Endian::Little);
         story.at(time).sample_with("cycles", task, ip, |sample| sample.callchain = Some(chain));

@@ -31,7 +31,11 @@ pub(super) struct Callstacks<'r> {
 }
 
 impl<'r> Callstacks<'r> {
-    pub(super) fn new(recording: &'r Recording<'r>, event: Option<usize>, with_inlined: bool) -> Self {
+    pub(super) fn new(
+        recording: &'r Recording<'r>,
+        event: Option<usize>,
+        with_inlined: bool,
+    ) -> Self {
         Self {
             recording,
             event,
@@ -49,7 +53,12 @@ impl<'r> Callstacks<'r> {
     }
 
     /// The packet of a sample whose stack comes innermost first.
-    pub(super) fn sample(&mut self, sample: PerfSample, stack: &[Address], time: u64) -> TracePacket {
+    pub(super) fn sample(
+        &mut self,
+        sample: PerfSample,
+        stack: &[Address],
+        time: u64,
+    ) -> TracePacket {
         let mut packet = TracePacket {
             timestamp: Some(time),
             trusted_packet_sequence_id: MAIN_SEQUENCE + self.event.map_or(1, |it| 2 + it as u32),
@@ -100,7 +109,9 @@ impl<'r> Callstacks<'r> {
             let path = source.and_then(|it| it.file());
             let frame = Frame {
                 iid: self.last_frame,
-                function_name_id: self.function_names.id(&line.function, &mut unsent.function_names),
+                function_name_id: self
+                    .function_names
+                    .id(&line.function, &mut unsent.function_names),
                 mapping_id,
                 rel_pc,
                 source_path_iid: path.map(|it| self.source_paths.id(it, &mut unsent.source_paths)),

@@ -83,7 +83,8 @@ impl<'r> Marks<'r> {
         track_uuid: u64,
         time: u64,
     ) -> TracePacket {
-        let event = TrackEvent { kind: INSTANT, name_iid: Some(name), track_uuid, debug_annotations };
+        let event =
+            TrackEvent { kind: INSTANT, name_iid: Some(name), track_uuid, debug_annotations };
         let has_unsent = self.unsent != InternedData::default();
         TracePacket {
             timestamp: Some(time),

@@ -13,5 +13,9 @@ use hwtrace::Query;
 use super::{Export, Outcome, Sink};
 
 pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
-    if query.is_of_flow() { slices::write(export, query, out) } else { samples::write(export, query, out) }
+    if query.is_of_flow() {
+        slices::write(export, query, out)
+    } else {
+        samples::write(export, query, out)
+    }
 }

@@ -24,7 +24,8 @@ pub(super) struct Packets<'r, 'w> {
 impl<'r, 'w> Packets<'r, 'w> {
     pub(super) fn new(recording: &'r Recording<'r>, out: Sink<'w>) -> io::Result<Self> {
         let mut packets = Self { recording, has_gap_track: false, bytes: Vec::new(), out };
-        packets.write(TracePacket { sequence_flags: INCREMENTAL_STATE_CLEARED, ..main_packet() })?;
+        packets
+            .write(TracePacket { sequence_flags: INCREMENTAL_STATE_CLEARED, ..main_packet() })?;
         Ok(packets)
     }
 

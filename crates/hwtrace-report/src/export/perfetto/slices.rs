@@ -26,7 +26,8 @@ pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcom
     let start = start.filter(|_| !recording.has_coarse_times());
     let least = export.min_duration.as_nanos().try_into().unwrap_or(u64::MAX);
 
-    let (writer, (tracks, names)) = (Writer::new(Packets::new(recording, out)?), Default::default());
+    let (writer, (tracks, names)) =
+        (Writer::new(Packets::new(recording, out)?), Default::default());
     let mut slices = Slices { writer, start, least, tracks, names, outcome: Ok(()) };
     let mut remarks = Remarks::from(Tracker::new(query).callers_first().observe(&mut slices));
     slices.outcome?;

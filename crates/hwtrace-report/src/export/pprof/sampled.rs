@@ -34,7 +34,8 @@ pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcom
     let mut ids = vec![None; addresses.len()];
     for stack in counts.iter() {
         let tables = &mut writer.tables;
-        let id = |at: usize| *ids[at].get_or_insert_with(|| tables.instruction(Some(addresses[at])));
+        let id =
+            |at: usize| *ids[at].get_or_insert_with(|| tables.instruction(Some(addresses[at])));
         let mut locations = Vec::from_iter(stack.frames().map(id));
         if locations.is_empty() {
             locations.push(tables.instruction(None));
@@ -78,7 +79,12 @@ fn columns(
         add(&format!("{prefix}samples"), "count", is_counted, |it| it.samples);
         if !is_spe {
             let recorded = event.index().and_then(|it| recording.data().events().get(it));
-            add(name, recorded.map_or("count", |it| unit(&it.attr)), weight == Weight::Period, |it| it.period);
+            add(
+                name,
+                recorded.map_or("count", |it| unit(&it.attr)),
+                weight == Weight::Period,
+                |it| it.period,
+            );
         }
         for (name, read) in LATENCIES.into_iter().filter(|(_, read)| read(&totals[&event]) > 0) {
             add(&format!("{prefix}{name}"), "cycles", weight == Weight::Latency, read);

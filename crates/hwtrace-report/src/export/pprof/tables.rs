@@ -152,7 +152,8 @@ impl<'r> Tables<'r> {
                 memory_start: extent.start,
                 file_offset: extent.offset,
                 filename: self.string(extent.path),
-                build_id: self.string(&extent.build_id.map(|id| id.to_string()).unwrap_or_default()),
+                build_id: self
+                    .string(&extent.build_id.map(|id| id.to_string()).unwrap_or_default()),
                 has_functions,
                 ..Mapping::default()
             };
