@@ -87,7 +87,7 @@ impl<'r> StackCounts<'r> {
     /// Counts on the query's threads. Branches of PT or ETM are left out.
     pub fn of(query: &Query<'r>) -> Self {
         let (recording, tree) = (query.recording(), Mutex::new(Tree::default()));
-        let collect = |totals: &[((Event, Option<Thread>, Leaf), StackTotals)]| {
+        let collect = |totals: &[(RowKey, StackTotals)]| {
             let mut tree = lock(&tree);
             for &((event, thread, leaf), more) in totals {
                 let node = match leaf {
@@ -247,7 +247,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// What a row is counted by.
+/// What a row is counted by, until its thread is named.
+type RowKey = (Event, Option<Thread>, Leaf);
+
+/// A row with no stack needs no node until then.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Leaf {
     Instruction(Option<Address>),
