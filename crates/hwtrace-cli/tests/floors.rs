@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-const FLOORS: [&[&str]; 6] = [
+const FLOORS: [&[&str]; 7] = [
     &["hwtrace-time", "hwtrace-regs", "hwtrace-flow"],
     &["hwtrace-abi", "hwtrace-spe", "hwtrace-pt", "hwtrace-etm", "hwtrace-unwind", FILES],
     &["hwtrace-data", "hwtrace-symbols", "hwtrace-event"],
