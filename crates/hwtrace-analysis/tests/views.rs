@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use hwtrace::abi::{Body, CpuMode, FileIdentity, Misc, Mmap, MmapDetails, SampleType};
 use hwtrace::data::MemoryTopology;
-use hwtrace::spe::{DataSource, Events, Midr, PhysicalAddress, Record};
+use hwtrace::spe::{DataAddress, DataSource, Events, Midr, PhysicalAddress, Record};
 use hwtrace::{Cpu, Filter, Finder, MemorySource, Pid, Recording};
 use hwtrace_analysis::{Diff, Entry, Overview, Profile, Profiler, Rate, Totals, Verdict, Weight};
 use hwtrace_testkit::elf::{ElfBuilder, Machine};
@@ -112,13 +112,15 @@ fn narrow_counts_do_not_overflow() {
     let mut story = story(Setup::default(), &app());
     let branch =
         op::branch(app().address("put"), 0).with_events(all).with_total_latency(u16::MAX - 1);
-    repeat(&mut story, RECORDS as usize, branch);
+    repeat(&mut story, RECORDS as usize, branch.with_data_address(DataAddress::new(HEAP)));
     let (recording, _disk) = open(story);
     let views = Profiler::new(&recording.query().threads(NonZeroUsize::MIN));
     let latency = RECORDS * u64::from(u16::MAX - 1);
-    for totals in
-        [*views.functions().next().unwrap().totals(), *views.cpus().next().unwrap().totals()]
-    {
+    for totals in [
+        *views.functions().next().unwrap().totals(),
+        *views.cpus().next().unwrap().totals(),
+        *views.fields().next().unwrap().totals(),
+    ] {
         assert_eq!((totals.samples(), totals.total_latency()), (RECORDS, Some(latency)));
         assert_eq!(misses(&totals), [Some((RECORDS, RECORDS)); 3]);
     }

@@ -7,20 +7,17 @@ use super::finder::{FieldFinder, FieldId};
 use crate::cache::Cache;
 use crate::count::{Tally, fold_with_spe};
 use crate::events::Event;
+use crate::places::Accumulator;
 use crate::profile::group::{Groups, data_address};
 use crate::profile::totals::{SpeCost, SpeTotals, Totals};
 use crate::profile::{Profile, Profiler};
-
-/// [`SpeTotals`] count in 32 bits.
-const MAX_SPE_RECORDS: usize = 1 << 30;
 
 /// One thread's totals.
 struct Counter<'r> {
     finder: FieldFinder<'r>,
     totals: Cache<(Event, Option<FieldId>), Totals>,
-    /// The latest runs of SPE records: their event, their number, and their totals by field.
+    /// The latest runs of SPE records: their event, and their totals by field.
     spe_event: Event,
-    spe_records: usize,
     spe: Vec<(Option<FieldId>, SpeTotals)>,
 }
 
@@ -32,7 +29,6 @@ impl Counter<'_> {
                 *self.totals.or_default((self.spe_event, field)) += totals;
             }
         }
-        self.spe_records = 0;
     }
 }
 
@@ -49,16 +45,11 @@ impl<'r> Profiler<'r> {
                 finder: finder.clone(),
                 totals: Cache::new(),
                 spe_event: Event::UNKNOWN,
-                spe_records: 0,
                 spe: Vec::new(),
             },
             |counter, run| {
-                if counter.spe_records > MAX_SPE_RECORDS {
-                    counter.settle_spe();
-                }
                 let first = run.first();
                 counter.spe_event = Event::of(&Row::Spe(first), recording);
-                counter.spe_records += run.records().len();
                 for record in run.records() {
                     let op = first.with_record(record);
                     let Some(address) = op.data_address() else { continue };
@@ -67,8 +58,13 @@ impl<'r> Profiler<'r> {
                     if index >= counter.spe.len() {
                         counter.spe.resize(index + 1, Default::default());
                     }
-                    counter.spe[index].0 = field;
-                    counter.spe[index].1 += SpeCost::of(&record);
+                    let (known, some) = &mut counter.spe[index];
+                    *known = field;
+                    *some += SpeCost::of(&record);
+                    if some.is_full() {
+                        *counter.totals.or_default((counter.spe_event, field)) +=
+                            std::mem::take(some).into();
+                    }
                 }
             },
             |counter, row| {

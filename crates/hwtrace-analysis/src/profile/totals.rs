@@ -260,7 +260,7 @@ static SPE_COUNTS: [[u64; 2]; 128] = {
     table
 };
 
-/// The [`Totals`] of a few thousand SPE records, in two words.
+/// The [`Totals`] of a few thousand SPE records, in two words. After each, ask whether it is full.
 ///
 /// The first counts the records and L1's rate, under the latency. The second counts the last level's
 /// rate, the TLB's and the records that have a latency, under a bit for each kind of operation.
