@@ -92,6 +92,7 @@ fn record(args: &Record) -> Result<ExitCode, Failure> {
         Some(at) => rotate(ready, args, at)?,
         None => write(ready, args, is_piped)?,
     };
+    summary.firings.iter().for_each(|firing| say(format_args!("snapshot: {firing}")));
     summary.notes.iter().for_each(|note| say(format_args!("note: {note}")));
     let name = if is_piped { Path::new("standard output") } else { &args.output };
     let series = if args.switch_output.is_some() { ".*" } else { "" };

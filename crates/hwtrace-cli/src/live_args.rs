@@ -13,6 +13,7 @@ use hwtrace_record::{
 };
 use hwtrace_report::Format;
 
+use crate::flight_args::Flight;
 use crate::read_args::{Ids, ids, one_of};
 
 const RECORD_EXAMPLES: &str = "\
@@ -94,6 +95,8 @@ pub(crate) struct Record {
     /// Keep only the newest trace, at each SIGUSR2 and at the end
     #[arg(short = 'S', long)]
     snapshot: bool,
+    #[command(flatten)]
+    flight: Flight,
     /// Record samples' data addresses, and the mappings of data
     #[arg(short, long)]
     data: bool,
@@ -145,7 +148,8 @@ impl Record {
         let call_graph =
             self.call_graph.or(self.frame_pointers.then_some(CallGraph::FramePointers));
         let recorder = call_graph.into_iter().fold(recorder, Recorder::call_graph);
-        aux.into_iter()
+        let recorder = aux
+            .into_iter()
             .fold(recorder, Recorder::aux_size)
             .system_wide(self.all_cpus)
             .processes(self.pid.concat())
@@ -157,7 +161,8 @@ impl Record {
             .keep_binaries(BuildIdCache::in_home().filter(|_| !self.no_buildid_cache))
             .data_addresses(self.data)
             .timestamps(self.timestamp || !self.no_timestamp)
-            .command_line(std::env::args_os().map(|word| word.to_string_lossy().into_owned()))
+            .command_line(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
+        self.flight.apply(recorder)
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod diff;
 mod export;
+#[cfg(target_os = "linux")]
+mod flight_args;
 mod input;
 #[cfg(target_os = "linux")]
 mod live;

@@ -13,7 +13,7 @@ use hwtrace_record::event::{current_thread, raw_counter};
 
 use crate::support::Bench;
 
-const PLAN: &str = "HWTRACE_TEST_LOOPS";
+pub(crate) const PLAN: &str = "HWTRACE_TEST_LOOPS";
 const LOG: &str = "loops.log";
 const TURNS_AT_A_TIME: u64 = 100_000;
 /// A busy host thins the trace, so a spin lasts until its CPU has traced this many: about a page.

@@ -8,6 +8,8 @@ mod etm;
 mod evidence;
 mod files;
 mod hotplug;
+#[cfg(target_arch = "aarch64")]
+mod flight;
 mod jit;
 mod keeping;
 mod kernel_code;

@@ -11,7 +11,7 @@ use crate::support::*;
 const WRITTEN: &str = "/sys/module/spe_standin/parameters/written";
 const CONTEXT: &str = "/sys/module/spe_standin/parameters/context";
 
-fn stand_in() -> Option<Bench> {
+pub(crate) fn stand_in() -> Option<Bench> {
     live::or_skip(
         Need::Spe,
         fs::metadata(WRITTEN).map_err(|_| "the stand-in SPE driver is not loaded"),
@@ -22,7 +22,7 @@ fn stand_in() -> Option<Bench> {
 }
 
 /// How many records the driver has written on each CPU.
-fn written() -> Vec<u64> {
+pub(crate) fn written() -> Vec<u64> {
     fs::read_to_string(WRITTEN)
         .unwrap()
         .trim()
