@@ -218,6 +218,11 @@ impl<W: Write> Writer<W> {
         self.written + self.compressor.as_ref().map_or(0, Compressor::pending) as u64
     }
 
+    /// What it writes to. In the pipe form, the bytes of finished rounds may be taken from that.
+    pub fn get_mut(&mut self) -> &mut W {
+        &mut self.out
+    }
+
     /// The metadata, which the file form writes only when it is finished.
     pub fn metadata_mut(&mut self) -> &mut Metadata {
         &mut self.header.metadata

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use hwtrace_abi::{AttrFlags, Body, Lost, ReadFormat, Record, RecordType};
@@ -13,7 +12,6 @@ use crate::aliases::Aliases;
 use crate::build_ids::BuildIds;
 use crate::carried::Carried;
 use crate::cs_etm::CoreSight;
-use crate::filter::AddressFilters;
 use crate::keep::Keeper;
 use crate::plan::Plan;
 use crate::scope::Ring;
@@ -76,8 +74,8 @@ pub(crate) struct Channel {
     pub(crate) events: Vec<Opened>,
     /// A time before all the records that are still to be read.
     read_at: SystemTime,
-    /// `None` if the PMU takes none.
-    filters: Option<Arc<AddressFilters>>,
+    /// The address filters, if the PMU takes any and they can be given again.
+    filters: Option<String>,
     /// Where a CoreSight sink had written to when it was last asked.
     sink_head: Option<u64>,
 }
@@ -131,7 +129,8 @@ impl Channel {
         others.try_for_each(|opened| opened.event.set_output(&owner.event))?;
         let pmu = plan.events[owner.planned].pmu.as_ref();
         let ranges = pmu.and_then(|pmu| pmu.number("nr_addr_filters"));
-        let filters = (ranges > Some(0)).then(|| plan.filters.clone());
+        let filters = (ranges > Some(0) && plan.filters.can_repeat())
+            .then(|| plan.filters.for_kernel.clone());
         if !plan.filters.for_kernel.is_empty() {
             let mut traces = events.iter().filter(|opened| opened.is_trace);
             traces.try_for_each(|opened| opened.event.set_filter(&plan.filters.for_kernel))?;
@@ -193,7 +192,7 @@ impl Channel {
             // The kernel restarts an event within one interrupt to give it a filter or a period, so
             // that no code goes untraced. But only a filter reaches the copies in child tasks.
             match &self.filters {
-                Some(filters) => event.set_filter(&filters.for_kernel)?,
+                Some(filters) => event.set_filter(filters)?,
                 None if event.attr().flags.contains(AttrFlags::INHERIT) => event.resume()?,
                 None => event.set_period(event.attr().sample_period)?,
             }

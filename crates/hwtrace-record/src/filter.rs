@@ -8,11 +8,12 @@ use std::fs;
 use std::path::Path;
 
 use hwtrace_abi::{Attr, AttrFlags};
-use hwtrace_event::Pmu;
+use hwtrace_event::{Pmu, page_size};
 use hwtrace_symbols::Binary;
 
 use crate::Error;
 use crate::function::{FunctionName, OpenBinary};
+use crate::scope::Scope;
 use crate::trace::Trace;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,14 +55,14 @@ pub(crate) struct Tracing<'a> {
     pub(crate) kind: Trace,
     pub(crate) pmu: &'a Pmu,
     pub(crate) attr: &'a Attr,
-    pub(crate) is_cpu_wide: bool,
+    pub(crate) scope: &'a Scope,
     /// The fewest pairs of address comparators that a CoreSight tracer has.
     pub(crate) comparator_pairs: Option<u64>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct AddressFilters {
-    /// It names the files by their descriptors, so it can be given again at any time.
+    /// It names the files by their descriptors, since the kernel takes no path with a space.
     pub(crate) for_kernel: String,
     /// It names the files as their mappings do.
     pub(crate) for_decoders: String,
@@ -80,13 +81,29 @@ impl AddressFilters {
         }
         check(&filters, tracing).map_err(Error::Options)?;
         let mut resolved = Self::default();
-        filters.iter().try_for_each(|filter| resolved.add(filter))?;
+        filters.iter().try_for_each(|filter| resolved.add(filter, tracing.scope))?;
         Ok(resolved)
     }
 
-    fn add(&mut self, filter: &Filter<'_>) -> Result<(), Error> {
+    /// Whether giving them to the kernel again would change nothing. Of a file's mappings, it would
+    /// then take the first, even if that is of data.
+    pub(crate) fn can_repeat(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    fn add(&mut self, filter: &Filter<'_>, scope: &Scope) -> Result<(), Error> {
         let opened = filter.file.map(|path| OpenBinary::open(Path::new(path))).transpose()?;
         let (file, mut symbols) = opened.unzip();
+        let code = symbols.as_ref().map(Binary::code_segments).unwrap_or_default();
+        let code = code.first().zip(code.last()).map(|(first, last)| first.start.0..last.end.0);
+        // In a running process the kernel takes the first mapping that touches the range, so that
+        // must lie clear of the pages of the data before the code.
+        let lowest = match (&code, scope) {
+            (Some(code), Scope::Running { .. }) if code.start > 0 => {
+                code.start.checked_next_multiple_of(page_size() as u64).map_or(0, |it| it + 4)
+            }
+            _ => 0,
+        };
         let mut span = |name: &FunctionName| {
             let symbols = match &mut symbols {
                 Some(symbols) => symbols,
@@ -104,9 +121,17 @@ impl AddressFilters {
             Bound::Number(start) => (*start, None),
             Bound::Function(name) => span(name)?,
             Bound::WholeFile => {
-                (0, file.as_ref().and_then(|it| Some(it.file.metadata().ok()?.len())))
+                let code = code.unwrap_or_default();
+                (code.start.max(lowest), code.end.checked_sub(code.start.max(lowest)))
             }
         };
+        if start < lowest {
+            return Err(Error::Options(format!(
+                "the address filter at {start:#x} is in the first page of its file's code, which \
+                 the kernel cannot filter in a running process; start at {lowest:#x}, or run it as \
+                 a command"
+            )));
+        }
         let size = match &filter.end {
             Some(Bound::Number(size)) => Some(*size),
             Some(Bound::Function(name)) => {
@@ -174,7 +199,7 @@ fn check(filters: &[Filter<'_>], tracing: &Tracing<'_>) -> Result<(), String> {
         format!("{name} has no `tracestop`; use `filter`, or `start` and `stop`")
     } else if tracing.kind == Trace::CoreSight && has_points && any(Action::Filter) {
         format!("{name} takes either `filter`, or `start` and `stop`, but not both")
-    } else if of_files > 0 && tracing.is_cpu_wide {
+    } else if of_files > 0 && matches!(tracing.scope, Scope::System) {
         "the kernel filters by file only for a command or a process, and not for a whole CPU".into()
     } else if of_files > 0 && flags.contains(AttrFlags::EXCLUDE_USER) {
         "an address filter is of a file, but user space is not traced".into()
@@ -254,8 +279,10 @@ mod tests {
     use super::*;
     use crate::trace::tests::tree;
 
+    const COMMAND: &Scope = &Scope::Command(hwtrace_abi::Tid(1));
+
     /// The filters for decoders, or the error. `app` stands for a program's path in both.
-    fn resolve(kind: Trace, ranges: u64, is_cpu_wide: bool, text: &str) -> String {
+    fn resolve(kind: Trace, ranges: u64, scope: &Scope, text: &str) -> String {
         let directory = tempfile::tempdir().unwrap();
         let root = directory.path().canonicalize().unwrap();
         let files = [("type", "8"), ("nr_addr_filters", &ranges.to_string())];
@@ -269,7 +296,7 @@ mod tests {
         attr.flags |= AttrFlags::EXCLUDE_KERNEL;
         let pmu = &Sysfs::at(&root).pmus()[0];
         let comparator_pairs = (kind == Trace::CoreSight).then_some(2);
-        let tracing = Tracing { kind, pmu, attr: &attr, is_cpu_wide, comparator_pairs };
+        let tracing = Tracing { kind, pmu, attr: &attr, scope, comparator_pairs };
         match AddressFilters::new(&[text.replace("app", &app)], &tracing) {
             Ok(filters) => {
                 let link = filters.for_kernel.rsplit('@').next().unwrap();
@@ -282,15 +309,15 @@ mod tests {
 
     #[test]
     fn names_become_offsets_in_the_file() {
-        let pt = |text| resolve(Trace::Pt, 2, false, text);
+        let pt = |text| resolve(Trace::Pt, 2, COMMAND, text);
         assert_eq!(pt("filter parse @ app"), "filter 0x1000/0x40@app");
         assert_eq!(pt("filter parse/emit#2@app"), "filter 0x1000/0x70@app");
         assert_eq!(pt("filter emit #1 / 8 @ app"), "filter 0x1040/0x8@app");
-        assert!(pt("filter * @ app").starts_with("filter 0x0/0x"));
+        assert_eq!(pt("filter * @ app"), "filter 0x1000/0x70@app");
         let two = pt("filter 0x10/020@app, tracestop emit(double) @app");
         assert_eq!(two, "filter 0x10/0x10@app,stop 0x1060/0x10@app");
         assert_eq!(
-            resolve(Trace::CoreSight, 8, false, "start parse @ app stop _Z4emiti @ app"),
+            resolve(Trace::CoreSight, 8, COMMAND, "start parse @ app stop _Z4emiti @ app"),
             "start 0x1000@app,stop 0x1040@app"
         );
 
@@ -324,9 +351,13 @@ mod tests {
             (Pt, 2, "filter *", "expected a file"),
             (CoreSight, 8, "start parse / 4 @ app", "an end only for"),
         ] {
-            let said = resolve(kind, ranges, false, text);
+            let said = resolve(kind, ranges, COMMAND, text);
             assert!(said.contains(cause), "{text}: {said}");
         }
-        assert!(resolve(Pt, 2, true, "filter parse @ app").contains("not for a whole CPU"));
+        assert!(
+            resolve(Pt, 2, &Scope::System, "filter parse @ app").contains("not for a whole CPU")
+        );
+        let running = &Scope::Running { processes: Vec::new(), threads: Vec::new() };
+        assert!(resolve(Pt, 2, running, "filter parse @ app").contains("in a running process"));
     }
 }

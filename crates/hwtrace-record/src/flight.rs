@@ -50,6 +50,10 @@ impl Flight {
         Ok(firing.is_some())
     }
 
+    pub(crate) fn ignore_calls(&mut self) {
+        self.watch.iter_mut().for_each(Watch::ignore_calls);
+    }
+
     /// With a trigger, the end of the recording is of no interest in itself.
     pub(crate) fn wants_last_snapshot(&mut self, firings: &mut Vec<Firing>) -> Result<bool, Error> {
         Ok(!self.has_enough() && (self.watch.is_none() || self.has_fired(firings)?))

@@ -1,7 +1,5 @@
 //! From what the user asked for to the attrs and the places at which to open them.
 
-use std::sync::Arc;
-
 use hwtrace_abi::{Attr, AttrFlags, Cpu, Pid, PmuType, ReadFormat, SampleType};
 use hwtrace_event::{
     Access, AttrBuilder, CpuList, ErrorKind, Event, Limits, Pmu, Spec, Sysfs, Target,
@@ -66,7 +64,7 @@ pub(crate) struct Plan {
     data_addresses: bool,
     pub(crate) stacks: Stacks,
     pub(crate) coresight: Option<CoreSight>,
-    pub(crate) filters: Arc<AddressFilters>,
+    pub(crate) filters: AddressFilters,
     pub(crate) notes: Vec<Note>,
 }
 
@@ -118,7 +116,7 @@ impl Plan {
         }
         plan.check(recorder)?;
         if !recorder.address_filters.is_empty() {
-            plan.filters = AddressFilters::new(&recorder.address_filters, &plan.tracing()?)?.into();
+            plan.filters = AddressFilters::new(&recorder.address_filters, &plan.tracing()?)?;
         }
         plan.add_tracking();
         let is_arm = matches!(plan.trace(), Some(Trace::Spe | Trace::CoreSight));
@@ -238,7 +236,7 @@ impl Plan {
                 kind: event.trace?,
                 pmu: event.pmu.as_ref()?,
                 attr: &event.attr,
-                is_cpu_wide: self.switches == Switches::CpuWide,
+                scope: &self.scope,
                 comparator_pairs: self.coresight.as_ref().and_then(|it| it.comparator_pairs),
             })
         });

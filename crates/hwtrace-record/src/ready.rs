@@ -148,6 +148,11 @@ impl Ready {
         self.start(writer.map_err(Error::Output)?)
     }
 
+    pub(crate) fn switched_off(mut self) -> Self {
+        self.plan.windows.set_open(false);
+        self
+    }
+
     /// Starts the first of a series of files.
     pub(crate) fn start_series<W: Write + Seek>(self, out: W) -> Result<Session<W>, Error> {
         let attr = self.preamble.header.events[0].attr.clone();

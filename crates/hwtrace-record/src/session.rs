@@ -125,6 +125,25 @@ impl<W: Write> Session<W> {
         self.writer.position()
     }
 
+    /// What the recording holds so far, and what it has lost.
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    pub(crate) fn switch_on(&mut self) -> Result<(), Error> {
+        self.setup.plan.windows.set_open(true);
+        self.set_enabled(true, |_| true)
+    }
+
+    /// Also empties the rings, and lends what they were written to.
+    pub(crate) fn switch_off(&mut self) -> Result<&mut W, Error> {
+        self.set_enabled(false, |_| true)?;
+        self.setup.plan.windows.set_open(false);
+        self.drain(false)?;
+        self.writer.finish_round().map_err(Error::Output)?;
+        Ok(self.writer.get_mut())
+    }
+
     /// Records until the command or, if there is none, all that is recorded has ended.
     pub fn run(mut self) -> Result<(W, Summary), Error> {
         while self.step()? {}
@@ -155,7 +174,9 @@ impl<W: Write> Session<W> {
             .zip(states)
             .filter(|(_, state)| state.is_hung_up())
             .for_each(|(channel, _)| channel.hang_up());
-        if self.flight.has_fired(&mut self.summary.firings)? {
+        if !self.setup.plan.windows.is_open() {
+            self.flight.ignore_calls();
+        } else if self.flight.has_fired(&mut self.summary.firings)? {
             self.snapshot()?;
         }
         let is_due = match &mut self.pace {

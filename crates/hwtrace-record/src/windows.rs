@@ -27,6 +27,11 @@ impl Windows {
         self.start = Instant::now();
     }
 
+    /// For a session that is switched by hand, and never stepped.
+    pub(crate) fn set_open(&mut self, is_open: bool) {
+        self.is_open = is_open;
+    }
+
     pub(crate) fn is_open(&self) -> bool {
         self.is_open
     }

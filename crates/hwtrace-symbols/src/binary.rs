@@ -437,6 +437,14 @@ impl Binary {
         }
     }
 
+    /// Where in the ELF file its executable segments lie.
+    pub fn code_segments(&self) -> Vec<Range<FileOffset>> {
+        match &self.source {
+            Source::Elf(files) => files.main.code_segments().collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// The architecture of the code, if an ELF file states one that is known.
     pub fn arch(&self) -> Option<Arch> {
         match &self.source {

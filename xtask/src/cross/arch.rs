@@ -83,7 +83,7 @@ const AARCH64: Platform = Platform {
         ],
         stand_ins: &["spe_standin", "cs_standin"],
         promises: "events,system,conversion,guest,counters,spe,coresight",
-        examples: &["time_check", "spe_self", "sink_select"],
+        examples: &["time_check", "spe_self", "sink_select", "region"],
         must_leave_recordings: true,
     }),
 };

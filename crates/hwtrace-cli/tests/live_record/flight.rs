@@ -1,12 +1,12 @@
-//! Triggers, address filters and streams of trace, on the stand-ins.
+//! Triggers, address filters, regions and streams of trace, on the stand-ins.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::{env, fs};
 
-use hwtrace::Recording;
+use hwtrace::{Live, Recording, Row, pt::BranchKind};
+use hwtrace_record::{Recorder, Regions};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -33,8 +33,8 @@ fn functions(recording: &Recording<'_>) -> BTreeSet<String> {
 #[test]
 fn a_call_keeps_the_trace_that_led_up_to_it_and_no_more_often_than_asked() {
     let Some(bench) = coresight::stand_in() else { return };
-    let options = ["--snapshot-on", &format!("{MODULE}right"), "--max-snapshots", "1"];
-    let said = record_loops(&bench, &options, "left@0,right@1");
+    let options = ["--snapshot-on", &format!("{MODULE}pause"), "--max-snapshots", "1"];
+    let said = record_loops(&bench, &options, "left@0,pause,pause");
     assert_eq!(said.matches("snapshot: a call by thread").count(), 1, "{said}");
     assert!(functions(&bench.open()).contains("left"));
     bench.keep("flight-etm", "dump", "PERF_RECORD_AUXTRACE size");
@@ -79,31 +79,56 @@ fn a_filter_leaves_only_the_function_that_it_names() {
 }
 
 #[test]
-fn a_pipe_gets_trace_long_before_a_ring_fills_and_loses_none() {
+fn each_region_has_all_its_own_branches_and_no_others() {
+    let Some(_bench) = coresight::stand_in() else { return };
+    let mut regions = Regions::open(Recorder::new().events("cs_etm//u")).unwrap();
+    let (mut live, traced) = (Live::new(), || loops::branches().iter().sum::<u64>());
+    for (function, other) in [("left", "right"), ("right", "left"), ("left", "right")] {
+        let before = traced();
+        regions.start().unwrap();
+        loops::run(function, traced);
+        live.push(&regions.stop().unwrap()).unwrap();
+        live.flush();
+
+        let (mut seen, mut rows) = (BTreeSet::new(), 0);
+        while let Some(recording) = live.take() {
+            seen.extend(functions(&recording));
+            rows += traced_rows(&recording);
+        }
+        assert!(seen.contains(function) && !seen.contains(other), "{function}: {seen:?}");
+        assert_eq!(rows, traced() - before);
+    }
+}
+
+/// How many of the rows are of the kinds that the stand-ins count. There must be no gap.
+fn traced_rows(recording: &Recording<'_>) -> u64 {
+    let is_counted = |row: &Row| {
+        assert!(row.as_gap().is_none(), "{row:?}");
+        row.as_branch().is_none_or(|branch| branch.kind() != BranchKind::TraceStart)
+    };
+    recording.rows().filter(is_counted).count() as u64
+}
+
+#[test]
+fn rows_stream_long_before_a_ring_fills_and_none_is_lost() {
     // No ring reaches its watermark in the time that a test has.
-    let both_cpus = format!("taskset 1 sh -c '{ENDLESS}' & taskset 2 sh -c '{ENDLESS}'");
+    let both_cpus =
+        format!("for i in 1 2; do taskset $i sh -c '{ENDLESS}' & done; sleep 60; kill 0");
     for options in ["arm_spe//u -c 65536 -a", "arm_spe//u -c 65536", "cs_etm//u -a", "cs_etm//u"] {
         let Some(bench) = spe::stand_in() else { return };
         fs::write(BRANCHES, "0,0").unwrap();
-        let mut command =
-            bench.command(&format!("record -N -o - -m ,16M -e {options}"), &both_cpus);
+        let words = format!("record -N -o - -m ,16M -e {options}");
+        let mut command = bench.command(&words, &both_cpus);
         let mut recorder = command.stderr(Stdio::null()).process_group(0).spawn().unwrap();
-        let (mut pipe, mut bytes) = (recorder.stdout.take().unwrap(), Vec::new());
-        let mut buffer = vec![0; 64 << 10];
-        wait_until("trace has come again and again", || {
-            let length = pipe.read(&mut buffer).unwrap();
-            bytes.extend(&buffer[..length]);
-            Recording::from_bytes(&bytes).is_ok_and(|it| it.data().aux_chunks().len() >= 12)
-        });
+        let mut counts = Live::new()
+            .read(recorder.stdout.take().unwrap())
+            .map(|recording| traced_rows(&recording.unwrap()))
+            .filter(|&rows| rows > 0);
+        let early = Vec::from_iter(counts.by_ref().take(4));
         kill(Pid::from_raw(-recorder.id().cast_signed()), Signal::SIGTERM).unwrap();
-        pipe.read_to_end(&mut bytes).unwrap();
+        let rows: u64 = counts.chain(early.iter().copied()).sum();
         recorder.wait().unwrap();
-
-        fs::write(bench.path("perf.data"), bytes).unwrap();
-        let rows = bench.json("script");
-        let is_traced =
-            |row: &&serde_json::Value| row["kind"] != "gap" && row["type"] != "trace-start";
-        let written: u64 = spe::written().into_iter().chain(loops::branches()).sum();
-        assert_eq!(rows.iter().filter(is_traced).count() as u64, written, "{options}");
+        assert_eq!(early.len(), 4, "{options}");
+        assert_eq!(rows, spe::written().into_iter().chain(loops::branches()).sum(), "{options}");
     }
 }

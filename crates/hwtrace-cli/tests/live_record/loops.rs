@@ -102,7 +102,25 @@ extern "C" fn follow_plan() {
     process::exit(0);
 }
 
+/// Runs a loop until enough of it has been traced.
+pub(crate) fn run(function: &str, traced: impl Fn() -> u64) {
+    let (run, enough) =
+        (if function == "left" { left } else { right }, traced() + BRANCHES_OF_A_SPIN);
+    while traced() < enough {
+        run(TURNS_AT_A_TIME);
+    }
+}
+
+/// A step that waits for no trace, so that a trigger may end the tracing.
+#[inline(never)]
+fn pause() {
+    thread::sleep(20 * PAUSE);
+}
+
 fn spin(step: &str) {
+    if step == "pause" {
+        return pause();
+    }
     let ((function, cpu), tid) = (step.split_once('@').unwrap(), current_thread());
     let cpu: usize = cpu.parse().unwrap();
     let mask = (1 << cpu).to_string();
@@ -110,11 +128,8 @@ fn spin(step: &str) {
     assert!(moved.unwrap().status.success());
 
     thread::sleep(PAUSE);
-    let (start, enough) = (raw_counter().unwrap().0, branches()[cpu] + BRANCHES_OF_A_SPIN);
-    let run = if function == "left" { left } else { right };
-    while branches()[cpu] < enough {
-        run(TURNS_AT_A_TIME);
-    }
+    let start = raw_counter().unwrap().0;
+    run(function, || branches()[cpu]);
     let end = raw_counter().unwrap().0;
     thread::sleep(PAUSE);
 

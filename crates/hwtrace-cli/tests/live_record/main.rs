@@ -7,9 +7,9 @@ mod coresight;
 mod etm;
 mod evidence;
 mod files;
-mod hotplug;
 #[cfg(target_arch = "aarch64")]
 mod flight;
+mod hotplug;
 mod jit;
 mod keeping;
 mod kernel_code;

@@ -147,6 +147,11 @@ impl Watch {
         Ok(self.firing.take())
     }
 
+    /// Forgets the calls so far, since nothing traced them.
+    pub(crate) fn ignore_calls(&mut self) {
+        self.firing = None;
+    }
+
     /// Removes the breakpoints or probes, and says what they missed.
     pub(crate) fn finish(self) -> impl Iterator<Item = Note> {
         let function = self.site.trigger.function.to_string();

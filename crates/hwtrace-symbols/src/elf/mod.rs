@@ -9,6 +9,8 @@ mod split_dwarf;
 mod supplement;
 mod symbols;
 
+use std::ops::Range;
+
 use hwtrace_regs::{Arch, Width};
 use object::{
     Endianness, File, Object, ObjectKind, elf,
@@ -123,6 +125,12 @@ impl Elf {
     pub(crate) fn file_offset(&self, address: LinkAddress) -> Option<crate::FileOffset> {
         let parts = if self.is_relocatable { &self.module_code } else { &self.segments };
         parts.find(address.0).map(|(offset, _)| crate::FileOffset(offset))
+    }
+
+    pub(crate) fn code_segments(&self) -> impl Iterator<Item = Range<crate::FileOffset>> {
+        let range = |it: &Segment| it.offset..it.offset.saturating_add(it.file_size);
+        let ranges = self.segments.iter().filter(|it| it.executable).map(range);
+        ranges.map(|it| crate::FileOffset(it.start)..crate::FileOffset(it.end))
     }
 
     /// The address at which the file's first byte is linked.
