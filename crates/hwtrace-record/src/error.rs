@@ -36,6 +36,9 @@ pub enum Error {
         /// Why.
         cause: hwtrace_event::Error,
     },
+    /// This function's trigger needs uprobes, which this user may not open.
+    #[error("timing calls of `{0}`, or watching whole CPUs for them, takes uprobes; run as root")]
+    UprobesForbidden(String),
     /// The options do not fit together, or do not fit the events.
     #[error("{0}")]
     Options(String),

@@ -45,10 +45,12 @@ fn an_ordinary_user_can_trigger_on_a_call_but_only_root_can_time_one() {
     let Some(bench) = spe::stand_in() else { return };
     let _level = Setting::paranoid("2");
     let program = env::var("HWTRACE_BIN").unwrap();
-    let words = |trigger| format!("record -N -e arm_spe//u -c 1024 -S {trigger} {program} probe");
+    let words = |trigger| {
+        format!("record -N -e arm_spe//u -c 1024 -S {trigger} {program} probe --sysfs /lib")
+    };
     let slow = words("--snapshot-on main --longer-than 1us");
     let output = bench.unprivileged(":", &slow, "").output().unwrap();
-    assert!(output.stdout.is_empty() && expect(1, output).contains("with a uprobe"));
+    assert!(output.stdout.is_empty() && expect(1, output).contains("run as root"));
 
     for (name, mut command) in [
         ("flight-call", bench.unprivileged("ulimit -l 64", &words("--snapshot-on exit"), "")),
@@ -129,6 +131,7 @@ fn rows_stream_long_before_a_ring_fills_and_none_is_lost() {
         let rows: u64 = counts.chain(early.iter().copied()).sum();
         recorder.wait().unwrap();
         assert_eq!(early.len(), 4, "{options}");
-        assert_eq!(rows, spe::written().into_iter().chain(loops::branches()).sum(), "{options}");
+        let written: u64 = spe::written().into_iter().chain(loops::branches()).sum();
+        assert_eq!(rows, written, "{options}");
     }
 }

@@ -73,7 +73,9 @@ impl Program {
 fn record(trigger: Trigger, mut recorder: Recorder, started: impl FnOnce()) -> Option<Summary> {
     recorder.trigger = Some(trigger);
     let ready = match recorder.events("cpu-clock:u").open() {
-        Err(error @ Error::Trigger { .. }) => return live::or_skip(Need::Probes, Err(error)),
+        Err(error @ (Error::Trigger { .. } | Error::UprobesForbidden(_))) => {
+            return live::or_skip(Need::Probes, Err(error));
+        }
         ready => ready.unwrap(),
     };
     let session = ready.start_pipe(io::sink()).unwrap();

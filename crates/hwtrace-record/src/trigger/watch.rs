@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{process, thread};
 
 use hwtrace_abi::{AttrFlags, Pid, Tid};
-use hwtrace_event::{CpuList, Event, Readiness, Sysfs, poll};
+use hwtrace_event::{CpuList, ErrorKind, Event, Limits, Readiness, Sysfs, poll};
 use hwtrace_regs::{Arch, Mask};
 
 use super::breakpoints::{self, Breakpoints};
@@ -68,8 +68,11 @@ impl Watch {
         };
         let function = site.trigger.function.to_string();
         let (rings, events, breakpoints) = opened.map_err(|cause| {
-            let means =
-                if can_break { "a hardware breakpoint" } else { "a uprobe (for root only)" };
+            let is_ordinary = Limits::read().is_privileged() == Some(false);
+            if !can_break && (is_ordinary || cause.kind() == ErrorKind::Permission) {
+                return Error::UprobesForbidden(function.clone());
+            }
+            let means = if can_break { "a hardware breakpoint" } else { "a uprobe" };
             Error::Trigger { function: function.clone(), means, cause }
         })?;
         if breakpoints.is_some() && !is_timely {
