@@ -37,7 +37,7 @@ fn a_call_keeps_the_trace_that_led_up_to_it_and_no_more_often_than_asked() {
     let said = record_loops(&bench, &options, "left@0,pause,pause");
     assert_eq!(said.matches("snapshot: a call by thread").count(), 1, "{said}");
     assert!(functions(&bench.open()).contains("left"));
-    bench.keep("flight-etm", "dump", "PERF_RECORD_AUXTRACE size");
+    bench.keep("flight-etm", "dump", "PERF_RECORD_AUXTRACE size:");
 }
 
 #[test]
@@ -126,11 +126,11 @@ fn rows_stream_long_before_a_ring_fills_and_none_is_lost() {
             .read(recorder.stdout.take().unwrap())
             .map(|recording| traced_rows(&recording.unwrap()))
             .filter(|&rows| rows > 0);
-        let early = Vec::from_iter(counts.by_ref().take(4));
+        let early = Vec::from_iter(counts.by_ref().take(10));
         kill(Pid::from_raw(-recorder.id().cast_signed()), Signal::SIGTERM).unwrap();
         let rows: u64 = counts.chain(early.iter().copied()).sum();
         recorder.wait().unwrap();
-        assert_eq!(early.len(), 4, "{options}");
+        assert_eq!(early.len(), 10, "{options}");
         let written: u64 = spe::written().into_iter().chain(loops::branches()).sum();
         assert_eq!(rows, written, "{options}");
     }
