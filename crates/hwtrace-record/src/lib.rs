@@ -23,6 +23,13 @@
 //! accepted everything. Starting that gives a [`Session`], which copies the kernel's rings to any
 //! `Write`. The crate decodes nothing: `hwtrace::Recording::from_bytes` reads what it wrote. It is
 //! empty on systems other than Linux.
+//!
+//! | to | use |
+//! |---|---|
+//! | have records and trace as they come | [`Ready::start_callback`] |
+//! | keep only the trace that led up to a call, or to a slow one | [`Trigger`] |
+//! | trace only some functions | [`Recorder::address_filter`] |
+//! | trace parts of your own code | [`Regions`] |
 
 #![cfg(target_os = "linux")]
 

@@ -6,6 +6,7 @@ use std::process::Stdio;
 use std::{env, fs};
 
 use hwtrace::{Live, Recording, Row, pt::BranchKind};
+use hwtrace_analysis::calls::{Entry, Tracker};
 use hwtrace_record::{Recorder, Regions};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -92,13 +93,18 @@ fn each_region_has_all_its_own_branches_and_no_others() {
         live.push(&regions.stop().unwrap()).unwrap();
         live.flush();
 
-        let (mut seen, mut rows) = (BTreeSet::new(), 0);
+        let (mut seen, mut rows, mut calls) = (BTreeSet::new(), 0, 0);
         while let Some(recording) = live.take() {
             seen.extend(functions(&recording));
             rows += traced_rows(&recording);
+            Tracker::new(&recording.query()).for_each(|call, _| {
+                let name = call.function().and_then(|it| it.symbol()).unwrap_or_default();
+                calls += u32::from(call.entry() == Entry::Call && name.ends_with("::leaf"));
+            });
         }
         assert!(seen.contains(function) && !seen.contains(other), "{function}: {seen:?}");
         assert_eq!(rows, traced() - before);
+        assert!(calls > 0);
     }
 }
 
