@@ -75,6 +75,7 @@ impl<'r> Annotation<'r> {
         let weights = Weights::new(recording, weights);
         let events = weights.main();
 
+        #[allow(clippy::mutable_key_type, reason = "a symbol is hashed by its place in its table")]
         let mut functions = FxHashMap::<_, (Address, BTreeMap<u64, Cost>)>::default();
         for ((event, place), cost) in costs {
             if event.is_none_or(|event| events.contains(&event)) {
