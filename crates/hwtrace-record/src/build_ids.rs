@@ -50,6 +50,14 @@ impl BuildIds {
         }
     }
 
+    /// The id of a deleted file, if all that was mapped at its path, with or without it, was one build.
+    pub(crate) fn of_deleted(&self, path: &[u8]) -> Option<BuildId> {
+        let paths = [path.strip_suffix(b" (deleted)")?, path];
+        let mut ids = paths.into_iter().filter_map(|path| self.0.get(path).copied());
+        let first = ids.next()?;
+        first.filter(|_| ids.all(|id| id == first))
+    }
+
     fn note(&mut self, path: &[u8], id: Option<BuildId>) {
         match self.0.get_mut(path) {
             Some(listed) if *listed != id => *listed = None,
@@ -100,6 +108,16 @@ mod tests {
         assert_eq!(listed(&[old, old]), [b"old"]);
         assert!(listed(&[old, new, old]).is_empty());
         assert!(listed(&[old, unknown]).is_empty() && listed(&[unknown, old]).is_empty());
+    }
+
+    #[test]
+    fn a_deleted_file_has_its_paths_id_unless_that_had_two() {
+        let (mut ids, [old, new]) =
+            (BuildIds::default(), [b"old", b"new"].map(|id| BuildId::new(id)));
+        ids.note(b"/lib", old);
+        assert_eq!((ids.of_deleted(b"/lib (deleted)"), ids.of_deleted(b"/lib")), (old, None));
+        ids.note(b"/lib (deleted)", new);
+        assert_eq!(ids.of_deleted(b"/lib (deleted)"), None);
     }
 
     #[test]

@@ -27,6 +27,8 @@ pub(crate) struct Existing<'a, W> {
     /// The time from which its records hold.
     time: Time,
     is_repeat: bool,
+    /// The ids of the file before this one.
+    earlier: Option<&'a BuildIds>,
 }
 
 impl<'a, W: Write> Existing<'a, W> {
@@ -42,12 +44,18 @@ impl<'a, W: Write> Existing<'a, W> {
             by_inode: HashMap::new(),
             time: Time::MIN,
             is_repeat: false,
+            earlier: None,
         }
     }
 
     /// For a recording that is under way, and has been told of most of this before.
     pub(crate) fn again(self, time: Time) -> Self {
         Self { time, is_repeat: true, ..self }
+    }
+
+    /// For the next file of a rotation.
+    pub(crate) fn after(self, earlier: &'a BuildIds) -> Self {
+        Self { earlier: Some(earlier), ..self.again(Time::MIN) }
     }
 
     pub(crate) fn writer(&mut self) -> &mut Writer<W> {
@@ -75,10 +83,12 @@ impl<'a, W: Write> Existing<'a, W> {
         // A binary's first mapping is of data, and should have the id too.
         for line in lines().filter(|line| line.access.contains('x') && line.inode != 0) {
             let inode = Inode { device: line.device, number: line.inode };
-            if let Entry::Vacant(entry) = self.by_inode.entry(inode)
-                && let Some(file) = MappedFile::open(pid, &(line.start..line.end), line.path, inode)
-            {
+            let Entry::Vacant(entry) = self.by_inode.entry(inode) else { continue };
+            if let Some(file) = MappedFile::open(pid, &(line.start..line.end), line.path, inode) {
                 entry.insert(file.build_id());
+            } else if let Some(id) = self.earlier.and_then(|ids| ids.of_deleted(line.path)) {
+                // An ordinary user cannot open a deleted library, but the kernel has told its id.
+                entry.insert(Some(id));
             }
         }
         lines()

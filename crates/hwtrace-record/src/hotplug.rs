@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use hwtrace_abi::Cpu;
-use hwtrace_event::{CpuList, ErrorKind, Sysfs};
+use hwtrace_event::{CpuList, ErrorKind, Sysfs, raise_open_file_limit};
 
 use crate::channel::{Channel, RingSizes};
 use crate::plan::Plan;
@@ -50,6 +50,7 @@ impl Hotplug {
             <(_, _, _, _, BTreeMap<_, _>)>::default();
         let (count, is_of_tasks) = (channels.len(), !matches!(plan.scope, Scope::System));
         for (index, cpu) in plan.offline_rings().filter(|_| is_of_tasks) {
+            _ = raise_open_file_limit();
             let cause = match Channel::open(index, plan, &plan.late_ring(index), sizes, None) {
                 Ok(channel) => {
                     channels.extend(channel);

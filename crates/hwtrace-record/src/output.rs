@@ -34,6 +34,11 @@ impl OutputFile {
             let why = format!("the directory {} is in the way; move or remove it", old.display());
             return Err(io::Error::new(io::ErrorKind::AlreadyExists, why));
         }
+        Self::beside(path)
+    }
+
+    /// The same without the checks, for a file that will have moved by the time of the commit.
+    pub(crate) fn beside(path: PathBuf) -> io::Result<(Self, File)> {
         let directory =
             path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
         // Finding it first gives an error that does not speak of the temporary name.

@@ -112,7 +112,12 @@ impl Rotation {
 
     /// Starts recording to the first file.
     pub fn start(&mut self, ready: Ready) -> Result<Session<Out>, Error> {
-        let (name, out) = self.create()?;
+        // Opening a named pipe would wait for its reader.
+        if fs::metadata(&self.path).is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+            let path = self.path.display();
+            return Err(Error::Options(format!("{path} is no regular file, so it cannot rotate")));
+        }
+        let (name, out) = self.buffered(OutputFile::create(&self.path))?;
         let session = ready.start_series(out)?;
         self.begin(name, &session)?;
         Ok(session)
@@ -135,7 +140,7 @@ impl Rotation {
     ///
     /// If a file cannot be written, or the session is not one that [`start`](Self::start) gave.
     pub fn switch(&mut self, session: &mut Session<Out>) -> Result<Option<PathBuf>, Error> {
-        let (name, out) = self.create()?;
+        let (name, out) = self.buffered(OutputFile::beside(self.path.clone()))?;
         let complete = self.put_away(session.switch_file(out)?)?;
         self.begin(name, session)?;
         Ok(complete)
@@ -147,13 +152,8 @@ impl Rotation {
         Ok((self.put_away(out)?, summary))
     }
 
-    fn create(&self) -> Result<(OutputFile, Out), Error> {
-        // Opening a named pipe would wait for its reader.
-        if fs::metadata(&self.path).is_ok_and(|it| !it.is_file() && !it.is_dir()) {
-            let path = self.path.display();
-            return Err(Error::Options(format!("{path} is no regular file, so it cannot rotate")));
-        }
-        let (name, file) = OutputFile::create(&self.path).map_err(|it| failure(&self.path, it))?;
+    fn buffered(&self, made: io::Result<(OutputFile, File)>) -> Result<(OutputFile, Out), Error> {
+        let (name, file) = made.map_err(|cause| failure(&self.path, cause))?;
         Ok((name, BufWriter::with_capacity(WRITE_BUFFER, file)))
     }
 

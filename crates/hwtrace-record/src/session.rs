@@ -6,7 +6,6 @@ use std::time::{Duration, SystemTime};
 use hwtrace_abi::{Body, SampleType};
 use hwtrace_data::Writer;
 use hwtrace_event::Event;
-use hwtrace_time::Time;
 
 use crate::build_ids::BuildIds;
 use crate::carried::Carried;
@@ -293,7 +292,7 @@ impl<W: Write> Session<W> {
         let mut writer = Writer::file_with_early_metadata(out, preamble.header.clone())?;
         let mut build_ids = BuildIds::default();
         let existing = Existing::new(&mut writer, &mut build_ids, self.keeper.as_mut());
-        preamble.write(existing.again(Time::MIN), &processes)?;
+        preamble.write(existing.after(&self.build_ids), &processes)?;
         Ok((writer, build_ids))
     }
 

@@ -215,3 +215,18 @@ fn a_cache_that_cannot_be_written_costs_only_a_note() {
     assert!(said.contains("cannot copy binaries to"), "{said}");
     assert_shell_is_attributed(&bench.open());
 }
+
+#[test]
+fn a_later_file_of_a_series_has_its_binaries_too() {
+    for flags in ["", "-Wl,--build-id=none"] {
+        let Some(bench) = built(&format!("-DSECONDS=600 {flags}")) else { return };
+        let mut recorder = bench.start("-e cpu-clock:u -F 500 --switch-output", "exec ./app");
+        crate::rotation::switch(&bench, &recorder);
+        wait_until("there are samples", || bench.rows_so_far() > 200);
+        recorder.signal_group("TERM");
+        recorder.code();
+        fs::rename(bench.path(&bench.rotated()[1]), bench.path("perf.data")).unwrap();
+        fs::remove_file(bench.path("app")).unwrap();
+        assert_is_named(&bench, "grind");
+    }
+}

@@ -7,7 +7,7 @@ use hwtrace::{Recording, Row};
 use crate::support::*;
 
 /// Sends the signal once the open file has rows, and waits for the next file.
-fn switch(bench: &Bench, recorder: &Background) -> String {
+pub(crate) fn switch(bench: &Bench, recorder: &Background) -> String {
     let before = bench.rotated();
     wait_until("there are rows", || bench.rows_so_far() > 5);
     recorder.signal("USR2");
