@@ -7,6 +7,8 @@ mod iptr;
 mod opencsd;
 mod race;
 mod races;
+#[cfg(target_os = "linux")]
+mod recorder;
 mod streams;
 
 use std::path::PathBuf;
@@ -94,6 +96,11 @@ fn main() -> Result<()> {
         eprintln!("skipped iptr: it needs `--features iptr`");
         run(&input.name, input.races(&options)?)?;
     }
+    #[cfg(target_os = "linux")]
+    recorder::run(&options, |name| match &options.only[..] {
+        [] => options.files.is_empty() && options.bare.is_empty(),
+        only => only.iter().any(|text| name.contains(text)),
+    })?;
     if is_wanted("streamed") {
         for measure in [streams::delay, streams::memory] {
             println!("\nstreamed: {}", measure(&options).unwrap_or_else(|why| why.to_string()));
