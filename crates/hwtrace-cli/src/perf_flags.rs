@@ -96,7 +96,7 @@ const READING: Ways = &[
     ("-q --quiet", "warnings go to standard error, so add 2>/dev/null"),
     ("--ns", "leave it out: times are always to the nanosecond"),
     ("--demangle --demangle-kernel", "leave it out: names are always demangled"),
-    ("--full-source-path --source", "`script --lines`, --by line and `annotate` show the source"),
+    ("--full-source-path", "`script --lines`, --by line and `annotate` show the source"),
 ];
 
 /// perf's other flags, for which we have no way.

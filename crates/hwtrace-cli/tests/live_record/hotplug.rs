@@ -2,25 +2,18 @@
 
 use std::fs;
 
-use hwtrace::{Cpu, Recording, Row};
+use hwtrace::{Cpu, Pid, Recording, Row};
 use hwtrace_testkit::live::{self, Need};
 
 use crate::support::*;
 
 const ONLINE: &str = "/sys/devices/system/cpu/cpu1/online";
 
-/// The shell's rows in user space on the second CPU, which must all have their mappings.
-fn rows_on_second_cpu(bench: &Bench) -> usize {
-    let bytes = fs::read(bench.path("perf.data")).unwrap();
-    let Ok(recording) = Recording::from_bytes(&bytes) else { return 0 };
-    let is_wanted = |row: &Row| {
-        row.cpu() == Some(Cpu(1))
-            && recording.thread_name(row.thread()) == Some("sh")
-            && row
-                .ip()
-                .is_some_and(|ip| !ip.is_kernel() && recording.timeline().mapping(ip).is_some())
-    };
-    recording.rows().filter(is_wanted).count()
+/// How many of some rows lie in user space on the second CPU, and have their mappings.
+fn mapped_rows(recording: &Recording<'_>, is_wanted: impl Fn(&Row) -> bool) -> usize {
+    let is_mapped = |ip| recording.timeline().mapping(ip).is_some();
+    let rows = recording.rows().filter(|row| row.cpu() == Some(Cpu(1)) && is_wanted(row));
+    rows.filter(|row| row.ip().is_some_and(|ip| !ip.is_kernel() && is_mapped(ip))).count()
 }
 
 #[test]
@@ -29,7 +22,7 @@ fn a_command_is_recorded_on_a_cpu_that_comes_online() {
     let _offline = Setting::new(ONLINE, "0");
     let script = format!("echo 1 > {ONLINE}; taskset 2 sh -c \"{}\"", BUSY.replace('$', "\\$"));
     let recording = bench.record("-e cpu-clock:u -F 500", &script);
-    assert_ne!(rows_on_second_cpu(&bench), 0);
+    assert_ne!(mapped_rows(&recording, |_| true), 0);
     assert_shell_is_attributed(&recording);
 }
 
@@ -39,7 +32,7 @@ fn the_whole_system_gains_a_cpu_and_regains_it() {
     let _offline = Setting::new(ONLINE, "0");
     let spe = if live::is_promised(Need::Spe) { "-e arm_spe//u" } else { "" };
     let mut recorder = bench.start(&format!("-e cpu-clock -F 200 {spe} -a -N"), "");
-    for _ in 0..2 {
+    let shells = [(); 2].map(|()| {
         // The recorder sees neither the CPU go, nor the shell start there.
         recorder.signal("STOP");
         fs::write(ONLINE, "0").unwrap();
@@ -49,23 +42,20 @@ fn the_whole_system_gains_a_cpu_and_regains_it() {
         let busy = Background::shell(&spin);
         wait_until("the shell has started", || fs::remove_file(&started).is_ok());
         recorder.signal("CONT");
-        wait_until("that shell has rows", || {
+        let pid = Some(Pid(busy.id()));
+        wait_until("that shell has samples", || {
             let bytes = fs::read(bench.path("perf.data")).unwrap();
-            let recording = Recording::from_bytes(&bytes).unwrap();
-            let named = recording.rows().filter(|row| {
-                row.pid().is_some_and(|pid| pid.0 == busy.id())
-                    && row.cpu() == Some(Cpu(1))
-                    && row.as_spe().is_some() != spe.is_empty()
-                    && row.ip().is_some_and(|ip| {
-                        !ip.is_kernel() && recording.timeline().mapping(ip).is_some()
-                    })
-            });
-            named.count() > 0
+            mapped_rows(&Recording::from_bytes(&bytes).unwrap(), |row| row.pid() == pid) > 20
         });
-    }
+        pid
+    });
     recorder.signal("TERM");
     assert_eq!(recorder.code(), Some(0));
     let recording = bench.open();
-    assert_eq!((recording.data().warnings(), gap_reasons(&recording)), (&[][..], vec![]));
     bench.keep_for_perf("hotplug", recording.rows().count());
+    for pid in shells {
+        let traced = mapped_rows(&recording, |row| row.pid() == pid && row.as_spe().is_some());
+        assert_eq!(traced == 0, spe.is_empty());
+    }
+    assert_eq!((recording.data().warnings(), gap_reasons(&recording)), (&[][..], vec![]));
 }
