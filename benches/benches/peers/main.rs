@@ -1,6 +1,7 @@
 //! hwtrace beside perf, libipt, iptr and OpenCSD, in one run. `cargo xtask bench` starts it.
 
 mod bare;
+mod calls;
 mod inputs;
 #[cfg(feature = "iptr")]
 mod iptr;

@@ -91,6 +91,11 @@ impl Line {
         Self(self.0.iter().cloned().chain(more.into_iter().map(Into::into)).collect())
     }
 
+    /// As a wrapper of another command.
+    pub(crate) fn running(&self, other: &Self) -> Self {
+        self.with(&other.0)
+    }
+
     /// Runs it with its output thrown away.
     pub(crate) fn job<'a>(self) -> Job<'a, ()> {
         Box::new(move || self.check(self.command().stdout(Stdio::null()).status()?))

@@ -67,6 +67,10 @@ pub(crate) fn of<'a>(
         }
     }
     sides.beside_functions(recording);
+    if recording.trace_kind() == Some(AuxKind::INTEL_PT) {
+        let calls = crate::calls::races(|words| sides.ours(words), sides.perf.as_ref(), input);
+        sides.races.extend(calls);
+    }
     let own = beside_itself(|words| sides.ours(words));
     sides.races.extend(own);
     Ok(sides.races)

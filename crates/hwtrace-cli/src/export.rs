@@ -46,6 +46,9 @@ pub(crate) fn check(args: &ExportArgs, shared: &Shared) -> Result<Filter, Failur
     if format == ExportFormat::OpenCsd && filters.filter() != Filter::new() {
         say("warning: filters have no effect on `opencsd`");
     }
+    if !matches!(format, ExportFormat::Folded | ExportFormat::Flamegraph) && args.weight.is_some() {
+        say("warning: --weight has an effect only on `folded` and `flamegraph`");
+    }
     if format != ExportFormat::Perfetto && args.min_duration.is_some() {
         say("warning: --min-duration has an effect only on `perfetto`");
     }
@@ -67,6 +70,7 @@ pub(crate) fn run(
     let name = args.name.clone().or(path.map(|path| path.display().to_string()));
     let export = name.into_iter().fold(Export::new(args.to), Export::name).inlined(!args.no_inline);
     let export = export.min_duration(args.min_duration.unwrap_or_default());
+    let export = export.weight(args.weight.unwrap_or_default());
     let export = shared.filters.dso.iter().fold(export, Export::binary);
     let is_stdout = |query: &Query<'_>| query.recording().data().is_stored_at(stdout::PATH);
     if !stdout::is_named_by(&args.output) {

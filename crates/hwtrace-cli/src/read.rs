@@ -183,6 +183,7 @@ fn write(
             let top = top.unwrap_or(if *format == Format::Text { TEXT_ROWS } else { usize::MAX });
             let report = Report::new(by.unwrap_or_default()).top(top);
             let report = weight.into_iter().fold(report, Report::weight);
+            let report = report.input(command.shared().input_words());
             terminal_width().into_iter().fold(report, Report::width).write(query, *format, out)
         }
         Read::Annotate { weight, ref source_dir, ref shared } => {

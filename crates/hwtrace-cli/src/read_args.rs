@@ -26,7 +26,8 @@ Examples:
 const SCRIPT_EXAMPLES: &str = "\
 Examples:
   hwtrace script --op load --min-latency 200 --lines     slow loads, with their source lines
-  hwtrace script --time 12.5,12.6 --format jsonl         a tenth of a second, for a program";
+  hwtrace script --time 12.5,12.6 --format jsonl         a tenth of a second, for a program
+  hwtrace script --calls --tid 41                        a traced thread's calls, with their durations";
 
 const REPORT_EXAMPLES: &str = "\
 Examples:
@@ -35,6 +36,8 @@ Examples:
   hwtrace report --by source                   which caches served the loads, and how fast
   hwtrace report --by sharing                  contended cache lines, and whether falsely so
   hwtrace report --by variable --source dram   the data that came from memory
+  hwtrace report --by caller --symbol malloc   who calls it
+  hwtrace report --by duration                 how long traced calls took, and the slowest
   hwtrace report --by line --symbol parse      one function's lines
   hwtrace report --by branch --format csv      every branch and its miss rate, for a spreadsheet";
 
@@ -167,6 +170,9 @@ pub(crate) struct ExportArgs {
     /// Leave shorter calls out of `perfetto`, as in 500ns, 20us or 1.5ms
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub(crate) min_duration: Option<Duration>,
+    /// What a sample weighs in `folded` and `flamegraph` [default: period]
+    #[arg(long, value_parser = weight())]
+    pub(crate) weight: Option<Weight>,
     /// Leave inlined calls out of stacks, which is faster
     #[arg(long)]
     pub(crate) no_inline: bool,
@@ -207,6 +213,20 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn path(&self) -> PathBuf {
         self.file.clone().or_else(|| self.input.clone()).unwrap_or_else(|| "perf.data".into())
+    }
+
+    /// The words that would name the same recording and binaries to another command.
+    pub(crate) fn input_words(&self) -> String {
+        let Symbols { symfs, vmlinux, kallsyms, elf } = &self.symbols;
+        let text = |path: &PathBuf| path.to_string_lossy().into_owned();
+        let mut words = Vec::from_iter(self.file.iter().chain(&self.input).map(text));
+        for (flag, path) in [("--symfs", symfs), ("--vmlinux", vmlinux), ("--kallsyms", kallsyms)] {
+            words.extend(path.iter().flat_map(|path| [flag.to_owned(), text(path)]));
+        }
+        for (path, bias) in elf {
+            words.extend(["--elf".to_owned(), format!("{path}@{bias:#x}")]);
+        }
+        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
     }
 }
 

@@ -202,6 +202,9 @@ impl<'o, 'r, O: Observer<'r>> Rules<'o, 'r, O> {
             top.waits_at = step.address;
             if step.role == Role::SetJump {
                 top.setjmp_at = step.address;
+            } else if step.role == Role::ResumeUnwind {
+                let owner = lane.owner();
+                lane.stack.frames[owner..].iter_mut().for_each(|frame| frame.is_unwound = true);
             }
         }
         if lane.stack.frames.len() >= MAX_DEPTH {
@@ -217,7 +220,7 @@ impl<'o, 'r, O: Observer<'r>> Rules<'o, 'r, O> {
 
     /// A jump to the middle of an open call leaves the frames above that.
     fn jump(&mut self, lane: &mut Lane<O::State>, step: &Step, reach: usize) {
-        match lane.find(reach, |frame| frame.function == step.to) {
+        match lane.find(reach, |frame| frame.function == step.to && !frame.is_unwound) {
             Some(depth) => self.return_to(lane, depth),
             None => self.take_over(lane, step.to, Entry::Jump),
         }
@@ -263,7 +266,7 @@ impl<'o, 'r, O: Observer<'r>> Rules<'o, 'r, O> {
 
     /// No frame waits at a step's target. So an exception lands there, or the stack is a new one.
     fn unwind(&mut self, lane: &mut Lane<O::State>, step: &Step) {
-        if let Some(depth) = lane.find(usize::MAX, |frame| frame.function == step.to) {
+        if let Some(depth) = lane.find(usize::MAX, |it| it.function == step.to && !it.is_unwound) {
             return self.return_to(lane, depth);
         }
         self.suspend(lane);
@@ -439,7 +442,7 @@ impl<'o, 'r, O: Observer<'r>> Rules<'o, 'r, O> {
         let judged = if function == UNTRACED { caller() } else { function };
         let is_selected = lane.is_selected && self.callees[judged as usize].is_selected;
         let (waits_at, setjmp_at, start) = (NOWHERE, NOWHERE, lane.stack.counters);
-        Frame { function, entry, is_selected, waits_at, setjmp_at, start }
+        Frame { function, entry, is_selected, is_unwound: false, waits_at, setjmp_at, start }
     }
 
     #[inline]

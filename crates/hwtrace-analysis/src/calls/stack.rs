@@ -62,6 +62,8 @@ pub(super) struct Frame {
     pub(super) entry: Entry,
     /// Whether it and its beginning passed the filter.
     pub(super) is_selected: bool,
+    /// Whether an exception has been through it, and so cannot land there again.
+    pub(super) is_unwound: bool,
     /// The call, system call or interrupted instruction at which it waits.
     pub(super) waits_at: u64,
     /// Its latest call of `setjmp`.

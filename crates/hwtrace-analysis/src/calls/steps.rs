@@ -88,6 +88,8 @@ pub(super) enum Role {
     #[default]
     None,
     SetJump,
+    /// An exception goes on after a frame has cleaned up.
+    ResumeUnwind,
     ProgramStart,
 }
 
@@ -223,6 +225,7 @@ impl<'q, 'r> Reducer<'q, 'r> {
         let role = match to.filter(End::is_start).map_or("", |to| to.name()) {
             "_start" => Role::ProgramStart,
             name if name.contains("setjmp") => Role::SetJump,
+            "_Unwind_Resume" | "_Unwind_Resume@plt" => Role::ResumeUnwind,
             _ => Role::None,
         };
         Step {

@@ -128,3 +128,42 @@ fn a_known_call_tree_is_unwound_to_its_root() {
     // The kernel cannot always copy a stack, and `sigreturn` restores registers one by one.
     assert!(wrong.len() * 20 <= paths.len(), "{wrong:?}");
 }
+
+const BRANCHING: &str = "
+    volatile int sink;
+    void leaf(int turns) { while (turns--) sink++; }
+    void recurse(int depth) { if (depth) recurse(depth - 1); leaf(100000); }
+    void relay(void) { leaf(300000); recurse(1); }
+    int main(void) { for (int i = 0; i < 100; i++) { recurse(3); relay(); } }";
+
+#[test]
+fn inclusive_shares_are_those_of_perfs_children() {
+    let Some(bench) = Bench::new().filter(|_| !live::is_promised(Need::Guest)) else { return };
+    let [source, program] = ["branching.c", "branching"].map(|name| bench.path(name));
+    std::fs::write(&source, BRANCHING).unwrap();
+    let mut cc = std::process::Command::new("cc");
+    cc.args(["-O0", "-fno-omit-frame-pointer", "-o"]).args([&program, &source]);
+    let Some(built) = live::or_skip(Need::Compiler, cc.output()) else { return };
+    expect(0, built);
+    bench
+        .record("-e cpu-clock:u -c 200000 --call-graph fp", &format!("exec {}", program.display()));
+
+    let mut perf = std::process::Command::new("perf");
+    perf.args("report --children --stdio -g none --sort symbol -i".split(' '));
+    let output = perf.arg(bench.path("perf.data")).output();
+    let Some(output) = live::or_skip(Need::Perf, output) else { return };
+    let (theirs, ours) =
+        (String::from_utf8_lossy(&output.stdout), bench.json("report --by function"));
+    let total: u64 = ours.iter().map(|row| row["period"].as_u64().unwrap()).sum();
+    for name in ["main", "relay", "recurse", "leaf"] {
+        let is_its = |row: &&serde_json::Value| {
+            row["symbol"] == name && row["dso"] == program.to_str().unwrap()
+        };
+        let inclusive = ours.iter().find(is_its).unwrap()["inclusive"].as_u64().unwrap();
+        let share = 100.0 * inclusive as f64 / total as f64;
+        let lines = theirs.lines().filter(|line| line.split_whitespace().nth(3) == Some(name));
+        let mut shares =
+            lines.map(|line| line.split('%').next().unwrap().trim().parse::<f64>().unwrap());
+        assert!(shares.any(|it| (it - share).abs() <= 0.01), "{name} has {share}%:\n{theirs}");
+    }
+}

@@ -57,11 +57,13 @@ pub(super) fn functions<'r>(
     let totals = FxHashMap::from_iter(tree.events().into_iter().map(|it| (it, tree.total(it))));
     let mut rows = Vec::from_iter(entries.into_iter().map(|entry| {
         let event = (!context.is_of_flow).then(|| entry.event());
-        let weight = unseen.remove(&(event, entry.key().whole_binary())).unwrap_or(0);
-        (event, weight.max(entry.weight()), Ok(entry))
+        let weight = unseen.remove(&(event, entry.key().whole_binary()));
+        // Under a filter, a function that is only called from there has a row, and is not counted.
+        let own = Some(entry.weight()).filter(|&own| own > 0 || !query.filters_code());
+        (event, weight.max(own), Ok(entry))
     }));
     let unseen = callers.iter().filter(|it| unseen.contains_key(&(it.event, it.function)));
-    rows.extend(unseen.map(|&it| (it.event, it.weight, Err(it))));
+    rows.extend(unseen.map(|&it| (it.event, Some(it.weight), Err(it))));
     let place = |event: Option<Event>| profile.events().iter().position(|&it| Some(it) == event);
     rows.sort_by_key(|&(event, ..)| (place(event).unwrap_or(usize::MAX), event));
 
@@ -79,7 +81,7 @@ pub(super) fn functions<'r>(
         cells.resize(width, Cell::Unknown);
         cells.push(inclusive.into());
         figures.resize(2, None);
-        figures.push(percent(inclusive, totals.get(&event).map_or(inclusive, |&it| it)));
+        figures.push(inclusive.zip(totals.get(&event)).and_then(|(it, &all)| percent(it, all)));
         Ok((cells, figures))
     });
     keys.push("inclusive");
@@ -171,7 +173,9 @@ pub(super) fn durations<'r>(query: &Query<'r>, top: usize, input: &str) -> Ranki
     if !durations.has_times() {
         notes.push(NEEDS_TIMES.to_owned());
     } else if let calls @ 1.. = durations.partial_calls() {
-        notes.push(format!("left out: {calls} calls whose beginning or end is not in the trace"));
+        notes.push(format!(
+            "calls left out, as their beginning or end is not in the trace: {calls}"
+        ));
     }
     notes.extend(durations.significant_bits().map(|bits| {
         format!("there are so many durations that percentiles are rounded down to {bits} bits")

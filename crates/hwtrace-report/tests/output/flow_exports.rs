@@ -293,4 +293,13 @@ pub(crate) mod timeline {
         let expected = "(main(waiter([not traced])))|gap: truncated|(main(waiter)([not traced]))";
         assert_eq!(slices(&walk.to("main", 2).finish(), Duration::ZERO), expected);
     }
+
+    #[test]
+    fn slices_nest_no_deeper_than_perfetto_takes() {
+        let walk = (0..600).fold(Walk::from("main", 1), |walk, _| walk.to("caller", 0));
+        let walk = (0..600).fold(walk.to("leaf", 0), |walk, _| walk.to("caller", 1));
+        let drawn = slices(&walk.to("main", 2).finish(), Duration::ZERO);
+        let nested = "(caller".repeat(511) + &")".repeat(511);
+        assert_eq!(drawn, format!("(main{nested}([not traced]))"));
+    }
 }

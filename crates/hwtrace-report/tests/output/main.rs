@@ -3,6 +3,7 @@
 #[cfg(feature = "disassembly")]
 mod annotate;
 mod apk;
+mod calls;
 #[cfg(unix)]
 mod changes;
 mod coresight;
