@@ -46,8 +46,9 @@ pub(crate) fn check(args: &ExportArgs, shared: &Shared) -> Result<Filter, Failur
     if format == ExportFormat::OpenCsd && filters.filter() != Filter::new() {
         say("warning: filters have no effect on `opencsd`");
     }
-    if !matches!(format, ExportFormat::Folded | ExportFormat::Flamegraph) && args.weight.is_some() {
-        say("warning: --weight has an effect only on `folded` and `flamegraph`");
+    let weighs = [ExportFormat::Folded, ExportFormat::Flamegraph, ExportFormat::Pprof];
+    if !weighs.contains(&format) && args.weight.is_some() {
+        say("warning: --weight has an effect only on `folded`, `flamegraph` and `pprof`");
     }
     if format != ExportFormat::Perfetto && args.min_duration.is_some() {
         say("warning: --min-duration has an effect only on `perfetto`");

@@ -170,7 +170,7 @@ pub(crate) struct ExportArgs {
     /// Leave shorter calls out of `perfetto`, as in 500ns, 20us or 1.5ms
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub(crate) min_duration: Option<Duration>,
-    /// What a sample weighs in `folded` and `flamegraph` [default: period]
+    /// What a sample weighs in `folded`, `flamegraph` and `pprof` [default: period]
     #[arg(long, value_parser = weight())]
     pub(crate) weight: Option<Weight>,
     /// Leave inlined calls out of stacks, which is faster

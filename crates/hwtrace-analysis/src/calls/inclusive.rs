@@ -20,7 +20,7 @@ pub struct Inclusive<'r> {
 }
 
 /// Each of these is by event, and then heaviest first. They are for a tree
-/// [with callees](super::TreeBuilder::with_callees), and without inlined calls or addresses.
+/// [with callees](super::TreeBuilder::with_callees), and without inlined calls.
 impl<'r> CallTree<'r> {
     /// Each [selected](super::Label::is_selected) function, with its callees' weight.
     pub fn inclusive(&self) -> Vec<Inclusive<'r>> {

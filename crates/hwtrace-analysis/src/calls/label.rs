@@ -1,7 +1,5 @@
 use std::sync::Arc;
 
-use hwtrace::Address;
-
 use crate::Function;
 
 /// What a node of a [`CallTree`](super::CallTree) stands for: a function, or a call inlined into one.
@@ -11,7 +9,6 @@ pub struct Label<'r> {
     /// The name that DWARF gives an inlined call, or code that has no symbol.
     pub(super) name: Option<Arc<str>>,
     pub(super) is_inlined: bool,
-    pub(super) address: Option<Address>,
     pub(super) is_selected: bool,
 }
 
@@ -29,11 +26,6 @@ impl<'r> Label<'r> {
     /// Whether it is an inlined call.
     pub fn is_inlined(&self) -> bool {
         self.is_inlined
-    }
-
-    /// The sampled instruction or the call, in a tree [by address](super::TreeBuilder::by_address).
-    pub fn address(&self) -> Option<Address> {
-        self.address
     }
 
     /// Whether its function passes the query's filter on binaries and symbols.

@@ -275,7 +275,7 @@ impl<'o, 'r, O: Observer<'r>> Rules<'o, 'r, O> {
 
     fn resume(&mut self, lane: &mut Lane<O::State>, step: &Step) {
         let user = lane.find(SEARCH_DEPTH, |it| self.callees[it.function as usize].is_user());
-        if step.to == UNTRACED {
+        if step.to == UNTRACED && step.from != UNTRACED {
             self.truncate(lane, lane.owner(), Exit::Return);
             return self.push(lane, UNTRACED, Entry::External);
         }
@@ -292,18 +292,19 @@ impl<'o, 'r, O: Observer<'r>> Rules<'o, 'r, O> {
                 None => self.take_over(lane, step.to, Entry::Jump),
             };
         }
+        // An exec renames the thread.
         let is_renamed = lane.user_name.is_some_and(|it| Some(it) != lane.runner.thread);
-        let is_exec = is_renamed || step.role == Role::ProgramStart;
+        let is_new = is_renamed || step.role == Role::ProgramStart || user >= Some(MAX_DEPTH);
         let function_at = |depth: usize| lane.stack.frames[depth].function;
         match user {
             // A signal handler or a callback runs above the frames that wait.
-            Some(depth) if step.is_to_start && !is_exec => {
+            Some(depth) if step.is_to_start && !is_new => {
                 self.truncate(lane, depth + 1, Exit::Return);
                 self.push(lane, step.to, Entry::External);
             }
-            Some(depth) if function_at(depth) == step.to && !is_exec => self.return_to(lane, depth),
+            Some(depth) if function_at(depth) == step.to && !is_new => self.return_to(lane, depth),
             None if step.from != UNTRACED && !step.is_to_start => self.infer(lane, step),
-            _ if is_exec => self.begin_again(lane, step.to, entry),
+            _ if is_new => self.begin_again(lane, step.to, entry),
             _ if self.wake(lane, step) => {}
             Some(_) => {
                 self.suspend(lane);

@@ -19,7 +19,6 @@ const MAX_ADDRESSES: usize = 1 << 18;
 pub(super) struct Options {
     pub(super) weight: Weight,
     pub(super) inlined: bool,
-    pub(super) by_address: bool,
 }
 
 /// The weights are of the rows that `counted` keeps, and `query` selects the labels.
@@ -119,7 +118,6 @@ impl<'q, 'r> Grower<'q, 'r> {
             function,
             name: name.map(Into::into),
             is_inlined: false,
-            address: address.filter(|_| self.options.by_address),
             is_selected: self.query.matches_code(address),
         };
         let inner = frames.iter().rev().filter(|frame| frame.is_inlined()).map(|frame| Label {

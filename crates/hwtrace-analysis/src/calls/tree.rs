@@ -34,12 +34,6 @@ impl TreeBuilder {
         self
     }
 
-    /// Gives each instruction and call site in a sample's stack its own node.
-    pub fn by_address(mut self) -> Self {
-        self.options.by_address = true;
-        self
-    }
-
     /// Makes a filter on binaries or symbols keep each stack that has a frame there, and not only
     /// those that end there. So the [selected](Label::is_selected) functions have their callees' weight.
     pub fn with_callees(self) -> Self {
