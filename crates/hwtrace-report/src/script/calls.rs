@@ -18,6 +18,8 @@ const CSV_KEYS: &str =
 const INDENT: [u8; 128] = [b' '; 128];
 const BUFFER_BYTES: usize = 64 << 10;
 
+type Text = Box<[u8]>;
+
 pub(super) fn write(
     format: Format,
     query: &Query<'_>,
@@ -55,8 +57,8 @@ struct Writer<'w, 'r> {
     /// With one time for thousands of calls, none has a duration.
     has_times: bool,
     /// The finished text of each function and thread, by its index.
-    names: Vec<Option<Box<[u8]>>>,
-    threads: Vec<Option<(Option<Thread>, Box<[u8]>)>>,
+    names: Vec<Option<Text>>,
+    threads: Vec<Option<(Option<Thread>, Text)>>,
     text: Buffer,
     out: &'w mut (dyn Write + Send),
     outcome: io::Result<()>,
