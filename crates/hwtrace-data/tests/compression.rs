@@ -69,9 +69,9 @@ proptest! {
 
     #[test]
     fn every_record_comes_back(
-        count in 1..200usize, words in 1..150usize, sparsity in 0..11, round in 1..200usize, seed: u64,
+        count in 1..200usize, words in 1..150usize, sparsity in 0..11usize, round in 1..200usize, seed: u64,
     ) {
-        let bodies = drifting(count, words, 1 << sparsity, seed);
+        let bodies = drifting(count, words, 1usize << sparsity, seed);
         assert_holds(&compress(&bodies, round), &bodies);
     }
 }
