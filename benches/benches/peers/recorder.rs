@@ -17,13 +17,15 @@ use crate::race::duration;
 
 const INPUT: &str = "this benchmark";
 const SECONDS: &str = "3";
-const CHOICES: [&str; 6] = [
+const CHOICES: [&str; 8] = [
     "-F 4000",
     "-F 20000 -g -z",
     "--call-graph dwarf",
     "--call-graph dwarf -z",
+    "-a",
     "-a -z",
-    "-a --switch-output=1s",
+    "-a -z -N",
+    "-a --switch-output=1s -N",
 ];
 
 /// Prints a line of the table for each choice of options that `is_wanted`.
