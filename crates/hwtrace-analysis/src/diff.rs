@@ -137,8 +137,8 @@ impl<'r, K: Comparable<'r>> Diff<'r, K> {
 fn pair_events<'r, K>(old: &Profile<'r, K>, new: &Profile<'r, K>) -> Vec<[Event; 2]> {
     let same_unit = |&[one, other]: &[Event; 2]| old.weight(one) == new.weight(other);
     let mut pairs = Vec::<[Event; 2]>::new();
-    let (whole, bare): (fn(&str) -> &str, fn(&str) -> &str) = (|name| name, without_modifiers);
-    for name in [whole, bare] {
+    let spellings: [fn(&str) -> &str; 2] = [|name| name, without_modifiers];
+    for name in spellings {
         for &one in old.events() {
             let wanted = one.name(old.recording).map(name);
             let named = new.events().iter().filter(|it| it.name(new.recording).map(name) == wanted);

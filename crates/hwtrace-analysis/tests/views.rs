@@ -106,6 +106,17 @@ fn spes_events_give_a_functions_miss_rates() {
 }
 
 #[test]
+fn the_view_of_branches_seeks_no_binary_that_has_none() {
+    let mut story = story(Setup::default(), &app());
+    story.map_range(SERVER, "/lib/gone.so", 0x7000..0x8000);
+    story.map_range(CLIENT, "/lib/gone.so", 0x9000..0xa000).at(300).spe(op::other(0x7010));
+    story.spe(op::branch(app().address("put"), 0)).on(1).spe(op::other(0x9010));
+    let (recording, _disk) = open(story);
+    assert_eq!(profiler(&recording).branches().len(), 1);
+    assert!(recording.warnings().is_empty(), "{:?}", recording.warnings());
+}
+
+#[test]
 fn narrow_counts_do_not_overflow() {
     const RECORDS: u64 = 70_000;
     let all = Events::L1D_REFILL | Events::LLC_MISS | Events::TLB_WALK | Events::MISPREDICTED;

@@ -92,17 +92,13 @@ impl Measures for Predictions {
     type Cost = [bool; 4];
     type Spe = SpeBranches;
 
+    const OP: Option<OperationKind> = Some(OperationKind::Branch);
+
     #[inline(always)]
     fn of_spe(record: &Record) -> [bool; 4] {
-        let is_branch = record.operation().is_some_and(|it| it.kind() == OperationKind::Branch);
-        let is_known = is_branch & record.events().is_some();
+        let is_known = record.events().is_some();
         let has = |event| record.zero_filled().events().is_some_and(|it| it.contains(event));
-        [
-            is_branch,
-            is_known,
-            is_known & !has(Events::NOT_TAKEN),
-            is_known & has(Events::MISPREDICTED),
-        ]
+        [true, is_known, is_known & !has(Events::NOT_TAKEN), is_known & has(Events::MISPREDICTED)]
     }
 
     fn of_sample(
@@ -123,9 +119,5 @@ impl Measures for Predictions {
             };
             add(Some(branch.ip()), one);
         }
-    }
-
-    fn is_empty(&self) -> bool {
-        self.samples == 0
     }
 }

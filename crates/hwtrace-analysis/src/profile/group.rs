@@ -3,7 +3,7 @@
 
 use std::hash::Hash;
 
-use hwtrace::spe::Record;
+use hwtrace::spe::{OperationKind, Record};
 use hwtrace::{Address, Query, Recording, Row, SampleRow};
 
 use super::totals::{SpeCost, SpeTotals, Totals};
@@ -29,6 +29,9 @@ pub(crate) trait Measures: Total + Accumulator<Self> {
     type Cost: Copy + Default + Send;
     type Spe: Accumulator<Self::Cost> + Send + Into<Self>;
 
+    /// The only kind of SPE record that counts, if not all do.
+    const OP: Option<OperationKind> = None;
+
     fn of_spe(record: &Record) -> Self::Cost;
 
     /// Gives each instruction that a sample tells of.
@@ -37,8 +40,6 @@ pub(crate) trait Measures: Total + Accumulator<Self> {
         sample: &SampleRow,
         add: impl FnMut(Option<Address>, Self),
     );
-
-    fn is_empty(&self) -> bool;
 }
 
 impl Measures for Totals {
@@ -53,10 +54,6 @@ impl Measures for Totals {
     fn of_sample(_: &Recording<'_>, it: &SampleRow, mut add: impl FnMut(Option<Address>, Self)) {
         add(it.ip(), Self::of_sample(it));
     }
-
-    fn is_empty(&self) -> bool {
-        self.samples() == 0
-    }
 }
 
 /// Counts by place in the code, and asks `name` once for each place. With no key, it is left out.
@@ -66,7 +63,6 @@ pub(crate) fn by_code<K: Key, M: Measures>(
 ) -> Groups<K, M> {
     let tally = Tally::new();
     let collect = |totals: &mut dyn Iterator<Item = ((Event, Option<Address>), M)>| {
-        let totals = totals.filter(|(_, measures)| !measures.is_empty());
         let named = totals.filter_map(|((event, ip), it)| Some(((event, name(ip)?), it)));
         tally.add(&Vec::from_iter(named), |key| key);
     };
@@ -93,10 +89,21 @@ fn count_code<M: Measures>(query: &Query<'_>, collect: &CollectCode<'_, M>) -> G
     let (_, gaps) = fold_with_spe(
         query,
         init,
-        |(spe, ..), run| _ = spe.add_spe(&run.first(), run.records(), M::of_spe),
+        |(spe, ..), run| {
+            let first = run.first();
+            if M::OP.is_none() {
+                spe.add_spe(&first, run.records(), M::of_spe);
+                return;
+            }
+            let event = Event::of(&Row::Spe(first), recording);
+            for op in run.records().map(|it| first.with_record(it)).filter(|it| it.op() == M::OP) {
+                op.ip().inspect(|&ip| spe.add(event, ip, M::of_spe(op.record())));
+            }
+        },
         |(spe, samples, nowhere), row| {
             let event = Event::of(row, recording);
             match (row, row.ip()) {
+                (Row::Spe(op), _) if M::OP.is_some() && op.op() != M::OP => {}
                 (Row::Spe(op), Some(ip)) => spe.add(event, ip, M::of_spe(op.record())),
                 (Row::Spe(op), None) => {
                     let mut one = M::Spe::default();

@@ -102,13 +102,16 @@ impl<'r> Image<'r> {
     }
 }
 
+/// A data address, and the page of the code that touched it.
+type Question = (Address, Option<Address>);
+
 /// One thread's memory of answers.
 pub(super) struct Variables<'r> {
     recording: &'r Recording<'r>,
     /// By page of code.
     images: Cache<Address, Option<Image<'r>>>,
-    /// By the hash of a data address and a page of code. Static data is touched again and again.
-    recent: Vec<(Option<(Address, Option<Address>)>, Data<'r>)>,
+    /// By the question's hash. Static data is touched again and again.
+    recent: Vec<(Option<Question>, Data<'r>)>,
 }
 
 impl<'r> Variables<'r> {

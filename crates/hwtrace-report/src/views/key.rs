@@ -8,12 +8,14 @@ use super::site;
 use crate::Cell;
 use crate::table::{Fields, TextColumn};
 
+type Cells<'r, K> = dyn Fn(&K) -> Vec<Cell> + 'r;
+
 /// The columns that name a row.
 pub(super) struct Names<'r, K> {
     /// The keys that come before the counts, and those that come after.
     pub(super) keys: [&'static [&'static str]; 2],
     pub(super) text: Vec<TextColumn>,
-    cells: Box<dyn Fn(&K) -> Vec<Cell> + 'r>,
+    cells: Box<Cells<'r, K>>,
 }
 
 impl<'r, K> Names<'r, K> {
