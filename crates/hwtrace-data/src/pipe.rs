@@ -42,6 +42,8 @@ pub struct Pipe {
     /// There is none once damage has broken the compressed stream.
     unpacker: Option<Unpacker>,
     has_packed: bool,
+    /// Whether damage has followed a compressed record. It may have swallowed another.
+    is_broken: bool,
     warnings: Warnings,
 }
 
@@ -53,6 +55,7 @@ impl Default for Pipe {
             unpacked: Framer::new(Source::Unpacked),
             unpacker: Some(Unpacker::default()),
             has_packed: false,
+            is_broken: false,
             warnings: Warnings::default(),
         }
     }
@@ -125,17 +128,17 @@ impl Pipe {
                 endian
             }
         };
-        let Framed { records, damage } = self.plain.records(endian, is_end, &mut self.warnings);
+        let Framed { records, mut damage } = self.plain.records(endian, is_end, &mut self.warnings);
         let is_round = |it: &SharedRecord| it.entry().raw.kind() == RecordType::FINISHED_ROUND;
         let mut rounds = records.iter().filter(|record| is_round(record)).count();
         for record in records {
             let raw = record.entry().raw;
             match raw.kind() {
                 RecordType::COMPRESSED | RecordType::COMPRESSED2 => {
+                    let follows_damage = damage.take_if(|at| *at <= record.start).is_some();
+                    self.is_broken |= follows_damage && self.has_packed;
                     self.has_packed = true;
-                    // Damage may have swallowed a piece, and later ones would decode to wrong records.
-                    let is_sound = damage.is_none_or(|damage| record.start < damage);
-                    match packed::compressed_bytes(raw).filter(|_| is_sound) {
+                    match packed::compressed_bytes(raw).filter(|_| !self.is_broken) {
                         Some(bytes) => {
                             self.unpacker.iter_mut().for_each(|it| it.input.extend(bytes));
                         }
@@ -156,9 +159,7 @@ impl Pipe {
                 _ => take(record),
             }
         }
-        if damage.is_some() && self.has_packed {
-            self.break_stream(endian, take);
-        }
+        self.is_broken |= damage.is_some() && self.has_packed;
         if is_end {
             self.unpack(endian, true, take);
         }
