@@ -4,8 +4,7 @@ use rustc_hash::FxHashMap;
 
 /// A node's first children are searched in its list, and the others in a table.
 const LISTED: usize = 8;
-const RECENT_BITS: u32 = 14;
-const NONE: NodeId = 0;
+pub(super) const NONE: NodeId = 0;
 
 pub(super) type NodeId = u32;
 
@@ -26,11 +25,6 @@ pub(super) struct Forest {
     unlisted: FxHashMap<(NodeId, u32), NodeId>,
     /// The first unused node. They are linked as siblings.
     free: NodeId,
-    /// Children that were lately sought, each after its parent, its label and the `epoch`.
-    /// How far a list is searched cannot be predicted, which costs more than the search.
-    recent: Vec<[u32; 4]>,
-    /// Changes whenever nodes are freed.
-    epoch: u32,
 }
 
 /// Where a new child goes.
@@ -41,8 +35,7 @@ struct Vacancy {
 
 impl Forest {
     pub(super) fn new() -> Self {
-        let (nodes, recent) = (vec![Node::default()], vec![[0; 4]; 1 << RECENT_BITS]);
-        Self { nodes, unlisted: FxHashMap::default(), free: NONE, recent, epoch: 0 }
+        Self { nodes: vec![Node::default()], unlisted: FxHashMap::default(), free: NONE }
     }
 
     #[inline]
@@ -86,18 +79,6 @@ impl Forest {
     /// The child that has a label, which is made if need be.
     #[inline]
     pub(super) fn child(&mut self, parent: NodeId, label: u32) -> NodeId {
-        let key = u64::from(parent) << 32 | u64::from(label);
-        let slot = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize;
-        let [known @ .., child] = self.recent[slot];
-        if known == [parent, label, self.epoch] {
-            return child;
-        }
-        let child = self.find_or_add(parent, label);
-        self.recent[slot] = [parent, label, self.epoch, child];
-        child
-    }
-
-    fn find_or_add(&mut self, parent: NodeId, label: u32) -> NodeId {
         self.find(parent, label).unwrap_or_else(|vacancy| {
             let child = self.root();
             self.node_mut(child).label = label;
@@ -143,7 +124,6 @@ impl Forest {
 
     /// Adds the tree of a root, which is used up, to that of another node.
     pub(super) fn merge(&mut self, root: NodeId, into: NodeId) {
-        self.epoch = self.epoch.wrapping_add(1);
         let mut pairs = vec![(root, into)];
         while let Some((from, into)) = pairs.pop() {
             let Node { weight, count, first_child: mut next, .. } = *self.node(from);
