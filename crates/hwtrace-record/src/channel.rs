@@ -6,7 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use hwtrace_abi::{AttrFlags, Body, Lost, ReadFormat, Record, RecordType};
 use hwtrace_data::{AuxChunk, Writer};
-use hwtrace_event::{AuxRing, DataRing, ErrorKind, Event, SnapshotRing, Target, raw_counter};
+use hwtrace_event::{
+    AttrBuilder, AuxRing, DataRing, ErrorKind, Event, SnapshotRing, Target, raw_counter,
+};
 
 use crate::aliases::Aliases;
 use crate::build_ids::BuildIds;
@@ -78,6 +80,8 @@ pub(crate) struct Channel {
     filters: Option<String>,
     /// Where a CoreSight sink had written to when it was last asked.
     sink_head: Option<u64>,
+    /// See [`keep_filters_in`].
+    _uninherited: Vec<Event>,
 }
 
 impl Channel {
@@ -135,6 +139,9 @@ impl Channel {
             let mut traces = events.iter().filter(|opened| opened.is_trace);
             traces.try_for_each(|opened| opened.event.set_filter(&plan.filters.for_kernel))?;
         }
+        let has_file_filters = !plan.filters.can_repeat();
+        let _uninherited =
+            if has_file_filters && index == 0 { keep_filters_in(ring)? } else { Vec::new() };
         let sink_head = (plan.trace() == Some(Trace::CoreSight)).then_some(0);
         let (aliases, aux_end) = Default::default();
         Ok(Some(Self {
@@ -147,6 +154,7 @@ impl Channel {
             read_at: SystemTime::now(),
             filters,
             sink_head,
+            _uninherited,
         }))
     }
 
@@ -324,6 +332,20 @@ impl Channel {
         record.origin.cpu = first.target().cpu();
         writer.record(0, &record).map_err(Error::Output)
     }
+}
+
+/// An exec clears the ranges of filters of files. But to switch from a task to a child that inherited
+/// all its events, the kernel just swaps them, and so gives it the cleared ones. One event that is
+/// not inherited rules that out.
+fn keep_filters_in(ring: &Ring) -> Result<Vec<Event>, hwtrace_event::Error> {
+    let (attr, mut events) = (AttrBuilder::dummy().user_only().disabled().build(), Vec::new());
+    for tid in ring.recorded.iter().filter_map(|target| target.thread()) {
+        match Event::open(&attr, Target::Thread(tid)) {
+            Err(error) if error.kind() == ErrorKind::NoSuchProcess => {}
+            outcome => events.push(outcome?),
+        }
+    }
+    Ok(events)
 }
 
 fn open_on(

@@ -73,7 +73,7 @@ fn an_ordinary_user_can_trigger_on_a_call_but_only_root_can_time_one() {
 fn a_filter_leaves_only_the_function_that_it_names() {
     let Some(bench) = coresight::stand_in() else { return };
     let filter = format!("filter {MODULE}leaf @ {}", env::current_exe().unwrap().display());
-    record_loops(&bench, &["--filter", &filter], "left@0");
+    record_loops(&bench, &["--filter", &filter], "left");
     assert_eq!(functions(&bench.open()), ["leaf".to_owned()].into());
 
     let mut command = bench.command("record -e cs_etm//u", "");

@@ -5,7 +5,7 @@
 use std::arch::naked_asm;
 use std::io::Write;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fs, process, thread};
 
 use hwtrace::Counter;
@@ -63,7 +63,7 @@ pub(crate) struct Spin {
 }
 
 /// A shell command that follows a plan. `left@0,right@1+left@1` has two threads, of which the
-/// first spins on CPU 0 and then on CPU 1.
+/// first spins on CPU 0 and then on CPU 1. A spin with no CPU starts no process, and is not logged.
 pub(crate) fn command(plan: &str) -> String {
     format!("{PLAN}={plan} exec {}", env::current_exe().unwrap().display())
 }
@@ -106,7 +106,9 @@ extern "C" fn follow_plan() {
 pub(crate) fn run(function: &str, traced: impl Fn() -> u64) {
     let (run, enough) =
         (if function == "left" { left } else { right }, traced() + BRANCHES_OF_A_SPIN);
+    let start = Instant::now();
     while traced() < enough {
+        assert!(start.elapsed() < Duration::from_secs(120), "`{function}` is not being traced");
         run(TURNS_AT_A_TIME);
     }
 }
@@ -120,6 +122,8 @@ fn pause() {
 fn spin(step: &str) {
     if step == "pause" {
         return pause();
+    } else if !step.contains('@') {
+        return run(step, || branches().iter().sum());
     }
     let ((function, cpu), tid) = (step.split_once('@').unwrap(), current_thread());
     let cpu: usize = cpu.parse().unwrap();
