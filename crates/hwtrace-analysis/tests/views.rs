@@ -131,6 +131,7 @@ fn narrow_counts_do_not_overflow() {
         *views.functions().next().unwrap().totals(),
         *views.cpus().next().unwrap().totals(),
         *views.fields().next().unwrap().totals(),
+        *views.pages().next().unwrap().totals(),
     ] {
         assert_eq!((totals.samples(), totals.total_latency()), (RECORDS, Some(latency)));
         assert_eq!(misses(&totals), [Some((RECORDS, RECORDS)); 3]);

@@ -2,20 +2,21 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hwtrace::{Address, Pid, Query};
+use hwtrace::{Address, Pid, Query, Row};
 
 use super::group::data_address;
 use super::ranked::{Profile, Scale};
-use super::totals::Totals;
+use super::totals::{SpeCost, SpeTotals, Totals};
 use crate::cache::Cache;
 use crate::count::fold;
 use crate::events::Event;
+use crate::places::Accumulator;
 use crate::spill::{Sorter, Spill};
 use crate::weight::Weight;
 
 const WORDS: usize = Totals::WORDS;
-/// How many pages each thread adds up before it passes them to its sorter.
-const RECENT_PAGES: usize = 1 << 14;
+/// How many pages each thread adds SPE records to, in 4 MB, before it passes them to its sorter.
+const RECENT_PAGES: usize = 1 << 17;
 
 /// A page of virtual memory, as a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,20 +36,26 @@ impl Page {
 /// The page, and then the process and the event in one word.
 type Key = [u64; 2];
 
-struct Worker<'s> {
-    recent: Cache<(u64, u32, Event), Totals>,
+/// The same, as it is counted.
+type Parts = (u64, u32, Event);
+
+/// One thread's pages, and the totals of their events.
+struct Table<'s> {
     events: Cache<Event, Totals>,
     sorter: Sorter<'s, 2, WORDS>,
 }
 
-impl Worker<'_> {
+impl Table<'_> {
+    #[inline(never)]
+    fn add(&mut self, (address, pid, event): Parts, totals: Totals) {
+        *self.events.or_default(event) += totals;
+        self.sorter.add([address, u64::from(pid) << 32 | event.bits()], totals.to_words());
+    }
+
     #[cold]
-    fn flush(&mut self) {
-        for ((address, pid, event), totals) in self.recent.iter() {
-            *self.events.or_default(event) += totals;
-            self.sorter.add([address, u64::from(pid) << 32 | event.bits()], totals.to_words());
-        }
-        self.recent.clear();
+    fn drain(&mut self, recent: &mut Cache<Parts, SpeTotals>) {
+        recent.iter().for_each(|(key, totals)| self.add(key, totals.into()));
+        recent.clear();
     }
 }
 
@@ -56,20 +63,35 @@ pub(super) fn rank<'r>(query: &Query<'r>, weight: Weight, top: usize) -> Profile
     let (recording, spill) = (query.recording(), Spill::default());
     let (threads, gaps) = fold(
         query,
-        || Worker { recent: Cache::new(), events: Cache::new(), sorter: spill.sorter(1) },
+        || {
+            (
+                Cache::<Parts, SpeTotals>::new(),
+                Table { events: Cache::new(), sorter: spill.sorter(1) },
+            )
+        },
         #[inline(always)]
-        |worker, row| {
+        |(recent, table), row| {
             let Some(address) = data_address(row) else { return };
             let pid = row.pid().filter(|_| !Address::is_kernel(address)).unwrap_or(Pid::NONE);
             let key = (address.value() & !(Page::SIZE - 1), pid.0, Event::of(row, recording));
-            worker.recent.or_default(key).add_row(row);
-            if worker.recent.len() == RECENT_PAGES {
-                worker.flush();
+            match row {
+                Row::Spe(op) => {
+                    let totals = recent.or_default(key);
+                    *totals += SpeCost::of(op.record());
+                    if totals.is_full() {
+                        table.add(key, std::mem::take(totals).into());
+                    }
+                    if recent.len() == RECENT_PAGES {
+                        table.drain(recent);
+                    }
+                }
+                Row::Sample(sample) => table.add(key, Totals::of_sample(sample)),
+                _ => {}
             }
         },
-        |mut worker| {
-            worker.flush();
-            (worker.sorter.finish(), worker.events)
+        |(mut recent, mut table)| {
+            table.drain(&mut recent);
+            (table.sorter.finish(), table.events)
         },
     );
     let (runs, events): (Vec<_>, Vec<_>) = threads.into_iter().unzip();
