@@ -1,6 +1,6 @@
 use hwtrace_testkit::pt::{self, Op, Program};
 
-use crate::support::run;
+use crate::support::{Outcome, run};
 
 #[test]
 fn bare_trace_is_followed_through_the_given_binary() {
@@ -34,7 +34,9 @@ fn the_debug_log_sets_the_side_band_and_the_estimates_beside_the_trace() {
 fn a_function_s_instructions_are_printed_as_often_as_they_are_counted() {
     let disk = pt::demo().write();
     let ran = run(&disk, "script --instructions --symbol main --symfs symfs --format jsonl").rows();
-    let listed = run(&disk, "annotate --symbol main --symfs symfs --format jsonl").rows();
+    let listed = run(&disk, "annotate --symbol main --symfs symfs --format jsonl");
+    assert!(listed.err.contains("/bin/even: there are no source lines"), "{}", listed.err);
+    let listed = Outcome { err: String::new(), ..listed }.rows();
     let weights = listed.iter().map(|row| row["weight"].as_u64().unwrap());
     assert!(!ran.is_empty() && ran.iter().all(|row| row["text"].is_string()));
     assert_eq!(weights.sum::<u64>(), ran.len() as u64);
