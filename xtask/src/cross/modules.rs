@@ -1,39 +1,17 @@
 //! Builds the stand-in drivers of `guest/modules` for a guest's kernel.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use xshell::cmd;
 
 use super::Run;
-use super::apt::{self, Apt};
+use super::apt;
 use super::arch::Guest;
 use super::folders::{entries, entry};
 use super::kernel::Kernel;
-
-/// Stands in for a build tool that needs the suite's C library.
-const THROUGH_LOADER: &str = "#!/bin/sh\nexec $SUITE_LOADER \"$0.elf\" \"$@\"\n";
-
-/// Unpacks, beside a kernel, its headers and the tools that build modules for it on this machine.
-pub(super) fn fetch_headers(run: &Run<'_>, kernel: &Kernel) -> Result<()> {
-    let (guest, host) = (Apt::for_guest(run)?, Apt::for_host(run)?);
-    let headers = format!("linux-headers-{}", kernel.release);
-    let common = guest.dependency(&headers, "linux-headers-")?;
-    let tools = guest.dependency(&headers, "linux-kbuild-")?;
-    guest.unpack(&[&headers, &common], &kernel.root)?;
-    host.unpack(&[&tools, "libc6"], &kernel.root)?;
-
-    let modpost_folder = kernel.root.join("usr/lib").join(tools).join("scripts/mod");
-    for tool in entries(&modpost_folder, "modpost.real-")? {
-        fs::rename(&tool, format!("{}.elf", tool.display()))?;
-        fs::write(&tool, THROUGH_LOADER)?;
-        fs::set_permissions(&tool, Permissions::from_mode(0o755))?;
-    }
-    Ok(())
-}
 
 /// The files of the guest's stand-ins, in the order to load them.
 pub(super) fn build(run: &Run<'_>, guest: &Guest, kernel: &Kernel) -> Result<Vec<PathBuf>> {

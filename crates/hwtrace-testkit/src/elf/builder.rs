@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use object::elf;
 
-use super::{Elf, Layout, Machine, layout::Area, write};
+use super::{Elf, Layout, Machine, layout::Area};
 
 /// How widely a symbol is visible.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -262,11 +262,6 @@ impl ElfBuilder {
         let length = range.end - range.start;
         self.inlined_calls.push(InlinedCall { site, length, callee: callee.into() });
         self
-    }
-
-    /// Writes the file.
-    pub fn build(&self) -> Elf {
-        write::file(self)
     }
 
     fn append(mut self, name: &str, area: Area, kind: elf::SymbolType, bytes: &[u8]) -> Self {

@@ -14,7 +14,14 @@ use super::{
     machine::STUB_SIZE,
 };
 
-pub(super) fn file(builder: &ElfBuilder) -> Elf {
+impl ElfBuilder {
+    /// Writes the file.
+    pub fn build(&self) -> Elf {
+        file(self)
+    }
+}
+
+fn file(builder: &ElfBuilder) -> Elf {
     let machine = builder.machine;
     let mut file = File {
         builder,
