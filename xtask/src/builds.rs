@@ -34,7 +34,7 @@ pub(crate) fn check(workspace: &Workspace) -> Result<()> {
 
 /// Checks a package with one feature or none, and without std if it says that it needs none.
 fn alone(workspace: &Workspace, package: &Package, feature: Option<&str>) -> Result<()> {
-    let is_bare = package.is_no_std && feature.is_none_or(|name| name.ends_with("no-std"));
+    let is_bare = package.is_no_std && feature != Some("std");
     let mut arguments = vec!["-p", &package.name, "--no-default-features"];
     arguments.extend(feature.into_iter().flat_map(|name| ["--features", name]));
     cargo_check(workspace, is_bare.then_some(BARE), &arguments)
@@ -56,7 +56,7 @@ fn cargo_check(workspace: &Workspace, target: Option<&str>, arguments: &[&str]) 
 fn outside_crates(workspace: &Workspace, name: &str) -> Result<BTreeSet<String>> {
     let tree = cmd!(
         workspace.shell,
-        "cargo tree --locked -p {name} --all-features --target all --edges normal --prefix none"
+        "cargo tree --locked -p {name} --all-features --target all --edges normal,no-proc-macro --prefix none"
     )
     .read()?;
     let names = tree.lines().filter_map(|line| line.split(' ').next());

@@ -1,5 +1,6 @@
 use alloc::vec::Vec;
 
+use crate::bitfields;
 use crate::{
     AttrFlags, BranchSampleType, Encoder, Endian, Error, PmuType, ReadFormat, Reader, SampleType,
 };
@@ -102,7 +103,7 @@ impl Attr {
         let (config, sample_period) = (r.u64("config")?, r.u64("sample_period")?);
         let sample_type = SampleType::from_bits_retain(r.u64("sample_type")?);
         let read_format = ReadFormat::from_bits_retain(r.u64("read_format")?);
-        let flags = r.endian().read_bitfields(r.u64("flags")?, &[PRECISE_IP]);
+        let flags = bitfields::read(r.endian(), r.u64("flags")?, &[PRECISE_IP]);
         Ok(Self {
             pmu,
             config,
@@ -123,7 +124,7 @@ impl Attr {
             aux_watermark: r.u32("aux_watermark")?,
             sample_max_stack: (r.u16("sample_max_stack")?, r.u16("reserved")?).0,
             aux_sample_size: r.u32("aux_sample_size")?,
-            aux_action: r.endian().flag_bits(r.u32("aux_action")?),
+            aux_action: bitfields::flags(r.endian(), r.u32("aux_action")?),
             sig_data: r.u64("sig_data")?,
             config3: r.u64("config3")?,
             config4: r.u64("config4")?,
@@ -152,12 +153,12 @@ impl Attr {
         let mut out = Encoder::new(&mut bytes, endian);
         out.u32(self.pmu.0).u32(size).u64(self.config).u64(self.sample_period);
         out.u64(self.sample_type.bits()).u64(self.read_format.bits());
-        out.u64(endian.write_bitfields(flags, &[PRECISE_IP])).u32(self.wakeup).u32(self.bp_type);
+        out.u64(bitfields::write(endian, flags, &[PRECISE_IP])).u32(self.wakeup).u32(self.bp_type);
         out.u64(self.config1).u64(self.config2).u64(self.branch_sample_type.bits());
         out.u64(self.sample_regs_user).u32(self.sample_stack_user);
         out.u32(self.clockid.cast_unsigned()).u64(self.sample_regs_intr);
         out.u32(self.aux_watermark).u16(self.sample_max_stack).u16(0);
-        out.u32(self.aux_sample_size).u32(endian.flag_bits(self.aux_action));
+        out.u32(self.aux_sample_size).u32(bitfields::flags(endian, self.aux_action));
         out.u64(self.sig_data).u64(self.config3).u64(self.config4);
         bytes
     }

@@ -1,3 +1,4 @@
+use crate::bitfields;
 use crate::{BranchSampleType, Encoder, Error, Reader, Words};
 
 type Field = (u32, u32);
@@ -45,7 +46,7 @@ impl<'a> BranchStack<'a> {
         self.entries.chunks(3).enumerate().map(move |(index, entry)| {
             let [from, to, flags] =
                 core::array::from_fn(|word| entry.get(word).unwrap_or_default());
-            let flags = entry.endian().read_bitfields(flags, &WIDE_FIELDS);
+            let flags = bitfields::read(entry.endian(), flags, &WIDE_FIELDS);
             Branch { from, to, flags, counters: counters.get(index) }
         })
     }
@@ -56,7 +57,7 @@ impl<'a> BranchStack<'a> {
             out.u64(self.hardware_index.unwrap_or(u64::MAX));
         }
         for Branch { from, to, flags, .. } in self.iter() {
-            out.words([from, to, out.endian().write_bitfields(flags, &WIDE_FIELDS)]);
+            out.words([from, to, bitfields::write(out.endian(), flags, &WIDE_FIELDS)]);
         }
         if format.contains(BranchSampleType::COUNTERS) {
             out.words(self.iter().map(|branch| branch.counters.unwrap_or_default()));

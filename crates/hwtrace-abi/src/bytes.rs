@@ -1,55 +1,7 @@
 use alloc::vec::Vec;
 use core::fmt;
 
-use crate::Error;
-
-/// The byte order of the machine that made a recording.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Endian {
-    /// Least significant byte first.
-    Little,
-    /// Most significant byte first.
-    Big,
-}
-
-impl Endian {
-    /// The byte order of this machine.
-    pub const NATIVE: Endian = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
-
-    /// Moves the C bitfields in `word` to where a little-endian compiler puts them.
-    ///
-    /// `wide` gives the position and width of each field that has more than one bit.
-    pub(crate) fn read_bitfields(self, word: u64, wide: &[(u32, u32)]) -> u64 {
-        match self {
-            Self::Little => word,
-            Self::Big => mirror_each(word.reverse_bits(), wide),
-        }
-    }
-
-    /// The same, in either direction, for 32 bits that are all flags.
-    pub(crate) fn flag_bits(self, word: u32) -> u32 {
-        match self {
-            Self::Little => word,
-            Self::Big => word.reverse_bits(),
-        }
-    }
-
-    /// The inverse of [`read_bitfields`](Self::read_bitfields).
-    pub(crate) fn write_bitfields(self, word: u64, wide: &[(u32, u32)]) -> u64 {
-        match self {
-            Self::Little => word,
-            Self::Big => mirror_each(word, wide).reverse_bits(),
-        }
-    }
-}
-
-fn mirror_each(word: u64, fields: &[(u32, u32)]) -> u64 {
-    fields.iter().fold(word, |word, &(position, width)| {
-        let mask = ((1 << width) - 1) << position;
-        let mirrored = (word >> position).reverse_bits() >> (64 - width);
-        word & !mask | mirrored << position
-    })
-}
+use crate::{Endian, Error};
 
 /// A cursor that reads numbers from borrowed bytes.
 ///
@@ -70,34 +22,30 @@ pub struct Encoder<'a> {
     endian: Endian,
 }
 
-macro_rules! integers {
-    ($($int:ident),*) => {$(
+macro_rules! integer {
+    ($int:ident, $read:ident, $bytes:ident) => {
         impl Reader<'_> {
             #[doc = concat!("Reads one `", stringify!($int), "`.")]
             #[inline]
             pub fn $int(&mut self, field: &'static str) -> Result<$int, Error> {
-                let (head, rest) = self.bytes.split_first_chunk().ok_or(Error::Cut(field))?;
-                self.bytes = rest;
-                Ok(match self.endian {
-                    Endian::Little => $int::from_le_bytes(*head),
-                    Endian::Big => $int::from_be_bytes(*head),
-                })
+                let value = self.endian.$read(self.bytes).ok_or(Error::Cut(field))?;
+                self.bytes = &self.bytes[size_of::<$int>()..];
+                Ok(value)
             }
         }
 
         impl Encoder<'_> {
             #[doc = concat!("Appends one `", stringify!($int), "`.")]
             pub fn $int(&mut self, value: $int) -> &mut Self {
-                self.bytes(&match self.endian {
-                    Endian::Little => value.to_le_bytes(),
-                    Endian::Big => value.to_be_bytes(),
-                })
+                self.bytes(&self.endian.$bytes(value))
             }
         }
-    )*};
+    };
 }
 
-integers!(u8, u16, u32, u64);
+integer!(u16, read_u16, u16_bytes);
+integer!(u32, read_u32, u32_bytes);
+integer!(u64, read_u64, u64_bytes);
 
 impl<'a> Reader<'a> {
     /// A cursor at the start of `bytes`.
@@ -115,6 +63,12 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn rest(&self) -> &'a [u8] {
         self.bytes
+    }
+
+    /// Reads one `u8`.
+    #[inline]
+    pub fn u8(&mut self, field: &'static str) -> Result<u8, Error> {
+        self.bytes.split_off_first().copied().ok_or(Error::Cut(field))
     }
 
     /// Reads `length` bytes.
@@ -148,6 +102,11 @@ impl<'a> Encoder<'a> {
     /// The byte order in which it writes.
     pub fn endian(&self) -> Endian {
         self.endian
+    }
+
+    /// Appends one `u8`.
+    pub fn u8(&mut self, value: u8) -> &mut Self {
+        self.bytes(&[value])
     }
 
     /// Appends bytes as they are.
@@ -230,10 +189,7 @@ impl<'a> Words<'a> {
 
     #[inline]
     fn decode(&self, word: &[u8; 8]) -> u64 {
-        match self.endian {
-            Endian::Little => u64::from_le_bytes(*word),
-            Endian::Big => u64::from_be_bytes(*word),
-        }
+        self.endian.read_u64(word).unwrap_or_default()
     }
 }
 

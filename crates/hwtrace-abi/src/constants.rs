@@ -1,8 +1,14 @@
 /// Defines a newtype over a number from a format, with a constant for each known value.
 ///
-/// A value that a newer producer wrote survives, and prints as a number. It is exported for
-/// `hwtrace-data` alone, and is no part of the interface.
-#[doc(hidden)]
+/// A value that a newer producer wrote survives, and prints as a number.
+///
+/// ```
+/// hwtrace_abi::constants! {
+///     /// A vendor's kinds of record.
+///     Kind(u32) { START = 1, STOP = 2, }
+/// }
+/// assert_eq!(format!("{} {}", Kind(2), Kind(7)), "STOP 7");
+/// ```
 #[macro_export]
 macro_rules! constants {
     ($(#[$doc:meta])* $type:ident($int:ty) { $($name:ident = $value:literal,)* }) => {

@@ -23,6 +23,7 @@
 extern crate alloc;
 
 mod attr;
+mod bitfields;
 mod body;
 mod branch;
 mod bytes;
@@ -43,11 +44,12 @@ pub use body::{
     LostSamples, Namespaces, Read, SwitchCpuWide, Task, TextPoke, Throttle,
 };
 pub use branch::{Branch, BranchStack};
-pub use bytes::{Encoder, Endian, Reader, Words};
+pub use bytes::{Encoder, Reader, Words};
 pub use constants::{CpuMode, PmuType, RecordType, RegisterAbi};
 pub use counts::{Count, Counts};
 pub use error::Error;
 pub use flags::{AttrFlags, AuxFlags, BranchSampleType, Misc, ReadFormat, SampleType};
+pub use hwtrace_regs::Endian;
 pub use ids::{Cpu, EventId, Pid, Tid};
 pub use mmap::{FileIdentity, Mmap, MmapDetails};
 pub use origin::Origin;

@@ -1,12 +1,13 @@
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
 
 use hwtrace_file::Change;
 
 use crate::wrapper::Wrapper;
 
 /// Why a recording cannot be read, or no longer. It prints as one line that names the file and the cause.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}{kind}", prefix(.path.as_deref()))]
 pub struct Error {
     path: Option<PathBuf>,
     kind: ErrorKind,
@@ -106,13 +107,6 @@ impl From<io::Error> for Error {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.path {
-            Some(path) => write!(f, "{}: {}", path.display(), self.kind),
-            None => self.kind.fmt(f),
-        }
-    }
+fn prefix(path: Option<&Path>) -> String {
+    path.map_or_else(String::new, |path| format!("{}: ", path.display()))
 }
-
-impl std::error::Error for Error {}

@@ -112,7 +112,7 @@ impl Clock {
     }
 
     /// Takes in a packet that tells nothing of time, and is no padding.
-    #[cfg(any(feature = "flow", feature = "flow-no-std"))]
+    #[cfg(feature = "flow")]
     #[inline]
     pub(crate) fn pass_packet(&mut self) {
         self.follows_cyc = false;

@@ -1,7 +1,8 @@
 use core::fmt;
 
 /// A place where control flow was lost. Decoding goes on where the trace next gives an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[error("{kind}{}, at byte {offset} of the trace", At(*.ip))]
 pub struct Error {
     pub(crate) kind: ErrorKind,
     pub(crate) offset: u64,
@@ -26,42 +27,40 @@ impl Error {
 }
 
 /// Why control flow was lost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The bytes are no packet, or none that may stand there. Decoding resumes at the next PSB.
+    #[error("bad packet")]
     BadPacket,
     /// The core dropped packets, as it made them faster than it could write them.
+    #[error("overflow")]
     Overflow,
     /// No code was lent for the address.
+    #[error("no code")]
     MissingCode,
     /// The bytes at the address are no instruction.
+    #[error("bad instruction")]
     BadInstruction,
     /// The packet cannot have come from this code.
+    #[error("trace and code disagree")]
     Mismatch,
     /// A compressed return belongs to a call that was lost in an earlier error.
+    #[error("return from an unknown call")]
     UnknownReturn,
     /// The code jumps in a circle, though the trace goes on.
+    #[error("endless loop")]
     EndlessLoop,
     /// A whole trace has no PSB, so that none of it can be decoded.
+    #[error("no PSB to start at")]
     NoPsb,
 }
 
-impl fmt::Display for Error {
+/// Prints an address, if there is one.
+struct At(Option<u64>);
+
+impl fmt::Display for At {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.kind {
-            ErrorKind::BadPacket => "bad packet",
-            ErrorKind::Overflow => "overflow",
-            ErrorKind::MissingCode => "no code",
-            ErrorKind::BadInstruction => "bad instruction",
-            ErrorKind::Mismatch => "trace and code disagree",
-            ErrorKind::UnknownReturn => "return from an unknown call",
-            ErrorKind::EndlessLoop => "endless loop",
-            ErrorKind::NoPsb => "no PSB to start at",
-        })?;
-        self.ip.map_or(Ok(()), |ip| write!(f, " at {ip:#x}"))?;
-        write!(f, ", at byte {} of the trace", self.offset)
+        self.0.map_or(Ok(()), |ip| write!(f, " at {ip:#x}"))
     }
 }
-
-impl core::error::Error for Error {}

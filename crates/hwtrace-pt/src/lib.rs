@@ -41,7 +41,7 @@
 //! | follow a live buffer, or code that changes | `flow::Decoder` |
 //!
 //! Nothing here does I/O, and only `flow` allocates. That module needs an x86 decoder, and so sits
-//! behind the default feature `flow`. Where there is no `std`, ask for `flow-no-std` instead.
+//! behind the default feature `flow`. The decoder uses `std` on any target that has an operating system.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -50,7 +50,7 @@ mod clock;
 mod config;
 mod errata;
 mod error;
-#[cfg(any(feature = "flow", feature = "flow-no-std"))]
+#[cfg(feature = "flow")]
 pub mod flow;
 mod packet;
 mod psb;
@@ -59,7 +59,7 @@ pub use clock::{Clock, Reading};
 pub use config::Config;
 pub use errata::Errata;
 pub use error::{Error, ErrorKind};
-#[cfg(any(feature = "flow", feature = "flow-no-std"))]
+#[cfg(feature = "flow")]
 pub use hwtrace_flow::BranchKind;
 pub use packet::{CoreRatio, PowerEntry, PowerExit, WaitRequest};
 pub use packet::{ExecMode, Ip, Outcomes, Packet, Packets, Payload, Span, Transaction};

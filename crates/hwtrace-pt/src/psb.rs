@@ -25,14 +25,14 @@ pub(crate) struct Search {
 
 impl Search {
     /// A search from a bad packet, which may be the rest of a PSB whose start a cut packet took.
-    #[cfg(any(feature = "flow", feature = "flow-no-std"))]
+    #[cfg(feature = "flow")]
     pub(crate) fn after_damage() -> Self {
         const LONGEST_PAYLOAD: u64 = 10;
         Self { run: LONGEST_PAYLOAD }
     }
 
     /// A search from a bad packet just after a PSB. If the pattern goes on, the PSB was its end.
-    #[cfg(any(feature = "flow", feature = "flow-no-std"))]
+    #[cfg(feature = "flow")]
     pub(crate) fn after_psb() -> Self {
         Self { run: PSB.len() as u64 - 2 }
     }

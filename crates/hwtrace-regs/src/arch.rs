@@ -1,5 +1,5 @@
 use alloc::string::String;
-use core::{error, fmt, str::FromStr};
+use core::{fmt, str::FromStr};
 
 use crate::{
     Mask, Register,
@@ -245,14 +245,10 @@ impl FromStr for Arch {
 }
 
 /// A name that is no spelling of any [`Arch`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown architecture `{0}`; the known ones are:{known}", known = known())]
 pub struct UnknownArch(String);
 
-impl fmt::Display for UnknownArch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "unknown architecture `{}`; the known ones are:", self.0)?;
-        Arch::ALL.iter().try_for_each(|arch| write!(f, " {arch}"))
-    }
+fn known() -> String {
+    Arch::ALL.iter().flat_map(|arch| [" ", arch.name()]).collect()
 }
-
-impl error::Error for UnknownArch {}

@@ -25,12 +25,14 @@
 extern crate alloc;
 
 mod arch;
+mod endian;
 mod mask;
 mod register;
 mod sample;
 mod tables;
 
 pub use arch::{Arch, UnknownArch, Width};
+pub use endian::Endian;
 pub use mask::{InvalidMask, Mask};
 pub use register::{Class, Register};
 pub use sample::Registers;

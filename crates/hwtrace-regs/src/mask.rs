@@ -1,6 +1,6 @@
 use alloc::string::String;
 use core::{
-    error, fmt,
+    fmt,
     ops::{BitAnd, BitOr},
 };
 
@@ -102,13 +102,15 @@ impl fmt::Display for List {
 }
 
 /// Why a list or a mask of registers cannot be sampled.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum InvalidMask {
     /// It selects nothing.
+    #[error("no register is selected")]
     Empty,
     /// The kernel refuses some of its bits.
     #[non_exhaustive]
+    #[error("{arch} kernels do not sample {} (mask {bits:#x})", .bits.display(*.arch))]
     Reserved {
         /// The kernel's architecture.
         arch: Arch,
@@ -117,6 +119,7 @@ pub enum InvalidMask {
     },
     /// A list has a name that no register has.
     #[non_exhaustive]
+    #[error("{arch} has no register `{name}`; the known ones are:{}", known(*.arch))]
     UnknownName {
         /// The kernel's architecture.
         arch: Arch,
@@ -125,19 +128,6 @@ pub enum InvalidMask {
     },
 }
 
-impl fmt::Display for InvalidMask {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Empty => f.write_str("no register is selected"),
-            Self::Reserved { arch, bits } => {
-                write!(f, "{arch} kernels do not sample {} (mask {bits:#x})", bits.display(*arch))
-            }
-            Self::UnknownName { arch, name } => {
-                write!(f, "{arch} has no register `{name}`; the known ones are:")?;
-                arch.accepted_mask().registers(*arch).try_for_each(|it| write!(f, " {it}"))
-            }
-        }
-    }
+fn known(arch: Arch) -> String {
+    arch.accepted_mask().registers(arch).flat_map(|register| [" ", register.name()]).collect()
 }
-
-impl error::Error for InvalidMask {}

@@ -1,21 +1,22 @@
 //! What the decoder reports in place of a record.
 
-use core::fmt;
-
 /// A record that was lost. Decoding goes on after it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[error("{kind} at offset {offset:#x}")]
 pub struct Error {
     kind: ErrorKind,
     offset: u64,
 }
 
 /// Why a record was lost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// It holds a byte that begins no packet, or an operation of the reserved class.
+    #[error("bad SPE packet")]
     BadPacket,
     /// The stream ended, or another record began, before its terminator.
+    #[error("unfinished SPE record")]
     CutRecord,
 }
 
@@ -34,15 +35,3 @@ impl Error {
         self.offset
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let offset = self.offset;
-        match self.kind {
-            ErrorKind::BadPacket => write!(f, "bad SPE packet at offset {offset:#x}"),
-            ErrorKind::CutRecord => write!(f, "the SPE record at offset {offset:#x} has no end"),
-        }
-    }
-}
-
-impl core::error::Error for Error {}

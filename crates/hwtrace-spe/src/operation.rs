@@ -178,17 +178,10 @@ impl FromStr for OperationKind {
 }
 
 /// The text is not the name of an [`OperationKind`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected load, store, branch or other")]
 #[non_exhaustive]
 pub struct ParseOperationKindError;
-
-impl fmt::Display for ParseOperationKindError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("expected load, store, branch or other")
-    }
-}
-
-impl core::error::Error for ParseOperationKindError {}
 
 macro_rules! details {
     ($($variant:ident $name:literal $meaning:literal)*) => {

@@ -140,7 +140,7 @@ fn the_end_may_cut_a_record_anywhere() {
 fn errors_say_where() {
     let text = |bytes| Records::new(bytes).next().unwrap().unwrap_err().to_string();
     assert_eq!(text(&[0, 0xff]), "bad SPE packet at offset 0x1");
-    assert_eq!(text(&[0, 0x49]), "the SPE record at offset 0x1 has no end");
+    assert_eq!(text(&[0, 0x49]), "unfinished SPE record at offset 0x1");
 }
 
 #[test]

@@ -1,5 +1,5 @@
 use std::{
-    fmt, io,
+    io,
     path::{Path, PathBuf},
 };
 
@@ -26,7 +26,8 @@ pub enum ErrorKind {
 }
 
 /// A binary that cannot be used. It prints as one line: the file, the cause, and what to do.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", one_line(.path.as_deref(), .cause))]
 pub struct Error {
     path: Option<PathBuf>,
     cause: Cause,
@@ -166,21 +167,19 @@ impl From<object::Error> for Cause {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let message = match (&self.path, &self.cause) {
-            (Some(path), cause) => format!("{}: {cause}", path.display()),
-            (None, Cause::Custom(_, message)) => message.clone(),
-            (None, cause) => format!("the file {cause}"),
-        };
-        // A recorded name may hold a newline or a terminal's escape codes.
-        message.chars().try_for_each(|c| {
-            if c.is_control() { write!(f, "{}", c.escape_default()) } else { write!(f, "{c}") }
-        })
+fn one_line(path: Option<&Path>, cause: &Cause) -> String {
+    let message = match (path, cause) {
+        (Some(path), cause) => format!("{}: {cause}", path.display()),
+        (None, Cause::Custom(_, message)) => message.clone(),
+        (None, cause) => format!("the file {cause}"),
+    };
+    // A recorded name may hold a newline or a terminal's escape codes.
+    let mut line = String::new();
+    for c in message.chars() {
+        if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
     }
+    line
 }
-
-impl std::error::Error for Error {}
 
 fn with_id(id: &Option<BuildId>) -> String {
     id.map_or_else(String::new, |id| format!(" with build id {id}"))

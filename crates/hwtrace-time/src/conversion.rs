@@ -1,5 +1,3 @@
-use core::fmt;
-
 use crate::{Counter, Time};
 
 const MAX_SHIFT: u64 = 32;
@@ -105,25 +103,16 @@ impl Conversion {
 }
 
 /// A parameter that no kernel publishes, with its value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum InvalidConversion {
     /// `time_shift` is above 32.
+    #[error("time_shift is {0}, but must be at most 32")]
     Shift(u64),
     /// `time_mult` is 0, or does not fit in 32 bits.
+    #[error("time_mult is {0}, but must be from 1 to 2^32 - 1")]
     Mult(u64),
     /// `time_mask` is not a run of ones from bit 0.
+    #[error("time_mask is {0:#x}, but must be 2^n - 1 for n > 0")]
     Mask(u64),
 }
-
-impl fmt::Display for InvalidConversion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Shift(shift) => write!(f, "time_shift is {shift}, but must be at most 32"),
-            Self::Mult(mult) => write!(f, "time_mult is {mult}, but must be from 1 to 2^32 - 1"),
-            Self::Mask(mask) => write!(f, "time_mask is {mask:#x}, but must be 2^n - 1 for n > 0"),
-        }
-    }
-}
-
-impl core::error::Error for InvalidConversion {}

@@ -52,14 +52,7 @@ impl FromStr for Time {
 }
 
 /// The text is not a number of seconds that a [`Time`] can hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected seconds with at most nine decimals, such as 2231.755")]
 #[non_exhaustive]
 pub struct ParseTimeError;
-
-impl fmt::Display for ParseTimeError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("expected seconds with at most nine decimals, such as 2231.755")
-    }
-}
-
-impl core::error::Error for ParseTimeError {}

@@ -5,12 +5,7 @@ use alloc::{boxed::Box, vec};
 use hwtrace_regs::Arch;
 
 use crate::{
-    AddressSpace, End,
-    abi::Abi,
-    link::Link,
-    plan::{self, Site},
-    rule::Rule,
-    shortcut::Shortcut,
+    AddressSpace, End, abi::Abi, link::Link, plan, rule::Rule, shortcut::Shortcut, site::Site,
     tables::Scratch,
 };
 

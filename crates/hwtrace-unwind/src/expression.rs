@@ -6,7 +6,10 @@ use gimli::{
 };
 use hwtrace_regs::Width;
 
-use crate::{End, memory::Stack};
+use crate::{
+    End,
+    memory::{Stack, gimli_endian},
+};
 
 /// Expressions can jump backward. Real ones take a dozen steps.
 const MAX_STEPS: u32 = 256;
@@ -28,7 +31,7 @@ pub(crate) fn evaluate(
 ) -> Result<u64, End> {
     let encoding =
         Encoding { address_size: stack.width.bytes(), format: Format::Dwarf32, version: 4 };
-    let bytes = EndianSlice::new(bytes, stack.order.for_gimli());
+    let bytes = EndianSlice::new(bytes, gimli_endian(stack.order));
     let mut evaluation = Evaluation::<_, Inline>::new_in(bytes, encoding);
     evaluation.set_max_iterations(MAX_STEPS);
     if let Some(cfa) = cfa {

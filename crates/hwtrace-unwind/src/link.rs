@@ -10,9 +10,9 @@ use hwtrace_regs::Arch;
 use crate::{
     AddressSpace, Code, End, Module,
     abi::Abi,
-    code,
-    plan::{self, Site},
+    code, plan,
     rule::{Kind, Rule, Value},
+    site::Site,
     tables::Scratch,
 };
 

@@ -3,35 +3,12 @@
 use alloc::sync::Arc;
 
 use gimli::RunTimeEndian;
-use hwtrace_regs::Width;
+use hwtrace_regs::{Endian, Width};
 
-/// The byte order of the sampled machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ByteOrder {
-    /// Least significant byte first.
-    Little,
-    /// Most significant byte first.
-    Big,
-}
-
-impl ByteOrder {
-    /// The byte order of this machine.
-    pub const NATIVE: Self = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
-
-    #[inline(always)]
-    pub(crate) fn u32(self, bytes: &[u8]) -> Option<u32> {
-        let bytes = *bytes.first_chunk()?;
-        Some(if self == Self::Big { u32::from_be_bytes(bytes) } else { u32::from_le_bytes(bytes) })
-    }
-
-    #[inline(always)]
-    fn u64(self, bytes: &[u8]) -> Option<u64> {
-        let bytes = *bytes.first_chunk()?;
-        Some(if self == Self::Big { u64::from_be_bytes(bytes) } else { u64::from_le_bytes(bytes) })
-    }
-
-    pub(crate) fn for_gimli(self) -> RunTimeEndian {
-        if self == Self::Big { RunTimeEndian::Big } else { RunTimeEndian::Little }
+pub(crate) fn gimli_endian(order: Endian) -> RunTimeEndian {
+    match order {
+        Endian::Little => RunTimeEndian::Little,
+        Endian::Big => RunTimeEndian::Big,
     }
 }
 
@@ -40,7 +17,7 @@ impl ByteOrder {
 pub(crate) struct Stack<'a> {
     pub(crate) start: u64,
     pub(crate) bytes: &'a [u8],
-    pub(crate) order: ByteOrder,
+    pub(crate) order: Endian,
     pub(crate) width: Width,
 }
 
@@ -54,8 +31,8 @@ impl Stack<'_> {
     pub(crate) fn read(&self, address: u64, width: Width) -> Option<u64> {
         let rest = self.bytes.get(usize::try_from(address.wrapping_sub(self.start)).ok()?..)?;
         match width {
-            Width::Bits32 => self.order.u32(rest).map(u64::from),
-            Width::Bits64 => self.order.u64(rest),
+            Width::Bits32 => self.order.read_u32(rest).map(u64::from),
+            Width::Bits64 => self.order.read_u64(rest),
         }
     }
 

@@ -8,8 +8,8 @@ use hwtrace_regs::Arch;
 use crate::{
     Module,
     abi::{Abi, Column},
-    plan::Site,
     rule::{Kind, Rule, Value},
+    site::Site,
 };
 
 struct Trampoline {

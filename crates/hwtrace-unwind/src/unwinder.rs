@@ -8,7 +8,7 @@ use crate::{
     abi::Abi,
     cache::Cache,
     memory::Stack,
-    shortcut,
+    quick,
     walk::{self, Walk},
 };
 
@@ -39,7 +39,7 @@ impl Unwinder {
         space: &dyn AddressSpace,
     ) -> Backtrace<'_> {
         let stated = registers.task_arch();
-        let end = shortcut::walk(self.start(stated, registers, stack, space));
+        let end = quick::walk(self.start(stated, registers, stack, space));
         let end = end.unwrap_or_else(|| {
             let arch = arch_of_code(registers, space).filter(|&arch| stated.compat() == Some(arch));
             walk::walk(self.start(arch.unwrap_or(stated), registers, stack, space))

@@ -10,8 +10,8 @@ use crate::{
     cache::Cache,
     expression, link,
     memory::Stack,
-    plan::Site,
     rule::{Kind, Rule, Value},
+    site::Site,
     vdso,
 };
 

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use hwtrace_abi::{Attr, Body, BranchSampleType, CpuMode, Endian, Sample, SampleType, Words};
+use hwtrace_abi::{Attr, Body, BranchSampleType, CpuMode, Sample, SampleType, Words};
 use hwtrace_regs::Arch;
-use hwtrace_unwind::{ByteOrder, ChainFix, End, Unwinder};
+use hwtrace_unwind::{ChainFix, End, Unwinder};
 
 use crate::timeline::CodeSpaces;
 use crate::user_space::UserSpace;
@@ -124,11 +124,6 @@ fn records_stacks(attr: &Attr) -> bool {
             && attr.branch_sample_type.contains(BranchSampleType::CALL_STACK)
 }
 
-fn new_unwinder(recording: &Recording<'_>) -> Unwinder {
-    let is_big = recording.data().endian() == Endian::Big;
-    Unwinder::new(if is_big { ByteOrder::Big } else { ByteOrder::Little })
-}
-
 /// Draws a copy of a stack into the processor's cache all at once. A walk would wait for each line
 /// in turn, since each frame tells where the next is.
 fn warm(bytes: &[u8]) {
@@ -216,7 +211,8 @@ impl<'r> Stacks<'r> {
             recording.unpack(packed, attr.sample_regs_user).ok_or(StackEnd::UnknownArch)?;
         let bytes = sample.user_stack.map_or(&[][..], |stack| stack.valid_bytes());
         warm(bytes);
-        let unwinder = self.unwinder.get_or_insert_with(|| new_unwinder(recording));
+        let unwinder =
+            self.unwinder.get_or_insert_with(|| Unwinder::new(recording.data().endian()));
         let any_address =
             self.code_spaces.settle(recording.timeline(), row.address(CpuMode::USER, 0));
         let backtrace = unwinder.unwind(&registers, bytes, &UserSpace { recording, any_address });
@@ -259,7 +255,8 @@ impl<'r> Stacks<'r> {
         }
         let any_address = self.code_spaces.settle(recording.timeline(), user);
         let second = self.frames.get(first + 1).map(|frame| frame.ip.value());
-        let unwinder = self.unwinder.get_or_insert_with(|| new_unwinder(recording));
+        let unwinder =
+            self.unwinder.get_or_insert_with(|| Unwinder::new(recording.data().endian()));
         let space = UserSpace { recording, any_address };
         match unwinder.check_chain(arch, pc.value(), second, link, &space) {
             Some(ChainFix::InsertCaller(address)) => {

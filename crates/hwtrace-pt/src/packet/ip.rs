@@ -88,7 +88,7 @@ impl Ip {
     }
 
     /// As [`expand`](Self::expand) for a form whose length is not 0, with no branch to mispredict.
-    #[cfg(any(feature = "flow", feature = "flow-no-std"))]
+    #[cfg(feature = "flow")]
     #[inline(always)]
     pub(crate) fn expand_parts(form: u8, payload: u64, last: u64) -> u64 {
         let kept = u64::MAX << 1 << (8 * Self::length(form) - 1);

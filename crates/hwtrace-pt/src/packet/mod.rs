@@ -12,7 +12,7 @@ mod usual;
 pub use ip::Ip;
 pub use outcomes::Outcomes;
 pub use packets::{Packets, Span};
-#[cfg(any(feature = "flow", feature = "flow-no-std"))]
+#[cfg(feature = "flow")]
 pub(crate) use parse::{Flaw, MAX_LENGTH, MTC, Parser, TIP, TIP_PGD, TIP_PGE};
 pub use power::{CoreRatio, PowerEntry, PowerExit, WaitRequest};
 

@@ -43,7 +43,7 @@ impl Parser {
         self.block.is_some()
     }
 
-    #[cfg(any(feature = "flow", feature = "flow-no-std"))]
+    #[cfg(feature = "flow")]
     pub(crate) fn leave_block(&mut self) {
         self.block = None;
     }

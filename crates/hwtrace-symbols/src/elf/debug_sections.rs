@@ -1,5 +1,6 @@
 //! Makes DWARF sections ready to parse: decompressed and, in a module, relocated.
 
+use byteorder::{BigEndian, ByteOrder, LittleEndian};
 use gimli::{DwarfSections, RunTimeEndian, SectionId};
 use object::{
     Architecture, CompressionFormat, File, Object, ObjectSection, ObjectSymbol, RelocationKind,
@@ -100,21 +101,16 @@ fn relocate(file: &File<'_>, section: &Section<'_, '_>, bytes: &mut [u8]) -> Opt
         let size = usize::from(relocation.size() / 8);
         let field = bytes.get_mut(usize::try_from(offset).ok()?..)?.get_mut(..size)?;
         let value = target.wrapping_add_signed(relocation.addend());
-        store(field, value, relocation.has_implicit_addend(), file.is_little_endian())?;
+        let store =
+            if file.is_little_endian() { store::<LittleEndian> } else { store::<BigEndian> };
+        store(field, value, relocation.has_implicit_addend())?;
     }
     Some(())
 }
 
-fn store(field: &mut [u8], value: u64, add_old: bool, little_endian: bool) -> Option<()> {
-    let mut word = [0; 8];
-    if !little_endian {
-        field.reverse();
-    }
-    word.get_mut(..field.len())?.copy_from_slice(field);
-    let old = if add_old { u64::from_le_bytes(word) } else { 0 };
-    field.copy_from_slice(&old.wrapping_add(value).to_le_bytes()[..field.len()]);
-    if !little_endian {
-        field.reverse();
-    }
+fn store<Order: ByteOrder>(field: &mut [u8], value: u64, add_old: bool) -> Option<()> {
+    let size = Some(field.len()).filter(|size| (1..=8).contains(size))?;
+    let old = if add_old { Order::read_uint(field, size) } else { 0 };
+    Order::write_uint(field, old.wrapping_add(value) & u64::MAX >> (64 - 8 * size), size);
     Some(())
 }

@@ -23,8 +23,8 @@ pub(crate) use machine::Machine;
 use crate::{
     Module,
     abi::{Abi, Column},
-    plan::Site,
     rule::Rule,
+    site::Site,
 };
 
 /// The most instructions that are looked at for one site.

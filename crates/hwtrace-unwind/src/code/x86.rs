@@ -3,8 +3,8 @@
 use crate::{
     Module,
     abi::{Abi, CFA},
-    plan::Site,
     rule::{Kind, Rule, Value},
+    site::Site,
 };
 
 const PUSH_BP: u8 = 0x55;

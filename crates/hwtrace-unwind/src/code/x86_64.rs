@@ -12,8 +12,8 @@ use super::{
 use crate::{
     Module,
     abi::{Abi, Column},
-    plan::Site,
     rule::{Rule, Value},
+    site::Site,
 };
 
 const RETURN_ADDRESS: Column = 16;

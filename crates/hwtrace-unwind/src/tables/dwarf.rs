@@ -12,7 +12,7 @@ use super::index::{Header, Index, entries};
 use crate::{
     ByteOrder, End,
     abi::{Abi, CFA},
-    memory::Section,
+    memory::{Section, gimli_endian},
     rule::{Kind, Rule, Span, Value},
 };
 
@@ -35,7 +35,7 @@ pub(crate) struct FrameTable<'data> {
 /// gimli's two section types have the same setters, but not through a trait.
 macro_rules! open {
     ($type:ident, $section:expr, $arch:expr, $order:expr) => {{
-        let mut opened = $type::new($section.bytes(), $order.for_gimli());
+        let mut opened = $type::new($section.bytes(), gimli_endian($order));
         opened.set_address_size($arch.width().bytes());
         opened.set_vendor(if $arch == Arch::Aarch64 { Vendor::AArch64 } else { Vendor::Default });
         opened

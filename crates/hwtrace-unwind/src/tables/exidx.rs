@@ -63,7 +63,7 @@ fn start(module: &Module<'_>, index: usize) -> Option<u64> {
 /// The address and the value of a word of the index.
 fn word_at(module: &Module<'_>, offset: usize) -> Option<(u64, u32)> {
     let section = module.arm_exidx.as_ref()?;
-    let word = module.order.u32(section.bytes().get(offset..)?)?;
+    let word = module.order.read_u32(section.bytes().get(offset..)?)?;
     Some((section.address.wrapping_add(offset as u64), word))
 }
 
@@ -78,7 +78,7 @@ fn instructions<'m>(
     word: u32,
 ) -> Option<impl Iterator<Item = u8> + 'm> {
     let order = module.order;
-    let split = |bytes: &'m [u8]| Some((order.u32(bytes)?, &bytes[4..]));
+    let split = |bytes: &'m [u8]| Some((order.read_u32(bytes)?, &bytes[4..]));
     let (first, rest) = match word & COMPACT {
         0 => split(module.bytes_at(follow(place, word))?)?,
         _ => (word, &[][..]),
@@ -91,7 +91,7 @@ fn instructions<'m>(
         _ => split(rest).map(|next| (next, 1, next.0.to_be_bytes()[0]))?,
     };
     let more =
-        rest.get(..4 * usize::from(more_words))?.chunks(4).filter_map(move |it| order.u32(it));
+        rest.get(..4 * usize::from(more_words))?.chunks(4).filter_map(move |it| order.read_u32(it));
     Some([first].into_iter().chain(more).flat_map(u32::to_be_bytes).skip(header_bytes))
 }
 

@@ -5,7 +5,10 @@ use alloc::vec::Vec;
 use gimli::{BaseAddresses, EhFrameHdr, EndianSlice, Reader, UnwindSection, constants};
 use hwtrace_regs::Arch;
 
-use crate::{ByteOrder, memory::Section};
+use crate::{
+    ByteOrder,
+    memory::{Section, gimli_endian},
+};
 
 /// How every linker starts a header that has a table: the version and three encodings.
 const USUAL_START: [u8; 4] = [
@@ -26,7 +29,7 @@ pub(crate) struct Header<'data> {
 impl<'data> Header<'data> {
     pub(crate) fn parse(section: Section<'data>, arch: Arch, order: ByteOrder) -> Option<Self> {
         let bases = BaseAddresses::default().set_eh_frame_hdr(section.address);
-        let header = EhFrameHdr::new(section.bytes(), order.for_gimli());
+        let header = EhFrameHdr::new(section.bytes(), gimli_endian(order));
         let pointer = header.parse(&bases, arch.width().bytes()).ok()?.eh_frame_ptr();
         Some(Self { eh_frame_address: pointer.direct().ok()?, section, order })
     }
@@ -39,11 +42,11 @@ impl<'data> Header<'data> {
     fn rows(&self) -> Option<&[[u8; 8]]> {
         let (count, rows) =
             self.section.bytes().strip_prefix(&USUAL_START)?.get(4..)?.split_at_checked(4)?;
-        rows.as_chunks().0.get(..usize::try_from(self.order.u32(count)?).ok()?)
+        rows.as_chunks().0.get(..usize::try_from(self.order.read_u32(count)?).ok()?)
     }
 
     fn field(&self, bytes: &[u8]) -> Option<u64> {
-        Some(self.section.address.wrapping_add_signed((self.order.u32(bytes)? as i32).into()))
+        Some(self.section.address.wrapping_add_signed((self.order.read_u32(bytes)? as i32).into()))
     }
 
     fn find(&self, address: u64) -> Option<usize> {
@@ -106,7 +109,7 @@ impl Index<'_> {
 /// The offset and length of each entry of a section. gimli's own walk ends at the first that it
 /// cannot parse, such as one with a newer augmentation.
 pub(super) fn entries(section: &[u8], order: ByteOrder) -> impl Iterator<Item = (usize, usize)> {
-    let mut rest = EndianSlice::new(section, order.for_gimli());
+    let mut rest = EndianSlice::new(section, gimli_endian(order));
     core::iter::from_fn(move || {
         let offset = section.len() - rest.len();
         let (length, _) = rest.read_initial_length().ok()?;
