@@ -2,6 +2,9 @@
 
 mod breakpoints;
 mod calls;
+mod exits;
+mod frames;
+mod jumps;
 mod loader;
 mod rings;
 mod site;

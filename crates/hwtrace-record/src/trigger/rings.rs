@@ -1,15 +1,19 @@
 //! The rings of a trigger's own events, whose records do not go into the recording.
 
+use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::process;
 
-use hwtrace_abi::{Attr, AttrFlags, Body, Cpu, FileIdentity, Misc, Origin, Pid, RawRecord};
+use hwtrace_abi::{
+    Attr, AttrFlags, Body, Cpu, EventId, FileIdentity, Misc, Origin, Pid, RawRecord,
+};
 use hwtrace_abi::{Record, RecordType, Sample, SampleType, Tid};
 use hwtrace_event::raise_open_file_limit;
 use hwtrace_event::{AttrBuilder, DataRing, Error, ErrorKind, Event, Target};
-use hwtrace_regs::Mask;
 use hwtrace_time::Time;
 
+use super::exits::Probe;
+use super::frames::Frame;
 use super::site::Site;
 use crate::procfs::MapsLine;
 
@@ -17,8 +21,8 @@ use crate::procfs::MapsLine;
 pub(super) enum Kind {
     /// A breakpoint or a probe was hit.
     Hit {
-        is_return: bool,
-        sp: Option<u64>,
+        probe: Probe,
+        frame: Option<Frame>,
     },
     /// The process has mapped the function here.
     Mapped(u64),
@@ -45,22 +49,23 @@ pub(super) struct Rings {
     rings: Vec<(Cpu, Event, DataRing)>,
     /// What all events share, so that one attr reads all records.
     common: Attr,
-    /// The ids of the events that tell of returns.
-    returns: Vec<hwtrace_abi::EventId>,
+    /// What the uprobes stand for. Any other event that is hit is on the entry.
+    probes: HashMap<EventId, Probe>,
     pending: Vec<Happening>,
 }
 
 impl Rings {
-    /// Times are on the clock of `recorded`. Samples have the registers in `mask`.
+    /// Times are on the clock of `recorded`.
     pub(super) fn open(
         cpus: &[Cpu],
         bytes: usize,
         recorded: &Attr,
-        mask: Mask,
+        site: &Site,
     ) -> Result<Self, Error> {
         let fields = SampleType::IDENTIFIER | SampleType::TID | SampleType::TIME;
         let common = AttrBuilder::dummy().user_only().period(1).sample(fields);
-        let common = common.user_state(mask.0, 0).flags(recorded.flags & AttrFlags::USE_CLOCKID);
+        let (mask, stack) = site.convention.map_or((0, 0), |it| (it.mask().0, it.stack_bytes()));
+        let common = common.user_state(mask, stack).flags(recorded.flags & AttrFlags::USE_CLOCKID);
         let mut common = common.build();
         common.clockid = recorded.clockid;
         // Any record wakes the reader.
@@ -71,7 +76,7 @@ impl Rings {
             Ok((cpu, event, ring))
         };
         let rings = cpus.iter().map(open).collect::<Result<_, Error>>()?;
-        Ok(Self { rings, common, returns: Vec::new(), pending: Vec::new() })
+        Ok(Self { rings, common, probes: HashMap::new(), pending: Vec::new() })
     }
 
     /// A dummy event's attr, from which to make others that can share these rings.
@@ -95,9 +100,8 @@ impl Rings {
         Ok(events)
     }
 
-    pub(super) fn take_for_returns(&mut self, events: &[Event]) -> Result<(), Error> {
-        self.returns = events.iter().map(Event::id).collect::<Result<_, _>>()?;
-        self.returns.sort_unstable();
+    pub(super) fn label(&mut self, event: &Event, probe: Probe) -> Result<(), Error> {
+        self.probes.insert(event.id()?, probe);
         Ok(())
     }
 
@@ -126,7 +130,7 @@ impl Rings {
         for (cpu, _, ring) in &mut self.rings {
             let batch = ring.read()?;
             self.pending.extend(batch.records().filter_map(|raw| {
-                let (origin, kind) = parse(&raw, &self.common, &self.returns, site)?;
+                let (origin, kind) = parse(&raw, &self.common, &self.probes, site)?;
                 let (time, pid, tid) = (origin.time?, origin.pid?, origin.tid?);
                 Some(Happening { time, cpu: *cpu, pid, tid, kind })
             }));
@@ -147,14 +151,14 @@ fn open(attr: &Attr, target: Target) -> Result<Event, Error> {
 fn parse(
     raw: &RawRecord<'_>,
     attr: &Attr,
-    returns: &[hwtrace_abi::EventId],
+    probes: &HashMap<EventId, Probe>,
     site: &Site,
 ) -> Option<(Origin, Kind)> {
     if raw.kind() == RecordType::SAMPLE {
         let (origin, sample) = Sample::parse(raw, attr).ok()?;
-        let is_return = returns.binary_search(&origin.id?).is_ok();
-        let sp = sample.user_registers.and_then(|registers| registers.values.get(0));
-        return Some((origin, Kind::Hit { is_return, sp }));
+        let probe = probes.get(&origin.id?).copied().unwrap_or(Probe::Entry);
+        let frame = site.convention.and_then(|it| it.frame(&sample));
+        return Some((origin, Kind::Hit { probe, frame }));
     }
     let Record { body, misc, mut origin, .. } = Record::parse(raw, attr).ok()?;
     let kind = match body {

@@ -9,10 +9,11 @@ use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
 use hwtrace_abi::Tid;
-use hwtrace_regs::Arch;
 use hwtrace_symbols::{Binary, Finder};
 use nix::sys::stat::makedev;
 
+use super::exits::{self, Probe};
+use super::frames::Convention;
 use super::wanted::Trigger;
 use crate::function::OpenBinary;
 use crate::mapped_file::{Inode, MappedFile};
@@ -27,7 +28,9 @@ pub(crate) struct Site {
     pub(super) binary: OpenBinary,
     /// Of the function's first instruction.
     pub(super) offset: u64,
-    pub(super) arch: Option<Arch>,
+    /// The other instructions to probe, by offset, and how to pair their hits, if calls are timed.
+    pub(super) exits: Vec<(u64, Probe)>,
+    pub(super) convention: Option<Convention>,
     /// Whether the command maps the file as it starts, and may be held until then.
     pub(super) is_loaded_at_start: bool,
     device: u64,
@@ -89,18 +92,23 @@ impl Site {
     ) -> Result<Option<Self>, Error> {
         let symbol = trigger.function.find(&symbols, binary.path.display())?;
         let offset = symbol.and_then(|symbol| symbols.file_offset(symbol.address()));
-        let (Some(offset), Ok(metadata)) = (offset, binary.file.metadata()) else {
+        let (Some(symbol), Some(offset), Ok(metadata)) = (symbol, offset, binary.file.metadata())
+        else {
             return Ok(None);
         };
-        if trigger.longer_than.is_some() && symbols.symbol_named("runtime.goexit.abi0").is_some() {
-            let why = "calls in Go cannot be timed: its stacks move, and the probe would crash it";
-            return Err(Error::Options(why.to_owned()));
+        let (mut exits, mut convention) = (Vec::new(), None);
+        if trigger.longer_than.is_some() {
+            let function = &trigger.function;
+            let refuse = |why| Error::Options(format!("cannot time calls of `{function}`: {why}"));
+            exits = exits::find(&symbols, symbol).map_err(refuse)?;
+            convention = Some(Convention::of(&symbols, symbol).map_err(refuse)?);
         }
         Ok(Some(Self {
             trigger: trigger.clone(),
             binary,
             offset: offset.0,
-            arch: symbols.arch(),
+            exits,
+            convention,
             is_loaded_at_start: false,
             device: metadata.dev(),
             inode: metadata.ino(),

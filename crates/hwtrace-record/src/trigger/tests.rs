@@ -11,7 +11,7 @@ use hwtrace_event::{AttrBuilder, Event, Target};
 use hwtrace_testkit::live::{self, Need};
 use tempfile::TempDir;
 
-use crate::{Error, Note, Recorder, Summary, Trigger};
+use crate::{Clock, Error, Note, Recorder, Summary, Trigger};
 
 const LIBRARY: &str = "#include <unistd.h>
     void in_library(void) {}
@@ -37,23 +37,49 @@ const PROGRAM: &str = r#"#define _GNU_SOURCE
         return pthread_join(thread, 0) + 7;
     }"#;
 
+/// Its stack is moved many times during the one slow call, which panics have gone before.
+const GO: &str = r#"package main
+    import ("os"; "time")
+    //go:noinline
+    func descend(depth int, pause time.Duration) int {
+        var room [4096]byte
+        if pause < 0 { panic(room[depth]) }
+        if depth > 0 { room[depth] = byte(descend(depth - 1, 0)) }
+        time.Sleep(pause)
+        return int(room[depth / 2])
+    }
+    func fail() { defer func() { recover() }(); descend(0, -1) }
+    func main() { fail(); fail(); os.Exit(7 + descend(50, 100 * time.Millisecond)) }"#;
+
 struct Program(TempDir);
 
 impl Program {
     fn build() -> Option<Self> {
+        let commands = [
+            "cc -shared -fPIC lib.c -o libown.so",
+            "cc -pie -fPIE -pthread app.c -o app -L. -lown -Wl,-rpath,$ORIGIN",
+        ];
+        Self::from(&[("lib.c", LIBRARY), ("app.c", PROGRAM)], Need::Compiler, &commands)
+    }
+
+    fn from(sources: &[(&str, &str)], need: Need, commands: &[&str]) -> Option<Self> {
         let attr = AttrBuilder::cpu_clock().user_only().build();
         live::or_skip(Need::Events, Event::open(&attr, Target::ThisThread))?;
         let directory = tempfile::tempdir().unwrap();
-        fs::write(directory.path().join("lib.c"), LIBRARY).unwrap();
-        fs::write(directory.path().join("app.c"), PROGRAM).unwrap();
-        for words in [
-            "-shared -fPIC lib.c -o libown.so",
-            "-pie -fPIE -pthread app.c -o app -L. -lown -Wl,-rpath,$ORIGIN",
-        ] {
-            let cc = Command::new("cc").args(words.split(' ')).current_dir(&directory).status();
-            assert!(live::or_skip(Need::Compiler, cc)?.success());
+        for (name, text) in sources {
+            fs::write(directory.path().join(name), text).unwrap();
+        }
+        for line in commands {
+            let (tool, words) = line.split_once(' ').unwrap();
+            let status = Command::new(tool).args(words.split(' ')).current_dir(&directory).status();
+            assert!(live::or_skip(need, status)?.success());
         }
         Some(Self(directory))
+    }
+
+    fn in_cpp() -> Option<Self> {
+        let sources = [("app.cc", include_str!("timed.cc"))];
+        Self::from(&sources, Need::Compiler, &["g++ -O2 app.cc -o app"])
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -137,6 +163,53 @@ fn the_outermost_of_a_deep_recursion_is_timed_in_the_recorded_process_alone() {
     assert!(summary.firings.iter().all(|it| it.tid == tid && it.duration > Some(limit)));
     assert!(summary.firings.is_sorted_by(|inner, outer| inner.time > outer.time));
     assert!(!summary.firings.is_empty());
+}
+
+#[test]
+fn exceptions_unwind_through_a_timed_function_and_its_slow_call_is_still_caught() {
+    let Some(program) = Program::in_cpp() else { return };
+    let limit = Duration::from_millis(100);
+    for name in ["unwound", "catches", "leaves"] {
+        let mut command = Command::new(program.path("app"));
+        command.arg(name).stdout(fs::File::create(program.path("out")).unwrap());
+        let recorder = Recorder::new().clock(Clock::Monotonic).command(command);
+        let trigger = Trigger::call_of(name).longer_than(limit);
+        let Some(summary) = record(trigger, recorder, || {}) else { return };
+        assert_eq!(summary.status.unwrap().code(), Some(7), "{name}");
+        let last_began = fs::read_to_string(program.path("out")).unwrap().trim().parse().unwrap();
+        let [firing] = summary.firings[..] else { panic!("{name}: {summary:?}") };
+        assert!(firing.time.0 >= last_began && firing.duration > Some(limit), "{name}: {firing}");
+    }
+}
+
+#[test]
+fn a_call_that_cannot_be_followed_to_its_end_is_refused_or_noted() {
+    let Some(program) = Program::in_cpp() else { return };
+    let trigger = |name| Trigger::call_of(name).longer_than(Duration::from_secs(1000));
+    let recorder = || {
+        let mut command = Command::new(program.path("app"));
+        command.arg("leaves").stdout(Stdio::null());
+        Recorder::new().command(command)
+    };
+    let mut refused = recorder().events("cpu-clock:u");
+    refused.trigger = Some(trigger("forwards"));
+    let said = refused.open().unwrap_err().to_string();
+    assert!(said.contains("cannot time calls of `forwards`: it returns"), "{said}");
+
+    let Some(summary) = record(trigger("leaves"), recorder(), || {}) else { return };
+    assert!(matches!(summary.notes[..], [Note::CallsMissed(_), Note::NeverFired(_)]));
+}
+
+#[test]
+fn a_call_in_go_is_timed_though_its_stack_moves() {
+    let build = ["go build -o app app.go"];
+    let Some(program) = Program::from(&[("app.go", GO)], Need::Go, &build) else { return };
+    let limit = Duration::from_millis(100);
+    let recorder = Recorder::new().command(Command::new(program.path("app")));
+    let trigger = Trigger::call_of("main.descend").longer_than(limit);
+    let Some(summary) = record(trigger, recorder, || {}) else { return };
+    assert_eq!(summary.status.unwrap().code(), Some(7));
+    assert!(!summary.firings.is_empty(), "{summary:?}");
 }
 
 #[test]

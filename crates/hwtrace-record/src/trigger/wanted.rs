@@ -46,8 +46,9 @@ impl Trigger {
 
     /// Fires at the end of a call, and only if that took more than `limit`, on a CPU or off it.
     ///
-    /// This takes uprobes, and so root. They replace the return address in every process that runs
-    /// the function, so an exception or a panic that unwinds through it ends that process.
+    /// This takes uprobes, and so root. They go on the function's first instruction and on its
+    /// returns, so the stack is left as it is. A call that an exception, a panic or a `longjmp`
+    /// ends does not fire. A function whose returns cannot be found is refused.
     pub fn longer_than(self, limit: Duration) -> Self {
         Self { longer_than: Some(limit), ..self }
     }

@@ -7,10 +7,11 @@ use std::{process, thread};
 
 use hwtrace_abi::{AttrFlags, Pid, Tid};
 use hwtrace_event::{CpuList, ErrorKind, Event, Limits, Readiness, Sysfs, poll};
-use hwtrace_regs::{Arch, Mask};
 
 use super::breakpoints::{self, Breakpoints};
 use super::calls::Calls;
+use super::exits::Probe;
+use super::frames::Frame;
 use super::rings::{Happening, Kind, Rings};
 use super::site::Site;
 use super::wanted::Firing;
@@ -19,7 +20,7 @@ use crate::child::{Held, Running};
 use crate::plan::Plan;
 use crate::scope::Scope;
 use crate::trace::Switches;
-use crate::{Error, Note, kernel_arch, procfs};
+use crate::{Error, Note, procfs};
 
 /// An ordinary user may lock little, and needs that for the trace.
 const BREAKPOINT_RING: usize = 32 << 10;
@@ -45,6 +46,8 @@ pub(crate) struct Watch {
     firing: Option<Firing>,
     has_fired: bool,
     lost: u64,
+    /// Whether a call has taken a jump that could not be followed.
+    has_left_early: bool,
     /// Why a breakpoint could not be set during the recording.
     failure: Option<hwtrace_event::Error>,
 }
@@ -93,6 +96,7 @@ impl Watch {
             firing: None,
             has_fired: false,
             lost: 0,
+            has_left_early: false,
             failure: None,
         })
     }
@@ -161,6 +165,10 @@ impl Watch {
         let missed = match self.failure {
             Some(cause) => Some(cause.to_string()),
             None if self.lost > 0 => Some(format!("{} of its records were lost", self.lost)),
+            None if self.has_left_early => Some(format!(
+                "`{function}` jumped through a pointer or to another file, and a call that ends \
+                 there is timed only up to the jump; time its caller"
+            )),
             None => None,
         };
         let silent = (!self.has_fired).then_some(Note::NeverFired(function));
@@ -186,8 +194,8 @@ impl Watch {
     fn take(&mut self, happening: &Happening) {
         let Happening { pid, tid, kind, .. } = *happening;
         match kind {
-            Kind::Hit { is_return, sp } if self.is_recorded(tid) => {
-                let firing = self.hit(happening, is_return, sp);
+            Kind::Hit { probe, frame } if self.is_recorded(tid) => {
+                let firing = self.hit(happening, probe, frame);
                 if let Some(new) = firing.filter(|_| self.cpus.contains(&happening.cpu))
                     && self.firing.is_none_or(|old| new.duration > old.duration)
                 {
@@ -226,23 +234,31 @@ impl Watch {
         }
     }
 
-    fn hit(&mut self, hit: &Happening, is_return: bool, sp: Option<u64>) -> Option<Firing> {
-        let Happening { tid, time, .. } = *hit;
+    fn hit(&mut self, hit: &Happening, probe: Probe, frame: Option<Frame>) -> Option<Firing> {
+        let Happening { pid, tid, time, .. } = *hit;
         let Some(limit) = self.site.trigger.longer_than else {
             return Some(Firing { tid, time, duration: None });
         };
-        if !is_return {
-            self.calls.enter(tid, sp?, time);
-            return None;
+        let (frame, is_go) = (frame?, self.site.convention?.is_go);
+        // A goroutine moves among the threads.
+        let owner = if is_go { Tid(pid.0) } else { tid };
+        match probe {
+            Probe::Entry => self.calls.enter(owner, frame, time, is_go),
+            Probe::Restart => self.calls.restart(owner, frame),
+            Probe::Return | Probe::Away => {
+                let began = self.calls.began(owner, frame)?;
+                let duration = Duration::from_nanos(time.0.saturating_sub(began.0));
+                if probe == Probe::Away && duration <= limit {
+                    // The call stays open, since the jump may yet lead to one of our returns.
+                    self.has_left_early = true;
+                    return None;
+                }
+                self.calls.leave(owner, frame);
+                let firing = Firing { tid, time: began, duration: Some(duration) };
+                return (duration > limit).then_some(firing);
+            }
         }
-        // x86's return pops its address.
-        let popped = match self.site.arch {
-            Some(arch @ (Arch::X86_64 | Arch::X86)) => arch.width().bytes().into(),
-            _ => 0,
-        };
-        let began = self.calls.leave(tid, sp?.checked_sub(popped)?)?;
-        let duration = Duration::from_nanos(time.0.saturating_sub(began.0));
-        (duration > limit).then_some(Firing { tid, time: began, duration: Some(duration) })
+        None
     }
 }
 
@@ -252,7 +268,7 @@ const TASKS: AttrFlags = AttrFlags::TASK.union(AttrFlags::COMM).union(AttrFlags:
 
 fn open_breakpoints(site: &Site, processes: &[Pid], plan: &Plan, sysfs: &Sysfs) -> Opened {
     let (cpus, recorded) = (sysfs.online_cpus()?, &plan.events[plan.tracking()].attr);
-    let rings = Rings::open(&cpus, BREAKPOINT_RING, recorded, Mask(0))?;
+    let rings = Rings::open(&cpus, BREAKPOINT_RING, recorded, site)?;
     let mut tracking = rings.attr();
     tracking.flags |= TASKS | AttrFlags::MMAP | AttrFlags::MMAP2 | AttrFlags::INHERIT;
     let (mut events, mut breakpoints) = (Vec::new(), Breakpoints::default());
@@ -268,8 +284,7 @@ fn open_breakpoints(site: &Site, processes: &[Pid], plan: &Plan, sysfs: &Sysfs) 
 
 fn open_uprobes(site: &Site, plan: &Plan, sysfs: &Sysfs) -> Opened {
     let (cpus, recorded) = (sysfs.online_cpus()?, &plan.events[plan.tracking()].attr);
-    let sp = kernel_arch().map_or(Mask(0), |arch| arch.sp().mask());
-    let mut rings = Rings::open(&cpus, UPROBE_RING, recorded, sp)?;
+    let mut rings = Rings::open(&cpus, UPROBE_RING, recorded, site)?;
     let mut tracking = rings.attr();
     tracking.flags |= TASKS;
     let mut events = rings.add(&tracking, None)?;
