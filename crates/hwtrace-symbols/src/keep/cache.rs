@@ -6,7 +6,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::disk;
+use super::{disk, original::Original};
 use crate::{
     Binary, BuildId, Host, Request, Target,
     binary::Source,
@@ -69,7 +69,9 @@ impl BuildIdCache {
             Target::Vdso(_) => "vdso",
             _ => "elf",
         };
-        let Some(id) = request.expected_build_id() else { return self.add_by_inode(request, set) };
+        let Some(id) = request.expected_build_id() else {
+            return self.add_by_inode(request, set, binary.path());
+        };
         let entry = self.entry(path, id)?;
         refresh(&entry, name, &set.main)?;
         set.debug.iter().try_for_each(|debug| refresh(&entry, "debug", debug))
@@ -139,17 +141,26 @@ impl BuildIdCache {
         })
     }
 
-    fn add_by_inode(&self, request: &Request<'_>, set: &ElfSet) -> io::Result<()> {
+    fn add_by_inode(
+        &self,
+        request: &Request<'_>,
+        set: &ElfSet,
+        path: Option<&Path>,
+    ) -> io::Result<()> {
         let Some((stamp, entry)) = by_inode(request) else { return Ok(()) };
         let recordings = layout::recordings(&self.directory);
         let others = layout::newest_first(&recordings).into_iter().take(RECORDINGS_TRIED);
         let earlier = others.map(|it| it.join(&entry)).find(|it| it.is_dir());
         let own = recordings.join(stamp).join(entry);
-        let debug = set.debug.as_deref().map(|debug| ("debug", debug));
-        debug.into_iter().chain([("elf", &set.main)]).try_for_each(|(name, file)| {
-            let earlier = earlier.as_ref().map(|it| it.join(name));
-            disk::share(&own.join(name), file.bytes(), earlier.as_deref())
-        })
+        let earlier = |name| earlier.as_ref().map(|it| it.join(name));
+        if let Some(debug) = &set.debug {
+            disk::share(&own.join("debug"), debug.bytes(), earlier("debug").as_deref())?;
+        }
+        let (copy, bytes, earlier) = (own.join("elf"), set.main.bytes(), earlier("elf"));
+        match path.and_then(|path| Original::at(path, request)) {
+            Some(original) => original.share(&copy, bytes, earlier.as_deref()),
+            None => disk::share(&copy, bytes, earlier.as_deref()),
+        }
     }
 
     /// `.build-id/ab/cdef…`, which is made to lead to the directory `PATH/abcdef…` if it leads nowhere.

@@ -3,6 +3,7 @@
 mod archive;
 mod cache;
 mod disk;
+mod original;
 
 pub use archive::Archive;
 pub use cache::BuildIdCache;

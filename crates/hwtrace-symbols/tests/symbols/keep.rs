@@ -103,6 +103,47 @@ fn the_better_of_two_files_with_one_id_stays_and_a_damaged_copy_goes() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn an_unchanged_program_is_not_compared_again_but_any_write_is_noticed() {
+    use std::os::unix::fs::{FileExt, MetadataExt};
+
+    let (machine, home) = (Tree::new(), Tree::new());
+    let bytes = program("main").section(".filler", &[7; 8192]).build().bytes().to_vec();
+    let spot = bytes.windows(8192).position(|it| it == [7; 8192]).unwrap() + 4096;
+    machine.put("bin/app", &bytes);
+    let (app, now) = (machine.path("bin/app"), SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs());
+    let status = || fs::metadata(&app).unwrap();
+    let copy_after = |seconds| {
+        let (inode, started) = (status().ino(), now + seconds);
+        keep(&with_inode(inode, started), &machine, &home);
+        home.path(&format!(".debug/[hwtrace]/{started}000000/bin/app/{inode}.9/elf"))
+    };
+    let poke = |path: &std::path::Path, byte, keeps_time: bool| {
+        let file = File::options().write(true).open(path).unwrap();
+        let time = if keeps_time { file.metadata().unwrap().modified().unwrap() } else { date(1) };
+        file.write_all_at(&[byte], spot as u64).unwrap();
+        file.set_modified(time).unwrap();
+    };
+    let byte_after = |seconds| fs::read(copy_after(seconds)).unwrap()[spot];
+
+    poke(&copy_after(0), 1, true);
+    assert_eq!(byte_after(1), 7, "a young file is compared in full");
+    poke(&copy_after(10_000), 2, false);
+    assert_eq!(byte_after(10_001), 7, "a copy that was written to is not shared");
+    // A disk with whole seconds may have every file compared.
+    if status().ctime_nsec() != 0 {
+        poke(&copy_after(10_002), 3, true);
+        assert_eq!(byte_after(10_003), 3, "nothing shows a change, so that byte is not read");
+    }
+    let before = status().ctime_nsec();
+    poke(&app, 4, true);
+    while before != 0 && status().ctime_nsec() == before {
+        poke(&app, 4, true);
+    }
+    assert_eq!(byte_after(10_004), 4);
+}
+
+#[test]
 fn a_program_with_no_id_is_kept_for_its_inode_in_one_recording() {
     let home = Tree::new();
     for (started, name) in [(1, "old"), (2, "old"), (3, "new")] {
