@@ -124,11 +124,11 @@ pub(crate) fn parse<T: Parser>() -> T {
             _ => None,
         };
         let unknown = unknown.map(ToString::to_string).unwrap_or_default();
-        // clap cannot take an optional value that is attached, as in `-z3`.
+        // clap cannot take an optional value that is attached, as in `-z3` or `-az3`.
         if let Some(digit) = unknown.strip_prefix('-').filter(|it| it.parse::<u8>().is_ok())
-            && let Some(word) = words.iter_mut().find(|it| starts_with(it, &format!("-z{digit}")))
+            && let Some(word) = words.iter_mut().find(|word| has_level(word, digit))
         {
-            *word = word.to_string_lossy().replacen("-z", "-z=", 1).into();
+            *word = word.to_string_lossy().replacen('z', "z=", 1).into();
             continue;
         }
         let command = words.get(1).and_then(|word| word.to_str()).unwrap_or_default();
@@ -138,8 +138,11 @@ pub(crate) fn parse<T: Parser>() -> T {
     }
 }
 
-fn starts_with(word: &OsString, prefix: &str) -> bool {
-    word.as_encoded_bytes().starts_with(prefix.as_bytes())
+/// Whether `-z` and this digit follow nothing but flags that take no value.
+fn has_level(word: &OsString, digit: &str) -> bool {
+    let flags = word.to_str().and_then(|word| word.strip_prefix('-')).unwrap_or_default();
+    let rest = flags.trim_start_matches(['a', 'b', 'd', 'g', 'N', 'S', 'T', 'W']);
+    rest.strip_prefix('z').is_some_and(|level| level.starts_with(digit))
 }
 
 fn way(command: &str, unknown: &str) -> Option<&'static str> {

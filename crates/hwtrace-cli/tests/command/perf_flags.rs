@@ -21,6 +21,7 @@ fn a_flag_of_perfs_is_answered_with_our_way() {
     ];
     if cfg!(target_os = "linux") {
         cases.push(("record -z3 --all-user true", "cycles:u"));
+        cases.push(("record -agz19 --all-user true", "cycles:u"));
     }
     for (words, way) in cases {
         let Outcome { code, out, err } = run(&disk, words);
