@@ -4,21 +4,31 @@
 //! lets go of a row one round late, and rounds must go on while the program is quiet. To make the
 //! promise hold for trace too, a round ends only after the hardware has handed over what it holds.
 
+use std::io::{self, Write};
 use std::time::{Duration, Instant};
+
+use hwtrace_abi::{Body, EventId, Record, Throttle};
+use hwtrace_data::Writer;
+use hwtrace_time::Time;
 
 use crate::Error;
 use crate::channel::Channel;
 
 const ROUND: Duration = Duration::from_millis(100);
+/// After so many rounds with no record, the stream is told the time.
+const QUIET_ROUNDS: u32 = 5;
 
 #[derive(Debug)]
 pub(crate) struct Pace {
     due: Instant,
+    /// The stream's size when the last round ended, and how many in a row have been empty.
+    position: u64,
+    quiet_rounds: u32,
 }
 
 impl Pace {
     pub(crate) fn new() -> Self {
-        Self { due: Instant::now() + ROUND }
+        Self { due: Instant::now() + ROUND, position: 0, quiet_rounds: 0 }
     }
 
     pub(crate) fn time_left(&self) -> Duration {
@@ -30,9 +40,32 @@ impl Pace {
         if !self.time_left().is_zero() {
             return Ok(false);
         }
-        *self = Self::new();
+        self.due = Instant::now() + ROUND;
         publish_trace(channels)?;
         Ok(true)
+    }
+
+    /// A reader has no clock but the records', and could never end an interval of a quiet program.
+    /// So a quiet stream gets an UNTHROTTLE, which has a time and changes nothing for any reader.
+    pub(crate) fn end_round(
+        &mut self,
+        writer: &mut Writer<impl Write>,
+        now: impl FnOnce() -> Option<(Time, EventId)>,
+    ) -> io::Result<()> {
+        let is_quiet = writer.position() == self.position;
+        self.quiet_rounds = if is_quiet { self.quiet_rounds + 1 } else { 0 };
+        if self.quiet_rounds == QUIET_ROUNDS {
+            self.quiet_rounds = 0;
+            if let Some((time, id)) = now() {
+                let mut record =
+                    Record::new(Body::Unthrottle(Throttle { time, id, stream_id: id }));
+                record.origin.time = Some(time);
+                writer.record(0, &record)?;
+            }
+        }
+        writer.finish_round()?;
+        self.position = writer.position();
+        Ok(())
     }
 }
 

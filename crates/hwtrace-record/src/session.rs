@@ -194,7 +194,7 @@ impl<W: Write> Session<W> {
             return Ok(false);
         }
         if is_due {
-            self.writer.finish_round().map_err(Error::Output)?;
+            self.end_paced_round().map_err(Error::Output)?;
         }
         let goes_on = || any_living(&self.channels) && !self.flight.has_enough();
         Ok(self.command.as_mut().map_or_else(goes_on, Running::is_running))
@@ -366,6 +366,20 @@ impl<W: Write> Session<W> {
             .try_for_each(|channel| channel.snapshot(&mut self.writer, &mut self.summary))
             .map_err(Error::Output)?;
         self.end_round(before)
+    }
+
+    fn end_paced_round(&mut self) -> std::io::Result<()> {
+        let (Some(pace), Setup { plan, preamble, .. }) = (&mut self.pace, &self.setup) else {
+            return Ok(());
+        };
+        pace.end_round(&mut self.writer, || {
+            let event = preamble.header.events.first()?;
+            // A snapshot may be of any age, so its reader must not be led to forget.
+            let is_wanted = event.attr.sample_type.contains(SampleType::TIME)
+                && !self.channels.iter().any(Channel::takes_snapshots);
+            let id = *event.ids.first().filter(|_| is_wanted)?;
+            Some((machine::wall_clock(plan.clock)?.time, id))
+        })
     }
 
     fn end_round(&mut self, start: u64) -> Result<(), Error> {

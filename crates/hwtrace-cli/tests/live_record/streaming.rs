@@ -137,3 +137,30 @@ fn killing_the_reader_ends_the_recorder_and_leaves_true_rows() {
     let all = bench.json("script");
     assert!(pipeline.rows.iter().all(|row| row["reason"] == "late" || all.contains(row)));
 }
+
+#[test]
+fn an_interval_ends_while_the_program_is_quiet() {
+    for (name, options) in [("quiet", ""), ("quiet-packed", "-z -k monotonic")] {
+        let Some(bench) = Bench::new() else { return };
+        let words = format!("record -e page-faults:u -c 1 {options} -o -");
+        let mut record = bench.command(&words, "read line; :");
+        let record = record.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut recorder = record.spawn().unwrap();
+        let mut tee = Command::new("tee");
+        tee.arg(bench.path("perf.data")).stdin(recorder.stdout.take().unwrap());
+        let mut tee = tee.stdout(Stdio::piped()).spawn().unwrap();
+        let mut report = bench.command("report --interval 1 --by thread -", "");
+        report.stdin(tee.stdout.take().unwrap()).stderr(Stdio::null());
+        let tables = bench.path("tables");
+        let mut report = report.stdout(File::create(&tables).unwrap()).spawn().unwrap();
+
+        wait_until("a table comes", || std::fs::read_to_string(&tables).unwrap().contains('%'));
+        // Waiting closes the shell's input.
+        for child in [&mut recorder, &mut tee, &mut report] {
+            assert!(child.wait().unwrap().success());
+        }
+        let rows = bench.json("script");
+        assert_eq!(samples(&rows), rows.len());
+        bench.assert_perf_counts("perf.data", name, rows.len());
+    }
+}
