@@ -183,7 +183,7 @@ mod tests {
 
     #[test]
     fn x86_has_no_probe_in_an_operand_or_on_a_switch() {
-        let code: [&[u8]; _] = [
+        let code: [&[u8]; 8] = [
             &[0xb0, 0xc3],       // mov $0xc3,%al
             &[0xe8, 0, 1, 0, 0], // call
             &[0x74, 0xf7],       // je 0

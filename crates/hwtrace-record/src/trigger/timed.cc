@@ -1,4 +1,4 @@
-// Each function is called as its name is given. Only its last call is both slow and returns.
+// It throws through `unwound` twice, prints the time, and makes one slow call of the function named.
 #include <cstdio>
 #include <cstring>
 #include <ctime>
@@ -28,7 +28,7 @@ FUNCTION int unwound(int ms, bool fails) {
     return nap(ms);
 }
 
-// It returns from a handler, in its cold part.
+// Its time is spent in a handler, which lies in its cold part.
 FUNCTION int catches(int ms) {
     try {
         fail_if(!sink);
