@@ -48,15 +48,16 @@ pub(super) fn by_parts<K: Key>(
     name: impl Fn(Option<Address>) -> K + Sync,
     split: impl Fn(&EdgeCount, &mut dyn FnMut(Option<Address>, u64)) + Sync,
 ) -> Groups<K> {
+    // A call counts for its target, so a filter on code tests that, wherever the call was made.
     let add = |totals: &mut FxHashMap<_, Work>, edge: &EdgeCount| {
-        if edge.instructions() > 0 {
+        if edge.instructions() > 0 && query.matches_code(edge.ip()) {
             split(edge, &mut |ip, count| totals.entry(name(ip)).or_default().instructions += count);
         }
-        if calls::is_call(query.recording(), edge) {
+        if calls::is_call(query.recording(), edge) && query.matches_code(edge.target()) {
             totals.entry(name(edge.target())).or_default().calls += edge.count();
         }
     };
-    let (work, gaps) = fold_edges(query, add, merge_counts);
+    let (work, gaps) = fold_edges(&query.for_any_code(), add, merge_counts);
     groups(work, gaps)
 }
 

@@ -79,6 +79,23 @@ fn callers_callees_and_the_tree_agree_with_the_functions() {
 }
 
 #[test]
+fn a_filter_on_code_leaves_its_functions_their_calls() {
+    let recording = open(pt::demo());
+    let view = |filter| {
+        json_lines(&report(&recording.query().filter(filter), View::Function, Format::Jsonl))
+    };
+    let all = view(Filter::new());
+    let only = |key: &str, row: &Value| {
+        Vec::from_iter(all.iter().filter(|it| it[key] == row[key]).cloned())
+    };
+    for row in all.iter().filter(|row| row["calls"] != 0).take(3) {
+        let [symbol, dso] = ["symbol", "dso"].map(|key| row[key].as_str().unwrap());
+        assert_eq!(view(Filter::new().symbols([symbol])), only("symbol", row));
+        assert_eq!(view(Filter::new().dsos([dso])), only("dso", row));
+    }
+}
+
+#[test]
 fn a_view_of_calls_says_what_it_needs() {
     let (spe, flow) = (open(hwtrace_testkit::demo()), open(pt::demo()));
     let note = |recording: &Opened, view| {
