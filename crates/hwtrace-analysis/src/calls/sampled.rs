@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use hwtrace::{Address, Query, Row, Stacks, Thread};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::draft::Draft;
 use super::forest::NodeId;
@@ -18,6 +18,7 @@ const MAX_ADDRESSES: usize = 1 << 18;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Options {
     pub(super) weight: Weight,
+    pub(super) or_period: bool,
     pub(super) inlined: bool,
 }
 
@@ -27,10 +28,16 @@ pub(super) fn grow<'r>(
     counted: &Query<'r>,
     options: Options,
 ) -> (Draft<'r>, GapTally) {
+    let weighed = (options.or_period && options.weight == Weight::Latency)
+        .then(|| events_with_latencies(counted));
+    let weight = |row: &Row| match &weighed {
+        Some(events) if !events.contains(&Event::of(row, query.recording())) => Weight::Period,
+        _ => options.weight,
+    };
     let (shares, gaps) = fold(
         counted,
         || (query.recording().stacks(), Grower::new(query, options)),
-        |(stacks, grower), row| grower.add(row, stacks),
+        |(stacks, grower), row| grower.add(row, weight(row), stacks),
         |(_, grower)| grower,
     );
     let all = shares.into_iter().reduce(|mut all, Grower { draft, .. }| {
@@ -42,6 +49,15 @@ pub(super) fn grow<'r>(
         all
     });
     (all.map_or_else(Draft::new, |all| all.draft), gaps)
+}
+
+fn events_with_latencies(query: &Query<'_>) -> FxHashSet<Event> {
+    let add = |events: &mut FxHashSet<Event>, row: &Row| {
+        if Weight::Latency.of(row) > 0 {
+            events.insert(Event::of(row, query.recording()));
+        }
+    };
+    fold(query, FxHashSet::default, add, |events| events).0.into_iter().flatten().collect()
 }
 
 /// One thread's share.
@@ -71,7 +87,7 @@ impl<'q, 'r> Grower<'q, 'r> {
     }
 
     #[inline]
-    fn add(&mut self, row: &Row, stacks: &mut Stacks<'r>) {
+    fn add(&mut self, row: &Row, weight: Weight, stacks: &mut Stacks<'r>) {
         if !matches!(row, Row::Spe(_) | Row::Sample(_)) {
             return;
         }
@@ -91,7 +107,7 @@ impl<'q, 'r> Grower<'q, 'r> {
             // With no callers to put them under, inlined calls would only split functions.
             node = self.descend(node, row.ip(), false);
         }
-        self.draft.forest.add(node, self.options.weight.of(row), 1);
+        self.draft.forest.add(node, weight.of(row), 1);
     }
 
     #[inline]

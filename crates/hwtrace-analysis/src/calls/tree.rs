@@ -28,6 +28,13 @@ impl TreeBuilder {
         self
     }
 
+    /// Makes an event that has no latencies keep its period, as in a [`Profile`](crate::Profile).
+    /// Otherwise it weighs nothing by latency.
+    pub fn or_period(mut self) -> Self {
+        self.options.or_period = true;
+        self
+    }
+
     /// Whether the inlined calls in a sample's stack have nodes. That reads DWARF, and is off by default.
     pub fn inlined(mut self, inlined: bool) -> Self {
         self.options.inlined = inlined;

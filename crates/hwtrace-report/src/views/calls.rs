@@ -25,7 +25,7 @@ pub(super) fn has_stacks(query: &Query<'_>) -> bool {
 }
 
 fn tree_of<'r>(query: &Query<'r>, weight: Option<Weight>) -> CallTree<'r> {
-    CallTree::builder().weight(weight.unwrap_or_default()).with_callees().build(query)
+    CallTree::builder().weight(weight.unwrap_or_default()).or_period().with_callees().build(query)
 }
 
 fn percent(part: u64, whole: u64) -> Option<f64> {
@@ -45,8 +45,7 @@ pub(super) fn functions<'r>(
     query: &Query<'r>,
     mut profile: Profile<'r, Function<'r>>,
 ) -> Ranking<'r> {
-    let weight = profile.events().first().map(|&event| profile.weight(event));
-    let (tree, entries) = (tree_of(query, weight), Vec::from_iter(&mut profile));
+    let (tree, entries) = (tree_of(query, context.weight), Vec::from_iter(&mut profile));
     let callers = tree.inclusive();
     let all = || entries.iter().map(|it| *it.key()).chain(callers.iter().map(|it| it.function));
     let (names, (mut keys, mut text, row)) =
@@ -59,9 +58,7 @@ pub(super) fn functions<'r>(
     let mut rows = Vec::from_iter(entries.into_iter().map(|entry| {
         let event = (!context.is_of_flow).then(|| entry.event());
         let weight = unseen.remove(&(event, entry.key().whole_binary()));
-        // Under a filter, a function that is only called from there has a row, and is not counted.
-        let own = Some(entry.weight()).filter(|&own| own > 0 || !query.filters_code());
-        (event, weight.max(own), Ok(entry))
+        (event, weight.max(Some(entry.weight())), Ok(entry))
     }));
     let unseen = callers.iter().filter(|it| unseen.contains_key(&(it.event, it.function)));
     rows.extend(unseen.map(|&it| (it.event, Some(it.weight), Err(it))));
@@ -99,6 +96,8 @@ pub(super) fn neighbours<'r>(query: &Query<'r>, view: View, weight: Option<Weigh
     if !query.filters_code() {
         found.clear();
         notes.push(format!("`--by {view}` is of one function: name it with `--symbol`"));
+    } else if found.is_empty() && has_stacks(query) && tree.roots().len() > 0 {
+        notes.push(format!("that code is in the stacks, but none of them shows a {view} of it"));
     }
     let events = Vec::from_iter(tree.events().into_iter().flatten());
     notes.extend(notes::ranked_apart(recording, &events));

@@ -1,9 +1,10 @@
 //! A sample weighs its period, and no two events or functions are added up.
 
 use hwtrace::Filter;
-use hwtrace::abi::{BranchSampleType, BranchStack, Endian, Reader, SampleType};
+use hwtrace::abi::{BranchSampleType, BranchStack, Endian, Reader, SampleType, Words};
 use hwtrace::data::PtSwitches;
 use hwtrace::pt::{Ip, Packet};
+use hwtrace_analysis::Weight;
 use hwtrace_report::{Export, ExportFormat, Format, Report, View};
 use hwtrace_testkit::elf::{ElfBuilder, Machine};
 use hwtrace_testkit::{Program, Setup, Story, pt};
@@ -210,4 +211,33 @@ fn trace_with_no_code_is_not_replaced_by_its_samples() {
     assert_eq!(export(ExportFormat::Folded, &recording), (vec![], table.notes().to_vec()));
     let samples = recording.query().filter(Filter::new().events(["cycles"]));
     assert_eq!(columns(&samples, View::Function, &["period"]), json!([[9]]));
+}
+
+#[test]
+fn stacks_weigh_what_their_functions_do() {
+    let fields = SampleType::PERIOD | SampleType::WEIGHT | SampleType::CALLCHAIN;
+    let setup = Setup::without_trace().sampling("stores", 1, fields).sampling("loads", 1, fields);
+    let elf = ElfBuilder::new(Machine::X86_64).function("main", 0x40).function("parse", 0x40);
+    let mut story = Story::new(setup);
+    story.name(SERVER, "server").map(SERVER, &Program::from_elf("/bin/app", 0, elf)).at(100);
+    for (event, latency) in [("stores", 0), ("loads", 7)] {
+        story.sample_with(event, SERVER, PARSE, |it| {
+            (it.period, it.weight) = (Some(10), Some(latency));
+            it.callchain = Some(Words::new(words([PARSE, MAIN + 8]), Endian::Little));
+        });
+    }
+    let recording = open(story.finish());
+    let write = |view, weight, symbol: &str| {
+        let (query, mut out) = (recording.query().filter(Filter::new().symbols([symbol])), vec![]);
+        let remarks = Report::new(view).weight(weight).write(&query, Format::Jsonl, &mut out);
+        let rows = json_lines(std::str::from_utf8(&out).unwrap());
+        let weights = Vec::from_iter(rows.iter().map(|row| row["inclusive"].as_u64().unwrap()));
+        (weights, remarks.unwrap().notes.concat())
+    };
+    for (weight, expected) in [(Weight::Latency, [10, 70]), (Weight::Samples, [1, 1])] {
+        assert_eq!(write(View::Function, weight, "main").0, expected);
+        assert_eq!(write(View::Caller, weight, "parse").0, expected);
+        assert_eq!(write(View::Tree, weight, "main").0, [expected[0]; 2]);
+    }
+    assert!(write(View::Callee, Weight::Period, "parse").1.contains("none of them shows a callee"));
 }
