@@ -126,12 +126,6 @@ impl Row {
         if let Self::Branch(row) = self { Some(row) } else { None }
     }
 
-    /// The value from PTWRITE, if it is one.
-    #[inline]
-    pub fn as_pt_write(&self) -> Option<&PtWriteRow> {
-        if let Self::PtWrite(row) = self { Some(row) } else { None }
-    }
-
     /// The sample, if it is one.
     #[inline]
     pub fn as_sample(&self) -> Option<&SampleRow> {
