@@ -100,7 +100,9 @@ mod tests {
         #[test]
         fn any_word_has_a_text(word: u32, address: u64) {
             for set in [A64, X86(64), RiscV(64)] {
-                prop_assert!(disassemble(set, &word.to_le_bytes(), address).is_some());
+                // These bits begin a RISC-V instruction that is longer than a word.
+                let is_cut = set == RiscV(64) && word & 0x1f == 0x1f;
+                prop_assert!(disassemble(set, &word.to_le_bytes(), address).is_some() || is_cut);
             }
         }
     }

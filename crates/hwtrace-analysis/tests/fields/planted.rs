@@ -63,6 +63,9 @@ pub fn member_array(node: &Node, index: usize) -> u32 { // => planted::Node.coun
 #[unsafe(no_mangle)]
 pub fn on_the_stack(seed: u32) -> u32 { // => planted::Point.x planted::Point.y
     let mut local = Point { x: seed, y: !seed };
+    // Apart, or arm64 would load both with one instruction, which has the first one's address.
     black_box(&mut local);
-    local.x ^ local.y
+    let x = local.x;
+    black_box(&mut local);
+    x ^ local.y
 }
