@@ -35,7 +35,9 @@ fn each_binary_takes_no_descriptor_no_map_of_its_own_and_little_heap() {
         assert!(binary.code(*address).unwrap().starts_with(code));
     }
     assert_eq!(binaries[BINARIES - 1].changed_file(), None);
-    assert!(fs::read_to_string("/proc/self/maps").unwrap().lines().count() < 20_000);
+    // Only those of files, since qemu-user lists its heap in many pieces.
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    assert!(maps.lines().filter(|line| line.contains('/')).count() < 20_000);
     assert!(fs::read_dir("/proc/self/fd").unwrap().count() < 100);
     let each = (heap() - before) / BINARIES;
     assert!(each < 2048, "{each} bytes for each");

@@ -23,6 +23,11 @@ fn the_output_is_the_same_when_no_thread_can_start() {
 #[test]
 #[cfg(target_os = "linux")]
 fn stacks_leave_memory_to_work_in() {
+    if std::env::var_os("HWTRACE_RUNNER").is_some() {
+        return eprintln!(
+            "skipped stacks_leave_memory_to_work_in: the limit would be the emulator's"
+        );
+    }
     let disk = Simulation { records: 200_000, ..Simulation::default() }.run().0.write();
     let words = "script --symfs symfs --format jsonl -j 64";
     let mut limited = std::process::Command::new("sh");
