@@ -13,11 +13,10 @@ use hwtrace_time::{Conversion, Counter, Time};
 use crate::branch::{BranchRow, Straight};
 use crate::context::Context;
 use crate::excerpt::{Gate, Verdict};
+use crate::merge_key::LAST_KEY;
 use crate::row::{Row, SpeRow};
 use crate::timeline::{Address, Domain, Setting};
 
-/// Keys are held to this, which leaves a merge room for its own.
-pub(crate) const LAST_KEY: u64 = u64::MAX - 2;
 /// The cost of a row that is kept whole.
 const ROW_COST: usize = 4;
 

@@ -8,8 +8,8 @@ use hwtrace_abi::Cpu;
 use hwtrace_time::{Counter, Time};
 use rustc_hash::FxHashMap;
 
-use crate::batch::LAST_KEY;
 use crate::gap::{Gap, GapReason};
+use crate::merge_key::LAST_KEY;
 
 /// How far a stream's rows have been told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

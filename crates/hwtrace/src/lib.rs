@@ -46,6 +46,7 @@ mod live;
 mod losses;
 mod machine;
 mod memory;
+mod merge_key;
 mod no_match;
 mod off_cpu;
 mod progress;

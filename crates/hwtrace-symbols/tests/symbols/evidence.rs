@@ -14,7 +14,7 @@ fn host() -> Tree {
     host.put("proc/sys/kernel/hostname", "here\n");
     host.put("proc/stat", "cpu 1 2 3\nbtime 1000\n");
     host.put("proc/kallsyms", KALLSYMS);
-    host.put("work/app", x86().function("main", 8).build().bytes());
+    host.put("srv/app", x86().function("main", 8).build().bytes());
     host
 }
 
@@ -24,7 +24,7 @@ fn at(seconds: u64) -> Provenance<'static> {
 
 /// Why the program is refused.
 fn doubt(host: &Tree, provenance: Provenance<'_>) -> Option<String> {
-    let request = Request::user(b"/work/app").provenance(provenance);
+    let request = Request::user(b"/srv/app").provenance(provenance);
     assert!(host.as_symfs().find(&request).is_ok());
     let error = host.as_host().find(&request).err()?;
     assert_eq!(error.kind(), ErrorKind::Unverified);
@@ -39,7 +39,7 @@ fn a_program_needs_its_inode_an_age_that_fits_and_no_other_host() {
     use hwtrace_symbols::Inode;
 
     let host = host();
-    let file = File::open(host.path("work/app")).unwrap();
+    let file = File::open(host.path("srv/app")).unwrap();
     let (metadata, generation) = (file.metadata().unwrap(), hwtrace_file::generation(&file));
     let packed = metadata.dev() as u32;
     let device = (packed >> 8 & 0xfff, packed & 0xff | packed >> 20 << 8);
@@ -66,10 +66,10 @@ fn an_id_is_not_believed_if_it_may_be_that_of_the_hosts_file_in_place_of_a_conta
 
     let (host, elf) = (host(), x86().build_id(&[7; 20]).build());
     host.put(&format!(".debug/{}/elf", id_path(7)), elf.bytes());
-    let metadata = host.put("work/app", elf.bytes()).metadata().unwrap();
+    let metadata = host.put("srv/app", elf.bytes()).metadata().unwrap();
     let is_found = |number, time, here| {
         let inode = hwtrace_symbols::Inode { device: (0, 50), number, generation: None };
-        let request = Request::user(b"/work/app").build_id(id(7)).recorded_here(here);
+        let request = Request::user(b"/srv/app").build_id(id(7)).recorded_here(here);
         host.as_host().find(&request.provenance(at(time).inode(Some(inode)))).is_ok()
     };
     let (own, other) = (metadata.ino(), metadata.ino() + 1);
@@ -85,7 +85,7 @@ fn host_with_listed_program() -> (Tree, hwtrace_symbols::Inode) {
     use std::os::unix::fs::MetadataExt;
 
     let host = host();
-    let metadata = host.put("work/app", x86().build_id(&[7; 20]).build().bytes()).metadata();
+    let metadata = host.put("srv/app", x86().build_id(&[7; 20]).build().bytes()).metadata();
     let (packed, number) = metadata.map(|it| (it.dev() as u32, it.ino())).unwrap();
     let device = (packed >> 8 & 0xfff, packed & 0xff | packed >> 20 << 8);
     (host, hwtrace_symbols::Inode { device, number, generation: None })
@@ -93,7 +93,7 @@ fn host_with_listed_program() -> (Tree, hwtrace_symbols::Inode) {
 
 #[cfg(target_os = "linux")]
 fn listed_doubt(host: &Tree, provenance: Provenance<'_>) -> Option<String> {
-    let request = Request::user(b"/work/app").build_id(id(7)).recorded_here(true);
+    let request = Request::user(b"/srv/app").build_id(id(7)).recorded_here(true);
     host.as_host().find(&request.provenance(provenance)).err().map(|error| error.to_string())
 }
 
@@ -125,8 +125,8 @@ fn a_cached_link_to_the_mapped_file_proves_its_id() {
     // The same build is made anew, and then the recording is copied, so that it looks younger.
     let (host, inode) = host_with_listed_program();
     let cached = host.put(&format!(".debug/{}/elf", id_path(7)), "");
-    fs::rename(host.path("work/app"), &cached).unwrap();
-    fs::copy(&cached, host.path("work/app")).unwrap();
+    fs::rename(host.path("srv/app"), &cached).unwrap();
+    fs::copy(&cached, host.path("srv/app")).unwrap();
     let provenance = at(1 << 33).inode(Some(inode));
     assert_eq!(listed_doubt(&host, provenance), None);
 
@@ -138,7 +138,7 @@ fn a_cached_link_to_the_mapped_file_proves_its_id() {
 #[test]
 fn without_an_inode_a_program_must_lie_beside_the_recording() {
     let host = host();
-    let (beside, above) = (host.put("work/perf.data", ""), host.put("perf.data", ""));
+    let (beside, above) = (host.put("srv/perf.data", ""), host.put("perf.data", ""));
     assert_eq!(doubt(&host, at(1 << 33).recording(Some(&beside))), None);
     for provenance in [
         Provenance::new(),
@@ -156,7 +156,7 @@ fn a_new_link_is_no_change_but_a_write_with_an_old_date_is() {
     use std::{fs, thread};
 
     let host = host();
-    let (app, recording) = (host.path("work/app"), host.put("work/perf.data", ""));
+    let (app, recording) = (host.path("srv/app"), host.put("srv/perf.data", ""));
     let now = Provenance::new().mapped_by(Some(SystemTime::now())).recording(Some(&recording));
     thread::sleep(Duration::from_millis(30));
     fs::hard_link(&app, host.path("cached")).unwrap();

@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use crate::batch::LAST_KEY;
+use crate::merge_key::LAST_KEY;
 
 /// It leaves room to add one.
 const RETIRED: u64 = LAST_KEY + 1;

@@ -1,8 +1,9 @@
 use std::vec;
 
 use super::piece::{Piece, Source, Worker};
-use crate::batch::{Columns, LAST_KEY};
+use crate::batch::Columns;
 use crate::gap::Gap;
+use crate::merge_key::LAST_KEY;
 use crate::row::Row;
 
 /// Gaps that are known without decoding, by time and then those that have none.
