@@ -79,8 +79,10 @@ fn each_interval_gets_the_table_of_its_own_rows() {
     let words = |format| format!("report - --interval {nanos}ns --by thread --format {format}");
 
     let tables = run_piped(&disk, &words("jsonl"), &bytes).rows();
-    let intervals = tables.chunk_by(|one, other| one["interval_start"] == other["interval_start"]);
-    let (mut rest, count) = (&times[..], intervals.clone().count());
+    let intervals = Vec::from_iter(
+        tables.chunk_by(|one, other| one["interval_start"] == other["interval_start"]),
+    );
+    let (mut rest, count) = (&times[..], intervals.len());
     for table in intervals {
         let [start, end] =
             ["interval_start", "interval_end"].map(|it| table[0][it].as_u64().unwrap());

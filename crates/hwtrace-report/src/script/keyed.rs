@@ -10,7 +10,7 @@ use crate::keys::{Key, Reader, Style, Type, Visitor};
 use crate::memo::{MEMO_BYTES, Prefix};
 use crate::nested::list;
 
-const COMMAS: [u8; Key::CSV.len()] = [b','; _];
+const COMMAS: [u8; Key::CSV.len()] = [b','; Key::CSV.len()];
 
 pub(super) type Json<'r> = Keyed<'r, true>;
 pub(super) type Csv<'r> = Keyed<'r, false>;
