@@ -139,8 +139,8 @@ fn a_wrong_size_loses_only_its_own_record() {
 #[test]
 fn it_is_sought_at_its_path_and_must_have_its_inode() {
     let tree = Tree::new();
-    let path = tree.put("work/jit-7.dump", three().bytes());
-    let request = Request::jitdump(b"/work/jit-7.dump");
+    let path = tree.put("srv/jit-7.dump", three().bytes());
+    let request = Request::jitdump(b"/srv/jit-7.dump");
     assert_eq!(tree.as_host().find(&request).unwrap().path(), Some(&*path));
 
     let inode = Inode { device: (1, 1), number: u64::MAX, generation: None };
@@ -148,7 +148,7 @@ fn it_is_sought_at_its_path_and_must_have_its_inode() {
     assert_eq!(tree.as_host().find(&other).unwrap_err().kind(), ErrorKind::Unverified);
     assert_eq!(loads(&tree.as_symfs().find(&other).unwrap()).len(), 3);
 
-    let deleted = Request::jitdump(b"/work/jit-7.dump (deleted)");
+    let deleted = Request::jitdump(b"/srv/jit-7.dump (deleted)");
     assert_eq!(tree.as_host().find(&deleted).unwrap_err().kind(), ErrorKind::NotFound);
     assert!(tree.as_symfs().find(&deleted).is_ok());
 }

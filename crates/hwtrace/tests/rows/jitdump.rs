@@ -11,7 +11,7 @@ use hwtrace_testkit::{Clock, JitDump, Recorded, Setup, Story, Task, etm, pt};
 use crate::pt_side_band::{self, SKEW};
 use crate::support::{CLIENT, Opened, SERVER, open, program};
 
-const PATH: &str = "/work/jit-10.dump";
+const PATH: &str = "/srv/jit-10.dump";
 const CODE: u64 = 0x7f00_0000;
 const MS: u64 = 1_000_000;
 /// How far the monotonic clock is ahead of perf's.
