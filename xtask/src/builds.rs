@@ -15,13 +15,17 @@ use crate::workspace::{Package, Workspace, select};
 const BARE: &str = "thumbv7em-none-eabihf";
 /// It is not even Unix.
 const FOREIGN: &str = "x86_64-pc-windows-msvc";
-/// The crates that promise to be light, and how many outside crates each may bring.
-const LIGHT: [(&str, usize); 2] = [("hwtrace-time", 3), ("hwtrace-spe", 3)];
+/// The builds that promise to be light, and how many outside crates each may compile on Linux.
+const LIGHT: [(&str, usize); 3] = [
+    ("-p hwtrace-time --all-features", 6),
+    ("-p hwtrace-spe --all-features", 7),
+    ("-p hwtrace --no-default-features --features spe", 20),
+];
 
 pub(crate) fn check(workspace: &Workspace) -> Result<()> {
-    for (name, most) in LIGHT {
-        let outside = outside_crates(workspace, name)?;
-        ensure!(outside.len() <= most, "{name} brings over {most} outside crates: {outside:?}");
+    for (build, most) in LIGHT {
+        let outside = outside_crates(workspace, build)?;
+        ensure!(outside.len() <= most, "`{build}` brings over {most} outside crates: {outside:?}");
     }
     for package in workspace.published() {
         let features = package.features.iter().map(|name| Some(name.as_str()));
@@ -52,11 +56,12 @@ fn cargo_check(workspace: &Workspace, target: Option<&str>, arguments: &[&str]) 
     Ok(cargo.run()?)
 }
 
-/// What a package links on any system, other than the workspace's own crates.
-fn outside_crates(workspace: &Workspace, name: &str) -> Result<BTreeSet<String>> {
+/// What a build compiles, other than the workspace's own crates. Macros and build scripts count.
+fn outside_crates(workspace: &Workspace, build: &str) -> Result<BTreeSet<String>> {
+    let build = build.split(' ');
     let tree = cmd!(
         workspace.shell,
-        "cargo tree --locked -p {name} --all-features --target all --edges normal,no-proc-macro --prefix none"
+        "cargo tree --locked {build...} --target aarch64-unknown-linux-gnu --edges no-dev --prefix none"
     )
     .read()?;
     let names = tree.lines().filter_map(|line| line.split(' ').next());

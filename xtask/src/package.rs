@@ -1,7 +1,8 @@
 //! Packages the published crates, and uses them as a stranger would.
 //!
 //! Cargo's own check of packages builds most crates twice and runs none. This unpacks them outside
-//! the checkout, builds them once, and runs the command and each README's program.
+//! the checkout, builds them once, and runs the command, each README's program, and one that asks
+//! for SPE alone.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -18,10 +19,14 @@ const READMES: [(&str, &str, &str); 3] = [
     ("crate-readme", "crates/hwtrace/README.md", THREAD),
     ("analysis-readme", "crates/hwtrace-analysis/README.md", "%"),
 ];
-const RECORDING: &str = "examples/data/server";
-/// The id of a thread, and a function, in that recording.
+/// A bundled recording of each kind of trace, and a function that ran in it.
+const RECORDINGS: [(&str, &str, &str); 3] = [
+    ("server", "spe.data", "parse_number"),
+    ("shop", "pt.data", "grow_table"),
+    ("etm", "etm.data", "f23"),
+];
+/// The id of a thread in the first.
 const THREAD: &str = "4100";
-const FUNCTION: &str = "parse_number";
 
 pub(crate) fn check(workspace: &Workspace) -> Result<()> {
     let packages = select(workspace.published());
@@ -39,17 +44,24 @@ pub(crate) fn check(workspace: &Workspace) -> Result<()> {
     // The same versions and folder let cargo keep what it has built of the outside crates.
     shell.copy_file(workspace.root.join("Cargo.lock"), "Cargo.lock")?;
     shell.set_var("CARGO_TARGET_DIR", &workspace.target);
-    cmd!(shell, "cargo build --quiet --workspace").run()?;
+    cmd!(shell, "cargo build --quiet --workspace --exclude spe-only").run()?;
 
-    let (programs, recording) = (workspace.target.join("debug"), workspace.root.join(RECORDING));
-    shell.copy_file(recording.join("spe.data"), "perf.data")?;
-    let report = cmd!(shell, "{programs}/hwtrace report --symfs {recording}/symfs").read()?;
-    ensure!(report.contains(FUNCTION), "the command's report lacks {FUNCTION}:\n{report}");
+    let (programs, data) = (workspace.target.join("debug"), workspace.root.join("examples/data"));
+    for (name, file, function) in RECORDINGS {
+        let folder = data.join(name);
+        let report = cmd!(
+            shell,
+            "{programs}/hwtrace report --by function {folder}/{file} --symfs {folder}/symfs"
+        )
+        .read()?;
+        ensure!(report.contains(function), "the report of {file} lacks {function}:\n{report}");
+    }
+    shell.copy_file(data.join("server/spe.data"), "perf.data")?;
     for (name, _, expected) in READMES {
         let rows = cmd!(shell, "{programs}/{name}").read()?;
         ensure!(rows.contains(expected), "{name} printed no row with `{expected}`");
     }
-    Ok(())
+    Ok(cmd!(shell, "cargo run --quiet -p spe-only -- {data}").run()?)
 }
 
 /// Unpacks a package into a folder of its name, and checks the files that cargo does not.
@@ -73,11 +85,15 @@ fn write_project(workspace: &Workspace, shell: &Shell, patches: &str) -> Result<
     let manifest = format!(
         "package = {{ name = 'stranger', edition = '2024' }}
         dependencies = {{ hwtrace = '*', hwtrace-analysis = '*' }}
-        workspace = {{ members = ['hwtrace*'] }}
+        workspace = {{ members = ['hwtrace*', 'spe-only'] }}
         [patch.crates-io]
         {patches}"
     );
     shell.write_file("Cargo.toml", manifest)?;
+    let manifest = "package = { name = 'spe-only', edition = '2024' }
+        dependencies.hwtrace = { version = '*', default-features = false, features = ['spe'] }";
+    shell.write_file("spe-only/Cargo.toml", manifest)?;
+    shell.write_file("spe-only/src/main.rs", include_str!("../spe_only.rs"))?;
     for (name, path, _) in READMES {
         let readme = shell.read_file(workspace.root.join(path))?;
         let code = readme.split_once("```rust\n").and_then(|(_, rest)| rest.split_once("```"));

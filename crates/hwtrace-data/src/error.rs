@@ -23,6 +23,9 @@ pub enum ErrorKind {
     /// Piped or compressed data could not be put in a temporary file.
     #[error("cannot write a temporary file ({0}); set TMPDIR to a directory with room")]
     Spool(io::Error),
+    /// It is compressed or piped, and the crate was built without its feature `unpack`.
+    #[error("compressed or piped data needs the Cargo feature `unpack`")]
+    UnpackIsOff,
     /// It has no bytes.
     #[error("it is empty")]
     Empty,

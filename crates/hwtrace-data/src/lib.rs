@@ -6,6 +6,8 @@
 //! It opens OpenCSD's snapshot directories too. It finds hardware trace, but does not know what the bytes mean.
 //! [`Pipe`] reads the pipe form as it arrives. [`Writer`] makes files that perf reads.
 //!
+//! The default feature `unpack` reads compressed data and whole pipes, and `etm` reads snapshots.
+//!
 //! ```
 //! use hwtrace_abi::{Attr, Body, Comm, Pid, Record, Tid};
 //! use hwtrace_data::{Event, Header, PerfData, Writer};
@@ -23,6 +25,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![cfg_attr(not(all(feature = "etm", feature = "unpack")), allow(dead_code))]
+
 mod auxtrace;
 mod bare;
 mod build_id;
@@ -32,6 +36,7 @@ mod embedded;
 mod entries;
 mod error;
 mod events;
+mod fault;
 mod feature;
 mod file;
 mod framing;
@@ -52,12 +57,12 @@ mod spe;
 mod storage;
 mod time_conv;
 mod tracing;
+#[cfg_attr(not(feature = "unpack"), path = "unpack/off.rs")]
+mod unpack;
 mod unwrap;
 mod warning;
 mod wrapper;
 mod writer;
-mod zstd;
-mod zstd_pipe;
 
 pub use auxtrace::{AuxChunk, AuxInfo, AuxKind};
 pub use bare::BareTrace;

@@ -5,8 +5,9 @@ use std::io::{self, Read};
 use hwtrace_abi::{Endian, RawRecord, RecordType};
 
 use crate::entries::Part;
+use crate::fault::Fault;
 use crate::storage::Bytes;
-use crate::zstd::{Decompressor, Fault};
+use crate::unpack::Decompressor;
 use crate::{Error, limits};
 
 /// How many more bytes may be decompressed.

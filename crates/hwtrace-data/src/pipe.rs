@@ -8,8 +8,8 @@ use hwtrace_abi::{Endian, RawRecord, Reader, RecordType};
 
 use crate::entries::Source;
 use crate::layout::{PIPE_HEADER_SIZE, byte_order};
+use crate::unpack::Unpacker;
 use crate::warning::Warnings;
-use crate::zstd_pipe::Unpacker;
 use crate::{Error, ErrorKind, Position, SharedRecord, Warning, framing, packed};
 
 /// Compressed records are unpacked once there are this many bytes of them, if not before.

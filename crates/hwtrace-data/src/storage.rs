@@ -1,7 +1,7 @@
 //! Where a recording's bytes live. None of them are on the heap unless the caller put them there.
 
 use std::fmt;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::Read;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -18,7 +18,10 @@ pub(crate) enum Bytes<'data> {
 
 impl Bytes<'_> {
     /// Copies a stream to an unlinked temporary file, and maps that.
+    #[cfg(feature = "unpack")]
     pub(crate) fn spool(mut input: impl Read) -> Result<Self, Error> {
+        use std::io::{self, BufWriter, Write};
+
         // Packed records come in pieces that may be tiny.
         let file = tempfile::tempfile().map_err(ErrorKind::Spool)?;
         let mut file = BufWriter::with_capacity(1 << 16, file);
@@ -33,6 +36,11 @@ impl Bytes<'_> {
         }
         let map = file.into_inner().map_err(io::Error::from).and_then(Map::new);
         Ok(Self::Mapped(map.map_err(ErrorKind::Spool)?))
+    }
+
+    #[cfg(not(feature = "unpack"))]
+    pub(crate) fn spool(_: impl Read) -> Result<Self, Error> {
+        Err(ErrorKind::UnpackIsOff.into())
     }
 
     /// Whether they are still the bytes that they were.

@@ -3,9 +3,9 @@
 use std::io::Read;
 
 use crate::entries::Source;
+use crate::fault::Fault;
 use crate::storage::Bytes;
 use crate::wrapper::Wrapper;
-use crate::zstd::Fault;
 use crate::{Error, ErrorKind, Position, Warning, layout, limits};
 
 /// Enough of a wrapper to hold its first block.

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::ops::{Deref, Range};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use crate::sys::{self, Mapping};
 use crate::{Change, Map};
@@ -14,16 +14,11 @@ use crate::{Change, Map};
 const MAPS_FOR_ANY_FILE: usize = 16_384;
 const MAPS_FOR_LARGE_FILES: usize = 49_152;
 const LARGE_FILE: usize = 256 << 10;
-/// What one map of copies holds, unless a single file is larger.
-const SPOOL_BYTES: usize = 64 << 20;
-
-/// The spool that has room, if any file has been copied.
-static SPOOL: Mutex<Option<Spool>> = Mutex::new(None);
 
 /// The bytes of one file among any number. They take no descriptor, and no heap.
 ///
 /// The first thousands are [mapped](Map). Later ones are copied into unlinked temporary files,
-/// where many share a map. Only if that fails are they read into the heap.
+/// where many share a map. If that fails, or the feature `tempfile` is off, they are read into the heap.
 pub struct Contents(Storage);
 
 enum Storage {
@@ -42,7 +37,11 @@ impl Contents {
         if sys::live_maps() >= MAPS_FOR_ANY_FILE {
             let length = usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX);
             if length < LARGE_FILE || sys::live_maps() >= MAPS_FOR_LARGE_FILES {
-                return spool(&mut file, length).or_else(|_| read(&mut file, length)).map(Self);
+                #[cfg(feature = "tempfile")]
+                if let Ok((mapping, range)) = crate::spool::copy(&mut file, length) {
+                    return Ok(Self(Storage::Spooled(mapping, range)));
+                }
+                return read(&mut file, length).map(Self);
             }
         }
         Ok(Self(Storage::Mapped(Box::new(Map::new(file)?.closed(path)))))
@@ -53,32 +52,6 @@ impl Contents {
         let Storage::Mapped(map) = &self.0 else { return None };
         map.path().zip(map.check().err())
     }
-}
-
-/// A temporary file that only grows, into a map that starts out longer than it.
-struct Spool {
-    file: File,
-    mapping: Arc<Mapping>,
-    used: usize,
-}
-
-fn spool(file: &mut File, length: usize) -> io::Result<Storage> {
-    let mut current = SPOOL.lock().unwrap_or_else(PoisonError::into_inner);
-    // It is put back only on success, as a failed write leaves its end unknown.
-    let mut spool = match current.take() {
-        Some(spool) if length <= spool.mapping.bytes().len() - spool.used => spool,
-        _ => {
-            let file = tempfile::tempfile()?;
-            let mapping = Arc::new(Mapping::new(&file, length.max(SPOOL_BYTES))?);
-            Spool { file, mapping, used: 0 }
-        }
-    };
-    file.rewind()?;
-    let start = spool.used;
-    spool.used += io::copy(&mut file.take(length as u64), &mut spool.file)? as usize;
-    let storage = Storage::Spooled(spool.mapping.clone(), start..spool.used);
-    *current = Some(spool);
-    Ok(storage)
 }
 
 fn read(file: &mut File, length: usize) -> io::Result<Storage> {

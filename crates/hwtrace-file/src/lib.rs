@@ -26,9 +26,14 @@
 //! While anything is staged, those of SIGHUP, SIGINT, SIGQUIT, SIGTERM and SIGXFSZ that would end
 //! the process first remove it. One that the program ignores or handles is left alone.
 
+#![cfg_attr(not(feature = "tempfile"), allow(dead_code))]
+
 mod contents;
 mod identity;
 mod map;
+#[cfg(feature = "tempfile")]
+mod spool;
+#[cfg(feature = "tempfile")]
 mod staged;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(not(unix), path = "windows.rs")]
@@ -37,4 +42,5 @@ mod sys;
 pub use contents::Contents;
 pub use identity::{Identity, generation};
 pub use map::{Change, Map};
+#[cfg(feature = "tempfile")]
 pub use staged::Staged;

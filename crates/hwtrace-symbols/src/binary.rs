@@ -7,16 +7,15 @@ use std::{
 
 use hwtrace_file::Change;
 use hwtrace_regs::Arch;
-use hwtrace_unwind::Module;
 
 use crate::{
     BuildId, Error, Evidence, FileOffset, Frame, KernelIdentity, LinkAddress, Mapping, Symbol,
-    Types,
     address::PAGE_SIZE,
     bytes::Bytes,
-    elf::{Elf, ElfSet, Need},
+    debug_info::DebugInfo,
+    elf::{Elf, ElfSet},
     error::Cause,
-    frames::{Dwarf, KeptFrames, Sources},
+    frames::KeptFrames,
     jitdump::JitDump,
     kallsyms::{Blocks, Kallsyms, Owner},
     kcore::Kcore,
@@ -57,10 +56,8 @@ pub struct Binary {
     evidence: Option<Evidence>,
     kcore: Option<Box<Kcore>>,
     table: OnceLock<Table>,
-    dwarf: OnceLock<Option<Dwarf>>,
-    types: OnceLock<Option<Box<Sources>>>,
+    debug_info: DebugInfo,
     kept_frames: Option<Box<KeptFrames>>,
-    unwind_module: OnceLock<Option<Box<Module<'static>>>>,
 }
 
 /// Making a binary.
@@ -136,8 +133,8 @@ impl Binary {
         let debug = Elf::parse(Bytes::new(bytes))?;
         debug.check_build_id(files.main.build_id())?;
         files.debug = Some(Box::new(debug));
-        let (table, dwarf, types, unwind_module) = Default::default();
-        Ok(Self { source: Source::Elf(files), table, dwarf, types, unwind_module, ..self })
+        let (table, debug_info) = Default::default();
+        Ok(Self { source: Source::Elf(files), table, debug_info, ..self })
     }
 
     /// Says that the byte at `offset` in the file has this link address, and the rest follow suit.
@@ -237,7 +234,7 @@ impl Binary {
     }
 
     fn new(source: Source, placement: Placement) -> Self {
-        let (table, dwarf, types, unwind_module) = Default::default();
+        let (table, debug_info) = Default::default();
         Self {
             source,
             placement,
@@ -246,10 +243,8 @@ impl Binary {
             evidence: None,
             kcore: None,
             table,
-            dwarf,
-            types,
+            debug_info,
             kept_frames: None,
-            unwind_module,
         }
     }
 
@@ -349,13 +344,12 @@ impl Binary {
     }
 
     fn find_frames(&self, address: LinkAddress) -> Vec<Frame> {
-        let dwarf = self.dwarf.get_or_init(|| match &self.source {
-            Source::Elf(files) => files.dwarf(Need::Lines).and_then(Dwarf::new),
-            _ => None,
-        });
-        let mut frames = dwarf.as_ref().map_or_else(Vec::new, |dwarf| dwarf.frames(address));
-        if let ([], Source::Elf(files)) = (&frames[..], &self.source) {
-            frames = files.go_frames(address).unwrap_or_default();
+        let mut frames = Vec::new();
+        if let Source::Elf(files) = &self.source {
+            frames = self.debug_info.frames(files, address);
+            if frames.is_empty() {
+                frames = files.go_frames(address).unwrap_or_default();
+            }
         }
         frames.extend(self.jitdump().and_then(|dump| dump.frame(address)));
         // With line tables only, LLVM describes just the functions that have inlined calls.
@@ -366,12 +360,10 @@ impl Binary {
     }
 
     /// A new reader of the types and variables in its DWARF, if it has any.
-    pub fn types(&self) -> Option<Types<'_>> {
-        let load = || match &self.source {
-            Source::Elf(files) => files.dwarf(Need::Types).map(Box::new),
-            _ => None,
-        };
-        self.types.get_or_init(load).as_deref().map(Types::new)
+    #[cfg(feature = "dwarf")]
+    pub fn types(&self) -> Option<crate::Types<'_>> {
+        let Source::Elf(files) = &self.source else { return None };
+        self.debug_info.types(files)
     }
 
     /// The file's bytes from this address to the end of the loaded segment that holds it.
@@ -397,12 +389,10 @@ impl Binary {
 
     /// The unwind tables and the code of an ELF program, library or vDSO, for an
     /// [`Unwinder`](hwtrace_unwind::Unwinder). They include its debug file's `.debug_frame`.
-    pub fn unwind_module(&self) -> Option<&Module<'static>> {
-        let load = || match &self.source {
-            Source::Elf(files) => files.unwind_module().map(Box::new),
-            _ => None,
-        };
-        self.unwind_module.get_or_init(load).as_deref()
+    #[cfg(feature = "dwarf")]
+    pub fn unwind_module(&self) -> Option<&hwtrace_unwind::Module<'static>> {
+        let Source::Elf(files) = &self.source else { return None };
+        self.debug_info.unwind_module(files)
     }
 
     /// When each function was where, if the binary is a jitdump.
@@ -516,7 +506,7 @@ impl Binary {
     fn table(&self) -> &Table {
         self.table.get_or_init(|| match &self.source {
             Source::Elf(files) => {
-                files.table(|address| self.unwind_module()?.function_limit(address))
+                files.table(|address| self.debug_info.function_limit(files, address))
             }
             // The symbols of kallsyms are in its blocks.
             Source::Kallsyms(..) | Source::Archive(_) | Source::Memory(..) => {

@@ -23,6 +23,8 @@ pub enum ErrorKind {
     Malformed,
     /// The kernel replaced the addresses in its kallsyms with zeros.
     HiddenAddresses,
+    /// Reading it takes a Cargo feature that is off.
+    FeatureOff,
 }
 
 /// A binary that cannot be used. It prints as one line: the file, the cause, and what to do.
@@ -93,6 +95,9 @@ pub(crate) enum Cause {
     NoKernelSymbols,
     #[error("shows every address as zero; read it as root, or lower sysctl kernel.kptr_restrict")]
     HiddenAddresses,
+    #[error("has {0}, which need the Cargo feature `{1}`")]
+    #[allow(dead_code, reason = "no feature may be off")]
+    FeatureOff(&'static str, &'static str),
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -131,6 +136,7 @@ impl Error {
             }
             Cause::NotElf(_) | Cause::Damaged(..) | Cause::NoKernelSymbols => ErrorKind::Malformed,
             Cause::HiddenAddresses => ErrorKind::HiddenAddresses,
+            Cause::FeatureOff(..) => ErrorKind::FeatureOff,
         }
     }
 

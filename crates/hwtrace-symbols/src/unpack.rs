@@ -2,10 +2,9 @@
 
 use std::io::{self, Read};
 
-use flate2::bufread::GzDecoder;
-use lzma_rust2::XzReader;
 use object::elf::ELFMAG;
-use ruzstd::decoding::StreamingDecoder;
+
+use crate::error::Cause;
 
 /// The most that deflate can achieve. Real code and DWARF shrink some ten times.
 pub(crate) const MAX_RATIO: u64 = 1032;
@@ -13,21 +12,51 @@ const MAX_SIZE: u64 = 1 << 30;
 /// A window of 128 MiB, which is also zstd's limit, and what the decoder needs beside it.
 const MAX_XZ_MEMORY_KIB: u32 = 129 << 10;
 
-/// The ELF file in a wrapper, or `None` if these bytes have none.
-pub(crate) fn elf(packed: &[u8]) -> Option<io::Result<Vec<u8>>> {
-    let limit = (packed.len() as u64).saturating_mul(MAX_RATIO).min(MAX_SIZE);
-    Some(match packed {
-        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
-            read(XzReader::new_mem_limit(packed, false, MAX_XZ_MEMORY_KIB), limit)
-        }
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => zstd(packed, limit),
-        [0x1f, 0x8b, ..] => read(GzDecoder::new(packed), limit),
-        _ => return None,
-    })
+enum Format {
+    Xz,
+    Zstd,
+    Gzip,
 }
 
+/// The ELF file in a wrapper, or `None` if these bytes have none. `damaged` words a complaint.
+pub(crate) fn elf(
+    packed: &[u8],
+    damaged: impl FnOnce(String) -> Cause,
+) -> Result<Option<Vec<u8>>, Cause> {
+    let format = match packed {
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Format::Xz,
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Format::Zstd,
+        [0x1f, 0x8b, ..] => Format::Gzip,
+        _ => return Ok(None),
+    };
+    unpack(format, packed, damaged).map(Some)
+}
+
+#[cfg(not(feature = "unpack"))]
+fn unpack(_: Format, _: &[u8], _: impl FnOnce(String) -> Cause) -> Result<Vec<u8>, Cause> {
+    Err(Cause::FeatureOff("compressed symbols", "unpack"))
+}
+
+#[cfg(feature = "unpack")]
+fn unpack(
+    format: Format,
+    packed: &[u8],
+    damaged: impl FnOnce(String) -> Cause,
+) -> Result<Vec<u8>, Cause> {
+    let limit = (packed.len() as u64).saturating_mul(MAX_RATIO).min(MAX_SIZE);
+    let bytes = match format {
+        Format::Xz => {
+            read(lzma_rust2::XzReader::new_mem_limit(packed, false, MAX_XZ_MEMORY_KIB), limit)
+        }
+        Format::Zstd => zstd(packed, limit),
+        Format::Gzip => read(flate2::bufread::GzDecoder::new(packed), limit),
+    };
+    bytes.map_err(|error| damaged(error.to_string()))
+}
+
+#[cfg(feature = "unpack")]
 fn zstd(packed: &[u8], limit: u64) -> io::Result<Vec<u8>> {
-    let mut reader = StreamingDecoder::new(packed).map_err(io::Error::other)?;
+    let mut reader = ruzstd::decoding::StreamingDecoder::new(packed).map_err(io::Error::other)?;
     let bytes = read(&mut reader, limit)?;
     // This decoder leaves the comparison to its caller.
     let stated = reader.decoder.get_checksum_from_data();

@@ -10,7 +10,7 @@ use hwtrace_flow::{BranchKind, EdgeId, Graph};
 use hwtrace_spe::{Layouts, Record, RecordView};
 use hwtrace_time::{Conversion, Counter, Time};
 
-use crate::branch::{BranchRow, Straight};
+use crate::branch::{BranchRow, LinearRun};
 use crate::context::Context;
 use crate::excerpt::{Gate, Verdict};
 use crate::merge_key::LAST_KEY;
@@ -45,7 +45,7 @@ pub(crate) struct Columns<'r> {
     pub(crate) views: Vec<RecordView<'r>>,
     walks: Vec<Walk>,
     /// Each taken edge, and the instructions since the one before.
-    branches: Vec<(EdgeId, Straight)>,
+    branches: Vec<(EdgeId, LinearRun)>,
     graph: Option<(Graph, u32)>,
 }
 
@@ -175,7 +175,7 @@ impl<'r> Columns<'r> {
         (context, counter): (Context, Option<Counter>),
         edges: &[EdgeId],
         graph: &Graph,
-        carried: &mut Straight,
+        carried: &mut LinearRun,
     ) {
         let (start, mut run) = (self.branches.len(), *carried);
         self.branches.resize(start + edges.len(), Default::default());
@@ -207,7 +207,7 @@ impl<'r> Columns<'r> {
         let (mut kept, mut late, mut is_open) = (start, None, true);
         for index in start..self.entries.len() {
             match gate.judge(self.keys[index]) {
-                Verdict::Tell => {
+                Verdict::Emit => {
                     (self.entries[kept], self.keys[kept]) = (self.entries[index], self.keys[index]);
                     kept += 1;
                 }
@@ -289,7 +289,7 @@ impl<'r> Columns<'r> {
 
 impl Walk {
     #[inline(always)]
-    fn row(&self, graph: &Graph, (id, run): (EdgeId, Straight)) -> BranchRow {
+    fn row(&self, graph: &Graph, (id, run): (EdgeId, LinearRun)) -> BranchRow {
         let (edge, [from, to]) = (graph.edge(id), graph.regions(id));
         BranchRow {
             context: self.context,
@@ -474,7 +474,7 @@ impl fmt::Debug for SpeRun<'_> {
 #[derive(Clone, Copy)]
 pub struct Branches<'b> {
     walk: &'b Walk,
-    branches: &'b [(EdgeId, Straight)],
+    branches: &'b [(EdgeId, LinearRun)],
     graph: &'b Graph,
     generation: u32,
 }
@@ -503,7 +503,7 @@ impl fmt::Debug for Branches<'_> {
 #[derive(Clone, Copy, Debug)]
 pub struct Branch<'b> {
     run: &'b Branches<'b>,
-    branch: (EdgeId, Straight),
+    branch: (EdgeId, LinearRun),
 }
 
 impl Branch<'_> {

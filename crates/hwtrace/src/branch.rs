@@ -1,7 +1,7 @@
 //! The rows of control-flow trace.
 
-use hwtrace_flow::Edge;
-use hwtrace_pt::{BranchKind, Payload};
+use hwtrace_flow::{BranchKind, Edge};
+use hwtrace_pt::Payload;
 use hwtrace_time::Counter;
 
 use crate::Address;
@@ -11,9 +11,9 @@ use crate::context::Context;
 /// addition serves both.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(Rust, packed(4))]
-pub(crate) struct Straight(u64);
+pub(crate) struct LinearRun(u64);
 
-impl Straight {
+impl LinearRun {
     #[inline]
     pub(crate) fn plus(self, instructions: u32, bytes: u32) -> Self {
         Self(self.0.wrapping_add(u64::from(bytes) << 32 | u64::from(instructions)))

@@ -99,7 +99,7 @@ impl Query<'_> {
                 step(value, &EdgeCount { edge, ip, target, count });
             }
         };
-        // The threads add up their counts by number, so that each edge is told of once.
+        // The threads add up their counts by number, so that each edge is emitted of once.
         let totals = Mutex::new(Vec::<(Graph, Counts)>::new());
         let work = |batches: &mut Batches<'_, '_>| {
             let (mut value, mut worker) = (init(), Worker::counting(matcher.map(|_| &keeps as _)));

@@ -1,7 +1,7 @@
-//! Which rows of a stream one [`Recording`](crate::Recording) from [`Live`](crate::Live) tells.
+//! Which rows of a stream one [`Recording`](crate::Recording) from [`Live`](crate::Live) emits.
 //!
 //! Each byte of trace has a time by which it was *written*, which never changes once it is known. A
-//! row is told by the first horizon that covers it, so none is told twice or left out, however often
+//! row is emitted by the first horizon that covers it, so none is emitted twice or left out, however often
 //! its trace is decoded.
 
 use hwtrace_abi::Cpu;
@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::gap::{Gap, GapReason};
 use crate::merge_key::LAST_KEY;
 
-/// How far a stream's rows have been told.
+/// How far a stream's rows have been emitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Horizon {
     /// Rows come before this.
@@ -114,9 +114,9 @@ pub(crate) struct Gate<'r> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
-    Tell,
+    Emit,
     Skip,
-    /// Tell this gap in place of the row.
+    /// Emit this gap in place of the row.
     Late(Gap),
     /// This row and all that follow are for a later excerpt.
     Stop,
@@ -146,7 +146,7 @@ impl<'r> Gate<'r> {
         } else if self.excerpt.before.covers(self.written, self.key) {
             Verdict::Skip
         } else if !self.excerpt.is_late(key) {
-            Verdict::Tell
+            Verdict::Emit
         } else if std::mem::replace(&mut self.has_told_late, true) {
             Verdict::Skip
         } else {

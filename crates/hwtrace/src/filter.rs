@@ -7,7 +7,7 @@ use hwtrace_time::Time;
 
 use crate::event_name::EventName;
 use crate::symbol_filter::SymbolFilter;
-use crate::{Address, FileKind, MappedFile, MemorySource, Query, Recording, Row, TraceBuffer};
+use crate::{Address, FileKind, MappedFile, MemorySource, Recording, Row, TraceBuffer};
 
 /// Which rows to keep.
 ///
@@ -113,7 +113,7 @@ impl Filter {
         Self { time: Some((times.start_bound().cloned(), times.end_bound().cloned())), ..self }
     }
 
-    fn for_any_code(&self) -> Self {
+    pub(crate) fn for_any_code(&self) -> Self {
         Self { dsos: Vec::new(), symbols: Vec::new(), ..self.clone() }
     }
 
@@ -218,42 +218,10 @@ impl Recording<'_> {
     }
 }
 
-/// A filter's two halves, for work that must see every row, as keeping a call stack does.
-impl Query<'_> {
-    /// Whether a row passes all tests but those of its code.
-    #[inline]
-    pub fn matches_context(&self, row: &Row) -> bool {
-        let Some(matcher) = self.matcher() else { return true };
-        if !matcher.has_matched() {
-            // Notes a match, which spares `why_empty` its search.
-            matcher.matches(row, self.recording());
-        }
-        matcher.matches_but_for_file(row, self.recording())
-    }
-
-    /// Whether an instruction passes the tests of code, which are of its binary and its function.
-    pub fn matches_code(&self, ip: Option<Address>) -> bool {
-        self.matcher().is_none_or(|matcher| matcher.has_code(ip, self.recording()))
-    }
-
-    /// Whether there are any tests of code.
-    pub fn filters_code(&self) -> bool {
-        self.matcher().is_some_and(|matcher| matcher.filter.for_any_code() != matcher.filter)
-    }
-
-    /// The same query without them.
-    pub fn for_any_code(&self) -> Self {
-        match self.matcher().filter(|_| self.filters_code()) {
-            Some(matcher) => self.clone().filter(matcher.filter.for_any_code()),
-            None => self.clone(),
-        }
-    }
-}
-
 /// A filter with its names looked up in one recording.
 #[derive(Debug)]
 pub(crate) struct Matcher {
-    filter: Filter,
+    pub(crate) filter: Filter,
     /// Whether each name, file and event of the recording is wanted.
     comms: Vec<bool>,
     dsos: Vec<bool>,
@@ -312,7 +280,7 @@ impl Matcher {
         passes
     }
 
-    fn has_code(&self, ip: Option<Address>, recording: &Recording<'_>) -> bool {
+    pub(crate) fn has_code(&self, ip: Option<Address>, recording: &Recording<'_>) -> bool {
         (self.filter.dsos.is_empty() || marked(&self.dsos, file_of(ip, recording)))
             && self.symbols.as_ref().is_none_or(|it| it.has(ip, recording))
     }

@@ -124,6 +124,9 @@ reasons! {
     DataTrace = "data-trace", "the tracer was set up for data trace, which is not decoded";
     Etm3 = "etm3", "the trace is ETMv3 or PTM, which is not decoded";
     UnknownTracer = "unknown-tracer", "the recording does not describe the tracer, or its kind is not known";
+    SpeIsOff = "spe-is-off", "Arm SPE is decoded only with the Cargo feature `spe`";
+    PtIsOff = "pt-is-off", "Intel PT is decoded only with the Cargo feature `pt`";
+    EtmIsOff = "etm-is-off", "CoreSight is decoded only with the Cargo feature `etm`";
     Late = "late", "records or trace came too late in a stream to be put in their place";
 }
 

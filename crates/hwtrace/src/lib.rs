@@ -1,20 +1,21 @@
 //! Turns a `perf.data` into timed, thread-attributed, symbolised rows.
 //!
-//! ```
+//! ```no_run
 //! use hwtrace::{Recording, Row};
-//! # let machine = hwtrace_testkit::demo();
-//! # let path = machine.write();
 //!
-//! let recording = Recording::open(path)?;
-//! for row in recording.rows() {
-//!     match row {
-//!         Row::Spe(op) => println!("{:?} {:?} {:?}", op.time(), op.thread(), recording.symbol(op.ip())),
-//!         Row::Gap(gap) => eprintln!("{gap}"),
-//!         _ => {}
+//! fn main() -> Result<(), hwtrace::Error> {
+//!     let recording = Recording::open("perf.data")?;
+//!     for row in recording.rows() {
+//!         match row {
+//!             Row::Gap(gap) => eprintln!("{gap}"),
+//!             _ => println!("{:?} {:?} {:?}", row.time(), row.thread(), recording.symbol(row.ip())),
+//!         }
 //!     }
+//!     for warning in recording.warnings() {
+//!         eprintln!("{warning}");
+//!     }
+//!     recording.check()
 //! }
-//! # assert!(recording.rows().count() > 100);
-//! # Ok::<(), hwtrace::Error>(())
 //! ```
 //!
 //! Opening a [`Recording`] reads only its side band, into a [`Timeline`]. The trace is decoded as
@@ -26,6 +27,32 @@
 //!
 //! The crates below this one are re-exported as [`abi`], [`data`], [`etm`], [`pt`], [`regs`], [`spe`],
 //! [`symbols`] and [`unwind`], for when rows are not enough.
+//!
+//! # Features
+//!
+//! All are on by default. To read only SPE, which brings 20 outside crates:
+//!
+//! ```toml
+//! hwtrace = { version = "0.1", default-features = false, features = ["spe"] }
+//! ```
+//!
+//! | feature | gives | without it |
+//! |---|---|---|
+//! | `spe`, `pt`, `etm` | rows from Arm SPE, Intel PT or CoreSight | a gap and a warning that name the feature |
+//! | `dwarf` | lines, inlined calls, types and unwinding | a warning for lines; a copied stack ends in `dwarf-is-off`; the kernel's call chains go uncorrected |
+//! | `unpack` | compressed recordings and binaries, simpleperf's split records, and reading a pipe whole | an error or a warning that names the feature |
+//! | `demangle` | readable C++ and Rust names | names as the binary has them |
+//! | `threads` | work on all cores | the same answers from one thread |
+//! | `archive` | `symbols::Archive` and `symbols::BuildIdCache` | they are left out |
+//! | `log` | debug lines for the `log` crate | none |
+//!
+//! Ordinary samples and symbols need no feature.
+
+// Rows and batches are the same whichever sources are built, so parts of them may go unused.
+#![cfg_attr(
+    not(all(feature = "spe", feature = "pt", feature = "etm", feature = "dwarf")),
+    allow(dead_code, unused_imports)
+)]
 
 mod aux_trace;
 mod batch;
@@ -53,6 +80,8 @@ mod progress;
 mod provenance;
 mod query;
 mod reads;
+#[cfg(feature = "log")]
+mod record_log;
 mod recording;
 mod registers;
 mod row;
@@ -63,17 +92,20 @@ mod source;
 mod stack;
 mod symbol_filter;
 mod timeline;
+#[cfg(feature = "dwarf")]
 mod user_space;
 mod warning;
 
 pub use hwtrace_abi::{self as abi, Cpu, Pid, Tid};
 pub use hwtrace_data::{self as data, Error};
+#[cfg(feature = "etm")]
 pub use hwtrace_etm as etm;
 pub use hwtrace_pt as pt;
 pub use hwtrace_regs as regs;
 pub use hwtrace_spe as spe;
 pub use hwtrace_symbols::{self as symbols, Finder, Symbol, Symbolizer};
 pub use hwtrace_time::{Conversion, Counter, Time};
+#[cfg(feature = "dwarf")]
 pub use hwtrace_unwind as unwind;
 
 pub use aux_trace::TraceBuffer;

@@ -55,7 +55,7 @@ pub(crate) struct Machine {
 
 /// What one part of a stream hands on to the next: the binaries that it maps, and its decoded code.
 #[derive(Debug, Default)]
-pub(crate) struct Learnt {
+pub(crate) struct Inherited {
     binaries: Found,
     graph: Arc<Mutex<(Graph, u32)>>,
     /// What the graph's regions mean, unless there are jitdumps.
@@ -100,18 +100,18 @@ impl Machine {
     }
 
     /// Takes over what the last part of a stream has found and decoded, as far as that still holds.
-    pub(crate) fn inherit(&mut self, supplier: &Supplier, learnt: &mut Learnt) {
-        let is_same = self.binaries.inherit(&self.recorded, supplier, &mut learnt.binaries);
+    pub(crate) fn inherit(&mut self, supplier: &Supplier, inherited: &mut Inherited) {
+        let is_same = self.binaries.inherit(&self.recorded, supplier, &mut inherited.binaries);
         let regions = self.jit.is_none().then(|| self.recorded.regions());
-        let both = regions.as_ref().zip(learnt.regions.as_ref());
+        let both = regions.as_ref().zip(inherited.regions.as_ref());
         if is_same && both.is_some_and(|(now, before)| now.extend(before)) {
-            self.graph = learnt.graph.clone();
+            self.graph = inherited.graph.clone();
         }
-        (learnt.graph, learnt.regions) = (self.graph.clone(), regions);
+        (inherited.graph, inherited.regions) = (self.graph.clone(), regions);
     }
 
     /// Whether a gap that no decoder comes upon is among its rows.
-    pub(crate) fn tells(&self, gap: &Gap) -> bool {
+    pub(crate) fn has_gap(&self, gap: &Gap) -> bool {
         self.excerpt.as_ref().is_none_or(|excerpt| excerpt.has_gap(gap))
     }
 

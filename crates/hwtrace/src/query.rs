@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fmt, thread};
 
 use crate::batch::{Batch, Keeps};
-use crate::executor::{self, Batches, Helpers, Merge, Pieces, Sizes};
+use crate::executor::{self, Batches, IdleThreads, Merge, Pieces, Sizes};
 use crate::filter::{Filter, FilterKind, Matcher};
 use crate::progress::Progress;
 use crate::recording::Recording;
 use crate::row::Row;
 use crate::source::{Gaps, Samples, Source, Times, Worker};
+use crate::timeline::Address;
 
 /// A thread is not worth starting for fewer rows than this.
 const ROWS_PER_THREAD: usize = 4096;
@@ -48,7 +49,7 @@ pub struct Query<'r> {
     keeps: Option<Arc<Test<'r>>>,
     threads: Option<NonZeroUsize>,
     cores: OnceLock<usize>,
-    helpers: Arc<Helpers>,
+    idle_threads: Arc<IdleThreads>,
     progress: Option<&'r Progress>,
     piece_rows: Option<usize>,
 }
@@ -63,8 +64,18 @@ impl fmt::Debug for Query<'_> {
 impl Recording<'_> {
     /// Starts a choice of rows, to be had in order or folded in parallel.
     pub fn query(&self) -> Query<'_> {
-        let (matcher, keeps, threads, cores, helpers, progress, piece_rows) = Default::default();
-        Query { recording: self, matcher, keeps, threads, cores, helpers, progress, piece_rows }
+        let (matcher, keeps, threads, cores, idle_threads, progress, piece_rows) =
+            Default::default();
+        Query {
+            recording: self,
+            matcher,
+            keeps,
+            threads,
+            cores,
+            idle_threads,
+            progress,
+            piece_rows,
+        }
     }
 }
 
@@ -193,7 +204,7 @@ impl<'r> Query<'r> {
         merge: impl FnMut(A, A) -> A,
     ) -> A {
         let (pool, items) =
-            (self.helpers.pool(self.thread_count().min(items.len())), Mutex::new(items));
+            (self.idle_threads.pool(self.thread_count().min(items.len())), Mutex::new(items));
         let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next();
         let work = || {
             let mut value = init();
@@ -251,7 +262,7 @@ impl<'r> Query<'r> {
         let sources = self.sources();
         let size = sources.iter().fold(0, |sum, source| source.remaining().saturating_add(sum));
         let wanted = 1 + size / self.piece_rows.unwrap_or(ROWS_PER_THREAD);
-        let pool = self.helpers.pool(self.thread_count().min(wanted));
+        let pool = self.idle_threads.pool(self.thread_count().min(wanted));
         let merge = self.merge(sources, pool.threads(), rows);
         let reached = |key| self.note_time(key);
         executor::map_ordered((&pool, merge), self.keeps(), reached, init, map, sink)
@@ -267,7 +278,7 @@ impl<'r> Query<'r> {
         let sizes = (self.thread_count(), self.piece_rows);
         let pieces = Pieces::new(sources, sizes, self.keeps(), self.progress);
         let work = || work(&mut pieces.batches()).inspect_err(|_| pieces.stop());
-        self.helpers.pool(pieces.threads()).fold(work, merge)
+        self.idle_threads.pool(pieces.threads()).fold(work, merge)
     }
 
     pub(crate) fn merge(&self, sources: Sources<'r>, threads: usize, window: usize) -> Merge<'r> {
@@ -310,5 +321,37 @@ impl<'r> Query<'r> {
     #[inline]
     pub(crate) fn matcher(&self) -> Option<&Matcher> {
         self.matcher.as_deref()
+    }
+}
+
+/// A filter's two halves, for work that must see every row, as keeping a call stack does.
+impl Query<'_> {
+    /// Whether a row passes all tests but those of its code.
+    #[inline]
+    pub fn matches_context(&self, row: &Row) -> bool {
+        let Some(matcher) = self.matcher() else { return true };
+        if !matcher.has_matched() {
+            // Notes a match, which spares `why_empty` its search.
+            matcher.matches(row, self.recording());
+        }
+        matcher.matches_but_for_file(row, self.recording())
+    }
+
+    /// Whether an instruction passes the tests of code, which are of its binary and its function.
+    pub fn matches_code(&self, ip: Option<Address>) -> bool {
+        self.matcher().is_none_or(|matcher| matcher.has_code(ip, self.recording()))
+    }
+
+    /// Whether there are any tests of code.
+    pub fn filters_code(&self) -> bool {
+        self.matcher().is_some_and(|matcher| matcher.filter.for_any_code() != matcher.filter)
+    }
+
+    /// The same query without them.
+    pub fn for_any_code(&self) -> Self {
+        match self.matcher().filter(|_| self.filters_code()) {
+            Some(matcher) => self.clone().filter(matcher.filter.for_any_code()),
+            None => self.clone(),
+        }
     }
 }

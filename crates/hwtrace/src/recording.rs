@@ -11,7 +11,7 @@ use hwtrace_time::{Conversion, Time};
 use crate::aux_trace::TraceBuffer;
 use crate::binaries::{Location, Supplier};
 use crate::excerpt::{Excerpt, Horizon};
-use crate::gap::Gap;
+use crate::gap::{Gap, GapReason};
 use crate::machine::{Axis, Machine};
 use crate::row::{Row, SampleRow};
 use crate::side_band::{self, Past, SideBand};
@@ -80,7 +80,10 @@ impl<'data> Recording<'data> {
         Self {
             event_names: data.events().iter().map(name).collect(),
             trace_kind,
+            #[cfg(feature = "etm")]
             has_coarse_times: source::has_coarse_times(&data, &machine),
+            #[cfg(not(feature = "etm"))]
+            has_coarse_times: false,
             flow_event: data.events().iter().position(|event| Some(event.attr.pmu) == flow_pmu),
             pt: (trace_kind == Some(AuxKind::INTEL_PT)).then(|| PtSetup::of(&data, &machine, end)),
             spe_event,
@@ -92,7 +95,7 @@ impl<'data> Recording<'data> {
         }
     }
 
-    /// Makes it tell only some of its rows.
+    /// Makes it emit only some of its rows.
     pub(crate) fn set_excerpt(&mut self, excerpt: Excerpt) {
         if let Some((first, last)) = &mut self.side_band.span {
             if excerpt.now != Horizon::END {
@@ -116,11 +119,12 @@ impl<'data> Recording<'data> {
     ///
     /// ```
     /// # let machine = hwtrace_testkit::demo().write();
-    /// # let paths = [&machine; 2];
-    /// let symbolizer = hwtrace::Symbolizer::new();
+    /// # let (paths, finder) = ([&machine; 2], hwtrace::Finder::new().symfs(machine.symfs()));
+    /// let symbolizer = hwtrace::Symbolizer::with_finder(finder);
     /// for path in paths {
-    ///     let recording = hwtrace::Recording::open(path)?.with_symbolizer(&symbolizer);
     ///     // What earlier recordings had mapped is not parsed again.
+    ///     let recording = hwtrace::Recording::open(path)?.with_symbolizer(&symbolizer);
+    ///     assert!(recording.rows().any(|row| recording.symbol(row.ip()).is_some()));
     /// }
     /// # Ok::<(), hwtrace::Error>(())
     /// ```
@@ -305,7 +309,8 @@ impl<'data> Recording<'data> {
             .iter()
             .copied()
             .chain(self.buffers().iter().flat_map(TraceBuffer::losses))
-            .filter(|gap| self.machine.tells(gap))
+            .chain(self.feature_off().map(|reason| Gap::new(reason, None)))
+            .filter(|gap| self.machine.has_gap(gap))
     }
 
     /// Whether what was read can be trusted. Ask after reading.
@@ -323,7 +328,9 @@ impl<'data> Recording<'data> {
     pub fn warnings(&self) -> Vec<Warning> {
         let mut warnings: Vec<_> =
             self.data.warnings().iter().cloned().map(Warning::Data).collect();
-        if self.pt.as_ref().is_some_and(|pt| !pt.has_outcomes) {
+        if let Some(reason) = self.feature_off() {
+            warnings.push(Warning::FeatureOff(reason));
+        } else if self.pt.as_ref().is_some_and(|pt| !pt.has_outcomes) {
             warnings.push(Warning::NoOutcomes);
         } else if !self.buffers().is_empty() && !self.decodes_trace() {
             warnings.push(Warning::UndecodedTrace(self.trace_kind));
@@ -350,29 +357,50 @@ impl<'data> Recording<'data> {
         horizons.is_some_and(|horizons| horizons != [Horizon::START, Horizon::END])
     }
 
+    /// Says so if there is trace whose decoder was not built.
+    fn feature_off(&self) -> Option<GapReason> {
+        if self.buffers().is_empty() && self.data.form() != Form::Snapshot {
+            return None;
+        }
+        match self.trace_kind? {
+            AuxKind::ARM_SPE if !cfg!(feature = "spe") => Some(GapReason::SpeIsOff),
+            AuxKind::INTEL_PT if !cfg!(feature = "pt") => Some(GapReason::PtIsOff),
+            AuxKind::CORESIGHT if !cfg!(feature = "etm") => Some(GapReason::EtmIsOff),
+            _ => None,
+        }
+    }
+
     pub(crate) fn decodes_trace(&self) -> bool {
-        matches!(self.trace_kind, Some(AuxKind::ARM_SPE | AuxKind::CORESIGHT))
-            || self.pt.as_ref().is_some_and(|pt| pt.has_outcomes)
+        let is_known = matches!(self.trace_kind, Some(AuxKind::ARM_SPE | AuxKind::CORESIGHT))
+            || self.pt.as_ref().is_some_and(|pt| pt.has_outcomes);
+        is_known && self.feature_off().is_none()
     }
 
     /// A source for each buffer of trace that can be decoded, less what lies outside `times`.
+    #[allow(unused_variables, reason = "each kind of trace may be left out of the build")]
     pub(crate) fn trace_sources(&self, times: source::Times) -> Vec<Box<dyn Source<'_> + '_>> {
         let (data, machine, buffers) = (&self.data, &self.machine, self.buffers());
-        match &self.pt {
-            _ if !self.decodes_trace() => Vec::new(),
-            _ if self.is_coresight() => source::etm(data, machine, times),
-            Some(pt) => buffers.iter().map(|it| source::pt(data, machine, it, pt, times)).collect(),
-            None => {
+        match (self.trace_kind, &self.pt) {
+            #[cfg(feature = "spe")]
+            (Some(AuxKind::ARM_SPE), _) => {
                 let check = || source::has_foreign_contexts(data, machine, buffers);
                 let is_foreign = *self.has_foreign_contexts.get_or_init(check);
                 buffers.iter().map(|it| source::spe(data, machine, it, is_foreign, times)).collect()
             }
+            #[cfg(feature = "pt")]
+            (_, Some(pt)) if pt.has_outcomes => {
+                buffers.iter().map(|it| source::pt(data, machine, it, pt, times)).collect()
+            }
+            #[cfg(feature = "etm")]
+            (Some(AuxKind::CORESIGHT), _) => source::etm(data, machine, times),
+            _ => Vec::new(),
         }
     }
 
     /// The gaps that no decoder comes upon, by time and then those that have none.
     pub(crate) fn loose_gaps(&self) -> Vec<Gap> {
         let mut gaps = Vec::from_iter(self.side_band.gaps.iter().copied());
+        gaps.extend(self.feature_off().map(|reason| Gap::new(reason, None)));
         for buffer in self.buffers() {
             if self.is_coresight() {
                 // A sink's trace is spread over all the rings, so no one stream holds their losses.
@@ -385,7 +413,7 @@ impl<'data> Recording<'data> {
                 gaps.extend(buffer.losses());
             }
         }
-        gaps.retain(|gap| self.machine.tells(gap));
+        gaps.retain(|gap| self.machine.has_gap(gap));
         gaps.sort_by_key(|gap| gap.time().unwrap_or(Time::MAX));
         gaps
     }

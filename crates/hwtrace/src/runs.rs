@@ -33,22 +33,22 @@ pub(crate) struct Runs {
     linker: Linker,
     pub(crate) links: Links,
     /// How many samples to come give no row, and the number of the last such record.
-    told: usize,
-    pub(crate) last_told: u64,
+    emitted: usize,
+    pub(crate) last_emitted: u64,
 }
 
 impl Runs {
-    /// The first `told` samples are there only for the counts that they read.
-    pub(crate) fn new(data: &PerfData<'_>, told: usize) -> Self {
+    /// The first `emitted` samples are there only for the counts that they read.
+    pub(crate) fn new(data: &PerfData<'_>, emitted: usize) -> Self {
         let events = data.events();
         let has_reads = events.iter().any(|it| it.attr.sample_type.contains(SampleType::READ));
         let mut events_by_id = FxHashMap::default();
         for (index, event) in events.iter().enumerate().filter(|_| has_reads) {
             events_by_id.extend(event.ids.iter().map(|&id| (id, index)));
         }
-        let ((runs, linker, links, last_told), counts) =
+        let ((runs, linker, links, last_emitted), counts) =
             (Default::default(), vec![0; events.len()]);
-        Self { runs, counts, has_reads, events_by_id, linker, links, told, last_told }
+        Self { runs, counts, has_reads, events_by_id, linker, links, emitted, last_emitted }
     }
 
     /// The event of a counter that a sample read.
@@ -63,8 +63,8 @@ impl Runs {
         number: u64,
         time: Option<Time>,
     ) {
-        if self.told > 0 {
-            (self.told, self.last_told) = (self.told - 1, number);
+        if self.emitted > 0 {
+            (self.emitted, self.last_emitted) = (self.emitted - 1, number);
         } else if let Some(event) = data.event_index(entry.raw()) {
             self.counts[event] += 1;
         }

@@ -1,6 +1,6 @@
 //! The pass over a recording that reads all but the trace and the samples' bodies.
 
-use hwtrace_abi::{AttrFlags, Body, Misc, Mmap, Origin, Record, RecordType, SampleType};
+use hwtrace_abi::{AttrFlags, Body, Origin, RecordType, SampleType};
 use hwtrace_data::{AuxKind, PerfData, Position, Warning};
 use hwtrace_regs::Width;
 use hwtrace_symbols::BuildId;
@@ -77,7 +77,8 @@ impl SideBand {
                             record,
                             axis.place(record.origin.time, number).unwrap_or(Time::MIN),
                         );
-                        log_record(record, data);
+                        #[cfg(feature = "log")]
+                        crate::record_log::log_record(record, data);
                         buffers.push(data, &entry, record);
                         gaps.extend(losses.note(data, &entry, record));
                         if let Body::DeferredCallchain(chain) = &record.body {
@@ -112,31 +113,6 @@ impl SideBand {
         let machine = Machine::new(timeline, jit, binaries, axis, conversion);
         (Self { runs, buffers, gaps, span, deferred_chains }, machine)
     }
-}
-
-/// With its time as the trace counts it, to set beside the decoder's own lines.
-fn log_record(record: &Record<'_>, data: &PerfData<'_>) {
-    if !log::log_enabled!(log::Level::Debug) {
-        return;
-    }
-    let Origin { time, cpu, tid, .. } = record.origin;
-    let counter = data.conversion().zip(time.filter(|&time| time != Time::MIN));
-    let place = [
-        time.map(|time| format!(" at {time} s")),
-        counter.map(|(clock, time)| format!(" (counter {:#x})", clock.counter(time).0)),
-        cpu.map(|cpu| format!(", CPU {cpu}")),
-        tid.map(|tid| format!(", thread {tid}")),
-    ];
-    let direction = if record.misc.contains(Misc::SWITCH_OUT) { "out" } else { "in" };
-    let what = match record.body {
-        Body::Mmap(Mmap { start, length, path, .. }) => {
-            format!("maps {} at {start:#x}, {length:#x} bytes", String::from_utf8_lossy(path))
-        }
-        Body::Comm(comm) => format!("names {} {}", comm.tid, String::from_utf8_lossy(comm.name)),
-        Body::Switch | Body::SwitchCpuWide(_) => format!("switches {direction}"),
-        body => format!("{body:?}"),
-    };
-    log::debug!("side band{}: {what}", place.into_iter().flatten().collect::<String>());
 }
 
 /// Whether the records' times are of a clock that the trace's counter cannot be converted to.

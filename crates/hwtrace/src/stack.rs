@@ -2,11 +2,13 @@
 
 use std::fmt;
 
-use hwtrace_abi::{Attr, Body, BranchSampleType, CpuMode, Sample, SampleType, Words};
+use hwtrace_abi::{Attr, Body, BranchSampleType, CpuMode, SampleType, Words};
 use hwtrace_regs::Arch;
+#[cfg(feature = "dwarf")]
 use hwtrace_unwind::{ChainFix, End, Unwinder};
 
 use crate::timeline::CodeSpaces;
+#[cfg(feature = "dwarf")]
 use crate::user_space::UserSpace;
 use crate::{Address, Recording, SampleRow, provenance};
 
@@ -55,7 +57,10 @@ pub enum StackEnd {
     NoUserStack,
     /// `unknown-arch`: the stack was copied, but its architecture is not known or not supported.
     UnknownArch,
+    /// `dwarf-is-off`: the stack was copied, but it is unwound only with the Cargo feature `dwarf`.
+    DwarfIsOff,
     /// It was unwound from a copy, up to this end, whose name it has. [`End::Root`] is a whole stack.
+    #[cfg(feature = "dwarf")]
     Unwound(End),
 }
 
@@ -67,6 +72,8 @@ impl StackEnd {
             Self::BranchStack => "branch-stack",
             Self::NoUserStack => "no-user-stack",
             Self::UnknownArch => "unknown-arch",
+            Self::DwarfIsOff => "dwarf-is-off",
+            #[cfg(feature = "dwarf")]
             Self::Unwound(end) => end.name(),
         }
     }
@@ -114,7 +121,14 @@ impl Recording<'_> {
     pub fn stacks(&self) -> Stacks<'_> {
         let (frames, code_spaces) = Default::default();
         let declared_arch = provenance::declared_arch(self.data());
-        Stacks { recording: self, frames, unwinder: None, code_spaces, declared_arch }
+        Stacks {
+            recording: self,
+            frames,
+            #[cfg(feature = "dwarf")]
+            unwinder: None,
+            code_spaces,
+            declared_arch,
+        }
     }
 }
 
@@ -134,15 +148,18 @@ fn warm(bytes: &[u8]) {
 /// Finds the call stacks of one recording's samples, from [`Recording::stacks`].
 ///
 /// ```
-/// # let bytes = hwtrace_testkit::demo().bytes();
-/// let recording = hwtrace::Recording::from_bytes(&bytes)?;
-/// let mut stacks = recording.stacks();
+/// # let on_disk = hwtrace_testkit::specimen::dwarf_stacks().write();
+/// # let finder = hwtrace::Finder::new().symfs(on_disk.symfs());
+/// let recording = hwtrace::Recording::open(&on_disk)?.with_finder(finder);
+/// let (mut stacks, mut deepest) = (recording.stacks(), 0);
 /// for row in recording.rows() {
 ///     let Some(stack) = row.as_sample().and_then(|sample| stacks.of(sample)) else { continue };
 ///     for frame in stack.frames() {
 ///         println!("{:?}", recording.symbol(frame.lookup_address()));
 ///     }
+///     deepest = stack.frames().len().max(deepest);
 /// }
+/// assert!(deepest > 1);
 /// # Ok::<(), hwtrace::Error>(())
 /// ```
 #[derive(Debug)]
@@ -150,6 +167,7 @@ pub struct Stacks<'r> {
     recording: &'r Recording<'r>,
     frames: Vec<StackFrame>,
     /// Made when first needed, as its caches are large.
+    #[cfg(feature = "dwarf")]
     unwinder: Option<Unwinder>,
     code_spaces: CodeSpaces,
     declared_arch: Option<Arch>,
@@ -168,7 +186,6 @@ impl<'r> Stacks<'r> {
         self.push_chain(row, row.mode, sample.callchain.unwrap_or_default(), true);
         let in_kernel = |frame: &StackFrame| frame.ip.is_kernel();
         let kernel_frames = self.frames.iter().take_while(|frame| in_kernel(frame)).count();
-        let has_user_chain = self.frames.len() > kernel_frames;
 
         let end = match calls {
             Some(calls) => {
@@ -178,12 +195,16 @@ impl<'r> Stacks<'r> {
                 self.frames.extend(sites.map(|ip| StackFrame { ip, is_return_address: false }));
                 StackEnd::BranchStack
             }
+            #[cfg(not(feature = "dwarf"))]
+            None if copies_stack => StackEnd::DwarfIsOff,
+            #[cfg(feature = "dwarf")]
             None if copies_stack => match self.unwind(row, &sample, attr, kernel_frames) {
                 Ok(end) => StackEnd::Unwound(end),
-                Err(_) if has_user_chain => StackEnd::CallChain,
+                Err(_) if self.frames.len() > kernel_frames => StackEnd::CallChain,
                 Err(end) => end,
             },
             None => {
+                #[cfg(feature = "dwarf")]
                 self.mend_chain(row, &sample, attr, kernel_frames);
                 StackEnd::CallChain
             }
@@ -193,20 +214,21 @@ impl<'r> Stacks<'r> {
     }
 
     /// Puts unwound frames after the kernel's, or else leaves the chain as it is and says why.
+    #[cfg(feature = "dwarf")]
     fn unwind(
         &mut self,
         row: &SampleRow,
-        sample: &Sample<'_>,
+        sample: &hwtrace_abi::Sample<'_>,
         attr: &Attr,
         kernel_frames: usize,
     ) -> Result<End, StackEnd> {
         let recording = self.recording;
-        let packed = sample.user_registers.ok_or(
-            match sample.damage.is_none() && attr.sample_type.contains(SampleType::REGS_USER) {
-                true => StackEnd::NoUserStack,
-                false => StackEnd::Unwound(End::MissingRegister),
-            },
-        )?;
+        let Some(packed) = sample.user_registers else {
+            if sample.damage.is_none() && attr.sample_type.contains(SampleType::REGS_USER) {
+                return Err(StackEnd::NoUserStack);
+            }
+            return Err(StackEnd::Unwound(End::MissingRegister));
+        };
         let registers =
             recording.unpack(packed, attr.sample_regs_user).ok_or(StackEnd::UnknownArch)?;
         let bytes = sample.user_stack.map_or(&[][..], |stack| stack.valid_bytes());
@@ -231,7 +253,14 @@ impl<'r> Stacks<'r> {
     }
 
     /// Corrects what frame pointers say of the caller of the user frame at `first`.
-    fn mend_chain(&mut self, row: &SampleRow, sample: &Sample<'_>, attr: &Attr, first: usize) {
+    #[cfg(feature = "dwarf")]
+    fn mend_chain(
+        &mut self,
+        row: &SampleRow,
+        sample: &hwtrace_abi::Sample<'_>,
+        attr: &Attr,
+        first: usize,
+    ) {
         let (recording, Some(pc)) = (self.recording, self.frames.get(first).map(|it| it.ip)) else {
             return;
         };

@@ -1,6 +1,7 @@
 use hwtrace_abi::Pid;
 use hwtrace_data::AuxKind;
 
+use crate::gap::GapReason;
 use crate::timeline::MAX_POKED_BYTES;
 
 /// Something that makes a recording's rows less complete or less certain than they look.
@@ -29,6 +30,9 @@ pub enum Warning {
     /// The hardware trace is of a kind that gives no rows.
     #[error("{} trace is not decoded, so only ordinary samples give rows", hardware_name(*.0))]
     UndecodedTrace(Option<AuxKind>),
+    /// The hardware trace gives no rows, as its decoder's Cargo feature is off.
+    #[error("{}", .0.description())]
+    FeatureOff(GapReason),
     /// Intel PT was told to leave out which way conditional branches went.
     #[error("the trace was recorded with notnt, so its control flow cannot be followed")]
     NoOutcomes,

@@ -69,6 +69,12 @@ pub(super) fn size_of_file(path: &Path) -> io::Result<u64> {
     metadata.is_file().then_some(metadata.len()).ok_or(io::Error::other("it is not a regular file"))
 }
 
+#[cfg(not(feature = "etm"))]
+fn read_text(_: &Path) -> io::Result<String> {
+    Err(io::Error::other("an OpenCSD snapshot needs the Cargo feature `etm`"))
+}
+
+#[cfg(feature = "etm")]
 fn read_text(path: &Path) -> io::Result<String> {
     if size_of_file(path)? > MAX_BYTES {
         return Err(io::Error::other(format!("it passes the limit of {} MiB", MAX_BYTES >> 20)));

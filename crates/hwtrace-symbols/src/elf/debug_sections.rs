@@ -7,8 +7,11 @@ use object::{
     RelocationTarget, Section, SymbolKind,
 };
 
-use super::{Elf, sections::Places};
-use crate::{bytes::SectionBytes, frames::Sections, unpack::MAX_RATIO};
+use super::{
+    Elf,
+    sections::{Places, find},
+};
+use crate::{bytes::SectionBytes, dwarf::Sections, unpack::MAX_RATIO};
 
 /// What a reader needs. Other sections are not worth decompressing.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,14 +40,6 @@ const FOR_LINES: [SectionId; 10] = [
     SectionId::DebugStr,
     SectionId::DebugStrOffsets,
 ];
-
-/// A section with contents, under its usual name or the old one for compressed sections.
-pub(super) fn find<'data, 'file>(
-    file: &'file File<'data>,
-    name: &str,
-) -> Option<Section<'data, 'file>> {
-    file.section_by_name(name).filter(|section| section.file_range().is_some())
-}
 
 pub(super) fn load(elf: &Elf, need: Need) -> Option<Sections> {
     let file = elf.file()?;

@@ -1,11 +1,14 @@
 //! ELF files.
 
+#[cfg(feature = "dwarf")]
 mod debug_sections;
 mod mini_debug_info;
 mod plt;
 mod sections;
 mod segments;
+#[cfg(feature = "dwarf")]
 mod split_dwarf;
+#[cfg(feature = "dwarf")]
 mod supplement;
 mod symbols;
 
@@ -18,7 +21,9 @@ use object::{
 };
 
 use self::segments::Segments;
-pub(crate) use self::{debug_sections::Need, set::ElfSet, split_dwarf::SplitFiles};
+pub(crate) use self::set::ElfSet;
+#[cfg(feature = "dwarf")]
+pub(crate) use self::{debug_sections::Need, split_dwarf::SplitFiles};
 use crate::{
     BuildId, LinkAddress,
     bytes::Bytes,
@@ -43,6 +48,7 @@ macro_rules! with_class {
 // These come after the macro that they use.
 mod go;
 mod set;
+#[cfg(feature = "dwarf")]
 mod unwind;
 
 /// One file whose headers are sound.
@@ -74,7 +80,7 @@ impl Elf {
             has_code: with_class!(&file, elf => has_code(elf)) == Some(true),
             is_relocatable: file.kind() == ObjectKind::Relocatable,
             has_symtab: file.symbol_table().is_some(),
-            has_dwarf: debug_sections::find(&file, ".debug_info").is_some(),
+            has_dwarf: sections::find(&file, ".debug_info").is_some(),
             bytes,
         })
     }

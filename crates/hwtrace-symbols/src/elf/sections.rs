@@ -1,8 +1,8 @@
-//! Where sections lie in memory.
+//! Sections, and where they lie in memory.
 
 use std::ops::Range;
 
-use object::{Object, ObjectKind, ObjectSection, SectionFlags, SectionIndex, elf};
+use object::{File, Object, ObjectKind, ObjectSection, Section, SectionFlags, SectionIndex, elf};
 
 use crate::placement::Segment;
 
@@ -92,4 +92,12 @@ impl ModuleLayout {
         *next = start.checked_add(section.size())?;
         Some(start)
     }
+}
+
+/// A section with contents, under its usual name or the old one for compressed sections.
+pub(super) fn find<'data, 'file>(
+    file: &'file File<'data>,
+    name: &str,
+) -> Option<Section<'data, 'file>> {
+    file.section_by_name(name).filter(|section| section.file_range().is_some())
 }

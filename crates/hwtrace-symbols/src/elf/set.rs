@@ -7,22 +7,19 @@ use std::{
 
 use hwtrace_file::Change;
 
+use super::{Elf, go::GoTable, mini_debug_info, plt, symbols};
+#[cfg(feature = "dwarf")]
 use super::{
-    Elf,
     debug_sections::{self, Need},
-    go::GoTable,
-    mini_debug_info, plt,
     split_dwarf::{SplitDwarf, SplitFiles},
-    symbols,
 };
 use crate::{
     Frame, LinkAddress,
-    bytes::Bytes,
-    error::Cause,
-    frames::Sources,
     table::{Entry, Form, Overlap, Table},
     warnings::Warnings,
 };
+#[cfg(feature = "dwarf")]
+use crate::{bytes::Bytes, dwarf::Sources, error::Cause};
 
 #[derive(Clone)]
 pub(crate) struct ElfSet {
@@ -30,6 +27,7 @@ pub(crate) struct ElfSet {
     pub(crate) debug: Option<Box<Elf>>,
     pub(crate) supplement: Option<Box<Elf>>,
     pub(crate) warnings: Warnings,
+    #[cfg(feature = "dwarf")]
     split: Option<Arc<SplitDwarf>>,
     mini: OnceLock<Option<Box<Elf>>>,
     go: OnceLock<Option<Arc<GoTable>>>,
@@ -37,12 +35,17 @@ pub(crate) struct ElfSet {
 
 impl ElfSet {
     pub(crate) fn new(main: Elf) -> Self {
-        let (debug, supplement, warnings, split, mini, go) = Default::default();
-        Self { main, debug, supplement, warnings, split, mini, go }
-    }
-
-    pub(crate) fn set_split_files(&mut self, files: impl SplitFiles + 'static) {
-        self.split = Some(Arc::new(SplitDwarf::new(Box::new(files), self.warnings.clone())));
+        let (debug, supplement, warnings, mini, go) = Default::default();
+        Self {
+            main,
+            debug,
+            supplement,
+            warnings,
+            #[cfg(feature = "dwarf")]
+            split: None,
+            mini,
+            go,
+        }
     }
 
     pub(super) fn files(&self) -> impl Iterator<Item = &Elf> + Clone {
@@ -100,6 +103,21 @@ impl ElfSet {
         self.files().find(|file| file.has_dwarf)
     }
 
+    pub(crate) fn changed_file(&self) -> Option<(&Path, Change)> {
+        let mut files = self.files().chain(self.supplement.as_deref());
+        let changed = files.find_map(|file| file.bytes.changed_file());
+        #[cfg(feature = "dwarf")]
+        let changed = changed.or_else(|| self.split.as_ref()?.changed_file());
+        changed
+    }
+}
+
+#[cfg(feature = "dwarf")]
+impl ElfSet {
+    pub(crate) fn set_split_files(&mut self, files: impl SplitFiles + 'static) {
+        self.split = Some(Arc::new(SplitDwarf::new(Box::new(files), self.warnings.clone())));
+    }
+
     pub(crate) fn dwarf(&self, need: Need) -> Option<Sources> {
         let file = self.file_with_dwarf()?;
         let supplement = self.supplement.as_deref().and_then(|it| debug_sections::load(it, need));
@@ -122,12 +140,6 @@ impl ElfSet {
     /// dwz's shared file, with the id by which it is sought.
     pub(crate) fn supplement_with_id(&self) -> Option<(&[u8], &Elf)> {
         Some((self.file_with_dwarf()?.supplement_link()?.1, self.supplement.as_deref()?))
-    }
-
-    pub(crate) fn changed_file(&self) -> Option<(&Path, Change)> {
-        let mut files = self.files().chain(self.supplement.as_deref());
-        let changed = files.find_map(|file| file.bytes.changed_file());
-        changed.or_else(|| self.split.as_ref()?.changed_file())
     }
 }
 

@@ -19,12 +19,13 @@ use object::{Object as _, ObjectSection};
 use super::{
     Elf,
     debug_sections::{self, Need},
+    sections,
 };
 use crate::{
     Error, ErrorKind,
     bytes::{Bytes, SectionBytes},
+    dwarf::{Reader, SplitUnits},
     error::Cause,
-    frames::{Reader, SplitUnits},
     warnings::Warnings,
 };
 
@@ -136,7 +137,7 @@ enum Sections {
 impl SplitFile {
     fn load(elf: &Elf) -> Option<Self> {
         let file = elf.file()?;
-        let find = |id: SectionId| debug_sections::find(&file, id.dwo_name()?);
+        let find = |id: SectionId| sections::find(&file, id.dwo_name()?);
         let load = |id, is_needed| match find(id).filter(|_| is_needed) {
             Some(section) => debug_sections::contents(elf, &file, &section).ok_or(gimli::Error::Io),
             None => Ok(SectionBytes::Owned(Vec::new())),

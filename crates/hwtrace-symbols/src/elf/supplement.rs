@@ -3,7 +3,7 @@
 use gimli::{EndianSlice, Reader};
 use object::{Object, ObjectSection};
 
-use super::{Elf, debug_sections};
+use super::{Elf, debug_sections, sections};
 
 /// The contents of `.debug_sup` (DWARF 5, 7.3.6), which both ends of the link have.
 struct Sup<'a> {
@@ -29,7 +29,7 @@ impl Elf {
 
     fn sup(&self) -> Option<Sup<'_>> {
         let file = self.file()?;
-        let stored = debug_sections::find(&file, ".debug_sup")?.data().ok()?;
+        let stored = sections::find(&file, ".debug_sup")?.data().ok()?;
         let mut reader = EndianSlice::new(stored, debug_sections::endian(&file));
         reader.read_u16().ok().filter(|&version| version == 5)?;
         let is_supplementary = reader.read_u8().ok()? != 0;

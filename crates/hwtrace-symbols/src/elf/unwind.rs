@@ -8,7 +8,7 @@ use object::{
     read::elf::{ElfFile, FileHeader, ProgramHeader},
 };
 
-use super::{Elf, ElfSet, debug_sections};
+use super::{Elf, ElfSet, debug_sections, sections};
 use crate::bytes::SectionBytes;
 
 impl ElfSet {
@@ -28,7 +28,7 @@ impl ElfSet {
         }
         let debug_frames = self.files().chain(self.mini_debug_info()).filter_map(|elf| {
             let file = elf.file()?;
-            debug_sections::contents(elf, &file, &debug_sections::find(&file, ".debug_frame")?)
+            debug_sections::contents(elf, &file, &sections::find(&file, ".debug_frame")?)
         });
         Some(debug_frames.fold(module, ModuleBuilder::debug_frame).build())
     }
@@ -45,7 +45,7 @@ impl Elf {
         }
         // A file may have lost its section headers, and a static one may have no segment for these.
         let table = |name, kind: Option<elf::ProgramType>| {
-            let section = debug_sections::find(&file, name);
+            let section = sections::find(&file, name);
             let place = section.and_then(|it| Some((it.address(), it.file_range()?)));
             let (address, (offset, size)) =
                 place.or_else(|| with_class!(&file, elf => segment_of_kind(elf, kind?))?)?;

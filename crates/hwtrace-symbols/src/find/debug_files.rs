@@ -1,15 +1,9 @@
 //! Finds the debug information that was split from a binary.
 
-use std::{
-    fs,
-    path::{self, Path, PathBuf},
-};
+use std::path::{self, Path, PathBuf};
 
-use super::{Finder, files, paths, split_dwarf::SplitPlaces};
-use crate::{
-    BuildId,
-    elf::{Elf, ElfSet},
-};
+use super::{Finder, files, paths};
+use crate::elf::{Elf, ElfSet};
 
 /// What shows that a file belongs to a binary, besides having the same build id or none.
 #[derive(Clone, Copy)]
@@ -26,19 +20,12 @@ impl Finder {
         path: Option<&Path>,
         recorded_path: Option<&[u8]>,
     ) -> ElfSet {
+        #[cfg_attr(not(feature = "dwarf"), allow(unused_variables))]
         let (debug_path, debug) = self.debug_file(&main, path, recorded_path).unzip();
         let mut set = ElfSet::new(main);
         set.debug = debug.map(Box::new);
-        let dwarf_path = debug_path.as_deref().or(path);
-        let supplement = set.file_with_dwarf().and_then(|file| self.supplement(file, dwarf_path));
-        set.supplement = supplement.map(Box::new);
-        if set.file_with_dwarf().is_none() {
-            return set;
-        }
-        let roots = [self.root().into(), self.debug_root()];
-        let installed = roots.iter().filter_map(|root| Some(paths::under(root, recorded_path?)));
-        let binaries = path.map(PathBuf::from).into_iter().chain(debug_path).chain(installed);
-        set.set_split_files(SplitPlaces { root: self.root().into(), binaries: binaries.collect() });
+        #[cfg(feature = "dwarf")]
+        self.add_dwarf_files(&mut set, [path, debug_path.as_deref()], recorded_path);
         set
     }
 
@@ -106,20 +93,5 @@ impl Finder {
         let copy = path.filter(|path| path.ends_with("elf"));
         candidates.extend(copy.map(|copy| (copy.with_file_name("debug"), proof)));
         candidates
-    }
-
-    fn supplement(&self, file: &Elf, path: Option<&Path>) -> Option<Elf> {
-        let (name, id) = file.supplement_link()?;
-        let named = if name.starts_with(b"/") {
-            Some(paths::under(self.root(), name))
-        } else {
-            // The name is relative to the real file, not to a link in `.build-id`.
-            let real = path.and_then(|path| fs::canonicalize(path).ok());
-            real.map(|real| real.with_file_name(paths::from_bytes(name)))
-        };
-        let cached = self.cached(BuildId::new(id), &["debug"]);
-        let candidates = self.installed_debug_files(id).chain(cached);
-        let mut found = candidates.chain(named).filter_map(|path| files::map_elf(&path).ok());
-        found.find(|supplement| supplement.is_supplement(id))
     }
 }

@@ -45,7 +45,7 @@ pub(crate) fn map_elf(path: &Path) -> Result<Elf, Cause> {
         }
         (bytes, _) => bytes?,
     };
-    let unpacked = unpack::elf(&bytes).transpose().map_err(|it| Cause::NotElf(it.to_string()))?;
+    let unpacked = unpack::elf(&bytes, Cause::NotElf)?;
     Elf::parse(unpacked.map_or(bytes, Bytes::new))
 }
 

@@ -2,6 +2,8 @@
 
 mod apk;
 mod debug_files;
+#[cfg(feature = "dwarf")]
+mod dwarf_files;
 mod evidence;
 pub(crate) mod files;
 mod host;
@@ -13,6 +15,7 @@ pub(crate) mod paths;
 pub(crate) mod proc_kcore;
 mod process;
 mod search;
+#[cfg(feature = "dwarf")]
 mod split_dwarf;
 mod user;
 

@@ -47,6 +47,6 @@ fn interest(error: &Error) -> u8 {
         ErrorKind::NotFound => 0,
         ErrorKind::Unreadable | ErrorKind::Malformed => 1,
         ErrorKind::WrongBuildId | ErrorKind::Unverified | ErrorKind::WrongArch => 2,
-        ErrorKind::HiddenAddresses => 3,
+        ErrorKind::HiddenAddresses | ErrorKind::FeatureOff => 3,
     }
 }

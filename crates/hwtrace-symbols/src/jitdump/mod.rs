@@ -8,12 +8,13 @@ mod record;
 use std::{collections::HashMap, fmt, ops::Range, sync::OnceLock};
 
 use hwtrace_regs::{Arch, Width};
-use hwtrace_unwind::{ByteOrder, Module};
+#[cfg(feature = "dwarf")]
+use hwtrace_unwind::Module;
 
 use self::record::{Body, DebugEntry, Header};
 use crate::{
     Error, Frame, LinkAddress,
-    bytes::{Bytes, SectionBytes},
+    bytes::Bytes,
     error::Cause,
     table::{Entry, Name, Overlap, Table},
 };
@@ -74,6 +75,7 @@ struct Function {
     debug_entries: (Range<usize>, u64),
     eh_frame: Range<usize>,
     lines: OnceLock<Box<[Line]>>,
+    #[cfg(feature = "dwarf")]
     module: OnceLock<Option<Box<Module<'static>>>>,
 }
 
@@ -129,15 +131,15 @@ impl JitDump {
                     return;
                 }
                 pending.indexes.insert(index, self.functions.len());
-                let (lines, module) = Default::default();
                 self.functions.push(Function {
                     address,
                     name,
                     code: code.clone(),
                     debug_entries,
                     eh_frame,
-                    lines,
-                    module,
+                    lines: OnceLock::new(),
+                    #[cfg(feature = "dwarf")]
+                    module: OnceLock::new(),
                 });
                 (pid, address, code)
             }
@@ -188,21 +190,21 @@ impl JitDump {
 
     /// The unwind tables and the code of the function at a link address, if it has tables, and the
     /// address by which they know that byte.
+    #[cfg(feature = "dwarf")]
     pub fn unwind_module(&self, address: LinkAddress) -> Option<(&Module<'static>, u64)> {
         let (function, offset) = self.function(address)?;
         let module = function.module.get_or_init(|| self.module(function).map(Box::new));
         Some((module.as_deref()?, function.address + offset))
     }
 
+    #[cfg(feature = "dwarf")]
     fn module(&self, function: &Function) -> Option<Module<'static>> {
-        let order = match self.header.endian {
-            gimli::RunTimeEndian::Little => ByteOrder::Little,
-            gimli::RunTimeEndian::Big => ByteOrder::Big,
-        };
+        use crate::bytes::SectionBytes;
+
         let part = |range: &Range<usize>| SectionBytes::Shared(self.bytes.clone(), range.clone());
         // Its pointers are relative, and suit the place after the code that `perf inject` gives it.
         let eh_frame = function.address.checked_add(function.code.len().next_multiple_of(8) as u64);
-        let module = Module::builder(self.arch()?, order)
+        let module = Module::builder(self.arch()?, self.header.endian)
             .segment(function.address, part(&function.code))
             .eh_frame(eh_frame?, part(&function.eh_frame))
             .build();

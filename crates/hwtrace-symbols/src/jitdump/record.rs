@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gimli::{EndianSlice, Reader, RunTimeEndian};
+use hwtrace_abi::{Endian, Error, Reader};
 
 const MAGIC: u32 = 0x4a69_5444;
 const HEADER_SIZE: usize = 40;
@@ -19,11 +19,9 @@ const LAST_ID: u32 = 63;
 /// More than this between a name and its code means that one of the sizes is wrong.
 const MAX_PADDING: usize = 64;
 
-type Input<'a> = EndianSlice<'a, RunTimeEndian>;
-
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Header {
-    pub(super) endian: RunTimeEndian,
+    pub(super) endian: Endian,
     pub(super) size: usize,
     pub(super) machine: u32,
     pub(super) padding: u32,
@@ -35,21 +33,21 @@ pub(super) struct Header {
 impl Header {
     pub(super) fn parse(file: &[u8]) -> Result<Self, &'static str> {
         let fields = file.get(..HEADER_SIZE).ok_or("it ends within its header")?;
-        let endian = [RunTimeEndian::Little, RunTimeEndian::Big]
+        let endian = [Endian::Little, Endian::Big]
             .into_iter()
-            .find(|&endian| Input::new(fields, endian).read_u32() == Ok(MAGIC))
+            .find(|&endian| endian.read_u32(fields) == Some(MAGIC))
             .ok_or("it lacks the magic number")?;
         // Runtimes write version 1 or 2 for one layout, and flags that they do not mean.
-        let mut input = Input::new(&fields[8..], endian);
-        let mut read = || -> gimli::Result<Self> {
+        let mut input = Reader::new(&fields[8..], endian);
+        let mut read = || -> Result<Self, Error> {
             Ok(Self {
                 endian,
-                size: (input.read_u32()? as usize).max(HEADER_SIZE),
-                machine: input.read_u32()?,
-                padding: input.read_u32()?,
-                pid: input.read_u32()?,
-                timestamp: input.read_u64()?,
-                has_arch_timestamps: input.read_u64()? & FLAGS_ARCH_TIMESTAMP != 0,
+                size: (input.u32("total_size")? as usize).max(HEADER_SIZE),
+                machine: input.u32("elf_mach")?,
+                padding: input.u32("pad1")?,
+                pid: input.u32("pid")?,
+                timestamp: input.u64("timestamp")?,
+                has_arch_timestamps: input.u64("flags")? & FLAGS_ARCH_TIMESTAMP != 0,
             })
         };
         read().map_err(|_| "it ends within its header")
@@ -57,10 +55,7 @@ impl Header {
 
     /// The first whole JIT_CODE_LOAD of this process that starts after an offset.
     pub(super) fn next_load(&self, file: &[u8], offset: usize) -> Option<usize> {
-        let pid = match self.endian {
-            RunTimeEndian::Little => self.pid.to_le_bytes(),
-            RunTimeEndian::Big => self.pid.to_be_bytes(),
-        };
+        let pid = self.endian.u32_bytes(self.pid);
         let finder = memchr::memmem::Finder::new(&pid);
         let mut start = offset;
         loop {
@@ -73,10 +68,10 @@ impl Header {
 
     /// The record at an offset, unless that is cut off or makes no sense.
     pub(super) fn record(&self, file: &[u8], offset: usize) -> Option<Record> {
-        let mut prefix = Input::new(file.get(offset..)?, self.endian);
-        let (id, size) = (prefix.read_u32().ok()?, prefix.read_u32().ok()?);
-        let (timestamp, end) = (prefix.read_u64().ok()?, offset.checked_add(size as usize)?);
-        let input = Input::new(file.get(offset + PREFIX_SIZE..end)?, self.endian);
+        let mut prefix = Reader::new(file.get(offset..)?, self.endian);
+        let (id, size) = (prefix.u32("id").ok()?, prefix.u32("total_size").ok()?);
+        let (timestamp, end) = (prefix.u64("timestamp").ok()?, offset.checked_add(size as usize)?);
+        let input = Reader::new(file.get(offset + PREFIX_SIZE..end)?, self.endian);
         Some(Record { timestamp, end, body: Body::parse(id, input, end).ok()?? })
     }
 
@@ -86,13 +81,13 @@ impl Header {
         entries: &'a [u8],
         count: u64,
     ) -> impl Iterator<Item = DebugEntry<'a>> + use<'a> {
-        let mut input = Input::new(entries, self.endian);
+        let mut input = Reader::new(entries, self.endian);
         (0..count).map_while(move |_| {
             Some(DebugEntry {
-                address: input.read_u64().ok()?,
-                line: input.read_u32().ok()?,
-                discriminator: input.read_u32().ok()?,
-                file: input.read_null_terminated_slice().ok()?.slice(),
+                address: input.u64("code_addr").ok()?,
+                line: input.u32("line").ok()?,
+                discriminator: input.u32("discrim").ok()?,
+                file: name(&mut input).ok()?,
             })
         })
     }
@@ -135,16 +130,16 @@ pub(super) enum Body {
 }
 
 impl Body {
-    fn parse(id: u32, mut input: Input<'_>, end: usize) -> gimli::Result<Option<Self>> {
-        let position = |input: &Input<'_>| end - input.len();
+    fn parse(id: u32, mut input: Reader<'_>, end: usize) -> Result<Option<Self>, Error> {
+        let position = |input: &Reader<'_>| end - input.rest().len();
         Ok(match id {
             CODE_LOAD => {
-                let (pid, _tid, _vma) = (input.read_u32()?, input.read_u32()?, input.read_u64()?);
-                let (address, size) = (input.read_u64()?, input.read_u64()?);
-                let (index, start) = (input.read_u64()?, position(&input));
-                let name = start..start + input.read_null_terminated_slice()?.len();
+                let (pid, _tid, _vma) = (input.u32("pid")?, input.u32("tid")?, input.u64("vma")?);
+                let (address, size) = (input.u64("code_addr")?, input.u64("code_size")?);
+                let (index, start) = (input.u64("code_index")?, position(&input));
+                let name = start..start + name(&mut input)?.len();
                 // perf takes the record's last bytes for the code, so runtimes pad before it.
-                let padding = (input.len() as u64).checked_sub(size);
+                let padding = (input.rest().len() as u64).checked_sub(size);
                 let fits = padding.is_some_and(|it| it <= MAX_PADDING as u64)
                     && address.checked_add(size).is_some();
                 fits.then(|| Self::Load {
@@ -156,23 +151,31 @@ impl Body {
                 })
             }
             CODE_MOVE => {
-                let (pid, _tid, _vma) = (input.read_u32()?, input.read_u32()?, input.read_u64()?);
-                let (_old, address) = (input.read_u64()?, input.read_u64()?);
-                let (_size, index) = (input.read_u64()?, input.read_u64()?);
+                let (pid, _tid, _vma) = (input.u32("pid")?, input.u32("tid")?, input.u64("vma")?);
+                let (_old, address) = (input.u64("old_code_addr")?, input.u64("new_code_addr")?);
+                let (_size, index) = (input.u64("code_size")?, input.u64("code_index")?);
                 Some(Self::Move { pid, address, index })
             }
             CODE_DEBUG_INFO => {
-                let (address, count) = (input.read_u64()?, input.read_u64()?);
+                let (address, count) = (input.u64("code_addr")?, input.u64("nr_entry")?);
                 Some(Self::DebugInfo { address, count, entries: position(&input)..end })
             }
             CODE_UNWINDING_INFO => {
-                let (size, header_size) = (input.read_u64()?, input.read_u64()?);
-                let (_mapped_size, start) = (input.read_u64()?, position(&input));
+                let (size, header_size) =
+                    (input.u64("unwind_data_size")?, input.u64("eh_frame_hdr_size")?);
+                let (_mapped_size, start) = (input.u64("mapped_size")?, position(&input));
                 // The specification puts `.eh_frame_hdr` first, but perf and the runtimes put it last.
-                let length = size.checked_sub(header_size).filter(|_| size <= input.len() as u64);
+                let length =
+                    size.checked_sub(header_size).filter(|_| size <= input.rest().len() as u64);
                 length.map(|it| Self::UnwindingInfo { eh_frame: start..start + it as usize })
             }
             _ => (id <= LAST_ID).then_some(Self::Other),
         })
     }
+}
+
+/// Reads a string and the NUL that ends it.
+fn name<'a>(input: &mut Reader<'a>) -> Result<&'a [u8], Error> {
+    let length = memchr::memchr(0, input.rest()).unwrap_or(input.rest().len());
+    Ok(&input.bytes(length as u64 + 1, "name")?[..length])
 }

@@ -18,7 +18,7 @@ use self::{
     layout::{Kind, Layouts},
     units::Units,
 };
-use crate::{LinkAddress, frames::Sources};
+use crate::{LinkAddress, dwarf::Sources};
 
 /// A reader of one binary's types and variables, from [`Binary::types`](crate::Binary::types).
 ///

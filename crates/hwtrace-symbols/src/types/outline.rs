@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gimli::{Abbreviation, AttributeValue, DwAt, DwTag, Operation, RangeIter, UnitOffset, UnitRef};
 
-use crate::frames::Reader;
+use crate::dwarf::Reader;
 
 type Entry<'b> = gimli::DebuggingInformationEntry<Reader<'b>>;
 

@@ -8,7 +8,7 @@ use gimli::{
 };
 
 use super::outline::Outline;
-use crate::frames::{Reader, Sources, SplitUnits};
+use crate::dwarf::{Reader, Sources, SplitUnits};
 
 /// A concrete entry leads to an abstract one, and that to a declaration.
 const MAX_ORIGINS: usize = 4;

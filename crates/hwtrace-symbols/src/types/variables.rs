@@ -9,7 +9,7 @@ use super::{
     outline::live,
     units::{Die, Entry, UnitRef},
 };
-use crate::{LinkAddress, frames::Reader};
+use crate::{LinkAddress, dwarf::Reader};
 
 /// How many ranges and pieces are read for one function. Entries may share their lists.
 const MAX_WORK: usize = 1 << 20;

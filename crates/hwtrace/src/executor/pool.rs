@@ -1,54 +1,35 @@
 use std::iter;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use memmap2::MmapMut;
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
-
-/// The memory that threads may come to share, and each one's own, with its stack.
-const SHARED_BYTES: usize = 64 << 20;
-const THREAD_BYTES: usize = 12 << 20;
+use super::threads::Threads;
 
 /// Threads that are kept from one piece of work to the next.
 #[derive(Default)]
-pub(crate) struct Helpers(Mutex<Started>);
+pub(crate) struct IdleThreads(Mutex<Started>);
 
 #[derive(Default)]
 struct Started {
-    pool: Option<ThreadPool>,
+    threads: Option<Threads>,
     /// How many were asked for, which may be more than the system granted.
     wanted: usize,
 }
 
-impl Started {
-    fn new(wanted: usize) -> Self {
-        let counts = iter::successors(Some(wanted), |count| Some(count / 2));
-        let build = |count| ThreadPoolBuilder::new().num_threads(count).build().ok();
-        let pool = counts.take_while(|&count| count > 0).filter(has_memory_for).find_map(build);
-        Self { pool, wanted }
-    }
-}
-
-/// Under a limit on memory, stacks would otherwise take it all and leave none to work in.
-fn has_memory_for(threads: &usize) -> bool {
-    MmapMut::map_anon(threads.saturating_mul(THREAD_BYTES).saturating_add(SHARED_BYTES)).is_ok()
-}
-
-impl Helpers {
+impl IdleThreads {
     /// Up to this many threads in all. If the system refuses some, fewer do the work.
     ///
     /// A pool has its helpers to itself, so that work which runs at once never waits for other work.
     pub(crate) fn pool(&self, threads: usize) -> Pool<'_> {
         let wanted = threads.saturating_sub(1);
         let idle = Some(std::mem::take(&mut *lock(&self.0))).filter(|idle| idle.wanted >= wanted);
-        let started = idle.unwrap_or_else(|| Started::new(wanted));
-        let granted = started.pool.as_ref().map_or(0, ThreadPool::current_num_threads);
+        let started = idle.unwrap_or_else(|| Started { threads: Threads::start(wanted), wanted });
+        let granted = started.threads.as_ref().map_or(0, Threads::count);
         Pool { home: self, started, threads: 1 + wanted.min(granted) }
     }
 }
 
 /// The calling thread and its helpers.
 pub(crate) struct Pool<'h> {
-    home: &'h Helpers,
+    home: &'h IdleThreads,
     started: Started,
     threads: usize,
 }
@@ -66,11 +47,8 @@ impl Pool<'_> {
 
     /// Runs `work` on each of the states at once. The first is the calling thread's.
     pub(crate) fn each<S: Send>(&self, states: &mut [S], work: impl Fn(&mut S) + Sync) {
-        match (&self.started.pool, states) {
-            (Some(pool), [own, others @ ..]) => pool.in_place_scope(|scope| {
-                others.iter_mut().for_each(|state| scope.spawn(|_| work(state)));
-                work(own);
-            }),
+        match (&self.started.threads, states) {
+            (Some(threads), [own, others @ ..]) => threads.each(own, others, work),
             (_, states) => states.iter_mut().for_each(work),
         }
     }

@@ -16,7 +16,6 @@ use crate::reads::Group;
 use crate::recording::Recording;
 use crate::runs::{complete, group_read_by};
 use crate::side_band::{Past, has_64_bit_kernel};
-use crate::source;
 
 /// So many records of the side band stay behind the horizon, for what comes late. While trace is
 /// overdue, it may be the larger number.
@@ -33,7 +32,7 @@ pub(super) struct Backlog {
     /// Samples, and the records that stand for gaps.
     rows: Rows,
     side_band: Vec<Held>,
-    /// The last sample to have been told of each group of counters.
+    /// The last sample to have been emitted of each group of counters.
     reads: FxHashMap<Group, Held>,
     late: Vec<Gap>,
     resumes: FxHashMap<BufferKey, Resume>,
@@ -43,8 +42,8 @@ pub(super) struct Backlog {
     count: u64,
     pub(super) rings: Rings,
     pub(super) rounds: Rounds,
-    pub(super) told: Horizon,
-    /// The size of what has not been told.
+    pub(super) emitted: Horizon,
+    /// The size of what has not been emitted.
     pub(super) bytes: usize,
 }
 
@@ -52,7 +51,7 @@ impl Backlog {
     pub(super) fn new() -> Self {
         let (header, setup, rows, side_band, reads, late, resumes, past, rings, rounds) =
             Default::default();
-        let (known_since, count, told, bytes) = (Time::MIN, 0, Horizon::START, 0);
+        let (known_since, count, emitted, bytes) = (Time::MIN, 0, Horizon::START, 0);
         Self {
             header,
             setup,
@@ -66,7 +65,7 @@ impl Backlog {
             count,
             rings,
             rounds,
-            told,
+            emitted,
             bytes,
         }
     }
@@ -107,7 +106,7 @@ impl Backlog {
     fn sort(&mut self, mut held: Held) {
         self.setup();
         let (Some(setup), entry) = (&self.setup, held.record.entry()) else { return };
-        let (data, raw, earliest) = (setup.data(), entry.raw(), after(self.told.settled));
+        let (data, raw, earliest) = (setup.data(), entry.raw(), after(self.emitted.settled));
         let place = |time| setup.machine.axis.place(time, held.number).unwrap_or(Time::MIN);
         let late = |Origin { time, cpu, .. }| {
             let gap = Gap::new(GapReason::Late, entry.position().file_offset());
@@ -146,7 +145,7 @@ impl Backlog {
                     self.header.push(held.record);
                 }
                 _ => {
-                    if Time::MIN < held.time && after(held.time) < self.told.until {
+                    if Time::MIN < held.time && after(held.time) < self.emitted.until {
                         note_late(&mut self.late, late(record.origin));
                     }
                     if setup.trace_kind().is_some() {
@@ -162,24 +161,24 @@ impl Backlog {
 
     /// Dates the trace that came before a round and has had no AUX record.
     pub(super) fn expire(&mut self, round: u64) {
-        let now = self.rounds.recent().unwrap_or(Time::MIN).max(after(self.told.settled));
+        let now = self.rounds.recent().unwrap_or(Time::MIN).max(after(self.emitted.settled));
         let written = self.rings.iter_mut().filter_map(|ring| ring.expire(round, now)).max();
         written.inspect(|&time| self.rounds.note(time));
     }
 
-    /// The time of the first sample or gap that has not been told.
+    /// The time of the first sample or gap that has not been emitted.
     pub(super) fn first_row(&self) -> Option<Time> {
         let late = (!self.late.is_empty()).then_some(Time::MIN);
         late.or(self.rows.first())
     }
 
-    /// When the first trace was written that has not all been told.
+    /// When the first trace was written that has not all been emitted.
     pub(super) fn first_trace(&self) -> Option<Time> {
         let times = self.rings.iter().flat_map(|ring| ring.times());
-        times.filter(|&time| !self.told.covers_all(time)).min()
+        times.filter(|&time| !self.emitted.covers_all(time)).min()
     }
 
-    /// The rows that a horizon covers and that have not been told, in a recording of their own.
+    /// The rows that a horizon covers and that have not been emitted, in a recording of their own.
     pub(super) fn excerpt(&mut self, now: Horizon, warnings: Vec<Warning>) -> Recording<'static> {
         let due = self.rows.iter().filter(|held| held.is_due(now));
         let trace = self.rings.iter().flat_map(|ring| ring.records());
@@ -191,15 +190,16 @@ impl Backlog {
         let (first, gaps) = (self.rounds.first, std::mem::take(&mut self.late));
         let past = Past { samples: self.reads.len(), first, gaps, ..self.past.clone() };
         let mut recording = Recording::after(data, past);
-        let (before, has_times) = (self.told, recording.has_timed_trace());
+        let (before, has_times) = (self.emitted, recording.has_timed_trace());
         let mut marks = Vec::from_iter(self.rings.iter().flat_map(|ring| ring.marks()));
         marks.sort_unstable();
         let known_since = if has_times { self.known_since } else { Time::MIN };
         let resumes = [self.resumes.clone(), FxHashMap::default()];
         recording.set_excerpt(Excerpt { before, now, known_since, marks, resumes });
+        #[cfg(feature = "pt")]
         if let Some(pt) = &recording.pt {
             let (data, machine) = (recording.data(), &recording.machine);
-            self.resumes = source::pt_resumes(data, machine, recording.buffers(), pt);
+            self.resumes = crate::source::pt_resumes(data, machine, recording.buffers(), pt);
             recording
                 .machine
                 .excerpt
@@ -209,12 +209,12 @@ impl Backlog {
         recording
     }
 
-    /// Takes the rows that a horizon covers as told, and forgets what no later row needs.
+    /// Takes the rows that a horizon covers as emitted, and forgets what no later row needs.
     pub(super) fn forget(&mut self, now: Horizon) {
         self.setup();
         let Some(setup) = self.setup.take() else { return };
         let data = setup.data();
-        self.told = now;
+        self.emitted = now;
         for held in self.rows.take_due(now) {
             let entry = held.record.entry();
             if entry.raw().kind() == RecordType::LOST {
@@ -230,17 +230,17 @@ impl Backlog {
         }
         for ring in self.rings.iter_mut() {
             let resume = ring.key().and_then(|key| self.resumes.get(&key));
-            ring.forget(now, setup.pt.is_some().then_some(resume));
+            ring.forget(now, (cfg!(feature = "pt") && setup.pt.is_some()).then_some(resume));
         }
         self.rings.forget_idle();
         self.condense(&setup);
         let kept = self.side_band.iter_mut().filter(|held| held.time < now.until);
         kept.chain(self.reads.values_mut()).for_each(|held| held.record.detach());
 
-        let untold =
+        let pending =
             self.side_band.iter().filter(|held| held.time >= now.until).chain(self.rows.iter());
-        self.bytes = untold.map(|held| held.record.size()).sum();
-        self.bytes += self.rings.iter().map(|ring| ring.untold_bytes(now)).sum::<usize>();
+        self.bytes = pending.map(|held| held.record.size()).sum();
+        self.bytes += self.rings.iter().map(|ring| ring.pending_bytes(now)).sum::<usize>();
         self.setup = Some(setup);
     }
 
@@ -250,12 +250,12 @@ impl Backlog {
             return;
         }
         self.side_band.sort_by_key(|held| (held.time, held.number));
-        let needs = self.rings.iter().filter_map(|ring| ring.needs_since(self.told));
+        let needs = self.rings.iter().filter_map(|ring| ring.needs_since(self.emitted));
         let needed = needs.chain(self.resumes.values().filter_map(|resume| resume.time)).min();
         let before = |time| self.side_band.partition_point(|held| held.time < time);
-        let told = before(self.told.until);
-        let count = needed.map_or(told, before).min(told.saturating_sub(LEAST_HISTORY));
-        let count = count.max(told.saturating_sub(MOST_HISTORY));
+        let emitted = before(self.emitted.until);
+        let count = needed.map_or(emitted, before).min(emitted.saturating_sub(LEAST_HISTORY));
+        let count = count.max(emitted.saturating_sub(MOST_HISTORY));
         if count < LEAST_HISTORY {
             return;
         }
@@ -275,7 +275,7 @@ impl Backlog {
         self.reads
             .retain(|group, _| group.thread.is_none_or(|it| exited.binary_search(&it).is_err()));
         match setup.machine.axis {
-            Axis::Time => timeline.condense(Time(self.told.until.0.saturating_sub(AFTERLIFE))),
+            Axis::Time => timeline.condense(Time(self.emitted.until.0.saturating_sub(AFTERLIFE))),
             Axis::FileOrder => {
                 timeline.condense(Time::MAX);
                 // Each excerpt numbers its records afresh.

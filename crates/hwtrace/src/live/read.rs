@@ -8,7 +8,7 @@ use std::{fmt, thread};
 
 use hwtrace_data::{Error, PerfData, Pipe};
 
-use super::Live;
+use super::stream::Live;
 use crate::recording::Recording;
 
 /// Bytes are gathered for this long, or up to this size, before rows are taken.

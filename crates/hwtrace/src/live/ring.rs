@@ -10,7 +10,7 @@ use super::activity::{Activity, Event};
 use super::held::Held;
 use crate::excerpt::{BufferKey, Horizon, Resume};
 
-/// PT that has been told is kept back to a PSB, but no further than this.
+/// PT that has been emitted is kept back to a PSB, but no further than this.
 const MOST_TOLD_BYTES: usize = 16 << 20;
 /// So many AUX records may wait for trace that has not come.
 const MOST_WAITING: usize = 1024;
@@ -161,29 +161,30 @@ impl Ring {
     }
 
     /// The bytes of the chunks that a horizon has not begun on.
-    pub(super) fn untold_bytes(&self, horizon: Horizon) -> usize {
-        let untold = self.chunks.iter().filter(|chunk| !chunk.is_begun(horizon));
-        untold.map(|chunk| chunk.held.record.size()).sum()
+    pub(super) fn pending_bytes(&self, horizon: Horizon) -> usize {
+        let pending = self.chunks.iter().filter(|chunk| !chunk.is_begun(horizon));
+        pending.map(|chunk| chunk.held.record.size()).sum()
     }
 
     /// Since when the side band is needed for the trace that a horizon does not cover.
     pub(super) fn needs_since(&self, horizon: Horizon) -> Option<Time> {
         let is_busy = self.activity.is_tracing() || self.written >= Some(horizon.until);
-        let told = self.times().filter(|&time| horizon.covers_all(time)).max();
-        is_busy.then_some(told.unwrap_or(Time::MIN))
+        let emitted = self.times().filter(|&time| horizon.covers_all(time)).max();
+        is_busy.then_some(emitted.unwrap_or(Time::MIN))
     }
 
     pub(super) fn key(&self) -> Option<BufferKey> {
         self.chunks.back().map(|chunk| chunk.key)
     }
 
-    /// Drops what has been told. The last of that stays, to show whether the rest joins on to it.
+    /// Drops what has been emitted. The last of that stays, to show whether the rest joins on to it.
     ///
     /// With `resume`, it is PT, which can be decoded only from there or else from its start.
     pub(super) fn forget(&mut self, horizon: Horizon, resume: Option<Option<&Resume>>) {
-        let told = self.chunks.iter().skip(1).take_while(|chunk| chunk.is_begun(horizon)).count();
-        let mut bytes: usize = self.chunks.range(..told).map(|it| it.held.record.size()).sum();
-        for _ in 0..told {
+        let emitted =
+            self.chunks.iter().skip(1).take_while(|chunk| chunk.is_begun(horizon)).count();
+        let mut bytes: usize = self.chunks.range(..emitted).map(|it| it.held.record.size()).sum();
+        for _ in 0..emitted {
             let is_needed = |resume: Option<&Resume>| {
                 resume.is_none_or(|resume| resume.file_offset < self.chunks[1].file_offset)
             };

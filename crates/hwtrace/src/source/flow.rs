@@ -5,7 +5,7 @@ use hwtrace_time::Counter;
 
 use super::piece::Counting;
 use crate::batch::{self, Columns};
-use crate::branch::{BranchRow, PtWriteRow, Straight};
+use crate::branch::{BranchRow, LinearRun, PtWriteRow};
 use crate::context::Context;
 use crate::gap::Gap;
 use crate::row::Row;
@@ -47,7 +47,7 @@ impl Item {
         self,
         (walk, cache): (&[EdgeId], &Cache),
         (context, counter): (Context, Option<Counter>),
-        carried: &mut Straight,
+        carried: &mut LinearRun,
         out: &mut Columns<'_>,
     ) {
         match self {
@@ -75,14 +75,14 @@ impl Item {
             }
             Self::PtWrite(row) => out.push(Row::PtWrite(row)),
             Self::Gap(gap) => {
-                *carried = Straight::default();
+                *carried = LinearRun::default();
                 out.push(Row::Gap(gap));
             }
         }
     }
 
     /// Makes no row of it, though its instructions may be carried into the next.
-    pub(super) fn skip(self, (walk, cache): (&[EdgeId], &Cache), carried: &mut Straight) {
+    pub(super) fn skip(self, (walk, cache): (&[EdgeId], &Cache), carried: &mut LinearRun) {
         let graph = cache.graph();
         match self {
             Self::Walk => {
@@ -96,7 +96,7 @@ impl Item {
                 let length = edge.block().end.wrapping_sub(edge.block().start) as u32;
                 *carried = carried.plus(edge.instructions(), length);
             }
-            Self::Edge(..) | Self::Gap(_) => *carried = Straight::default(),
+            Self::Edge(..) | Self::Gap(_) => *carried = LinearRun::default(),
             Self::PtWrite(_) => {}
         }
     }

@@ -155,7 +155,7 @@ impl<'r> RunReader<'r> {
             if entry.raw().kind() == RecordType::SAMPLE
                 && let Some((row, time)) = self.row(&entry)
             {
-                let is_new = self.number > self.file.runs.last_told;
+                let is_new = self.number > self.file.runs.last_emitted;
                 self.next = is_new.then(|| (row, runs::cost_of(&entry)));
                 return Some((time.unwrap_or(Time::MIN), self.number));
             }
@@ -190,10 +190,8 @@ impl<'r> RunReader<'r> {
         };
         let fixed_period = own_attr
             .and_then(|attr| (!attr.flags.contains(AttrFlags::FREQ)).then_some(attr.sample_period));
-        let weight_bits = match attr.sample_type.contains(SampleType::WEIGHT_STRUCT) {
-            true => u32::MAX.into(),
-            false => u64::MAX,
-        };
+        let has_weight_struct = attr.sample_type.contains(SampleType::WEIGHT_STRUCT);
+        let weight_bits = if has_weight_struct { u32::MAX.into() } else { u64::MAX };
         let row = SampleRow {
             context: Context::new(origin.time, origin.cpu, self.cursor.setting(ids, moment)),
             position: entry.position(),

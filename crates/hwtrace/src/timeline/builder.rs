@@ -168,11 +168,10 @@ impl TimelineBuilder {
         };
         let executable = !misc.contains(Misc::MMAP_DATA);
         // The kernel gives every vDSO one name, but only a 32-bit process has it this low.
-        let file = match mmap.path == b"[vdso]" && self.has_64_bit_kernel && mmap.start >> 32 == 0 {
-            true => self.files.intern(mmap.path, FileKind::CompatVdso, executable),
-            false => {
-                self.files.mapped(mmap, in_kernel, executable, stamp.filter(|&it| it != Time::MIN))
-            }
+        let file = if mmap.path == b"[vdso]" && self.has_64_bit_kernel && mmap.start >> 32 == 0 {
+            self.files.intern(mmap.path, FileKind::CompatVdso, executable)
+        } else {
+            self.files.mapped(mmap, in_kernel, executable, stamp.filter(|&it| it != Time::MIN))
         };
         // The address is 0 where the kernel hid it from the recorder.
         if let Some(symbol @ [_, ..]) = mmap.path.strip_prefix(KERNEL.as_bytes())

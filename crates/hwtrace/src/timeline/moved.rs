@@ -23,9 +23,10 @@ pub(super) fn restore(spaces: &mut Spaces, files: &[MappedFile]) {
         let inherited = spaces.parents[node].node().and_then(|parent| search.programs[parent]);
         search.programs.push(inherited.or(search.is_file_code(&region).then_some(region.file)));
 
-        let found = match region.executable && is_memory(&files[region.file.index()]) {
-            true => search.origin(spaces, node).map(|origin| (node, origin)),
-            false => search.hole_before(spaces, node),
+        let found = if region.executable && is_memory(&files[region.file.index()]) {
+            search.origin(spaces, node).map(|origin| (node, origin))
+        } else {
+            search.hole_before(spaces, node)
         };
         if let Some((node, origin)) = found
             && let copy = &mut spaces.regions[node]

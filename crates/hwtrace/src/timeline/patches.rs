@@ -154,9 +154,10 @@ impl Patches {
         if !is_done && ![*mapped, Space::EMPTY].contains(&states[0]) {
             return None;
         }
-        let (start, length) = match is_done {
-            true => (poke.position + poke.old_length, poke.new_length),
-            false => (poke.position, poke.old_length),
+        let (start, length) = if is_done {
+            (poke.position + poke.old_length, poke.new_length)
+        } else {
+            (poke.position, poke.old_length)
         };
         let distance = (address - poke.address) as u32;
         Some((distance < length).then_some((start + distance) as usize))

@@ -1,16 +1,16 @@
 //! A Go program's memory as the loader leaves it, at its link addresses.
 
-use gimli::{Endianity, RunTimeEndian};
+use hwtrace_regs::Endian;
 use object::{
     Object,
     read::elf::{ElfFile, FileHeader, Rela, SectionHeader},
 };
 
-use crate::elf::{Elf, debug_sections};
+use crate::elf::Elf;
 
 pub(super) struct Image {
     elf: Elf,
-    pub(super) endian: RunTimeEndian,
+    endian: Endian,
     pub(super) pointer_size: usize,
     /// The places and values of pointers, in order. Some linkers leave zeros in the file for them.
     relocations: Vec<(u64, u64)>,
@@ -22,7 +22,8 @@ impl Image {
             with_class!(file, elf => relative_relocations(elf)).unwrap_or_default();
         relocations.sort_unstable();
         let pointer_size = if file.is_64() { 8 } else { 4 };
-        Self { elf: elf.clone(), endian: debug_sections::endian(file), pointer_size, relocations }
+        let endian = if file.is_little_endian() { Endian::Little } else { Endian::Big };
+        Self { elf: elf.clone(), endian, pointer_size, relocations }
     }
 
     pub(super) fn bytes(&self, address: u64) -> Option<&[u8]> {
@@ -30,7 +31,7 @@ impl Image {
     }
 
     pub(super) fn u32(&self, address: u64) -> Option<u32> {
-        Some(self.endian.read_u32(self.bytes(address)?.get(..4)?))
+        self.endian.read_u32(self.bytes(address)?)
     }
 
     /// The pointer-sized field with this index, in a structure that has only such fields.
@@ -39,8 +40,10 @@ impl Image {
         if let Ok(index) = self.relocations.binary_search_by_key(&address, |it| it.0) {
             return Some(self.relocations[index].1);
         }
-        let mut endian = self.endian;
-        Some(endian.read_uint(self.bytes(address)?.get(..self.pointer_size)?))
+        match self.pointer_size {
+            4 => self.u32(address).map(u64::from),
+            _ => self.endian.read_u64(self.bytes(address)?),
+        }
     }
 
     /// The addresses of pointers to `target`.
@@ -50,11 +53,10 @@ impl Image {
     }
 
     pub(super) fn encode(&self, value: u64, size: usize) -> Vec<u8> {
-        let mut bytes = value.to_le_bytes()[..size].to_vec();
-        if self.endian.is_big_endian() {
-            bytes.reverse();
+        match size {
+            4 => self.endian.u32_bytes(value as u32).into(),
+            _ => self.endian.u64_bytes(value).into(),
         }
-        bytes
     }
 
     /// The addresses of some bytes. Data is in the last segments, so those go first.

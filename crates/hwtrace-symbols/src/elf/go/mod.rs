@@ -5,7 +5,7 @@
 mod header;
 mod image;
 
-use gimli::{EndianSlice, Reader};
+#[cfg(feature = "dwarf")]
 use hwtrace_unwind::GoFrame;
 use object::{Object, ObjectSection};
 
@@ -13,7 +13,7 @@ use self::{
     header::{Header, Version},
     image::Image,
 };
-use super::{Elf, debug_sections};
+use super::{Elf, sections};
 use crate::{
     Frame, LinkAddress,
     error::Cause,
@@ -65,7 +65,7 @@ impl GoTable {
         let Some(file) = elf.file().filter(|_| elf.has_code && !elf.is_relocatable) else {
             return Ok(None);
         };
-        let section = SECTIONS.iter().find_map(|name| debug_sections::find(&file, name));
+        let section = SECTIONS.iter().find_map(|name| sections::find(&file, name));
         if section.is_none() && SIGNS_OF_GO.iter().all(|it| file.section_by_name(it).is_none()) {
             return Ok(None);
         }
@@ -136,7 +136,8 @@ impl GoTable {
             let file = file.and_then(|file| self.file(function, file)).unwrap_or_default();
             let frame = Frame::at_line(&String::from_utf8_lossy(file), line, 0);
             let Some((call, (_, calls))) = value(tree.map(|(indexes, _)| indexes)).zip(tree) else {
-                frames.push(frame.in_function(self.text(self.name_address(function)?)?, false));
+                frames
+                    .push(frame.in_function(Some(self.name(self.name_address(function)?)?), false));
                 return Some(frames);
             };
             // The size of an `inlinedCall`, and where its name and its parent's pc are.
@@ -144,12 +145,13 @@ impl GoTable {
                 if self.header.version == Version::Go20 { [16, 4, 8] } else { [20, 12, 16] };
             let field = |at| self.image.u32(calls.checked_add(u64::from(call) * size + at)?);
             let name = self.header.funcnametab.checked_add(field(name)?.into())?;
-            frames.push(frame.in_function(self.text(name)?, true));
+            frames.push(frame.in_function(Some(self.name(name)?), true));
             pc = function.entry.checked_add(field(parent)?.into())?;
         }
         None
     }
 
+    #[cfg(feature = "dwarf")]
     pub(super) fn frame(&self, pc: u64) -> Option<GoFrame> {
         let function = self.function_at(pc)?;
         let name = self.text(self.name_address(function)?)?.strip_prefix(b"runtime.");
@@ -202,6 +204,10 @@ impl GoTable {
         Some(&bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())])
     }
 
+    fn name(&self, address: u64) -> Option<String> {
+        Some(String::from_utf8_lossy(self.text(address)?).into())
+    }
+
     fn file(&self, function: Function, number: u32) -> Option<&[u8]> {
         let unit = match self.header.version {
             Version::Go2 => 0,
@@ -239,16 +245,17 @@ impl GoTable {
     /// Runs a table of changes to a value, each with how far the new value holds.
     fn value(&self, function: Function, table: u32, pc: u64, steps: &mut u32) -> Option<i32> {
         let start = self.header.pctab.checked_add(table.into()).filter(|_| table != 0)?;
-        let mut reader = EndianSlice::new(self.image.bytes(start)?, self.image.endian);
+        let mut bytes = object::Bytes(self.image.bytes(start)?);
+        let mut varint = || u32::try_from(bytes.read_uleb128().ok()?).ok();
         let (mut value, mut end) = (-1i32, function.entry);
         while end <= pc {
             *steps = steps.checked_sub(1)?;
-            let change = reader.read_uleb128_u32().ok()?;
+            let change = varint()?;
             if change == 0 && end != function.entry {
                 return None;
             }
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            let distance = u64::from(reader.read_uleb128_u32().ok()?) * self.header.quantum;
+            let distance = u64::from(varint()?) * self.header.quantum;
             end = end.checked_add(distance)?;
         }
         Some(value)

@@ -8,7 +8,7 @@ use super::attribution::{Attribution, Setup, View};
 use super::seam::{Cut, Seams};
 use super::stream::{Cursor, Next};
 use crate::batch::Columns;
-use crate::branch::{PtWriteRow, Straight};
+use crate::branch::{LinearRun, PtWriteRow};
 use crate::context::Context;
 use crate::excerpt::{Gate, Verdict};
 use crate::gap::{Gap, GapReason};
@@ -52,7 +52,7 @@ pub(super) struct EtmPiece<'r> {
     context: Option<hwtrace_etm::Context>,
     view: View<'r>,
     /// The instructions since the last row.
-    carried: Straight,
+    carried: LinearRun,
 }
 
 impl<'r> Piece<'r> for EtmPiece<'r> {
@@ -64,7 +64,7 @@ impl<'r> Piece<'r> for EtmPiece<'r> {
         let (cache, generation, mut counting) = worker.flow(self.setup.machine);
         while !self.seams.is_done() && out.cost() < limit && !machine::is_full(cache.graph()) {
             let (setting, Some(item)) = (self.view.setting, self.next(cache)) else { continue };
-            let Some(walk) = self.seams.tells(&item, self.decoder.walk()) else { continue };
+            let Some(walk) = self.seams.emits(&item, self.decoder.walk()) else { continue };
             let context = self.row_context(setting);
             if let Some(gate) = &mut self.gate {
                 let when = (context, self.attribution.counter);
@@ -75,7 +75,7 @@ impl<'r> Piece<'r> for EtmPiece<'r> {
                 if verdict == Verdict::Stop {
                     self.seams.stop();
                     break;
-                } else if verdict != Verdict::Tell {
+                } else if verdict != Verdict::Emit {
                     item.skip((walk, cache), &mut self.carried);
                     continue;
                 }
@@ -117,7 +117,7 @@ impl<'r> EtmPiece<'r> {
             attribution: Attribution::new(setup, &cursor.stretches, cursor.capture),
             context: None,
             view: View::unknown(setup.machine),
-            carried: Straight::default(),
+            carried: LinearRun::default(),
             cursor,
         }
     }
@@ -202,7 +202,7 @@ impl<'r> EtmPiece<'r> {
             Event::Edge(edge, context) => {
                 // Tracing may stop with no branch, and start again in another thread.
                 if edge.kind() == Some(BranchKind::TraceStart) {
-                    self.carried = Straight::default();
+                    self.carried = LinearRun::default();
                 }
                 let ip = edge.ip().map(|ip| self.view.address(ip));
                 let there = self.attribution.view(context, edge.target());

@@ -49,7 +49,7 @@ pub(crate) fn etm<'r>(
         }));
     }
     let mut undecoded = undecoded(&trace, streams);
-    undecoded.retain(|gap| machine.tells(gap));
+    undecoded.retain(|gap| machine.has_gap(gap));
     let undecoded = Box::new(Gaps(undecoded.into_iter()));
     by_cpu.into_values().map(|source| Box::new(source) as _).chain([undecoded as _]).collect()
 }

@@ -17,7 +17,7 @@ pub(super) struct Cut {
     pub(super) sync: Option<u64>,
 }
 
-/// Which of the things that a piece's decoder finds are that piece's to tell.
+/// Which of the things that a piece's decoder finds are that piece's to emit.
 #[derive(Debug)]
 pub(super) struct Seams {
     stage: Stage,
@@ -70,8 +70,8 @@ impl Seams {
         self.stage = if is_own { Stage::Own } else { Stage::Done };
     }
 
-    /// If this piece is to tell of an item, the part of the walk that is its own.
-    pub(super) fn tells<'w>(&mut self, item: &Item, walk: &'w [EdgeId]) -> Option<&'w [EdgeId]> {
+    /// If this piece is to emit an item, the part of the walk that is its own.
+    pub(super) fn emits<'w>(&mut self, item: &Item, walk: &'w [EdgeId]) -> Option<&'w [EdgeId]> {
         let stage = self.stage;
         if matches!(stage, Stage::Silent | Stage::Overrun) && item.closes_seam(walk) {
             let length = walk.iter().position(|edge| edge.is_taken()).map_or(0, |first| first + 1);

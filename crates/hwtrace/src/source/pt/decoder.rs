@@ -12,7 +12,7 @@ use super::code::View;
 use super::seams::{PtStream, Seams, Start};
 use crate::aux_trace::{End, Slice};
 use crate::batch::{self, Columns};
-use crate::branch::{PtWriteRow, Straight};
+use crate::branch::{LinearRun, PtWriteRow};
 use crate::context::Context;
 use crate::excerpt::{Gate, Verdict};
 use crate::gap::{Gap, GapReason};
@@ -43,7 +43,7 @@ pub(super) struct PtPiece<'r> {
     /// When and where the last item happened.
     context: Context,
     /// The instructions since the last row.
-    carried: Straight,
+    carried: LinearRun,
 }
 
 impl<'r> Piece<'r> for PtPiece<'r> {
@@ -59,20 +59,23 @@ impl<'r> Piece<'r> for PtPiece<'r> {
                 None => has_more = false,
                 Some(item) => {
                     let (walk, when) = (self.decoder.walk(), (self.context, self.counter()));
-                    let mut is_told = self.seams.tells(|| item.closes_seam(walk));
-                    if let Some(gate) = self.gate.as_mut().filter(|_| is_told) {
+                    let mut is_emitted = self.seams.emits(|| item.closes_seam(walk));
+                    if let Some(gate) = self.gate.as_mut().filter(|_| is_emitted) {
                         let verdict = gate.judge(item.key(when));
-                        (is_told, has_more) = (verdict == Verdict::Tell, verdict != Verdict::Stop);
+                        (is_emitted, has_more) =
+                            (verdict == Verdict::Emit, verdict != Verdict::Stop);
                         if let Verdict::Late(gap) = verdict {
                             out.push(Row::Gap(gap));
                         }
                     }
                     match counting.as_deref_mut() {
-                        Some(counting) if is_told => {
+                        Some(counting) if is_emitted => {
                             item.count((walk, cache), self.context, counting, out)
                         }
                         Some(_) => {}
-                        None if is_told => item.push((walk, cache), when, &mut self.carried, out),
+                        None if is_emitted => {
+                            item.push((walk, cache), when, &mut self.carried, out)
+                        }
                         None => item.skip((walk, cache), &mut self.carried),
                     }
                 }
@@ -110,7 +113,7 @@ impl<'r> PtPiece<'r> {
             gate,
             is_at_psb: false,
             unsynced: (start.offset == 0).then(|| start.slices.iter().find(has_packets)).flatten(),
-            carried: Straight::default(),
+            carried: LinearRun::default(),
         };
         piece.decoder.pass_psbs_before(length.unwrap_or(u64::MAX));
         piece.begin_slice();

@@ -4,11 +4,11 @@ use hwtrace_data::PerfData;
 use rustc_hash::FxHashMap;
 
 use super::seams::{PtStream, Start};
-use super::setup::PtSetup;
 use crate::aux_trace::TraceBuffer;
 use crate::batch;
 use crate::excerpt::{BufferKey, Excerpt, Horizon, Resume};
 use crate::machine::Machine;
+use crate::source::setup::PtSetup;
 
 /// The last PSB is sought in strides of these many bytes.
 const STRIDES: [usize; 3] = [1 << 20, 32 << 10, 1];
@@ -61,7 +61,7 @@ pub(super) fn resumed<'r>(stream: PtStream<'r>, excerpt: &Excerpt, horizon: usiz
     stream.start()
 }
 
-/// Whether rows that follow a start may have been told already, or be late.
+/// Whether rows that follow a start may have been emitted already, or be late.
 pub(super) fn is_behind(excerpt: &Excerpt, stream: PtStream<'_>, start: &Start<'_>) -> bool {
     start.offset == 0
         || covers(excerpt, excerpt.before, stream, start)

@@ -5,18 +5,17 @@ mod code;
 mod decoder;
 mod excerpt;
 mod seams;
-mod setup;
 
 use hwtrace_data::PerfData;
 
 use super::piece::{Piece, Source, Times};
+use super::setup::PtSetup;
 use crate::aux_trace::TraceBuffer;
 use crate::excerpt::{Gate, Horizon};
 use crate::machine::Machine;
 use decoder::PtPiece;
 pub(crate) use excerpt::pt_resumes;
 use seams::{PtStream, Start};
-pub(crate) use setup::PtSetup;
 
 /// About how many branches a byte stands for.
 const ROWS_PER_BYTE: usize = 2;

@@ -11,9 +11,9 @@ use hwtrace_time::{Counter, Time};
 
 use super::attribution::Attribution;
 use super::code::View;
-use super::setup::PtSetup;
 use crate::aux_trace::{Slice, Stream, TraceBuffer};
 use crate::machine::Machine;
+use crate::source::setup::PtSetup;
 use crate::timeline::Setting;
 
 /// Cores write under 100 bytes from a PSB to its PSBEND.
@@ -111,7 +111,7 @@ impl<'r> PtStream<'r> {
     }
 }
 
-/// Which of the things that a piece's decoder finds are that piece's to tell.
+/// Which of the things that a piece's decoder finds are that piece's to emit.
 #[derive(Debug)]
 pub(super) struct Seams {
     stage: Stage,
@@ -134,7 +134,7 @@ impl Seams {
         Self { stage: if start.offset == 0 { Stage::Own } else { Stage::Silent }, length }
     }
 
-    /// Whether all that is found is this piece's to tell, up to the next PSB.
+    /// Whether all that is found is this piece's to emit, up to the next PSB.
     #[inline]
     pub(super) fn is_own(&self) -> bool {
         self.stage == Stage::Own
@@ -154,9 +154,9 @@ impl Seams {
         };
     }
 
-    /// Whether to tell of something. If it holds a branch or a gap, it closes the seam.
+    /// Whether to emit something. If it holds a branch or a gap, it closes the seam.
     #[inline]
-    pub(super) fn tells(&mut self, closes: impl FnOnce() -> bool) -> bool {
+    pub(super) fn emits(&mut self, closes: impl FnOnce() -> bool) -> bool {
         let stage = self.stage;
         if stage != Stage::Own && closes() {
             self.stage = if stage == Stage::Silent { Stage::Own } else { Stage::Done };

@@ -350,11 +350,11 @@ impl<'r> Piece<'r> for SpePiece<'r> {
                 return false;
             }
             // If the layouts have been forgotten, the batch ends, since its views need the old ones.
-            let (learnt, kept) = (self.decoder.layouts(), &mut out.spe.layouts);
-            if learnt.known() < kept.known() {
+            let (inherited, kept) = (self.decoder.layouts(), &mut out.spe.layouts);
+            if inherited.known() < kept.known() {
                 break;
-            } else if learnt.known() > kept.known() {
-                kept.clone_from(learnt);
+            } else if inherited.known() > kept.known() {
+                kept.clone_from(inherited);
             }
         }
         true

@@ -12,18 +12,8 @@ use crate::machine::Machine;
 use decoder::{SpePiece, SpeStream};
 pub(crate) use namespace::has_foreign_contexts;
 
-/// The bit of an SPE event's config that asks for timestamps.
-pub(crate) const TS_ENABLE: u64 = 1;
 /// About the size of a record.
 const BYTES_PER_ROW: usize = 64;
-
-/// The index of the event that asked for SPE trace.
-pub(crate) fn spe_event(data: &PerfData<'_>) -> Option<usize> {
-    data.events().iter().position(|event| {
-        data.spe_info().is_some_and(|info| info.pmu == event.attr.pmu)
-            || event.display_name(data.metadata()).starts_with("arm_spe")
-    })
-}
 
 pub(crate) fn spe<'r>(
     data: &'r PerfData<'r>,

@@ -5,8 +5,8 @@ use std::io::{self, BufRead, Read};
 // Its `XzReader` would lose all of a chunk that is cut, which can be 2 MiB.
 use lzma_rust2::{Action, Status, XzStream};
 
+use crate::fault::Fault;
 use crate::limits;
-use crate::zstd::Fault;
 
 /// What the decoder needs beside its window.
 const OVERHEAD_KIB: u32 = 1024;
@@ -15,11 +15,11 @@ pub(crate) struct Xz<R> {
     input: R,
     stream: XzStream,
     has_ended: bool,
-    pub(super) fault: Option<Fault>,
+    pub(crate) fault: Option<Fault>,
 }
 
 impl<R> Xz<R> {
-    pub(super) fn new(input: R) -> Self {
+    pub(crate) fn new(input: R) -> Self {
         let stream = XzStream::new_mem_limit(true, (limits::WINDOW_BYTES >> 10) + OVERHEAD_KIB);
         Self { input, stream, has_ended: false, fault: None }
     }

@@ -1,3 +1,5 @@
+//! What a recording says of how its trace was made.
+
 use hwtrace_data::{PerfData, PtInfo};
 use hwtrace_pt::{Config, Errata};
 use hwtrace_regs::Width;
@@ -6,6 +8,8 @@ use hwtrace_time::{Counter, Time};
 use crate::machine::Machine;
 use crate::provenance::declared_arch;
 
+/// The bit of an SPE event's config that asks for timestamps.
+pub(crate) const TS_ENABLE: u64 = 1;
 /// The bit of a PT event's config that leaves out TNT packets. Its mask is not recorded.
 const NO_TNT: u64 = 1 << 55;
 const BUS_HZ: u64 = 100_000_000;
@@ -67,4 +71,12 @@ fn errata(cpu_id: &str) -> Option<Errata> {
     let mut numbers = numbers.split([',', '-']).skip(1);
     let family = numbers.next()?.parse().ok()?;
     Some(Errata::of(family, u32::from_str_radix(numbers.next()?, radix).ok()?))
+}
+
+/// The index of the event that asked for SPE trace.
+pub(crate) fn spe_event(data: &PerfData<'_>) -> Option<usize> {
+    data.events().iter().position(|event| {
+        data.spe_info().is_some_and(|info| info.pmu == event.attr.pmu)
+            || event.display_name(data.metadata()).starts_with("arm_spe")
+    })
 }

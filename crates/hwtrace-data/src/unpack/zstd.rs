@@ -5,18 +5,12 @@ use std::io::{self, BufRead, Read};
 use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
+use crate::fault::Fault;
 use crate::limits;
 
 /// An empty last block, with room for a checksum. It makes the decoder give up its window.
 pub(crate) const END_OF_FRAME: [u8; 7] = [1, 0, 0, 0, 0, 0, 0];
 pub(crate) const ONE_BLOCK: BlockDecodingStrategy = BlockDecodingStrategy::UptoBlocks(1);
-
-/// Why compressed bytes did not give all that went into them.
-#[derive(Debug)]
-pub(crate) enum Fault {
-    Cut,
-    Damaged(String),
-}
 
 /// Reads as the decompressed bytes. Damage ends them early, and is kept in `fault`.
 pub(crate) struct Decompressor<R> {

@@ -1,14 +1,10 @@
 //! A recording that was compressed whole, as people do before they send one.
 
-mod gzip;
-mod xz;
-
 use std::fmt;
 use std::io::{self, BufRead, Read};
 
-use self::gzip::Gzip;
-use self::xz::Xz;
-use crate::zstd::{Decompressor, Fault};
+use crate::fault::Fault;
+use crate::unpack::{Decompressor, Gzip, Xz};
 
 /// A format in which a whole recording may be compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,7 +22,7 @@ impl Wrapper {
     /// The wrapper of a file that starts with `head`.
     pub(crate) fn of(head: &[u8]) -> Option<Self> {
         match head {
-            _ if head.starts_with(gzip::MAGIC) => Some(Self::Gzip),
+            [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
             // pzstd starts with a skippable frame (RFC 8878, 3.1.2).
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),

@@ -4,19 +4,19 @@ use std::io::{self, BufRead, Read};
 
 use flate2::bufread::GzDecoder;
 
-use crate::zstd::Fault;
+use crate::fault::Fault;
 
-pub(super) const MAGIC: &[u8] = b"\x1f\x8b\x08";
+const MAGIC: &[u8] = b"\x1f\x8b\x08";
 /// The decoder keeps to itself what it made in the call that met damage, so calls are small.
 const STEP: usize = 4096;
 
 pub(crate) struct Gzip<R> {
     member: Option<GzDecoder<R>>,
-    pub(super) fault: Option<Fault>,
+    pub(crate) fault: Option<Fault>,
 }
 
 impl<R: BufRead> Gzip<R> {
-    pub(super) fn new(input: R) -> Self {
+    pub(crate) fn new(input: R) -> Self {
         Self { member: Some(GzDecoder::new(input)), fault: None }
     }
 }

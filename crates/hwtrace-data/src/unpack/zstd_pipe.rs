@@ -2,8 +2,8 @@
 
 use ruzstd::decoding::FrameDecoder;
 
+use super::zstd::{END_OF_FRAME, ONE_BLOCK};
 use crate::limits;
-use crate::zstd::{END_OF_FRAME, ONE_BLOCK};
 
 // From RFC 8878, sections 3.1.1.1 and 3.1.1.2.
 const SINGLE_SEGMENT: u8 = 1 << 5;
