@@ -94,6 +94,13 @@ fn is_range(kind: FilterKind) -> bool {
 }
 
 impl Query<'_> {
+    /// Whether any row but a gap has passed the filter so far. With no filter, it is true.
+    ///
+    /// Ask each part of a [`Live`](crate::Live) stream after reading it, to learn whether none had a row.
+    pub fn has_matched(&self) -> bool {
+        self.matcher().is_none_or(Matcher::has_matched)
+    }
+
     /// What there was to match, if the filter keeps no row but gaps. Otherwise it is empty.
     ///
     /// It costs nothing once this query has given a row, and else reads the recording again. It is
