@@ -1,17 +1,16 @@
 //! The subcommand that compares two recordings.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use hwtrace::{Finder, Progress, Query, Recording};
-use hwtrace_report::{Diff, Format, Remarks, View, Weight};
+use hwtrace::{Finder, Progress, Recording};
+use hwtrace_report::{Diff, View, Weight};
 
-use crate::read::{TEXT_ROWS, open_at, terminal_width, warn};
+use crate::message::{Failure, say, written};
 use crate::read_args::{Shared, weight};
-use crate::{Failure, progress, say, verbose, written};
+use crate::{input, progress, remarks, stdout, verbose};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,39 +51,28 @@ pub(crate) fn run(args: &DiffArgs) -> Result<ExitCode, Failure> {
     if shared.verbose {
         verbose::enable();
     }
-    let mut old = open_at(old, shared)?;
+    let mut old = input::recording(old, shared)?;
     if let Some(symfs) = old_symfs {
         if !symfs.exists() {
             say(format_args!("warning: {} does not exist", symfs.display()));
         }
         old = old.with_finder(Finder::new().symfs(symfs));
     }
-    let recordings = [old, open_at(&shared.path(), shared)?];
-    let threads = if shared.verbose { Some(NonZeroUsize::MIN) } else { shared.threads };
+    let recordings = [old, input::recording(&shared.path(), shared)?];
     let progress = Progress::new();
-    let [old, new] = recordings.each_ref().map(|recording| {
-        let query = recording.query().filter(shared.filters.filter()).progress(&progress);
-        threads.into_iter().fold(query, Query::threads)
-    });
+    let [old, new] = recordings
+        .each_ref()
+        .map(|it| shared.query(it, shared.filters.filter()).progress(&progress));
 
-    let top = top.unwrap_or(if shared.format == Format::Text { TEXT_ROWS } else { usize::MAX });
-    let diff = Diff::new(*by).ok_or("that view cannot be compared")?.weight(*weight).top(top);
-    let diff = terminal_width().into_iter().fold(diff, Diff::width);
+    let diff = Diff::new(*by).ok_or("that view cannot be compared")?;
+    let mut diff = diff.weight(*weight).top(shared.rows(*top));
+    if let Some(width) = stdout::width() {
+        diff = diff.width(width);
+    }
     let outcome = progress::showing(&progress, !shared.verbose, |out| {
         diff.write(&old, &new, shared.format, out)
     });
     recordings.iter().try_for_each(Recording::check)?;
-    let Some(Remarks { gaps, notes, .. }) = written(outcome)? else {
-        return Ok(ExitCode::SUCCESS);
-    };
-    notes.iter().for_each(say);
-    let mut warnings = recordings[0].warnings();
-    let said = Vec::from_iter(warnings.iter().map(ToString::to_string));
-    warnings
-        .extend(recordings[1].warnings().into_iter().filter(|it| !said.contains(&it.to_string())));
-    warn(&warnings);
-    if !gaps.is_empty() {
-        say(&gaps);
-    }
-    Ok(if shared.strict && !gaps.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    let Some(remarks) = written(outcome)? else { return Ok(ExitCode::SUCCESS) };
+    Ok(remarks::conclude(&remarks, &remarks::distinct_warnings(&recordings), shared))
 }

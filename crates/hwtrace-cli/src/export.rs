@@ -2,14 +2,15 @@
 
 use std::fs;
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
 use hwtrace::{Filter, Query};
 use hwtrace_report::{Export, ExportError, ExportFormat, Remarks};
 
+use crate::message::{Failure, say};
 use crate::read_args::{ExportArgs, Shared, Symbols};
-use crate::{Failure, say, stdout};
+use crate::stdout;
 
 fn is_of_one_binary(format: ExportFormat) -> bool {
     matches!(format, ExportFormat::Bolt | ExportFormat::AutoFdo)
@@ -62,17 +63,16 @@ pub(crate) fn run(
     queries: Vec<Query<'_>>,
     out: impl Write + Send,
 ) -> Result<Remarks, ExportError> {
-    // Among a fleet's rows, `perf.data` alone would tell nothing apart.
-    let path = Some(shared.path()).filter(|path| path != Path::new("-"));
-    let path = path.map(|path| match args.to {
-        ExportFormat::Parquet => std::path::absolute(&path).unwrap_or(path),
-        _ => path,
-    });
-    let name = args.name.clone().or(path.map(|path| path.display().to_string()));
-    let export = name.into_iter().fold(Export::new(args.to), Export::name).inlined(!args.no_inline);
-    let export = export.min_duration(args.min_duration.unwrap_or_default());
-    let export = export.weight(args.weight.unwrap_or_default());
-    let export = shared.filters.dso.iter().fold(export, Export::binary);
+    let mut export = Export::new(args.to)
+        .inlined(!args.no_inline)
+        .min_duration(args.min_duration.unwrap_or_default())
+        .weight(args.weight.unwrap_or_default());
+    if let Some(name) = args.name.clone().or_else(|| default_name(args.to, shared.path())) {
+        export = export.name(name);
+    }
+    if let Some(dso) = shared.filters.dso.last() {
+        export = export.binary(dso);
+    }
     let is_stdout = |query: &Query<'_>| query.recording().data().is_stored_at(stdout::PATH);
     if !stdout::is_named_by(&args.output) {
         export.save_sum(queries, &args.output)
@@ -81,4 +81,15 @@ pub(crate) fn run(
     } else {
         export.write_sum(queries, out)
     }
+}
+
+fn default_name(format: ExportFormat, mut path: PathBuf) -> Option<String> {
+    if path == Path::new("-") {
+        return None;
+    }
+    // Among a fleet's rows, `perf.data` alone would tell nothing apart.
+    if format == ExportFormat::Parquet {
+        path = std::path::absolute(&path).unwrap_or(path);
+    }
+    Some(path.display().to_string())
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 use clap::Args;
 use hwtrace_record::{Recorder, Trigger};
 
+use crate::read_args::duration;
+
 #[derive(Debug, Args)]
 pub(crate) struct Flight {
     /// Keep only the trace that led up to each call of this function, and at each SIGUSR2
@@ -23,20 +25,20 @@ pub(crate) struct Flight {
 }
 
 impl Flight {
-    pub(crate) fn apply(&self, recorder: Recorder) -> Recorder {
-        let trigger = self.snapshot_on.as_deref().map(Trigger::call_of);
-        let trigger = trigger.map(|it| self.longer_than.into_iter().fold(it, Trigger::longer_than));
-        let recorder = trigger.into_iter().fold(recorder, Recorder::snapshot_on);
-        let recorder = self.max_snapshots.into_iter().fold(recorder, Recorder::max_snapshots);
-        self.filter.iter().fold(recorder, Recorder::address_filter)
+    pub(crate) fn apply(&self, mut recorder: Recorder) -> Recorder {
+        if let Some(function) = &self.snapshot_on {
+            let mut trigger = Trigger::call_of(function);
+            if let Some(duration) = self.longer_than {
+                trigger = trigger.longer_than(duration);
+            }
+            recorder = recorder.snapshot_on(trigger);
+        }
+        if let Some(count) = self.max_snapshots {
+            recorder = recorder.max_snapshots(count);
+        }
+        for filter in &self.filter {
+            recorder = recorder.address_filter(filter);
+        }
+        recorder
     }
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let units = [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0)];
-    let seconds = units.into_iter().find_map(|(unit, seconds)| {
-        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds)
-    });
-    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.ok_or("expected a number with ns, us, ms or s, such as 2.5ms")
 }

@@ -9,13 +9,20 @@ use std::sync::Arc;
 use hwtrace::Recording;
 use hwtrace::data::{AuxKind, BareTrace, Error, PerfData};
 
-use crate::read_args::Symbols;
-use crate::{Failure, say};
+use crate::message::{Failure, say};
+use crate::read_args::{Shared, Symbols};
 
 const STDIN: &str = "standard input";
 
+/// Opens a recording, with all that the arguments say of its binaries.
+pub(crate) fn recording(path: &Path, shared: &Shared) -> Result<Recording<'static>, Failure> {
+    let (data, symbols) = (open(path, shared.raw.map(Into::into))?, &shared.symbols);
+    warn_of_absent(symbols);
+    Ok(add_binaries(Recording::new(data), symbols)?.with_finder(symbols.finder()))
+}
+
 /// Opens a path, or standard input for `-`. With a kind, it is bare trace.
-pub(crate) fn open(path: &Path, bare: Option<AuxKind>) -> Result<PerfData<'static>, Error> {
+fn open(path: &Path, bare: Option<AuxKind>) -> Result<PerfData<'static>, Error> {
     if path != Path::new("-") {
         return match bare {
             None => PerfData::open(path),
@@ -51,7 +58,7 @@ pub(crate) fn warn_of_absent(symbols: &Symbols) {
 }
 
 /// Adds the binaries of `--elf`.
-pub(crate) fn place(
+pub(crate) fn add_binaries(
     mut recording: Recording<'static>,
     symbols: &Symbols,
 ) -> Result<Recording<'static>, Failure> {

@@ -18,27 +18,29 @@ use hwtrace_report::{Format, Table};
 
 use self::signals::{Request, Signals};
 use crate::live_args::{Live, Record};
-use crate::{Failure, say, stdout, written};
+use crate::message::{Failure, say, written};
+use crate::stdout;
 
 const WRITE_BUFFER: usize = 256 << 10;
 
 pub(crate) fn run(command: Live) -> Result<ExitCode, Failure> {
     match command {
         Live::Probe { sysfs, format } => probe(&sysfs, format),
-        Live::Record(args) => record(&args).or_else(|failure| {
-            let code = match failure.downcast_ref() {
-                Some(Error::Command { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {
-                    127
-                }
-                Some(Error::Command { .. }) => 126,
-                Some(Error::Options(_)) => 2,
-                Some(Error::Event(error)) if is_wrong_usage(error) => 2,
-                _ => return Err(failure),
-            };
-            say(failure);
-            Ok(code.into())
-        }),
+        Live::Record(args) => record(&args).or_else(exit_status),
     }
+}
+
+/// A shell's status for a command that cannot run, and clap's for wrong usage.
+fn exit_status(failure: Failure) -> Result<ExitCode, Failure> {
+    let code = match failure.downcast_ref() {
+        Some(Error::Command { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => 127,
+        Some(Error::Command { .. }) => 126,
+        Some(Error::Options(_)) => 2,
+        Some(Error::Event(error)) if is_wrong_usage(error) => 2,
+        _ => return Err(failure),
+    };
+    say(failure);
+    Ok(code.into())
 }
 
 /// A value that does not fit is refused before the kernel is asked.
@@ -58,6 +60,7 @@ fn probe(sysfs: &Path, format: Format) -> Result<ExitCode, Failure> {
 }
 
 fn record(args: &Record) -> Result<ExitCode, Failure> {
+    args.check_optional_values().map_err(Error::Options)?;
     let is_piped = stdout::is_named_by(&args.output);
     if is_piped && io::stdout().is_terminal() {
         return Err(Error::Options(
@@ -105,22 +108,26 @@ fn record(args: &Record) -> Result<ExitCode, Failure> {
 
 fn write(ready: Ready, args: &Record, is_piped: bool) -> Result<Summary, Failure> {
     let cannot_create = |error| format!("cannot create {}: {error}", args.output.display());
-    let (name, file) = match is_piped {
-        true => (None, File::from(io::stdout().as_fd().try_clone_to_owned()?)),
-        false => OutputFile::create(&args.output)
-            .map(|(name, file)| (Some(name), file))
-            .map_err(cannot_create)?,
+    let (name, file) = if is_piped {
+        (None, File::from(io::stdout().as_fd().try_clone_to_owned()?))
+    } else {
+        let (name, file) = OutputFile::create(&args.output).map_err(cannot_create)?;
+        (Some(name), file)
     };
     let (out, signals) = (BufWriter::with_capacity(WRITE_BUFFER, file), Signals::catch()?);
     let is_seekable = name.as_ref().is_some_and(OutputFile::is_seekable);
     let session = if is_seekable { ready.start_file(out) } else { ready.start_pipe(out) }?;
-    name.map(OutputFile::commit).transpose().map_err(cannot_create)?;
+    if let Some(name) = name {
+        name.commit().map_err(cannot_create)?;
+    }
     Ok(drive(session, signals)?)
 }
 
 fn rotate(ready: Ready, args: &Record, at: SwitchAt) -> Result<Summary, Failure> {
     let completed = |path: Option<PathBuf>| {
-        path.inspect(|path| say(format_args!("wrote {}", path.display())));
+        if let Some(path) = path {
+            say(format_args!("wrote {}", path.display()));
+        }
     };
     let mut files = Rotation::new(&args.output, at).max_files(args.switch_max_files);
     let (mut signals, mut session) = (Signals::catch()?, files.start(ready)?);

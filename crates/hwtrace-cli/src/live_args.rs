@@ -135,22 +135,7 @@ pub(crate) struct Record {
 impl Record {
     /// All but the command and the registers.
     pub(crate) fn recorder(&self) -> Recorder {
-        let [data, aux] = self.mmap_pages.unwrap_or_default();
-        let rate = self.count.map(Rate::Period).or(self.freq.map(Rate::Frequency));
-        let recorder = self.event.iter().fold(Recorder::new(), Recorder::events);
-        let recorder = self.cpu.clone().into_iter().fold(recorder, Recorder::cpus);
-        let recorder = rate.into_iter().fold(recorder, Recorder::rate);
-        let branches = self.branch_filter.or(self.branch_any.then_some(BranchFilter::ANY));
-        let recorder = branches.into_iter().fold(recorder, Recorder::branch_stacks);
-        let recorder = self.clockid.into_iter().fold(recorder, Recorder::clock);
-        let recorder = self.delay.iter().cloned().fold(recorder, Recorder::window);
-        let recorder = data.into_iter().fold(recorder, Recorder::data_size);
-        let call_graph =
-            self.call_graph.or(self.frame_pointers.then_some(CallGraph::FramePointers));
-        let recorder = call_graph.into_iter().fold(recorder, Recorder::call_graph);
-        let recorder = aux
-            .into_iter()
-            .fold(recorder, Recorder::aux_size)
+        let mut recorder = Recorder::new()
             .system_wide(self.all_cpus)
             .processes(self.pid.concat())
             .threads(self.tid.concat())
@@ -162,7 +147,55 @@ impl Record {
             .data_addresses(self.data)
             .timestamps(self.timestamp || !self.no_timestamp)
             .command_line(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
+        for list in &self.event {
+            recorder = recorder.events(list);
+        }
+        if let Some(cpus) = &self.cpu {
+            recorder = recorder.cpus(cpus.clone());
+        }
+        if let Some(rate) = self.count.map(Rate::Period).or(self.freq.map(Rate::Frequency)) {
+            recorder = recorder.rate(rate);
+        }
+        if let Some(filter) = self.branch_filter {
+            recorder = recorder.branch_stacks(filter);
+        } else if self.branch_any {
+            recorder = recorder.branch_stacks(BranchFilter::ANY);
+        }
+        if let Some(call_graph) = self.call_graph {
+            recorder = recorder.call_graph(call_graph);
+        } else if self.frame_pointers {
+            recorder = recorder.call_graph(CallGraph::FramePointers);
+        }
+        if let Some(clock) = self.clockid {
+            recorder = recorder.clock(clock);
+        }
+        for window in &self.delay {
+            recorder = recorder.window(window.clone());
+        }
+        if let Some([Some(bytes), _]) = self.mmap_pages {
+            recorder = recorder.data_size(bytes);
+        }
+        if let Some([_, Some(bytes)]) = self.mmap_pages {
+            recorder = recorder.aux_size(bytes);
+        }
         self.flight.apply(recorder)
+    }
+
+    /// Refuses a number that was meant for an option, but that a space has made the command.
+    pub(crate) fn check_optional_values(&self) -> Result<(), String> {
+        let word = self.command.first().and_then(|word| word.to_str()).unwrap_or_default();
+        if !word.starts_with(|c: char| c.is_ascii_digit()) {
+            return Ok(());
+        }
+        let meant = if self.compression_level.is_some() && word.parse::<u8>().is_ok() {
+            "-z"
+        } else if self.switch_output == Some(SwitchAt::Request) && word.parse::<SwitchAt>().is_ok()
+        {
+            "--switch-output="
+        } else {
+            return Ok(());
+        };
+        Err(format!("after a space, `{word}` is the command to run; write `{meant}{word}`"))
     }
 }
 
@@ -185,24 +218,23 @@ fn window(text: &str) -> Result<Range<Duration>, &'static str> {
 }
 
 fn ring_sizes(text: &str) -> Result<[Option<usize>; 2], &'static str> {
-    let bytes = |text: &str| {
-        let (digits, unit) =
-            text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-        let unit = match unit {
-            "" => page_size(),
-            _ => {
-                1 << (10
-                    * ["B", "K", "M", "G"]
-                        .iter()
-                        .position(|known| known.eq_ignore_ascii_case(unit))?)
-            }
-        };
-        digits.parse::<usize>().ok()?.checked_mul(unit).filter(|&bytes| bytes > 0)
-    };
     let size = |text: &str| match text {
         "" => Ok(None),
-        _ => bytes(text).map(Some).ok_or("expected a number of pages, or a size such as 4M"),
+        _ => ring_bytes(text).map(Some).ok_or("expected a number of pages, or a size such as 4M"),
     };
     let (data, aux) = text.split_once(',').unwrap_or((text, ""));
     Ok([size(data)?, size(aux)?])
+}
+
+fn ring_bytes(text: &str) -> Option<usize> {
+    let digits = text.trim_end_matches(|c: char| !c.is_ascii_digit());
+    let unit = match &text[digits.len()..] {
+        "" => page_size(),
+        "B" | "b" => 1,
+        "K" | "k" => 1 << 10,
+        "M" | "m" => 1 << 20,
+        "G" | "g" => 1 << 30,
+        _ => return None,
+    };
+    digits.parse::<usize>().ok()?.checked_mul(unit).filter(|&bytes| bytes > 0)
 }

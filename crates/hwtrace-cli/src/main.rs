@@ -9,22 +9,24 @@ mod input;
 mod live;
 #[cfg(target_os = "linux")]
 mod live_args;
+mod message;
 mod perf_flags;
 mod progress;
 mod read;
 mod read_args;
+mod remarks;
 mod stdout;
 mod stream;
 mod verbose;
 
-use std::error::Error;
-use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use hwtrace::regs::Arch;
-use hwtrace_report::{Format, Printable};
+use hwtrace_report::Format;
+
+use crate::message::{say, written};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -72,8 +74,6 @@ enum Command {
     },
 }
 
-type Failure = Box<dyn Error>;
-
 fn main() -> ExitCode {
     let outcome = match perf_flags::parse::<Cli>().command {
         Command::Read(command) => read::run(&command),
@@ -95,19 +95,4 @@ fn main() -> ExitCode {
         say(error);
         ExitCode::FAILURE
     })
-}
-
-/// The outcome of writing to standard output: `None` if the reader has all it wants, as with `| head`.
-fn written<T>(outcome: io::Result<T>) -> Result<Option<T>, Failure> {
-    match outcome {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(None),
-        outcome => {
-            outcome.map(Some).map_err(|error| format!("cannot write the output: {error}").into())
-        }
-    }
-}
-
-/// One line on standard error. If that is closed, there is nobody to tell.
-fn say(message: impl Display) {
-    _ = writeln!(io::stderr(), "hwtrace: {}", Printable(message));
 }

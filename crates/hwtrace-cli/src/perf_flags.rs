@@ -5,6 +5,8 @@ use std::ffi::OsString;
 use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
 
+use crate::message::say;
+
 /// Words of perf's, parted by spaces, and our way to do what they do.
 type Ways = &'static [(&'static str, &'static str)];
 
@@ -133,7 +135,7 @@ pub(crate) fn parse<T: Parser>() -> T {
         }
         let command = words.get(1).and_then(|word| word.to_str()).unwrap_or_default();
         let Some(way) = way(command, &unknown) else { error.exit() };
-        crate::say(format_args!("`{unknown}` is perf's; {way}"));
+        say(format_args!("`{unknown}` is perf's; {way}"));
         std::process::exit(error.exit_code());
     }
 }

@@ -9,7 +9,7 @@ use hwtrace::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// Work that ends sooner shows nothing.
-const PATIENCE: Duration = Duration::from_millis(500);
+const DELAY: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(100);
 const STEPS: u64 = 1000;
 
@@ -20,7 +20,9 @@ pub(crate) struct Output<'a> {
 
 impl io::Write for Output<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.bar.take().into_iter().for_each(clear);
+        if let Some(bar) = self.bar.take() {
+            clear(bar);
+        }
         io::stdout().write(bytes)
     }
 
@@ -30,7 +32,9 @@ impl io::Write for Output<'_> {
 }
 
 fn clear(bar: &Mutex<Option<ProgressBar>>) {
-    bar.lock().unwrap_or_else(PoisonError::into_inner).take().inspect(|bar| bar.finish_and_clear());
+    if let Some(bar) = bar.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        bar.finish_and_clear();
+    }
 }
 
 /// Shows `progress` until `work` is done or its output reaches a terminal, perhaps through a pager.
@@ -49,11 +53,13 @@ pub(crate) fn showing<T>(
     let (bar, (working, done)) = (&Mutex::new(Some(bar)), mpsc::channel::<()>());
     let outcome = thread::scope(|scope| {
         let draw = move || {
-            let mut wait = PATIENCE;
+            let mut wait = DELAY;
             while done.recv_timeout(wait) == Err(RecvTimeoutError::Timeout)
                 && let Ok(Some(bar)) = bar.lock().as_deref()
             {
-                progress.fraction().inspect(|part| bar.set_position((part * STEPS as f32) as u64));
+                if let Some(part) = progress.fraction() {
+                    bar.set_position((part * STEPS as f32) as u64);
+                }
                 bar.tick();
                 wait = TICK;
             }

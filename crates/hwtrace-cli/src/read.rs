@@ -1,21 +1,19 @@
 //! The subcommands that read a recording.
 
-use std::collections::HashSet;
 use std::io;
-use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hwtrace::{Cpu, Filter, Progress, Query, Recording, Symbolizer, Tid, Warning};
-use hwtrace_report::{Annotate, ExportError, Format, Intervals, Remarks, Report, Script, Summary};
+use hwtrace::{Cpu, Filter, Progress, Query, Symbolizer, Tid, Warning};
+use hwtrace_report::{
+    Annotate, ExportError, Format, Intervals, Remarks, Report, Script, Summary, View,
+};
 
+use crate::message::{Failure, say, written};
 use crate::read_args::{ExportArgs, Read, Shared};
-use crate::{Failure, export, input, progress, say, stream, verbose, written};
-
-pub(crate) const TEXT_ROWS: usize = 25;
-const MAX_WARNINGS: usize = 20;
+use crate::{export, input, progress, remarks, stdout, stream, verbose};
 
 pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     let shared = command.shared();
@@ -24,7 +22,7 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
     }
     #[cfg(target_os = "linux")]
     if let Read::Script { .. } | Read::Export { .. } | Read::Dump { .. } = command {
-        crate::stdout::grow_pipe();
+        stdout::grow_pipe();
     }
     let filter = match command {
         Read::Archive { output, .. } => return archive(shared, output),
@@ -38,29 +36,25 @@ pub(crate) fn run(command: &Read) -> Result<ExitCode, Failure> {
         Read::Export { export, .. } => export::check(export, shared)?,
         _ => shared.filters.filter(),
     };
-    let recording = Arc::new(open(shared)?);
-    filter.unmatched(&recording).iter().for_each(|name| say(format_args!("warning: {name}")));
-    let threads = if shared.verbose { Some(NonZeroUsize::MIN) } else { shared.threads };
+    let recording = Arc::new(input::recording(&shared.path(), shared)?);
+    for name in filter.unmatched(&recording) {
+        say(format_args!("warning: {name}"));
+    }
     let progress = Progress::new();
-    let query = recording.query().filter(filter).progress(&progress);
-    let query = threads.into_iter().fold(query, Query::threads);
+    let query = shared.query(&recording, filter).progress(&progress);
 
     let outcome = input::unchanged(&recording, || {
         progress::showing(&progress, !shared.verbose, |out| write(command, &query, true, out))
     });
-    let Some(Remarks { gaps, notes, .. }) = outcome? else {
-        return Ok(ExitCode::SUCCESS);
-    };
-    notes.iter().for_each(say);
+    let Some(remarks) = outcome? else { return Ok(ExitCode::SUCCESS) };
     let mut warnings = recording.warnings();
-    warnings
-        .retain(|warning| !matches!((command, warning), (Read::Info { .. }, Warning::Binary(_))));
-    warn(&warnings);
-    if !gaps.is_empty() {
-        say(&gaps);
+    if let Read::Info { .. } = command {
+        // Its table of binaries has these.
+        warnings.retain(|warning| !matches!(warning, Warning::Binary(_)));
     }
+    let status = remarks::conclude(&remarks, &warnings, shared);
     query.evict();
-    Ok(if shared.strict && !gaps.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(status)
 }
 
 fn script_stream(command: &Read) -> Result<ExitCode, Failure> {
@@ -84,35 +78,32 @@ fn add_up(args: &ExportArgs, shared: &Shared) -> Result<ExitCode, Failure> {
     let symbolizer = Symbolizer::with_finder(shared.symbols.finder());
     let mut recordings = Vec::new();
     for path in [&shared.path()].into_iter().chain(&args.more) {
-        recordings.push(open_at(path, shared)?.with_symbolizer(&symbolizer));
+        recordings.push(input::recording(path, shared)?.with_symbolizer(&symbolizer));
     }
-    let threads = if shared.verbose { Some(NonZeroUsize::MIN) } else { shared.threads };
     let progress = Progress::new();
-    let queries = Vec::from_iter(recordings.iter().map(|recording| {
-        let query = recording.query().filter(filter.clone()).progress(&progress);
-        threads.into_iter().fold(query, Query::threads)
-    }));
+    let queries = Vec::from_iter(
+        recordings.iter().map(|it| shared.query(it, filter.clone()).progress(&progress)),
+    );
     let outcome = progress::showing(&progress, !shared.verbose, |out| {
         export::run(args, shared, queries, out)
     });
-    let Some(Remarks { gaps, notes, .. }) = exported(outcome)? else {
-        return Ok(ExitCode::SUCCESS);
-    };
-    notes.iter().for_each(say);
-    let mut said = HashSet::new();
-    let warnings = recordings.iter().flat_map(Recording::warnings);
-    warn(&Vec::from_iter(warnings.filter(|warning| said.insert(warning.to_string()))));
-    if !gaps.is_empty() {
-        say(&gaps);
-    }
-    Ok(if shared.strict && !gaps.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    let Some(remarks) = exported(outcome, shared)? else { return Ok(ExitCode::SUCCESS) };
+    Ok(remarks::conclude(&remarks, &remarks::distinct_warnings(&recordings), shared))
 }
 
 /// Gives `None` if the reader left early.
-fn exported(outcome: Result<Remarks, ExportError>) -> Result<Option<Remarks>, Failure> {
+fn exported(
+    outcome: Result<Remarks, ExportError>,
+    shared: &Shared,
+) -> Result<Option<Remarks>, Failure> {
     match outcome {
+        Ok(remarks) => Ok(Some(remarks)),
         Err(ExportError::Write(error)) => written(Err(error)),
-        outcome => Ok(Some(outcome?)),
+        Err(ExportError::Unsuitable(notes)) => {
+            let notes = Vec::from_iter(notes.iter().map(|note| remarks::note(note, shared)));
+            Err(notes.join("; ").into())
+        }
+        Err(error) => Err(error.into()),
     }
 }
 
@@ -120,29 +111,10 @@ fn archive(shared: &Shared, directory: &Path) -> Result<ExitCode, Failure> {
     if shared.filters.filter() != Filter::new() || !shared.symbols.elf.is_empty() {
         say("warning: filters and --elf have no effect on `archive`");
     }
-    let warnings = hwtrace_report::archive(open(shared)?, shared.symbols.finder(), directory)?;
-    warn(&warnings);
+    let recording = input::recording(&shared.path(), shared)?;
+    let warnings = hwtrace_report::archive(recording, shared.symbols.finder(), directory)?;
+    remarks::warn(&warnings);
     Ok(if shared.strict && !warnings.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
-}
-
-pub(crate) fn warn(warnings: &[Warning]) {
-    warnings.iter().take(MAX_WARNINGS).for_each(|warning| say(format_args!("warning: {warning}")));
-    if warnings.len() > MAX_WARNINGS {
-        say(format_args!(
-            "{} more warnings; `hwtrace info` lists all that is missing",
-            warnings.len() - MAX_WARNINGS
-        ));
-    }
-}
-
-fn open(shared: &Shared) -> Result<Recording<'static>, Failure> {
-    open_at(&shared.path(), shared)
-}
-
-pub(crate) fn open_at(path: &Path, shared: &Shared) -> Result<Recording<'static>, Failure> {
-    let (data, symbols) = (input::open(path, shared.raw.map(Into::into))?, &shared.symbols);
-    input::warn_of_absent(symbols);
-    Ok(input::place(Recording::new(data), symbols)?.with_finder(symbols.finder()))
 }
 
 /// Gives `None` if the reader left early.
@@ -176,40 +148,44 @@ fn write(
             script.instructions(instructions).header(is_first).write(query, out)
         }
         Read::Report { by: None, top: None, weight: None, .. } if *format == Format::Text => {
-            let summary = Summary::new().arguments(own_arguments());
-            terminal_width().into_iter().fold(summary, Summary::width).write(query, out)
+            let mut summary = Summary::new().commands(report_command);
+            if let Some(width) = stdout::width() {
+                summary = summary.width(width);
+            }
+            summary.write(query, out)
         }
-        Read::Report { by, top, weight, .. } => {
-            let top = top.unwrap_or(if *format == Format::Text { TEXT_ROWS } else { usize::MAX });
-            let report = Report::new(by.unwrap_or_default()).top(top);
-            let report = weight.into_iter().fold(report, Report::weight);
-            let report = report.input(command.shared().input_words());
-            terminal_width().into_iter().fold(report, Report::width).write(query, *format, out)
+        Read::Report { by, top, weight, ref shared, .. } => {
+            let mut report = Report::new(by.unwrap_or_default()).top(shared.rows(top));
+            if let Some(weight) = weight {
+                report = report.weight(weight);
+            }
+            if let Some(width) = stdout::width() {
+                report = report.width(width);
+            }
+            report.write(query, *format, out)
         }
         Read::Annotate { weight, ref source_dir, ref shared } => {
-            let annotate = Annotate::new(&filters.symbol).weight(weight);
-            let directories = source_dir.iter().chain(&shared.symbols.symfs);
-            let annotate = directories.fold(annotate, Annotate::source_directory);
-            terminal_width().into_iter().fold(annotate, Annotate::width).write(query, *format, out)
+            let mut annotate = Annotate::new(&filters.symbol).weight(weight);
+            for directory in source_dir.iter().chain(&shared.symbols.symfs) {
+                annotate = annotate.source_directory(directory);
+            }
+            if let Some(width) = stdout::width() {
+                annotate = annotate.width(width);
+            }
+            annotate.write(query, *format, out)
         }
         Read::Archive { .. } => unreachable!("it reads no rows"),
         Read::Export { ref export, ref shared } => {
-            return exported(export::run(export, shared, vec![query.clone()], out));
+            return exported(export::run(export, shared, vec![query.clone()], out), shared);
         }
     })
 }
 
-/// Only a terminal has a width, which `COLUMNS` overrides. A pipe or a file gets whole names.
-pub(crate) fn terminal_width() -> Option<usize> {
-    let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-    let measured = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
-    stated.or(measured).filter(|&columns| columns > 0)
-}
-
-/// The words after the subcommand that bear on the answer, as a shell would take them again.
-fn own_arguments() -> String {
+/// This command for another view, with the words that bear on the answer, as a shell would take them.
+fn report_command(view: View) -> String {
     let mut words = std::env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned());
-    let mut kept = Vec::new();
+    let mut kept = Vec::from(["hwtrace", "report", "--by"].map(String::from));
+    kept.push(view.to_string());
     while let Some(word) = words.next() {
         match word.as_str() {
             "-j" | "--threads" => _ = words.next(),

@@ -10,8 +10,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand, ValueEnum};
 use hwtrace::data::AuxKind;
 use hwtrace::spe::OperationKind;
-use hwtrace::{Cpu, Filter, Finder, MemorySource, Pid, Tid, Time};
+use hwtrace::{Cpu, Filter, Finder, MemorySource, Pid, Query, Recording, Tid, Time};
 use hwtrace_report::{ExportFormat, Format, View, Weight};
+
+const TEXT_ROWS: usize = 25;
 
 const INFO_EXAMPLES: &str = "\
 Examples:
@@ -197,7 +199,7 @@ pub(crate) struct Shared {
     pub(crate) format: Format,
     /// How many threads to work on [default: one for each core]
     #[arg(short = 'j', long, value_name = "THREADS")]
-    pub(crate) threads: Option<NonZeroUsize>,
+    threads: Option<NonZeroUsize>,
     /// Log the decoders' steps to standard error, and work on one thread so that they are in order
     #[arg(short, long)]
     pub(crate) verbose: bool,
@@ -213,6 +215,20 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn path(&self) -> PathBuf {
         self.file.clone().or_else(|| self.input.clone()).unwrap_or_else(|| "perf.data".into())
+    }
+
+    pub(crate) fn query<'r>(&self, recording: &'r Recording<'_>, filter: Filter) -> Query<'r> {
+        let query = recording.query().filter(filter);
+        match self.threads {
+            _ if self.verbose => query.threads(NonZeroUsize::MIN),
+            Some(threads) => query.threads(threads),
+            None => query,
+        }
+    }
+
+    /// How many rows a table gets, given `--top`.
+    pub(crate) fn rows(&self, top: Option<usize>) -> usize {
+        top.unwrap_or(if self.format == Format::Text { TEXT_ROWS } else { usize::MAX })
     }
 
     /// The words that would name the same recording and binaries to another command.
@@ -266,10 +282,17 @@ pub(crate) struct Symbols {
 
 impl Symbols {
     pub(crate) fn finder(&self) -> Finder {
-        let finder = self.symfs.iter().fold(Finder::new(), Finder::symfs);
-        self.kallsyms
-            .iter()
-            .fold(self.vmlinux.iter().fold(finder, Finder::vmlinux), Finder::kallsyms)
+        let mut finder = Finder::new();
+        if let Some(path) = &self.symfs {
+            finder = finder.symfs(path);
+        }
+        if let Some(path) = &self.vmlinux {
+            finder = finder.vmlinux(path);
+        }
+        if let Some(path) = &self.kallsyms {
+            finder = finder.kallsyms(path);
+        }
+        finder
     }
 }
 
@@ -321,13 +344,22 @@ impl Filters {
     }
 
     pub(crate) fn filter_but_dso(&self) -> Filter {
-        let filter =
-            Filter::new().pids(self.pid.concat()).tids(self.tid.concat()).cpus(self.cpus());
-        let filter = filter.comms(&self.comm).ops(self.op.clone());
-        let filter = filter.symbols(&self.symbol).sources(self.source.clone());
-        let filter = filter.events(self.event.iter().flat_map(|list| event_list(list)));
-        let filter = self.min_latency.into_iter().fold(filter, Filter::min_latency);
-        self.time.clone().into_iter().fold(filter, Filter::time)
+        let mut filter = Filter::new()
+            .pids(self.pid.concat())
+            .tids(self.tid.concat())
+            .cpus(self.cpus())
+            .comms(&self.comm)
+            .ops(self.op.clone())
+            .symbols(&self.symbol)
+            .sources(self.source.clone())
+            .events(self.event.iter().flat_map(|list| event_list(list)));
+        if let Some(cycles) = self.min_latency {
+            filter = filter.min_latency(cycles);
+        }
+        if let Some(times) = self.time.clone() {
+            filter = filter.time(times);
+        }
+        filter
     }
 }
 
@@ -365,11 +397,10 @@ pub(crate) fn ids<T: FromStr>(text: &str) -> Result<Ids<T>, &'static str> {
 
 fn cpu_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let [first, last] = [first, last].map(|number| number.trim().parse().ok());
-    let range = first.zip(last).map(|(first, last)| first..=last);
-    range
-        .filter(|range| !range.is_empty())
-        .ok_or("expected a CPU number up to 65535, or a range such as 4-7")
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("expected a CPU number up to 65535, or a range such as 4-7"),
+    }
 }
 
 fn time_window(text: &str) -> Result<RangeInclusive<Time>, String> {
@@ -383,15 +414,18 @@ fn time_window(text: &str) -> Result<RangeInclusive<Time>, String> {
     if window.is_empty() { Err("the window ends before it starts".to_owned()) } else { Ok(window) }
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let units = [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0)];
-    let seconds = units.into_iter().find_map(|(unit, seconds)| {
-        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds)
-    });
-    let seconds = seconds.or((text == "0").then_some(0.0));
-    seconds
-        .and_then(|it| Duration::try_from_secs_f64(it).ok())
-        .ok_or("expected a time with its unit, such as 500ns, 20us or 1.5ms")
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
+    const EXPECTED: &str = "expected a time with its unit, such as 500ns, 20us or 1.5ms";
+    if text == "0" {
+        return Ok(Duration::ZERO);
+    }
+    for (unit, seconds) in [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0)] {
+        if let Some(number) = text.strip_suffix(unit) {
+            let number: f64 = number.trim().parse().map_err(|_| EXPECTED)?;
+            return Duration::try_from_secs_f64(number * seconds).map_err(|_| EXPECTED);
+        }
+    }
+    Err(EXPECTED)
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
@@ -401,18 +435,15 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 
 /// A path may hold an `@` too, so only a number after the last one is a bias.
 fn placed_file(text: &str) -> Result<(String, u64), String> {
-    match text.rsplit_once('@') {
-        Some((path, bias))
-            if bias.starts_with(|c: char| c.is_ascii_digit()) && !bias.contains(['/', '.']) =>
-        {
-            let number = bias
-                .strip_prefix("0x")
-                .map_or_else(|| bias.parse(), |hex| u64::from_str_radix(hex, 16));
-            Ok((
-                path.to_owned(),
-                number.map_err(|_| format!("`{bias}` is not a number such as 0x7f00"))?,
-            ))
-        }
-        _ => Ok((text.to_owned(), 0)),
-    }
+    let is_bias =
+        |it: &str| it.starts_with(|c: char| c.is_ascii_digit()) && !it.contains(['/', '.']);
+    let Some((path, bias)) = text.rsplit_once('@').filter(|(_, bias)| is_bias(bias)) else {
+        return Ok((text.to_owned(), 0));
+    };
+    let number = match bias.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16),
+        None => bias.parse(),
+    };
+    let number = number.map_err(|_| format!("`{bias}` is not a number such as 0x7f00"))?;
+    Ok((path.to_owned(), number))
 }

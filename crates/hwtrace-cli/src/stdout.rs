@@ -18,6 +18,13 @@ pub(crate) fn grow_pipe() {
     _ = nix::fcntl::fcntl(std::io::stdout(), nix::fcntl::FcntlArg::F_SETPIPE_SZ(1 << 20));
 }
 
+/// Only a terminal has a width, which `COLUMNS` overrides. A pipe or a file gets whole names.
+pub(crate) fn width() -> Option<usize> {
+    let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let measured = terminal_size::terminal_size_of(std::io::stdout()).map(|(it, _)| it.0.into());
+    stated.or(measured).filter(|&columns| columns > 0)
+}
+
 pub(crate) fn is_file() -> bool {
     metadata().is_some_and(|metadata| metadata.is_file())
 }

@@ -4,15 +4,15 @@
 mod interrupt;
 
 use std::collections::HashSet;
-use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use hwtrace::{Live, Query};
+use hwtrace::{Filter, Live, Query};
 use hwtrace_report::{GapTally, Remarks};
 
+use crate::message::{Failure, say};
 use crate::read_args::Shared;
-use crate::{Failure, input, say};
+use crate::{input, remarks};
 
 const MAX_REMARKS: usize = 20;
 
@@ -26,31 +26,43 @@ pub(crate) fn run(
     let path = shared.path();
     let (file, name) = input::open_file(&path)?;
     input::warn_of_absent(symbols);
-    let live = interval.into_iter().fold(Live::new().with_finder(symbols.finder()), Live::interval);
-    let threads = if shared.verbose { Some(NonZeroUsize::MIN) } else { shared.threads };
+    let mut live = Live::new().with_finder(symbols.finder());
+    if let Some(interval) = interval {
+        live = live.interval(interval);
+    }
     #[cfg(target_os = "linux")]
     let (file, signal) = interrupt::watch(file);
 
     let (mut said, mut gaps, mut unmatched) = (Said::default(), GapTally::default(), None);
+    let mut has_matched = filter == Filter::new();
     for recording in live.read(file) {
-        let recording = input::place(recording.map_err(|error| error.in_file(name))?, symbols)?;
-        let query =
-            threads.into_iter().fold(recording.query().filter(filter.clone()), Query::threads);
-        let Some(remarks) = write(&query)? else { return Ok(ExitCode::SUCCESS) };
-        gaps.merge(&remarks.gaps);
-        remarks.notes.into_iter().for_each(|note| said.once(note));
-        recording.warnings().iter().for_each(|warning| said.once(format!("warning: {warning}")));
+        let recording = recording.map_err(|error| error.in_file(name))?;
+        let recording = input::add_binaries(recording, symbols)?;
+        let query = shared.query(&recording, filter.clone());
+        let Some(part) = write(&query)? else { return Ok(ExitCode::SUCCESS) };
+        has_matched |= query.has_matched();
+        gaps.merge(&part.gaps);
+        for note in &part.notes {
+            said.once(remarks::note(note, shared));
+        }
+        for warning in &recording.warnings() {
+            said.once(remarks::warning(warning));
+        }
         // A thread or a binary may yet come, so a name is mistyped only if no part has it.
         let names = filter.unmatched(&recording);
         unmatched.get_or_insert_with(|| names.clone()).retain(|name| names.contains(name));
     }
-    unmatched.iter().flatten().for_each(|name| say(format_args!("warning: {name}")));
-    if !gaps.is_empty() {
-        say(&gaps);
+    for name in unmatched.iter().flatten() {
+        say(format_args!("warning: {name}"));
     }
+    // An interval's table says for itself that it is empty.
+    if !has_matched && interval.is_none() {
+        say("no row of the stream passes the filters");
+    }
+    let status = remarks::conclude_gaps(&gaps, shared);
     #[cfg(target_os = "linux")]
     signal.pass_on()?;
-    Ok(if shared.strict && !gaps.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(status)
 }
 
 /// Each part repeats most remarks of the one before.

@@ -14,10 +14,12 @@ pub fn registers(arch: Arch, format: Format, mut out: impl Write) -> io::Result<
         (arch.return_address(), "return-address"),
     ];
     let row = |register: Register| {
-        let sampled = match accepted.contains(register) {
-            true if register.is_extended() => "some-events",
-            true => "yes",
-            false => "no",
+        let sampled = if !accepted.contains(register) {
+            "no"
+        } else if register.is_extended() {
+            "some-events"
+        } else {
+            "yes"
         };
         vec![
             register.name().into(),

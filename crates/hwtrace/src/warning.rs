@@ -64,10 +64,10 @@ pub enum Timeless {
     #[error("it was recorded without timestamps (ts_enable=1 for SPE, tsc=1 for PT)")]
     NoTimestamps,
     /// The side band has no times.
-    #[error("the other records have no times (record with -T)")]
+    #[error("the other records have no times")]
     UntimedSideBand,
     /// The side band is on a clock that the counter does not lead to.
-    #[error("the other records use another clock (record without -k)")]
+    #[error("the other records use another clock than perf's own")]
     OtherClock,
     /// The recording lacks the parameters that turn the counter into time.
     #[error("the file does not relate the counter to time")]

@@ -6,6 +6,7 @@ mod export;
 mod files;
 mod guide;
 mod input;
+mod libraries;
 mod mishaps;
 mod options;
 mod perf_flags;

@@ -22,6 +22,8 @@ fn a_flag_of_perfs_is_answered_with_our_way() {
     if cfg!(target_os = "linux") {
         cases.push(("record -z3 --all-user true", "cycles:u"));
         cases.push(("record -agz19 --all-user true", "cycles:u"));
+        cases.push(("record -z 3 -- true", "`3` is the command to run; write `-z3`"));
+        cases.push(("record -a --switch-output 30s", "write `--switch-output=30s`"));
     }
     for (words, way) in cases {
         let Outcome { code, out, err } = run(&disk, words);

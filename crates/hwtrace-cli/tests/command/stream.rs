@@ -41,6 +41,17 @@ fn rows_come_while_the_input_is_open_and_are_those_of_the_file() {
 }
 
 #[test]
+fn a_filter_that_keeps_nothing_of_a_stream_is_told_of_once() {
+    for recorded in [demo(), pt::demo()] {
+        let (disk, bytes) = piped(&recorded);
+        let script = |filter| run_piped(&disk, &format!("script - --symfs symfs {filter}"), &bytes);
+        let said = script("--pid 7654321").err;
+        assert_eq!(said, "hwtrace: no row of the stream passes the filters\n");
+        assert_ne!(script("--time 0,").quiet(), "");
+    }
+}
+
+#[test]
 fn a_stream_that_breaks_off_gives_what_the_cut_file_does() {
     let (disk, bytes) = piped(&demo());
     for length in [bytes.len() / 2, bytes.len() - 3] {

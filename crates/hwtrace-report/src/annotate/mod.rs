@@ -11,8 +11,8 @@ use hwtrace_analysis::{Annotation, Cost, ListedInstruction, Listing, Rate, Weigh
 
 use crate::buffer::Buffer;
 use crate::table::TextColumn;
-use crate::views::{file_name, flow_notes, miss_rates, needs_latencies, ratio};
-use crate::{Cell, Format, Printable, Remarks, Table, checked, disassembly, notes};
+use crate::views::{file_name, miss_rates, needs_latencies, ratio};
+use crate::{Cell, Format, Note, Printable, Remarks, Remedy, Table, checked, disassembly, notes};
 use sources::Sources;
 
 /// How many of its heaviest lines open a function's text.
@@ -182,15 +182,16 @@ impl Annotate {
         query: &Query<'_>,
         annotation: &Annotation<'_>,
         sources: &mut Sources<'_>,
-    ) -> Vec<String> {
+    ) -> Vec<Note> {
         let (recording, listings) = (query.recording(), annotation.listings());
-        let mut notes = Vec::from_iter(query.why_empty().iter().map(ToString::to_string));
+        let mut notes = Vec::from_iter(query.why_empty().iter().map(Note::new));
         if listings.is_empty() && notes.is_empty() {
             let names = self.names.join("` or `");
-            notes.push(format!("no row lies in a function named `{names}`; `report --by function` lists those that have any"));
+            let cause = format!("no row lies in a function named `{names}`");
+            notes.push(Note::new(cause).with(Remedy::SeeFunctions));
         }
         if query.is_of_flow() {
-            notes.extend(flow_notes(recording, listings.is_empty(), annotation.gaps()));
+            notes.extend(notes::of_flow(recording, listings.is_empty(), annotation.gaps()));
         }
         notes.extend(notes::counted_only(
             recording,
@@ -206,20 +207,23 @@ impl Annotate {
             let (function, rows) = (listing.function(), listing.instructions());
             let dso = function.dso().unwrap_or_default();
             if rows.iter().all(|row| row.instruction().is_none()) {
-                notes.push(format!("{dso}: without its code, for x86, arm64 or RISC-V, only the offsets that have a weight are listed"));
+                notes.push(Note::new(format!(
+                    "{dso}: without its code, for x86, arm64 or RISC-V, only the offsets that have \
+                     a weight are listed"
+                )));
             } else if rows.iter().all(|row| row.line().is_none()) {
-                notes.push(format!("{dso}: there are no source lines; build it with `-g`, or install its debug file"));
+                let cause = format!("{dso}: there are no source lines");
+                notes.push(Note::new(cause).with(Remedy::ProvideDebugInfo));
             }
             let Some(binary) = function.binary().and_then(|binary| binary.path()) else { continue };
             let files = BTreeSet::from_iter(rows.iter().filter_map(|row| Some(row.line()?.0)));
             stale.extend(files.into_iter().filter(|file| sources.is_newer(file, binary)));
         }
         notes.dedup();
-        notes.extend(
-            stale.iter().map(|file| {
-                format!("{file} is newer than its binary, so its lines may have moved")
-            }),
-        );
+        for file in stale {
+            let cause = format!("{file} is newer than its binary, so its lines may have moved");
+            notes.push(Note::new(cause));
+        }
         notes
     }
 }

@@ -10,11 +10,11 @@ use hwtrace::{Cpu, Recording, Tid, TraceBuffer, pt, spe};
 
 use self::line::Lines;
 use crate::buffer::Buffer;
-use crate::{Format, Remarks, checked};
+use crate::{Format, Note, Remarks, Remedy, checked};
 
 const NO_TRACE: &str = "the recording has no hardware trace, and so no packets";
 const NOT_KNOWN: &str = "only the packets of Arm SPE, Intel PT, ETMv4 and ETE can be shown";
-const NOT_WANTED: &str = "no trace buffer is of these CPUs or threads; `hwtrace info` lists them";
+const NOT_WANTED: &str = "no trace buffer is of these CPUs or threads";
 
 /// Writes every packet of the trace that `wanted` picks by its CPU and its buffer's thread.
 ///
@@ -48,8 +48,8 @@ pub fn dump(
         };
         let gaps =
             gaps.filter(|gap| gap.cpu().is_none_or(|cpu| !left_out.contains(&cpu))).collect();
-        let note = if recording.buffers().is_empty() { Some(NO_TRACE) } else { note };
-        Ok(Remarks { gaps, notes: note.into_iter().map(str::to_owned).collect() })
+        let note = if recording.buffers().is_empty() { Some(Note::new(NO_TRACE)) } else { note };
+        Ok(Remarks { gaps, notes: Vec::from_iter(note) })
     })
 }
 
@@ -57,7 +57,7 @@ fn write_tracers(
     trace: &CoreSightTrace<'_>,
     wanted: impl Fn(Option<Cpu>, Option<Tid>) -> bool,
     mut lines: Lines<impl Write>,
-) -> io::Result<Option<&'static str>> {
+) -> io::Result<Option<Note>> {
     let mut has_wanted = false;
     for stream in trace.streams().iter().filter(|stream| coresight::has_packets(stream)) {
         has_wanted |= stream.stretches.iter().any(|stretch| wanted(stream.cpu, stretch.tid));
@@ -65,14 +65,14 @@ fn write_tracers(
     }
     lines.finish()?;
     let is_known = trace.streams().iter().all(coresight::has_packets);
-    Ok(if is_known { (!has_wanted).then_some(NOT_WANTED) } else { Some(NOT_KNOWN) })
+    Ok(why_incomplete(is_known, has_wanted))
 }
 
 fn write_chunks(
     recording: &Recording<'_>,
     wanted: impl Fn(&TraceBuffer) -> bool,
     mut lines: Lines<impl Write>,
-) -> io::Result<Option<&'static str>> {
+) -> io::Result<Option<Note>> {
     let is_pt = recording.trace_kind() == Some(AuxKind::INTEL_PT);
     let is_known = is_pt || recording.trace_kind() == Some(AuxKind::ARM_SPE);
     let buffers = recording.buffers().iter().filter(|buffer| is_known && wanted(buffer));
@@ -97,13 +97,24 @@ fn write_chunks(
         }
     }
     lines.finish()?;
-    Ok(if is_known { chunks.is_empty().then_some(NOT_WANTED) } else { Some(NOT_KNOWN) })
+    Ok(why_incomplete(is_known, !chunks.is_empty()))
+}
+
+fn why_incomplete(is_known: bool, has_wanted: bool) -> Option<Note> {
+    if !is_known {
+        return Some(Note::new(NOT_KNOWN));
+    }
+    (!has_wanted).then(|| Note::new(NOT_WANTED).with(Remedy::SeeBuffers))
 }
 
 fn heading(chunk: &AuxChunk, size: usize, is_pt: bool, out: &mut Buffer) {
     out.format(format_args!("\nbuffer {}, offset {:#x}", chunk.buffer, chunk.offset));
-    chunk.cpu.map(|cpu| out.format(format_args!(", CPU {cpu}")));
-    chunk.tid.map(|tid| out.format(format_args!(", thread {tid}")));
+    if let Some(cpu) = chunk.cpu {
+        out.format(format_args!(", CPU {cpu}"));
+    }
+    if let Some(tid) = chunk.tid {
+        out.format(format_args!(", thread {tid}"));
+    }
     if is_pt {
         out.format(format_args!("\n. ... Intel Processor Trace data: size {size} bytes\n"));
     } else {

@@ -9,7 +9,7 @@ use hwtrace::data::Form;
 use hwtrace::symbols::{self, Archive, Binary, Find, Request};
 use hwtrace::{FileKind, MappedFile, Recording, Warning};
 
-use super::ExportError;
+use super::error::ExportError;
 use super::staging::{self, Readers};
 
 /// Copies the binaries, debug files and JIT files that `finder` has for a recording, with the
@@ -39,7 +39,9 @@ pub fn archive(
     if recording.data().is_stored_at(path) {
         return Err(ExportError::IsRecording(path.into()));
     } else if matches!(recording.data().form(), Form::Snapshot | Form::BareTrace) {
-        return Err(ExportError::Unsuitable("only a recording names binaries: a snapshot has its code in it, and bare trace has none".into()));
+        return Err(ExportError::unsuitable(
+            "only a recording names binaries: a snapshot has its code in it, and bare trace has none",
+        ));
     }
     let outcome = staging::folder(path, Readers::Owner, |folder| {
         let files = needed(&recording).map(|file| (file.path(), file.build_id()));

@@ -8,34 +8,34 @@ use hwtrace::{Query, Recording};
 use hwtrace_analysis::Weight;
 use hwtrace_analysis::calls::{CallTree, Label, Node, Root};
 
-use super::{Export, Outcome, Sink};
+use super::job::{Outcome, Settings, Sink};
 use crate::Remarks;
 use crate::buffer::Buffer;
 use crate::call_names::{self, UNKNOWN};
 use crate::escape::printable;
-use crate::views::{file_name, flow_notes};
+use crate::notes;
+use crate::views::file_name;
 
 /// Of a deeper stack, only the innermost frame is added to these. The text grows as the depth squared.
 const MAX_DEPTH: usize = 511;
 
-pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
-    let (tree, remarks) = tree(export, query);
+pub(super) fn write(settings: &Settings, query: &Query<'_>, out: Sink<'_>) -> Outcome {
+    let (tree, remarks) = tree(settings, query);
     let roots = Vec::from_iter(tree.roots());
     lines((&tree, &roots), query.recording(), 0, &mut |line| out.write_all(line))?;
     Ok(remarks)
 }
 
-pub(super) fn tree<'r>(export: &Export, query: &Query<'r>) -> (CallTree<'r>, Remarks) {
-    let tree = CallTree::builder().weight(export.weight).inlined(export.inlined).build(query);
+pub(super) fn tree<'r>(settings: &Settings, query: &Query<'r>) -> (CallTree<'r>, Remarks) {
+    let tree = CallTree::builder().weight(settings.weight).inlined(settings.inlined).build(query);
     let (mut remarks, is_empty) = (Remarks::from(tree.gaps().clone()), tree.roots().len() == 0);
     if tree.is_of_flow() {
-        remarks.notes = flow_notes(query.recording(), is_empty, &remarks.gaps);
+        remarks.notes = notes::of_flow(query.recording(), is_empty, &remarks.gaps);
     }
-    if export.weight != Weight::Period && tree.is_of_flow() {
-        remarks.notes.push("a trace weighs its instructions, whatever `--weight` says".to_owned());
-    } else if export.weight == Weight::Latency && is_empty {
-        let needs = "no row has a latency: record Arm SPE, or samples with `perf mem record`";
-        remarks.notes.push(needs.to_owned());
+    if settings.weight != Weight::Period && tree.is_of_flow() {
+        remarks.notes.push(notes::flow_has_no_weight());
+    } else if settings.weight == Weight::Latency && is_empty {
+        remarks.notes.push(notes::no_latencies());
     }
     (tree, remarks)
 }

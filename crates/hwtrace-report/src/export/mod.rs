@@ -1,10 +1,12 @@
 //! Other tools' formats. Each has a file with one function, which [`Export::writer`] names.
 
 mod archive;
+mod error;
 mod feedback;
 #[cfg(feature = "flamegraph")]
 mod flamegraph;
 mod folded;
+mod job;
 mod opencsd;
 #[cfg(feature = "parquet")]
 mod parquet;
@@ -16,14 +18,16 @@ mod pprof;
 mod source_lines;
 mod staging;
 
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::io::{BufWriter, Write};
+use std::path::Path;
 use std::time::Duration;
 
 use hwtrace::{Query, Recording};
 use hwtrace_analysis::Weight;
 
 pub use self::archive::archive;
+pub use self::error::ExportError;
+use self::job::{Outcome, Settings, Sink};
 use self::staging::{Folder, Readers};
 use crate::checked::{self, Checked};
 use crate::{ExportFormat, Remarks};
@@ -47,112 +51,61 @@ const BUFFER_BYTES: usize = 256 << 10;
 #[must_use]
 pub struct Export {
     format: ExportFormat,
-    #[cfg_attr(not(any(feature = "parquet", feature = "flamegraph")), expect(dead_code))]
-    name: Option<String>,
-    binary: Option<String>,
-    inlined: bool,
-    weight: Weight,
-    #[cfg_attr(not(feature = "perfetto"), expect(dead_code))]
-    min_duration: Duration,
+    settings: Settings,
 }
-
-/// Why nothing was exported.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ExportError {
-    /// The recording lacks what the format is made from. The text says what would do.
-    #[error("{0}")]
-    Unsuitable(String),
-    /// This crate was built without the feature of the format's name.
-    #[error("`{0}` needs hwtrace-report's feature of that name")]
-    NotBuilt(ExportFormat),
-    /// The output would have replaced the recording, or a part of it.
-    #[error("{} is the recording itself", .0.display())]
-    IsRecording(PathBuf),
-    /// A file was overwritten or shortened while it was being read.
-    #[error("{0}")]
-    Changed(hwtrace::Error),
-    /// The output, or a temporary file, could not be written.
-    #[error("cannot write the output: {0}")]
-    Write(io::Error),
-    /// The file or folder could not be made.
-    #[error("cannot write {}: {cause}", path.display())]
-    #[non_exhaustive]
-    Save {
-        /// The name that it was to have.
-        path: PathBuf,
-        /// What went wrong.
-        cause: io::Error,
-    },
-}
-
-impl ExportError {
-    /// Adds the causes that any format may have for finding nothing.
-    fn explained(self, query: &Query<'_>) -> Self {
-        let Self::Unsuitable(reason) = &self else { return self };
-        let mut causes = vec![reason.clone()];
-        causes.extend(query.why_empty().iter().map(ToString::to_string));
-        Self::Unsuitable(causes.join("; "))
-    }
-}
-
-// Each message holds its cause, so none has a `source` that would be printed again.
-impl From<io::Error> for ExportError {
-    fn from(cause: io::Error) -> Self {
-        Self::Write(cause)
-    }
-}
-
-type Outcome = Result<Remarks, ExportError>;
-type Sink<'a> = &'a mut (dyn Write + Send);
 
 enum Writer {
     /// Writes one stream, which is buffered.
-    File(fn(&Export, &Query<'_>, Sink<'_>) -> Outcome),
+    File(fn(&Settings, &Query<'_>, Sink<'_>) -> Outcome),
     /// The same, from any number of recordings.
-    Sum(fn(&Export, Vec<Query<'_>>, Sink<'_>) -> Outcome),
+    Sum(fn(&Settings, Vec<Query<'_>>, Sink<'_>) -> Outcome),
     /// Fills a folder, which exists and is empty.
-    Folder(fn(&Export, &Query<'_>, &Folder) -> Outcome),
+    Folder(fn(&Settings, &Query<'_>, &Folder) -> Outcome),
 }
 
 impl Export {
     /// An export in this format.
     pub fn new(format: ExportFormat) -> Self {
-        Self {
-            format,
+        let settings = Settings {
             name: None,
             binary: None,
             inlined: true,
             weight: Weight::default(),
             min_duration: Duration::ZERO,
-        }
+        };
+        Self { format, settings }
     }
 
     /// Names the recording: in each row of `parquet`, and as the title of `flamegraph`.
-    pub fn name(self, name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), ..self }
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.settings.name = Some(name.into());
+        self
     }
 
     /// Chooses the binary of `bolt` and `autofdo`, by its recorded path or its file name.
     ///
     /// The default is the busiest. A filter on binaries would lose the branches that enter it.
-    pub fn binary(self, name: impl Into<String>) -> Self {
-        Self { binary: Some(name.into()), ..self }
+    pub fn binary(mut self, name: impl Into<String>) -> Self {
+        self.settings.binary = Some(name.into());
+        self
     }
 
     /// Leaves shorter calls out of `perfetto`, which keeps a long trace small.
-    pub fn min_duration(self, duration: Duration) -> Self {
-        Self { min_duration: duration, ..self }
+    pub fn min_duration(mut self, duration: Duration) -> Self {
+        self.settings.min_duration = duration;
+        self
     }
 
     /// Whether sampled stacks show inlined calls, as they do by default.
-    pub fn inlined(self, inlined: bool) -> Self {
-        Self { inlined, ..self }
+    pub fn inlined(mut self, inlined: bool) -> Self {
+        self.settings.inlined = inlined;
+        self
     }
 
     /// What a sample or an SPE record weighs in `folded` and `flamegraph`, and what `pprof` shows first.
-    pub fn weight(self, weight: Weight) -> Self {
-        Self { weight, ..self }
+    pub fn weight(mut self, weight: Weight) -> Self {
+        self.settings.weight = weight;
+        self
     }
 
     /// Writes under a temporary name and then renames, so that a failure damages nothing.
@@ -181,9 +134,9 @@ impl Export {
             return Err(ExportError::IsRecording(path.into()));
         }
         let readers = if inputs().all(|it| it.is_public()) { Readers::Any } else { Readers::Owner };
-        let outcome = match (self.writer(), &queries[..]) {
+        let outcome = match (self.writer()?, &queries[..]) {
             (Writer::Folder(fill), [query]) => staging::folder(path, readers, |folder| {
-                checked::reading(query.recording(), || fill(self, query, folder))
+                checked::reading(query.recording(), || fill(&self.settings, query, folder))
                     .map_err(ExportError::Changed)?
             }),
             _ => staging::file(path, readers, |file| self.write_sum(queries, file)),
@@ -199,12 +152,12 @@ impl Export {
         let (recording, format) = (query.recording(), self.format);
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, Checked::new(recording, out));
         let write_all = || {
-            let outcome = match self.writer() {
-                Writer::File(write) => write(self, query, &mut out),
-                Writer::Sum(write) => write(self, vec![query.clone()], &mut out),
+            let outcome = match self.writer()? {
+                Writer::File(write) => write(&self.settings, query, &mut out),
+                Writer::Sum(write) => write(&self.settings, vec![query.clone()], &mut out),
                 Writer::Folder(_) => {
                     let reason = format!("`{format}` is a folder, and needs a name");
-                    return Err(ExportError::Unsuitable(reason));
+                    return Err(ExportError::unsuitable(reason));
                 }
             };
             let remarks = outcome.map_err(|error| error.explained(query))?;
@@ -227,20 +180,21 @@ impl Export {
         if let [query] = &queries[..] {
             return self.write(query, out);
         }
-        let Writer::Sum(write) = self.writer() else {
-            return Err(ExportError::Unsuitable(format!("`{format}` is of one recording")));
+        let Writer::Sum(write) = self.writer()? else {
+            return Err(ExportError::unsuitable(format!("`{format}` is of one recording")));
         };
         let recordings: Vec<&Recording<'_>> = queries.iter().map(Query::recording).collect();
         let mut text = Vec::new();
-        let outcome = checked::reading_all(&recordings, || write(self, queries, &mut text));
+        let outcome =
+            checked::reading_all(&recordings, || write(&self.settings, queries, &mut text));
         let remarks = outcome.map_err(ExportError::Changed)??;
         out.write_all(&text)?;
         out.flush()?;
         Ok(remarks)
     }
 
-    fn writer(&self) -> Writer {
-        match self.format {
+    fn writer(&self) -> Result<Writer, ExportError> {
+        Ok(match self.format {
             ExportFormat::Folded => Writer::File(folded::write),
             #[cfg(feature = "flamegraph")]
             ExportFormat::Flamegraph => Writer::File(flamegraph::write),
@@ -254,7 +208,7 @@ impl Export {
             ExportFormat::AutoFdo => Writer::Sum(feedback::autofdo::write),
             ExportFormat::OpenCsd => Writer::Folder(opencsd::write),
             #[allow(unreachable_patterns)]
-            _ => Writer::File(|export, _, _| Err(ExportError::NotBuilt(export.format))),
-        }
+            format => return Err(ExportError::NotBuilt(format)),
+        })
     }
 }

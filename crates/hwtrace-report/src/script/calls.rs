@@ -8,8 +8,7 @@ use hwtrace_analysis::calls::{Call, CallStack, Entry, Exit, Observer, Tracker};
 
 use crate::buffer::Buffer;
 use crate::escape::printable;
-use crate::views::flow_notes;
-use crate::{Format, Remarks, call_names};
+use crate::{Format, Note, Remarks, Remedy, call_names, notes};
 
 const TITLES: &str = "                time      tid     duration instructions  call\n";
 const CSV_KEYS: &str =
@@ -27,8 +26,8 @@ pub(super) fn write(
 ) -> io::Result<Remarks> {
     let recording = query.recording();
     if !query.is_of_flow() {
-        let needs = "`--calls` shows calls and returns: record them with `-e intel_pt//u` or `-e cs_etm//u`";
-        return Ok(Remarks { notes: vec![needs.to_owned()], ..Remarks::default() });
+        let note = Note::new("calls and returns need control flow").with(Remedy::RecordFlow);
+        return Ok(Remarks { notes: vec![note], ..Remarks::default() });
     }
     let mut writer = Writer {
         recording,
@@ -48,7 +47,7 @@ pub(super) fn write(
     let gaps = Tracker::new(query).callers_first().observe(&mut writer);
     writer.flush();
     writer.outcome.and_then(|()| writer.out.flush())?;
-    Ok(Remarks { notes: flow_notes(recording, writer.names.is_empty(), &gaps), gaps })
+    Ok(Remarks { notes: notes::of_flow(recording, writer.names.is_empty(), &gaps), gaps })
 }
 
 struct Writer<'w, 'r> {

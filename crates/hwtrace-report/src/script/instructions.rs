@@ -11,7 +11,7 @@ use super::formatter::Formatter;
 use super::text::{self, Text};
 use crate::buffer::Buffer;
 use crate::keys::{Style, counter};
-use crate::{Format, Printable, Remarks, disassembly};
+use crate::{Format, Note, Printable, Remarks, disassembly, notes};
 
 /// Each branch makes several lines, and a window's text should stay in the processor's cache.
 const WINDOW_BRANCHES: usize = 256;
@@ -39,8 +39,7 @@ pub(super) fn write<'r>(
     }
     let (mut remarks, mut misfits) = (Remarks::default(), 0);
     if !query.recording().has_flow() {
-        let ways = "record it with `-e intel_pt//u` or `-e cs_etm//u`";
-        remarks.notes.push(format!("this recording has no control flow: {ways}"));
+        remarks.notes.push(notes::no_flow());
         return Ok(remarks);
     }
     let (text, room) = (Text::new(style), KEPT_BYTES / query.thread_count());
@@ -68,8 +67,10 @@ pub(super) fn write<'r>(
         },
     )?;
     out.flush()?;
-    let note = || format!("left out: {misfits} instructions whose code does not fit the trace");
-    remarks.notes.extend((misfits > 0).then(note));
+    if misfits > 0 {
+        let cause = format!("left out: {misfits} instructions whose code does not fit the trace");
+        remarks.notes.push(Note::new(cause));
+    }
     Ok(remarks)
 }
 

@@ -6,6 +6,8 @@ mod write;
 pub use cell::Cell;
 pub(crate) use column::{Fields, Figure, TextColumn, shortened};
 
+use crate::Note;
+
 /// Rows of named values, best first.
 #[derive(Clone, Debug)]
 pub struct Table {
@@ -17,7 +19,7 @@ pub struct Table {
     text: Vec<TextColumn>,
     pub(crate) left_out: usize,
     pub(crate) width: Option<usize>,
-    pub(crate) notes: Vec<String>,
+    pub(crate) notes: Vec<Note>,
     /// What the text form has for an unknown value.
     pub(crate) unknown: &'static str,
 }
@@ -58,8 +60,8 @@ impl Table {
         Fields(&self.keys, self.rows.get(row)?).get(key)
     }
 
-    /// What was left out and why, such as the recording option that a view needs.
-    pub fn notes(&self) -> &[String] {
+    /// What was left out and why, such as the kind of recording that a view needs.
+    pub fn notes(&self) -> &[Note] {
         &self.notes
     }
 

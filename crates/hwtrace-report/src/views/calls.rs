@@ -10,13 +10,11 @@ use rustc_hash::FxHashMap;
 
 use super::profile::{Context, SHARE};
 use super::ranking::Ranking;
-use super::{key, needs, site};
+use super::{key, site};
 use crate::table::{Fields, Figure, TextColumn};
-use crate::{Cell, Printable, View, call_names, notes};
+use crate::{Cell, Note, Printable, Remedy, View, call_names, notes};
 
 const INCLUSIVE: Figure = Figure { title: "inclusive", ..SHARE };
-const NEEDS_STACKS: &str = "this recording has no call stacks: record it with `--call-graph fp` or `dwarf`, `-e intel_pt//u` or `-e cs_etm//u`";
-const NEEDS_TIMES: &str = "durations need a trace with times: record it with `-e intel_pt/cyc/u`, or `-e cs_etm/timestamp/u` where the timestamps are the virtual counter's";
 /// Deeper rows of a tree are indented no further.
 const MAX_INDENT: u64 = 40;
 
@@ -32,14 +30,17 @@ fn percent(part: u64, whole: u64) -> Option<f64> {
     Some(100.0 * part as f64 / whole.max(1) as f64)
 }
 
-fn notes(query: &Query<'_>, tree: &CallTree<'_>) -> Vec<String> {
+fn notes(query: &Query<'_>, tree: &CallTree<'_>) -> Vec<Note> {
     if tree.is_of_flow() {
-        return needs::flow_notes(query.recording(), tree.roots().len() == 0, tree.gaps());
+        return notes::of_flow(query.recording(), tree.roots().len() == 0, tree.gaps());
     }
-    Vec::from_iter((!has_stacks(query)).then(|| NEEDS_STACKS.to_owned()))
+    if has_stacks(query) {
+        return Vec::new();
+    }
+    vec![Note::new("this recording has no call stacks").with(Remedy::RecordStacks)]
 }
 
-/// `--by function`, with a column more, and rows for the functions that only call others.
+/// [`View::Function`], with a column more, and rows for the functions that only call others.
 pub(super) fn functions<'r>(
     context: Context<'r>,
     query: &Query<'r>,
@@ -88,16 +89,18 @@ pub(super) fn functions<'r>(
     ranking.with_text(text).with_note(context.notes(&profile))
 }
 
-/// `--by caller` and `--by callee`.
+/// [`View::Caller`] and [`View::Callee`].
 pub(super) fn neighbours<'r>(query: &Query<'r>, view: View, weight: Option<Weight>) -> Ranking<'r> {
     let (recording, tree) = (query.recording(), tree_of(query, weight));
     let mut found = if view == View::Caller { tree.callers() } else { tree.callees() };
     let mut notes = notes(query, &tree);
     if !query.filters_code() {
         found.clear();
-        notes.push(format!("`--by {view}` is of one function: name it with `--symbol`"));
+        let cause = format!("the view `{view}` is of one function");
+        notes.push(Note::new(cause).with(Remedy::ChooseFunction));
     } else if found.is_empty() && has_stacks(query) && tree.roots().len() > 0 {
-        notes.push(format!("that code is in the stacks, but none of them shows a {view} of it"));
+        let cause = format!("that code is in the stacks, but none of them shows a {view} of it");
+        notes.push(Note::new(cause));
     }
     let events = Vec::from_iter(tree.events().into_iter().flatten());
     notes.extend(notes::ranked_apart(recording, &events));
@@ -116,7 +119,7 @@ pub(super) fn neighbours<'r>(query: &Query<'r>, view: View, weight: Option<Weigh
     Ranking::of_rows(&keys, rows, tree.gaps().clone()).with_text(text).with_note(notes)
 }
 
-/// `--by tree`: the heaviest nodes of the first event, each under its caller.
+/// [`View::Tree`]: the heaviest nodes of the first event, each under its caller.
 pub(super) fn tree<'r>(query: &Query<'r>, weight: Option<Weight>, top: usize) -> Ranking<'r> {
     let (recording, tree) = (query.recording(), tree_of(query, weight));
     let events = Vec::from_iter(tree.events().into_iter().flatten());
@@ -162,27 +165,29 @@ fn indented(row: Fields<'_>) -> Option<String> {
     Some("  ".repeat(depth.min(MAX_INDENT) as usize) + &mark + &name(row))
 }
 
-/// `--by duration`. `input` is the words that name the recording and its binaries.
-pub(super) fn durations<'r>(query: &Query<'r>, top: usize, input: &str) -> Ranking<'r> {
+/// [`View::Duration`].
+pub(super) fn durations<'r>(query: &Query<'r>, top: usize) -> Ranking<'r> {
     let durations = Durations::of(query);
     let functions = durations.functions().to_vec();
     let mut notes = Vec::new();
     if query.is_of_flow() {
-        notes = needs::flow_notes(query.recording(), functions.is_empty(), durations.gaps());
+        notes = notes::of_flow(query.recording(), functions.is_empty(), durations.gaps());
     }
     if !durations.has_times() {
-        notes.push(NEEDS_TIMES.to_owned());
+        notes.push(Note::new("durations need a trace with times").with(Remedy::RecordTimedFlow));
     } else if let calls @ 1.. = durations.partial_calls() {
-        notes.push(format!(
+        notes.push(Note::new(format!(
             "calls left out, as their beginning or end is not in the trace: {calls}"
-        ));
+        )));
     }
-    notes.extend(durations.significant_bits().map(|bits| {
-        format!("there are so many durations that percentiles are rounded down to {bits} bits")
-    }));
+    if let Some(bits) = durations.significant_bits() {
+        notes.push(Note::new(format!(
+            "there are so many durations that percentiles are rounded down to {bits} bits"
+        )));
+    }
     // The function whose slowest call stands out most.
     let excess = |it: &&FunctionDurations<'_>| Reverse(it.slowest().duration - it.percentile(50.0));
-    notes.extend(functions.iter().take(top).min_by_key(excess).map(|it| command(it, input)));
+    notes.extend(functions.iter().take(top).min_by_key(excess).map(slowest_call));
 
     let names = key::functions(functions.iter().map(FunctionDurations::function));
     let keys = names.keys_around(&[
@@ -222,11 +227,9 @@ pub(super) fn durations<'r>(query: &Query<'r>, top: usize, input: &str) -> Ranki
     Ranking::new(&keys, rows, durations.gaps().clone()).with_text(text).with_note(notes)
 }
 
-fn command(function: &FunctionDurations<'_>, input: &str) -> String {
+fn slowest_call(function: &FunctionDurations<'_>) -> Note {
     let (name, slowest) = (call_names::of_function(function.function()), function.slowest());
-    let name = Printable(name);
-    let input = if input.is_empty() { String::new() } else { format!(" {input}") };
-    let tid = slowest.thread.map(|thread| format!(" --tid {}", thread.tid())).unwrap_or_default();
-    let (start, end) = (slowest.times.start(), slowest.times.end());
-    format!("the slowest call of {name}: hwtrace script --calls{input}{tid} --time {start},{end}")
+    let tid = slowest.thread.map(|thread| thread.tid());
+    Note::new(format!("the slowest call of {}", Printable(name)))
+        .with(Remedy::SeeCalls { tid, times: slowest.times.clone() })
 }

@@ -10,7 +10,7 @@ use super::key::{self, Names};
 use super::needs;
 use super::ranking::Ranking;
 use crate::table::{Fields, Figure, TextColumn};
-use crate::{Cell, Format, Remarks, View, checked, notes};
+use crate::{Cell, Format, Note, Remarks, Remedy, View, checked, notes};
 
 /// One view of two recordings, with the largest change first.
 ///
@@ -103,15 +103,18 @@ impl Diff {
             ),
         };
         let [old, new] = recordings.map(needs::spe_period);
-        let periods = old.zip(new).filter(|(old, new)| old != new).map(|(old, new)| {
-            format!(
+        let mut notes = Vec::new();
+        if let (Some(old), Some(new)) = (old, new)
+            && old != new
+        {
+            notes.push(Note::new(format!(
                 "SPE sampled every {old} operations and then every {new}, so compare the shares"
-            )
-        });
-        let unmatched = queries.into_iter().zip(SIDES).flat_map(|(query, side)| {
-            query.why_empty().into_iter().map(move |why| format!("{side}: {why}"))
-        });
-        ranking.with_note(periods).with_note(unmatched)
+            )));
+        }
+        for (query, side) in queries.into_iter().zip(SIDES) {
+            notes.extend(query.why_empty().iter().map(|why| Note::new(format!("{side}: {why}"))));
+        }
+        ranking.with_note(notes)
     }
 }
 
@@ -130,16 +133,18 @@ fn table<'r, K: Comparable<'r> + 'r>(
     let mut notes = Vec::new();
     for (side, name) in SIDES.into_iter().enumerate() {
         if is_empty[side] {
-            notes.push(format!("{name} has no rows in this view; `hwtrace report` says why"));
+            let cause = format!("{name} has no rows in this view");
+            notes.push(Note::new(cause).with(Remedy::SeeReport));
         } else if !diff.unpaired[side].is_empty() {
             let events = notes::names(recordings[side], &diff.unpaired[side]);
-            notes.push(format!("left out of {name}, with nothing to compare it to: {events}"));
+            let cause = format!("left out of {name}, with nothing to compare it to: {events}");
+            notes.push(Note::new(cause));
         }
     }
     let name = |pair: &[Event; 2], side: usize| notes::names(recordings[side], &pair[side..=side]);
     let pairs = diff.events.iter().map(|pair| (name(pair, 0), name(pair, 1)));
     let unlike = pairs.filter(|(old, new)| old != new && is_empty == [false; 2]);
-    notes.extend(unlike.map(|(old, new)| format!("compared {old} with {new}")));
+    notes.extend(unlike.map(|(old, new)| Note::new(format!("compared {old} with {new}"))));
 
     let share = |title, index| TextColumn::Figure(Figure { title, index, decimals: 2, unit: "%" });
     let mut text =

@@ -5,8 +5,8 @@ use hwtrace_analysis::{Edge, Entry, Profile};
 
 use super::ranking::Ranking;
 use super::site;
-use crate::Cell;
 use crate::table::{Fields, TextColumn};
+use crate::{Cell, notes};
 
 pub(super) fn table<'r>(
     recording: &'r Recording<'r>,
@@ -36,8 +36,6 @@ pub(super) fn table<'r>(
         ["ip", "symbol", "offset", "dso"],
         ["target", "target_symbol", "target_offset", "target_dso"],
     ];
-    let note =
-        "this recording has no control flow: record it with `-e intel_pt//u` or `-e cs_etm//u`";
     Ranking::of_profile(
         &[keys.as_flattened(), &["type", "count", "dso_offset", "target_dso_offset"]].concat(),
         profile,
@@ -50,7 +48,7 @@ pub(super) fn table<'r>(
         TextColumn::Phrase("to", |row| end(row, "target", "target_")),
         TextColumn::Key("dso").spare(),
     ])
-    .with_note((!recording.has_flow()).then_some(note))
+    .with_note((!recording.has_flow()).then(notes::no_flow))
 }
 
 fn end(row: Fields<'_>, address: &str, prefix: &str) -> Option<String> {

@@ -7,8 +7,8 @@ use super::key::Names;
 use super::needs;
 use super::profile::Context;
 use super::ranking::Ranking;
-use crate::Cell;
 use crate::table::{Fields, TextColumn};
+use crate::{Cell, Note, Remedy};
 
 pub(super) const KEYS: [&str; 4] = ["type", "field", "field_offset", "field_size"];
 
@@ -44,10 +44,10 @@ pub(super) fn table<'r>(
             (share(|it| it.member().is_some()), share(|it| it.member().is_none()));
         let of =
             event.name(recording).filter(|_| profile.events().len() > 1).unwrap_or("the accesses");
-        notes.push(format!(
+        notes.push(Note::new(format!(
             "named {:.1}% of {of}: {members:.1}% by member, and {types:.1}% by type alone",
             members + types
-        ));
+        )));
     }
     if entries.iter().any(|entry| entry.key().is_none()) {
         notes.extend(why_unnamed(recording, entries.iter().all(|entry| entry.key().is_none())));
@@ -61,13 +61,11 @@ pub(super) fn table<'r>(
     context.listed(&profile, entries, names).with_note(notes)
 }
 
-fn why_unnamed(recording: &Recording<'_>, is_all: bool) -> Option<String> {
-    let note = if !FieldFinder::new(recording).is_precise() {
-        "samples that may have skidded name only static data: record with `:pp`, as `perf mem record` does"
-    } else if is_all {
-        "members need full DWARF: build with `-g`, or in Cargo `debug = true`, or name a copy of the debug files with `--symfs`"
-    } else {
-        return None;
-    };
-    Some(note.to_owned())
+fn why_unnamed(recording: &Recording<'_>, is_all: bool) -> Option<Note> {
+    if !FieldFinder::new(recording).is_precise() {
+        return Some(Note::new(
+            "samples that may have skidded name only static data: record with `:pp`, as `perf mem record` does",
+        ));
+    }
+    is_all.then(|| Note::new("members need full DWARF").with(Remedy::ProvideDebugInfo))
 }

@@ -16,7 +16,6 @@ mod site;
 mod summary;
 
 pub use diff::Diff;
-pub(crate) use needs::flow_notes;
 pub use report::Report;
 pub(crate) use site::file_name;
 pub use summary::Summary;

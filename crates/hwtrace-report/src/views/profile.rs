@@ -7,7 +7,7 @@ use super::key::{self, Names};
 use super::needs;
 use super::ranking::{Ranking, Row};
 use crate::table::{Figure, TextColumn};
-use crate::{Cell, notes};
+use crate::{Cell, Note, notes};
 
 pub(super) const MISS_RATES: [&str; 3] = ["l1_miss_rate", "llc_miss_rate", "tlb_miss_rate"];
 
@@ -49,7 +49,7 @@ impl<'r> Context<'r> {
         mut profile: Profile<'r, K>,
         names: Names<'r, K>,
         is_known: impl Fn(&K) -> bool,
-        need: &str,
+        need: Note,
     ) -> Ranking<'r> {
         let entries = Vec::from_iter(&mut profile);
         let lacks = !entries.is_empty() && !entries.iter().any(|entry| is_known(entry.key()));
@@ -111,15 +111,14 @@ impl<'r> Context<'r> {
         (keys, text, row)
     }
 
-    pub(super) fn notes<K>(self, profile: &Profile<'r, K>) -> Vec<String> {
+    pub(super) fn notes<K>(self, profile: &Profile<'r, K>) -> Vec<Note> {
         let (recording, events) = (self.recording, profile.events());
         if self.is_of_flow {
             let is_empty = events.iter().all(|&event| profile.total(event) == 0);
-            let mut notes = needs::flow_notes(recording, is_empty, profile.gaps());
-            notes.extend(
-                self.weight
-                    .map(|_| "`--weight` has no effect: trace weighs its instructions".into()),
-            );
+            let mut notes = notes::of_flow(recording, is_empty, profile.gaps());
+            if self.weight.is_some() {
+                notes.push(notes::flow_has_no_weight());
+            }
             return notes;
         }
         let lacks_latencies = self.weight == Some(Weight::Latency)

@@ -4,7 +4,7 @@ use hwtrace_analysis::{Entry, Profile};
 
 use crate::buffer::Buffer;
 use crate::table::TextColumn;
-use crate::{Cell, Format, GapTally, Remarks, Table};
+use crate::{Cell, Format, GapTally, Note, Remarks, Table};
 
 /// How many rows are named and written at a time.
 const BATCH_ROWS: usize = 1024;
@@ -64,16 +64,16 @@ impl<'r> Ranking<'r> {
         Self { table: self.table.with_text(text), ..self }
     }
 
-    /// Adds something to tell the user, such as the recording option that the view needs.
-    pub(super) fn with_note(mut self, notes: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.table.notes.extend(notes.into_iter().map(Into::into));
+    /// Adds something to tell the user, such as the kind of recording that the view needs.
+    pub(super) fn with_note(mut self, notes: impl IntoIterator<Item = Note>) -> Self {
+        self.table.notes.extend(notes);
         self
     }
 
     /// If rows could not be read, it has those before them, and says so.
     pub(super) fn into_table(mut self, top: usize, width: Option<usize>) -> (Table, GapTally) {
         let error = self.fill(top, width).err();
-        self.table.notes.extend(error.map(|error| error.to_string()));
+        self.table.notes.extend(error.map(Note::new));
         (self.table, self.gaps)
     }
 

@@ -8,7 +8,7 @@ use super::key::{self, Names};
 use super::profile::Context;
 use super::ranking::Ranking;
 use super::{branch, calls, edge, field, latency, needs, sharing};
-use crate::{Format, GapTally, Remarks, Table, View, checked};
+use crate::{Format, GapTally, Note, Remarks, Remedy, Table, View, checked};
 
 /// One view of a recording. The result does not depend on the number of threads.
 ///
@@ -32,20 +32,12 @@ pub struct Report {
     top: usize,
     width: Option<usize>,
     inclusive: bool,
-    input: String,
 }
 
 impl Report {
     /// All rows of a view.
     pub fn new(view: View) -> Self {
-        Self {
-            view,
-            weight: None,
-            top: usize::MAX,
-            width: None,
-            inclusive: true,
-            input: String::new(),
-        }
+        Self { view, weight: None, top: usize::MAX, width: None, inclusive: true }
     }
 
     /// Ranks by this. The default is the latency for instructions, and otherwise the period.
@@ -67,11 +59,6 @@ impl Report {
     /// Without it, no stack is followed or unwound.
     pub fn inclusive(self, inclusive: bool) -> Self {
         Self { inclusive, ..self }
-    }
-
-    /// The words that name the recording and its binaries, for the commands that notes suggest.
-    pub fn input(self, words: impl Into<String>) -> Self {
-        Self { input: words.into(), ..self }
     }
 
     /// The table, and the gaps that lay among the rows.
@@ -105,14 +92,14 @@ impl Report {
             }
             View::Caller | View::Callee => calls::neighbours(query, view, self.weight),
             View::Tree => calls::tree(query, self.weight, self.top),
-            View::Duration => calls::durations(query, self.top, &self.input),
+            View::Duration => calls::durations(query, self.top),
             View::Function => context.functions(all.functions()),
             View::Line => {
-                context.table_or(all.lines(), key::lines(), |it| it.file.is_some(), needs::LINES)
+                context.table_or(all.lines(), key::lines(), |it| it.file.is_some(), needs::lines())
             }
             View::Dso => context.table(top.dsos(), key::dsos()),
             View::Thread => context.table(top.threads(), key::threads()),
-            View::Cpu => context.table_or(all.cpus(), key::cpus(), Option::is_some, needs::CPUS),
+            View::Cpu => context.table_or(all.cpus(), key::cpus(), Option::is_some, needs::cpus()),
             View::Instruction => latency::instructions(context, top.instructions()),
             View::Source => latency::sources(context, top.sources()),
             View::Variable => of_data(context, top.variables(), key::variables()),
@@ -128,16 +115,23 @@ impl Report {
             View::Branch => branch::table(recording, top.branches()),
             View::Edge => edge::table(recording, top.edges()),
         };
-        let left_out = "left out: the trace, which `--by function`, `thread` and `edge` rank";
+        let mut notes = Vec::new();
+        if query.is_of_flow() && !ranks_flow {
+            notes.push(Note::new(
+                "left out: the trace, which the views `function`, `thread` and `edge` rank",
+            ));
+        }
         let has_own_rank =
             matches!(view, View::Sharing | View::Branch | View::Edge | View::Duration);
+        if has_own_rank && self.weight.is_some() {
+            let cause = format!("a weight has no effect on the view `{view}`");
+            notes.push(Note::new(cause).with(Remedy::OmitWeight));
+        }
         // A caller has a row though none of its own instructions was sampled.
-        let unmatched = if ranking.is_empty() { query.why_empty() } else { Vec::new() };
-        let unweighed = self.weight.filter(|_| has_own_rank);
-        ranking
-            .with_note((query.is_of_flow() && !ranks_flow).then_some(left_out))
-            .with_note(unweighed.map(|_| format!("`--weight` has no effect on `--by {view}`")))
-            .with_note(unmatched.iter().map(ToString::to_string))
+        if ranking.is_empty() {
+            notes.extend(query.why_empty().iter().map(Note::new));
+        }
+        ranking.with_note(notes)
     }
 }
 

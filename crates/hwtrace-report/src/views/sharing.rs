@@ -31,7 +31,7 @@ pub(super) fn table<'r>(recording: &Recording<'_>, mut lines: Sharing<'r>) -> Ra
     let others = notes::counted_only(recording, lines.events(), lines.other_events());
     let note = is_empty.then(|| needs::peers(recording, lines.has_sources())).or(others);
     let lacks_stores = !(is_empty || lines.has_sampled_stores() || needs::is_spe(recording));
-    let stores = needs::stores(recording).or(lacks_stores.then_some(needs::SAMPLED_STORES));
+    let stores = needs::stores(recording).or(lacks_stores.then(needs::sampled_stores));
 
     let (gaps, left_out) = (lines.gaps().clone(), lines.left_out());
     let rows = (0..lines.len())

@@ -13,12 +13,14 @@ use super::report::Report;
 use super::{key, needs, sharing, site};
 use crate::buffer::Buffer;
 use crate::table::{Fields, TextColumn, shortened};
-use crate::{Cell, Format, Printable, Remarks, Table, View, checked};
+use crate::{Cell, Format, Note, Printable, Remarks, Table, View, checked};
 
 const TOP_FUNCTIONS: usize = 6;
 /// How many functions are shown of a recording that has no SPE records.
 const PLAIN_FUNCTIONS: usize = 25;
 const TITLE_WIDTH: usize = 10;
+const VIEWS: [View; 6] =
+    [View::Function, View::Instruction, View::Source, View::Sharing, View::Branch, View::Thread];
 
 /// What was recorded and lost, the top functions, and the top finding of each other view, as text.
 ///
@@ -28,19 +30,20 @@ const TITLE_WIDTH: usize = 10;
 /// # let bytes = hwtrace_testkit::demo().bytes();
 /// let recording = hwtrace::Recording::from_bytes(&bytes)?;
 /// let mut screen = Vec::new();
-/// hwtrace_report::Summary::new().width(80).write(&recording.query(), &mut screen)?;
-/// assert!(String::from_utf8(screen)?.contains("hwtrace report --by sharing"));
+/// let summary = hwtrace_report::Summary::new().commands(|view| format!("my-tool {view}"));
+/// summary.width(80).write(&recording.query(), &mut screen)?;
+/// assert!(String::from_utf8(screen)?.contains("$ my-tool sharing"));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Summary {
     width: Option<usize>,
-    arguments: String,
+    commands: Vec<(View, String)>,
 }
 
 /// A view's top rows in words, or why it has none.
-type Finding = Result<Vec<String>, String>;
+type Finding = Result<Vec<String>, Note>;
 
 impl Summary {
     /// A summary of any width.
@@ -53,9 +56,9 @@ impl Summary {
         Self { width: Some(columns), ..self }
     }
 
-    /// Ends each command that it suggests with these words, such as the recording's path.
-    pub fn arguments(self, words: impl Into<String>) -> Self {
-        Self { arguments: words.into(), ..self }
+    /// Follows each finding with the command of your program that shows all of its view.
+    pub fn commands(self, command: impl Fn(View) -> String) -> Self {
+        Self { commands: VIEWS.map(|view| (view, command(view))).into(), ..self }
     }
 
     /// Writes the screen.
@@ -68,11 +71,8 @@ impl Summary {
         let counts = needs::is_spe(recording).then(|| Overview::of(query)).transpose()?;
         let Some(counts) = counts.filter(|counts| !counts.functions.is_empty()) else {
             let report = Report::new(View::Function).inclusive(false).top(PLAIN_FUNCTIONS);
-            return self.width.into_iter().fold(report, Report::width).write(
-                query,
-                Format::Text,
-                out,
-            );
+            let report = self.width.into_iter().fold(report, Report::width);
+            return report.write(query, Format::Text, out);
         };
         let all = counts.total;
         let mut text = Buffer::default();
@@ -92,13 +92,12 @@ impl Summary {
         ] {
             match finding {
                 Ok(lines) => {
-                    let titles = std::iter::once(title).chain(std::iter::repeat(""));
-                    titles
-                        .zip(lines)
-                        .for_each(|(title, words)| self.line(title, &words, &mut text));
+                    for (index, words) in lines.iter().enumerate() {
+                        self.line(if index == 0 { title } else { "" }, words, &mut text);
+                    }
                     self.command(view, &mut text);
                 }
-                Err(reason) => self.line(title, &reason, &mut text),
+                Err(note) => self.line(title, &note.to_string(), &mut text),
             }
         }
         out.write_all(&text)?;
@@ -124,8 +123,9 @@ impl Summary {
     }
 
     fn command(&self, view: View, out: &mut Buffer) {
-        let command = format!("hwtrace report --by {view} {}", Printable(&self.arguments));
-        out.format(format_args!("{:TITLE_WIDTH$}$ {}\n", "", command.trim_end()));
+        if let Some((_, command)) = self.commands.iter().find(|(of, _)| *of == view) {
+            out.format(format_args!("{:TITLE_WIDTH$}$ {}\n", "", Printable(command)));
+        }
     }
 }
 
@@ -201,7 +201,8 @@ fn named(recording: &Recording<'_>, top: Option<(Site, SpeCounts)>) -> Option<(S
 }
 
 fn slowest(recording: &Recording<'_>, counts: &Overview<'_>, all: SpeCounts) -> Finding {
-    let (name, totals) = named(recording, counts.slowest).ok_or("no record has one")?;
+    let (name, totals) =
+        named(recording, counts.slowest).ok_or_else(|| Note::new("no record has one"))?;
     let (share, mean) =
         (percent(totals.latency, all.latency), totals.latency as f64 / totals.samples as f64);
     Ok(vec![format!("{name}: {share} of all latency, {mean:.0} cycles each")])
@@ -241,7 +242,7 @@ fn contended(recording: &Recording<'_>, counts: &Overview<'_>) -> Finding {
         let loads = counted(counts.peer_loads, "load");
         lines.push(format!("{loads} from another core, but no cache line stands out"));
     }
-    lines.extend(needs::stores(recording).map(str::to_owned));
+    lines.extend(needs::stores(recording).map(|note| note.to_string()));
     Ok(lines)
 }
 
@@ -256,7 +257,8 @@ fn mispredicted(recording: &Recording<'_>, counts: &Overview<'_>) -> Finding {
 }
 
 fn busiest(recording: &Recording<'_>, counts: &Overview<'_>, all: SpeCounts) -> Finding {
-    let &(thread, records) = counts.threads.first().ok_or("no record's thread is known")?;
+    let &(thread, records) =
+        counts.threads.first().ok_or_else(|| Note::new("no record's thread is known"))?;
     let (tid, name) = (thread.tid(), recording.thread_name(thread));
     let name = name.map_or(format!("thread {tid}"), |name| format!("{name} (tid {tid})"));
     Ok(vec![format!("{name}: {} of the records", percent(records, all.samples))])

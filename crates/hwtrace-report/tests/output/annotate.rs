@@ -7,7 +7,7 @@ use hwtrace::abi::SampleType;
 use hwtrace::data::{AuxKind, BareTrace};
 use hwtrace::spe::Events;
 use hwtrace::{Filter, Query, Recording};
-use hwtrace_report::{Annotate, Format, Script, Weight};
+use hwtrace_report::{Annotate, Format, Remedy, Script, Weight};
 use hwtrace_testkit::elf::{ElfBuilder, Machine};
 use hwtrace_testkit::{Program, Setup, Story, etm, op, pt};
 use serde_json::{Value, json};
@@ -115,7 +115,7 @@ fn samples_weigh_their_periods_on_each_architecture_and_without_code() {
             Annotate::new(["get"]).write(&recording.query(), Format::Jsonl, &mut out).unwrap();
         let rows = picked(str::from_utf8(&out).unwrap(), &["offset", "text", "weight"]);
         assert_eq!(rows, json!([[0, texts[0], 500], [4, texts[1], 1000]]), "{machine:?}");
-        assert!(remarks.notes[0].starts_with("counted cycles and left out faults"));
+        assert!(remarks.notes[0].cause().starts_with("counted cycles and left out faults"));
     }
 }
 
@@ -123,10 +123,10 @@ fn samples_weigh_their_periods_on_each_architecture_and_without_code() {
 fn what_cannot_be_shown_is_explained() {
     let recording = list_walk();
     let remarks = Annotate::new(["absent"]).write(&recording.query(), Format::Text, Vec::new());
-    assert!(remarks.unwrap().notes[0].contains("no row lies in a function named `absent`"));
+    assert!(remarks.unwrap().notes[0].cause().contains("no row lies in a function named `absent`"));
     let remarks =
         Script::new(Format::Text).instructions(true).write(&recording.query(), Vec::new());
-    assert!(remarks.unwrap().notes[0].contains("-e intel_pt//u"));
+    assert_eq!(remedies(&remarks.unwrap().notes), [Remedy::RecordFlow]);
 }
 
 #[test]

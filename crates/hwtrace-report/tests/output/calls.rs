@@ -1,7 +1,7 @@
 //! The views and the script of calls. Their counting is tested in hwtrace-analysis.
 
 use hwtrace::{Filter, Query, Time};
-use hwtrace_report::{Export, ExportFormat, Format, Report, Script, View};
+use hwtrace_report::{Export, ExportFormat, Format, Remedy, Report, Script, View};
 use hwtrace_testkit::pt::{self, Options, Simulation};
 use serde_json::Value;
 
@@ -98,15 +98,19 @@ fn a_filter_on_code_leaves_its_functions_their_calls() {
 #[test]
 fn a_view_of_calls_says_what_it_needs() {
     let (spe, flow) = (open(hwtrace_testkit::demo()), open(pt::demo()));
-    let note = |recording: &Opened, view| {
+    let remedy = |recording: &Opened, view| {
         let written = Report::new(view).write(&recording.query(), Format::Text, Vec::new());
-        written.unwrap().notes.concat()
+        remedies(&written.unwrap().notes)
     };
-    assert!(note(&spe, View::Duration).contains("intel_pt"));
-    assert!(note(&spe, View::Tree).contains("--call-graph"));
-    assert!(note(&flow, View::Caller).contains("--symbol"));
+    assert!(remedy(&spe, View::Duration).contains(&Remedy::RecordTimedFlow));
+    assert!(remedy(&spe, View::Tree).contains(&Remedy::RecordStacks));
+    assert!(remedy(&flow, View::Caller).contains(&Remedy::ChooseFunction));
     let remarks = Script::new(Format::Text).calls(true).write(&spe.query(), Vec::new()).unwrap();
-    assert!(remarks.notes.concat().contains("intel_pt"));
+    assert_eq!(remedies(&remarks.notes), [Remedy::RecordFlow]);
+    assert_eq!(
+        remarks.notes[0].to_string(),
+        "calls and returns need control flow; record Intel PT or CoreSight"
+    );
 }
 
 #[test]

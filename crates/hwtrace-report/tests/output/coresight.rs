@@ -62,7 +62,7 @@ impl Exported {
     fn of(story: Story) -> Result<Self, ExportError> {
         let (recording, folder) = (open(story.finish()), TempDir::new().unwrap());
         let remarks = Export::new(ExportFormat::OpenCsd).save(&recording.query(), &folder)?;
-        Ok(Self { folder, notes: remarks.notes.join("\n") })
+        Ok(Self { folder, notes: causes(&remarks.notes).join("\n") })
     }
 
     fn file(&self, name: &str) -> Vec<u8> {

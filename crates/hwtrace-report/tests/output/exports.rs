@@ -139,7 +139,7 @@ fn spe_branches_are_given_in_the_binarys_own_terms() {
         "1 1048-104c:1 4 1008:3 1040:1 1044:1 104c:1 2 1008->1040:2 104c->1000:1"
     );
     let remarks = bolt.write(&recording.query(), Vec::new()).unwrap();
-    assert!(remarks.notes[0].contains("/bin/app, the busiest of 2"));
+    assert!(remarks.notes[0].cause().contains("/bin/app, the busiest of 2"));
     assert!(refusal(bolt.clone().binary("gone.so"), &recording).contains("not found"));
     assert!(refusal(bolt.binary("typo"), &recording).contains("no binary named `typo`"));
 }

@@ -24,7 +24,7 @@ fn sampled(event: &str, program: &Program, samples: &[(u64, u64)]) -> Opened {
 fn sum(format: ExportFormat, all: &[&Opened]) -> Result<(String, Vec<String>), ExportError> {
     let (export, mut text) = (Export::new(format).binary("app"), Vec::new());
     let remarks = export.write_sum(all.iter().map(|it| it.query()), &mut text)?;
-    Ok((String::from_utf8(text).unwrap(), remarks.notes))
+    Ok((String::from_utf8(text).unwrap(), causes(&remarks.notes)))
 }
 
 #[test]

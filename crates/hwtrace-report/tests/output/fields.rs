@@ -1,7 +1,7 @@
 //! The members that loads and stores touched.
 
 use hwtrace::spe::{DataSource, Midr};
-use hwtrace_report::{Format, Report, View};
+use hwtrace_report::{Format, Remedy, Report, View};
 use hwtrace_testkit::{Setup, Story, op, typed};
 use serde_json::json;
 
@@ -40,7 +40,7 @@ fn members_are_ranked_and_the_named_share_is_told() {
     );
     let (table, _) = Report::new(View::Field).top(1).table(&recording.query());
     assert_eq!(
-        table.notes(),
+        causes(table.notes()),
         ["named 90.0% of the accesses: 90.0% by member, and 0.0% by type alone"]
     );
     assert!(report(&recording.query(), View::Field, Format::Text).contains("node.at.y"));
@@ -58,5 +58,6 @@ fn a_contended_line_has_its_members() {
 fn without_types_it_says_what_to_build() {
     let recording = open(hwtrace_testkit::demo());
     let (table, _) = Report::new(View::Field).table(&recording.query());
-    assert!(table.notes()[0].starts_with("named 0.0%") && table.notes()[1].contains("`-g`"));
+    assert!(table.notes()[0].cause().starts_with("named 0.0%"));
+    assert_eq!(remedies(table.notes()), [Remedy::ProvideDebugInfo]);
 }

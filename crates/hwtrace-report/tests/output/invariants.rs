@@ -109,7 +109,7 @@ fn export(query: &Query<'_>, format: ExportFormat) {
     };
     match outcome {
         Ok(_) | Err(ExportError::NotBuilt(_)) => {}
-        Err(ExportError::Unsuitable(cause)) => assert_eq!(cause.lines().count(), 1),
+        Err(error @ ExportError::Unsuitable(_)) => assert_eq!(error.to_string().lines().count(), 1),
         Err(error) => panic!("{format}: {error}"),
     }
     if format == ExportFormat::Folded {

@@ -139,7 +139,7 @@ fn a_filter_that_keeps_nothing_says_what_there_was() {
             Export::new(ExportFormat::Folded).write(&query(), Vec::new()).unwrap().notes,
             notes
         );
-        notes.join("\n")
+        causes(&notes).join("\n")
     };
     assert_eq!(notes(Filter::new().comms(["worker"])), "");
     assert!(notes(Filter::new().comms(["typo"])).ends_with("thread names: server, worker"));

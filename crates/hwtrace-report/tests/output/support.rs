@@ -6,7 +6,7 @@ use std::ops::Deref;
 use hwtrace::abi::{AuxFlags, SampleType};
 use hwtrace::spe::{DataAddress, DataSource, Events, Midr, PhysicalAddress};
 use hwtrace::{Finder, Query, Recording};
-use hwtrace_report::{Export, Format, Script, View};
+use hwtrace_report::{Export, Format, Note, Remedy, Script, View};
 use hwtrace_testkit::elf::{ElfBuilder, Machine};
 use hwtrace_testkit::{OnDisk, Program, Recorded, Setup, Story, Task, op};
 use serde_json::Value;
@@ -162,4 +162,12 @@ pub(crate) fn assert_csv_matches_json(write: impl Fn(Format) -> String) {
 /// The lines, with each run of spaces made one, so that no test depends on the widths of columns.
 pub(crate) fn squeezed(text: &str) -> Vec<String> {
     text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
+pub(crate) fn causes(notes: &[Note]) -> Vec<String> {
+    notes.iter().map(|note| note.cause().to_owned()).collect()
+}
+
+pub(crate) fn remedies(notes: &[Note]) -> Vec<Remedy> {
+    notes.iter().filter_map(Note::remedy).cloned().collect()
 }

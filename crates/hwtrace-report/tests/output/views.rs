@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hwtrace::Filter;
 use hwtrace::spe::{DataSource, Events, Midr, Operation, OperationKind, Record};
-use hwtrace_report::{Format, Report, Summary, View};
+use hwtrace_report::{Format, Remedy, Report, Summary, View};
 use hwtrace_testkit::elf::{ElfBuilder, Machine};
 use hwtrace_testkit::{Program, Setup, Simulation, Story, Task, op};
 use serde_json::{Value, json};
@@ -261,7 +261,8 @@ fn branches_have_their_miss_rates() {
 #[test]
 fn the_summary_fits_one_screen_and_agrees_with_each_view() {
     let recording = open(Simulation::default().run().0);
-    let screen = written(|out| Summary::new().width(80).write(&recording.query(), out));
+    let summary = Summary::new().commands(|view| format!("hwtrace report --by {view}"));
+    let screen = written(|out| summary.width(80).write(&recording.query(), out));
     assert!(
         screen.lines().count() < 24 && screen.lines().all(|it| it.chars().count() <= 80),
         "{screen}"
@@ -292,7 +293,8 @@ fn with_no_spe_the_summary_is_the_functions_and_views_say_what_to_record() {
     assert_eq!(summary(&recording), report(&recording.query(), View::Function, Format::Text));
     for view in VIEWS {
         let (table, _) = hwtrace_report::Report::new(view).table(&recording.query());
-        assert!(table.notes()[0].contains("-e arm_spe//"), "{view}");
+        let remedy = table.notes()[0].remedy().map(Remedy::to_string).unwrap_or_default();
+        assert!(remedy.starts_with("record Arm SPE"), "{view}");
     }
 }
 
@@ -301,7 +303,7 @@ fn a_view_that_a_filter_emptied_blames_no_option() {
     let recording = open(Simulation::default().run().0);
     let query = recording.query().filter(Filter::new().ops([OperationKind::Load]));
     assert_eq!(
-        hwtrace_report::Report::new(View::Branch).table(&query).0.notes(),
+        causes(hwtrace_report::Report::new(View::Branch).table(&query).0.notes()),
         ["there is no branch among the rows"]
     );
 }

@@ -5,7 +5,7 @@ use hwtrace::abi::{BranchSampleType, BranchStack, Endian, Reader, SampleType, Wo
 use hwtrace::data::PtSwitches;
 use hwtrace::pt::{Ip, Packet};
 use hwtrace_analysis::Weight;
-use hwtrace_report::{Export, ExportFormat, Format, Report, View};
+use hwtrace_report::{Export, ExportFormat, Format, Remedy, Report, View};
 use hwtrace_testkit::elf::{ElfBuilder, Machine};
 use hwtrace_testkit::{Program, Setup, Story, pt};
 use serde_json::json;
@@ -47,7 +47,7 @@ fn uneven(story: &mut Story, event: &str) {
 fn export(format: ExportFormat, recording: &Opened) -> (Vec<String>, Vec<String>) {
     let mut bytes = Vec::new();
     let remarks = Export::new(format).write(&recording.query(), &mut bytes).unwrap();
-    (String::from_utf8(bytes).unwrap().lines().map(Into::into).collect(), remarks.notes)
+    (String::from_utf8(bytes).unwrap().lines().map(Into::into).collect(), causes(&remarks.notes))
 }
 
 #[test]
@@ -205,10 +205,9 @@ fn trace_with_no_code_is_not_replaced_by_its_samples() {
 
     let (table, _) = Report::new(View::Function).table(&recording.query());
     assert_eq!(table.rows().len(), 0);
-    assert!(
-        table.notes()[0].contains("--symfs") && table.notes()[1].contains("1 ordinary samples")
-    );
-    assert_eq!(export(ExportFormat::Folded, &recording), (vec![], table.notes().to_vec()));
+    assert!(table.notes()[1].cause().contains("1 ordinary samples"));
+    assert_eq!(remedies(table.notes()), [Remedy::ProvideBinaries, Remedy::ChooseEvent]);
+    assert_eq!(export(ExportFormat::Folded, &recording), (vec![], causes(table.notes())));
     let samples = recording.query().filter(Filter::new().events(["cycles"]));
     assert_eq!(columns(&samples, View::Function, &["period"]), json!([[9]]));
 }
@@ -232,7 +231,7 @@ fn stacks_weigh_what_their_functions_do() {
         let remarks = Report::new(view).weight(weight).write(&query, Format::Jsonl, &mut out);
         let rows = json_lines(std::str::from_utf8(&out).unwrap());
         let weights = Vec::from_iter(rows.iter().map(|row| row["inclusive"].as_u64().unwrap()));
-        (weights, remarks.unwrap().notes.concat())
+        (weights, causes(&remarks.unwrap().notes).concat())
     };
     for (weight, expected) in [(Weight::Latency, [10, 70]), (Weight::Samples, [1, 1])] {
         assert_eq!(write(View::Function, weight, "main").0, expected);

@@ -55,7 +55,7 @@ fn a_counter_of_zero_is_no_time() {
 
 #[test]
 fn without_a_usable_clock_rows_have_no_times_but_keep_the_counters_order() {
-    for (clock, cause) in [(Clock::Unstated, "counter"), (Clock::Monotonic, "-k")] {
+    for (clock, cause) in [(Clock::Unstated, "counter"), (Clock::Monotonic, "another clock")] {
         let mut story = Story::new(Setup { clock, ..Setup::default() });
         write_numbered(story.on(0), [2, 3]);
         write_numbered(story.on(1), [1, 4]);
@@ -113,7 +113,7 @@ fn timed_trace_beside_an_untimed_side_band_has_times_and_final_names() {
     let recording = open(story.finish());
     assert_eq!(times(&recording), [Some(1)]);
     assert_eq!(threads(&recording), ["10/10 last"]);
-    assert_timeless_because(&recording, "-T");
+    assert_timeless_because(&recording, "have no times");
 }
 
 #[test]

@@ -5,10 +5,16 @@ use std::collections::BTreeMap;
 use hwtrace::Query;
 
 use super::profile::profile;
-use crate::export::{Export, ExportError, Outcome, Sink};
+use crate::Note;
+use crate::export::error::ExportError;
+use crate::export::job::{Outcome, Settings, Sink};
 
-pub(in crate::export) fn write(export: &Export, queries: Vec<Query<'_>>, out: Sink<'_>) -> Outcome {
-    let (profile, mut remarks) = profile(export, queries)?;
+pub(in crate::export) fn write(
+    settings: &Settings,
+    queries: Vec<Query<'_>>,
+    out: Sink<'_>,
+) -> Outcome {
+    let (profile, mut remarks) = profile(settings, queries)?;
     let offset = |address| Some(profile.binary().file_offset(address)?.0);
 
     // It makes no difference to AutoFDO what led to a run.
@@ -29,11 +35,11 @@ pub(in crate::export) fn write(export: &Export, queries: Vec<Query<'_>>, out: Si
     let lists: [Vec<String>; 3] = [runs.collect(), samples.collect(), branches.collect()];
     if lists.iter().all(Vec::is_empty) {
         let name = profile.name();
-        return Err(ExportError::Unsuitable(format!("`autofdo` needs the ELF file of {name}")));
+        return Err(ExportError::unsuitable(format!("`autofdo` needs the ELF file of {name}")));
     }
     if lists[0].is_empty() {
         let note = "there are no runs between branches, so give AutoFDO `--use_lbr=false`";
-        remarks.notes.push(note.to_owned());
+        remarks.notes.push(Note::new(note));
     }
     for list in lists {
         writeln!(out, "{}", list.len())?;

@@ -8,15 +8,21 @@ use hwtrace_analysis::pgo::Profile;
 use rustc_hash::FxHashMap;
 
 use super::profile::profile;
-use crate::export::{Export, ExportError, Outcome, Sink};
+use crate::Note;
+use crate::export::error::ExportError;
+use crate::export::job::{Outcome, Settings, Sink};
 
-pub(in crate::export) fn write(export: &Export, queries: Vec<Query<'_>>, out: Sink<'_>) -> Outcome {
-    let (profile, mut remarks) = profile(export, queries)?;
+pub(in crate::export) fn write(
+    settings: &Settings,
+    queries: Vec<Query<'_>>,
+    out: Sink<'_>,
+) -> Outcome {
+    let (profile, mut remarks) = profile(settings, queries)?;
     if profile.branches().is_empty() {
         write_samples(&profile, out)?;
         let note = "there are no branches, so this is a profile of samples, for `llvm-bolt --data`; \
                     Arm SPE, Intel PT, CoreSight or `perf record -b` give a better one";
-        remarks.notes.push(note.to_owned());
+        remarks.notes.push(Note::new(note));
     } else {
         write_branches(&profile, out)?;
     }
@@ -46,7 +52,7 @@ fn write_samples(profile: &Profile<'_>, out: Sink<'_>) -> Result<(), ExportError
     if samples.is_empty() || binary.arch().is_none() {
         let name = profile.name();
         let reason = format!("`bolt` needs the ELF file of {name}, with its symbols");
-        return Err(ExportError::Unsuitable(reason));
+        return Err(ExportError::unsuitable(reason));
     }
 
     // For cycles and instructions, BOLT divides a block's samples by its length.

@@ -9,6 +9,7 @@ use hwtrace::symbols::{self, Binary};
 use hwtrace::{Mapping, Pid, Recording, Time};
 
 use crate::export::staging::Folder;
+use crate::{Note, Remedy};
 
 /// Far more than a process has. A file of millions of mappings must not fill the disk.
 const MOST_MAPPINGS: usize = 2048;
@@ -27,19 +28,19 @@ pub(super) struct Dump {
 pub(super) fn write(
     recording: &Recording<'_>,
     folder: &Folder,
-    notes: &mut Vec<String>,
+    notes: &mut Vec<Note>,
 ) -> io::Result<Vec<Dump>> {
     let (bounds, traced) = survey(recording);
     let pid = traced.iter().max_by_key(|&(_, bytes)| bytes).map(|(&pid, _)| pid);
     if let Some(pid) = pid.filter(|_| traced.len() > 1) {
-        notes.push(format!(
+        notes.push(Note::new(format!(
             "a snapshot has one address space: of {} traced processes, it has the code of {pid}",
             traced.len()
-        ));
+        )));
     }
     let ranges = visible_code(recording, pid.unwrap_or(Pid::NONE), &bounds);
     if ranges.len() > MOST_MAPPINGS {
-        notes.push(format!("only the first {MOST_MAPPINGS} mappings have their code"));
+        notes.push(Note::new(format!("only the first {MOST_MAPPINGS} mappings have their code")));
     }
     let mut dumps = Vec::new();
     for (mapping, mut range) in ranges.into_iter().take(MOST_MAPPINGS) {
@@ -52,8 +53,8 @@ pub(super) fn write(
         }
     }
     if dumps.is_empty() {
-        let note = "no code was found, which `trc_pkt_lister -decode` needs; try --symfs";
-        notes.push(note.to_owned());
+        let note = "no code was found, which `trc_pkt_lister -decode` needs";
+        notes.push(Note::new(note).with(Remedy::ProvideBinaries));
     }
     Ok(dumps)
 }

@@ -5,7 +5,7 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 
-use super::Buffer;
+use super::buffer::Buffer;
 use crate::export::staging::Folder;
 
 const MOST_HELD: usize = 16 << 20;

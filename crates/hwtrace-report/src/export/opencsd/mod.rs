@@ -1,5 +1,6 @@
 //! CoreSight trace as a snapshot folder, which OpenCSD's tools read.
 
+mod buffer;
 mod code;
 mod files;
 mod snapshot;
@@ -10,55 +11,35 @@ use hwtrace::Query;
 use hwtrace::data::{CoreSightTrace, Form};
 use hwtrace::etm::FRAME_BYTES;
 
+use self::buffer::Buffer;
 use self::files::Files;
 use self::snapshot::Snapshot;
+use super::error::ExportError;
+use super::job::{Outcome, Settings};
 use super::staging::Folder;
-use super::{Export, ExportError, Outcome};
 use crate::coresight::{Stream, split, unbroken};
-use crate::{GapTally, Remarks};
+use crate::{GapTally, Note, Remarks, Remedy};
 
 /// A frame of filler. After it, as after a break, bytes belong to no source until one is named.
 const FILLER: [u8; FRAME_BYTES] = 1u128.to_le_bytes();
 
-/// A file of trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Buffer {
-    /// All that one sink wrote.
-    Frames(Option<u32>),
-    Stream(Stream),
-}
-
-impl Buffer {
-    fn name(self) -> String {
-        let of = |sink: Option<u32>| sink.map(|id| format!("-sink-{id:#x}")).unwrap_or_default();
-        match self {
-            Self::Frames(sink) => format!("frames{}", of(sink)),
-            Self::Stream(Stream::Framed(sink, id)) => format!("id-{id}{}", of(sink)),
-            Self::Stream(Stream::Raw(cpu)) => format!("raw-cpu{cpu}"),
-            Self::Stream(Stream::Unowned) => "unowned".to_owned(),
-        }
-    }
-
-    fn file_name(self) -> String {
-        self.name() + ".bin"
-    }
-}
-
-pub(super) fn write(_: &Export, query: &Query<'_>, folder: &Folder) -> Outcome {
-    let (recording, unsuitable) =
-        (query.recording(), |why: &str| ExportError::Unsuitable(why.into()));
+pub(super) fn write(_: &Settings, query: &Query<'_>, folder: &Folder) -> Outcome {
+    let recording = query.recording();
     let trace = recording.data().coresight_trace().ok_or_else(|| {
-        unsuitable("`opencsd` needs CoreSight trace, as `record -e cs_etm//` makes")
+        let note = Note::new("`opencsd` needs CoreSight trace").with(Remedy::RecordCoreSight);
+        ExportError::Unsuitable(vec![note])
     })?;
     if recording.data().form() == Form::Snapshot {
-        return Err(unsuitable("the input is an OpenCSD snapshot already"));
+        return Err(ExportError::unsuitable("the input is an OpenCSD snapshot already"));
     }
     let mut files = Files::new(folder);
     copy_frames(&trace, &mut files);
     split(&trace, |stream, bytes| files.append(Buffer::Stream(stream), bytes));
     let sizes = files.finish()?;
     if sizes.is_empty() {
-        return Err(unsuitable("the recording describes CoreSight trace, but holds none"));
+        return Err(ExportError::unsuitable(
+            "the recording describes CoreSight trace, but holds none",
+        ));
     }
 
     let tracers = recording.data().coresight_info().map(|info| &info.tracers[..]);
@@ -70,10 +51,10 @@ pub(super) fn write(_: &Export, query: &Query<'_>, folder: &Folder) -> Outcome {
     if let [first, others @ ..] = &snapshot.buffer_names()[..]
         && !others.is_empty()
     {
-        remarks.notes.push(format!(
+        remarks.notes.push(Note::new(format!(
             "trc_pkt_lister reads {first} unless -src_name names another buffer: {}",
             others.join(", ")
-        ));
+        )));
     }
     let described: BTreeSet<_> = snapshot.streams().collect();
     remarks.notes.extend(sizes.into_iter().filter_map(|(buffer, bytes)| {
@@ -86,7 +67,7 @@ pub(super) fn write(_: &Export, query: &Query<'_>, folder: &Folder) -> Outcome {
             }
             _ => return None,
         };
-        Some(format!("{} holds {bytes} bytes {why}", buffer.file_name()))
+        Some(Note::new(format!("{} holds {bytes} bytes {why}", buffer.file_name())))
     }));
     Ok(remarks)
 }

@@ -6,7 +6,7 @@ use std::io;
 use hwtrace::Cpu;
 use hwtrace::data::{CoreSightTrace, Tracer, TracerKind};
 
-use super::Buffer;
+use super::buffer::Buffer;
 use super::code::Dump;
 use crate::coresight::Stream;
 use crate::export::staging::Folder;

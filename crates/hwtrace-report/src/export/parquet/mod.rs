@@ -22,7 +22,8 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
-use super::{Export, ExportError, Outcome, Sink};
+use super::error::ExportError;
+use super::job::{Outcome, Settings, Sink};
 use crate::GapTally;
 use crate::keys::{Key, Style, Type};
 use group::RowGroup;
@@ -36,25 +37,28 @@ const MAX_THREADS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 /// When the dictionaries take more memory than this, new ones begin, and with them a row group.
 const DICTIONARY_BYTES: usize = 16 << 20;
 
-pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
+pub(super) fn write(settings: &Settings, query: &Query<'_>, out: Sink<'_>) -> Outcome {
     // The footer's statistics would be in the host's byte order, and readers would skip wrong rows.
     if cfg!(target_endian = "big") {
         let reason = "`parquet` cannot be written on a big-endian machine: export on another";
-        return Err(ExportError::Unsuitable(reason.to_owned()));
+        return Err(ExportError::unsuitable(reason));
     }
     let mut query = query.clone();
     if query.thread_count() > MAX_THREADS.get() {
         query = query.threads(MAX_THREADS);
     }
-    let gaps = write_file(export, &query, DICTIONARY_BYTES, out).map_err(|error| match error {
-        ParquetError::External(cause) => cause.downcast().map_or_else(io::Error::other, |it| *it),
-        other => io::Error::other(other),
-    })?;
+    let gaps =
+        write_file(settings, &query, DICTIONARY_BYTES, out).map_err(|error| match error {
+            ParquetError::External(cause) => {
+                cause.downcast().map_or_else(io::Error::other, |it| *it)
+            }
+            other => io::Error::other(other),
+        })?;
     Ok(gaps.into())
 }
 
 fn write_file(
-    export: &Export,
+    settings: &Settings,
     query: &Query<'_>,
     dictionary_bytes: usize,
     out: Sink<'_>,
@@ -65,9 +69,9 @@ fn write_file(
         .set_offset_index_disabled(true);
     let schema = Arc::new(parse_message_type(&schema())?);
     let mut file = SerializedFileWriter::new(out, schema, Arc::new(properties.build()))?;
-    let style = Style { recording: query.recording(), lines: false, inlined: export.inlined };
+    let style = Style { recording: query.recording(), lines: false, inlined: settings.inlined };
     let newest = Newest::new(style, dictionary_bytes);
-    let encoder = |generation| Encoder::new(style, export.name.as_deref(), generation);
+    let encoder = |generation| Encoder::new(style, settings.name.as_deref(), generation);
     let (mut current, mut group, mut gaps) = (newest.get(), RowGroup::new(), GapTally::default());
     query.map_ordered(
         if query.is_of_flow() { WINDOW_BRANCHES } else { WINDOW_ROWS },

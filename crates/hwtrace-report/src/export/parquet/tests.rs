@@ -51,8 +51,13 @@ fn read(bytes: Vec<u8>) -> Vec<Vec<Row>> {
 fn rows_are_the_same_for_any_threads_windows_and_dictionaries() {
     let export = |query: Query<'_>, threads: usize, dictionary_bytes| {
         let (query, mut out) = (query.threads(threads.try_into().unwrap()), Vec::new());
-        write_file(&Export::new(ExportFormat::Parquet), &query, dictionary_bytes, &mut out)
-            .unwrap();
+        write_file(
+            &Export::new(ExportFormat::Parquet).settings,
+            &query,
+            dictionary_bytes,
+            &mut out,
+        )
+        .unwrap();
         read(out)
     };
     let simulation = hwtrace_testkit::Simulation { records: 1000, ..Default::default() };

@@ -10,12 +10,12 @@ mod slices;
 
 use hwtrace::Query;
 
-use super::{Export, Outcome, Sink};
+use super::job::{Outcome, Settings, Sink};
 
-pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
+pub(super) fn write(settings: &Settings, query: &Query<'_>, out: Sink<'_>) -> Outcome {
     if query.is_of_flow() {
-        slices::write(export, query, out)
+        slices::write(settings, query, out)
     } else {
-        samples::write(export, query, out)
+        samples::write(settings, query, out)
     }
 }

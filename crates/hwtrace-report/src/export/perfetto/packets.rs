@@ -6,7 +6,7 @@ use hwtrace::{Cpu, Recording, Thread, Tid};
 use prost::Message;
 
 use super::schema::*;
-use crate::export::Sink;
+use crate::export::job::Sink;
 
 /// The sequence of tracks and their events. Each has interned data of its own.
 pub(super) const MAIN_SEQUENCE: u32 = 1;

@@ -10,8 +10,9 @@ use super::callstacks::Callstacks;
 use super::marks::Marks;
 use super::packets::{GAP_TRACK, Packets};
 use super::schema::{KERNEL_MODE, PerfSample, USER_MODE};
-use crate::export::{Export, ExportError, Outcome, Sink};
-use crate::{GapTally, Remarks};
+use crate::export::error::ExportError;
+use crate::export::job::{Outcome, Settings, Sink};
+use crate::{GapTally, Note, Remarks, Remedy};
 
 const WINDOW_ROWS: usize = 4 << 10;
 /// A recording has no times if so many rows have none.
@@ -19,18 +20,17 @@ const TIMELESS_ROWS: usize = 1 << 16;
 /// When about this many frames are interned, the tables begin again.
 const MAX_INTERNED: usize = 1 << 20;
 
-pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
+pub(super) fn write(settings: &Settings, query: &Query<'_>, out: Sink<'_>) -> Outcome {
     let recording = query.recording();
     let first = || query.rows().filter(is_drawn).take(TIMELESS_ROWS);
     let start = first().find_map(|row| row.time());
     if start.is_none() && first().next().is_some() {
-        let needs = "`perfetto` is a timeline, and these rows have no times: record samples with \
-                     `-T`, or SPE with `ts_enable=1` and the default clock";
-        return Err(ExportError::Unsuitable(needs.to_owned()));
+        let note = Note::new("`perfetto` is a timeline, and these rows have no times");
+        return Err(ExportError::Unsuitable(vec![note.with(Remedy::RecordTimes)]));
     }
 
     let (start, packets) = (start.map_or(0, |time| time.0), Packets::new(recording, out)?);
-    let mut timeline = Timeline::new(export, query, start, packets);
+    let mut timeline = Timeline::new(settings, query, start, packets);
     query.map_ordered(
         WINDOW_ROWS,
         || recording.stacks(),
@@ -45,7 +45,7 @@ pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcom
     )?;
     let mut remarks = Remarks::from(timeline.gaps);
     if let count @ 1.. = timeline.timeless {
-        remarks.notes.push(format!("left out: {count} rows that have no time"));
+        remarks.notes.push(Note::new(format!("left out: {count} rows that have no time")));
     }
     Ok(remarks)
 }
@@ -104,10 +104,15 @@ struct Timeline<'q, 'r, 'w> {
 }
 
 impl<'q, 'r, 'w> Timeline<'q, 'r, 'w> {
-    fn new(export: &Export, query: &'q Query<'r>, start: u64, packets: Packets<'r, 'w>) -> Self {
+    fn new(
+        settings: &Settings,
+        query: &'q Query<'r>,
+        start: u64,
+        packets: Packets<'r, 'w>,
+    ) -> Self {
         Self {
             query,
-            with_inlined: export.inlined,
+            with_inlined: settings.inlined,
             packets,
             tracks: FxHashMap::default(),
             marks: Marks::new(query.recording()),

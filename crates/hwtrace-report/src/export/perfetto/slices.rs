@@ -9,22 +9,22 @@ use hwtrace_analysis::calls::{Call, CallStack, Exit, Observer, Tracker};
 use super::interner::Interner;
 use super::packets::{GAP_TRACK, Packets, main_packet};
 use super::schema::*;
-use crate::export::{Export, Outcome, Sink};
-use crate::{Remarks, call_names};
+use crate::export::job::{Outcome, Settings, Sink};
+use crate::{Note, Remarks, call_names};
 
 /// Perfetto's trace processor drops slices that are nested deeper.
 const MAX_DEPTH: usize = 512;
 /// A recording has no times if so many rows have none.
 const TIMELESS_ROWS: usize = 1 << 16;
 
-pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
+pub(super) fn write(settings: &Settings, query: &Query<'_>, out: Sink<'_>) -> Outcome {
     let recording = query.recording();
     let everything = query.clone().filter(Filter::new());
     let branches = everything.rows().filter(|row| row.as_branch().is_some());
     let start = branches.take(TIMELESS_ROWS).find_map(|row| row.time()).map(|time| time.0);
     // With one time for thousands of calls, none would have a length.
     let start = start.filter(|_| !recording.has_coarse_times());
-    let least = export.min_duration.as_nanos().try_into().unwrap_or(u64::MAX);
+    let least = settings.min_duration.as_nanos().try_into().unwrap_or(u64::MAX);
 
     let (writer, (tracks, names)) =
         (Writer::new(Packets::new(recording, out)?), Default::default());
@@ -32,9 +32,9 @@ pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcom
     let mut remarks = Remarks::from(Tracker::new(query).callers_first().observe(&mut slices));
     slices.outcome?;
     if start.is_none() && !slices.tracks.is_empty() {
-        remarks.notes.push(
-            "the trace has no times of its own, so each instruction is drawn as 1 ns".to_owned(),
-        );
+        remarks.notes.push(Note::new(
+            "the trace has no times of its own, so each instruction is drawn as 1 ns",
+        ));
     }
     Ok(remarks)
 }

@@ -8,8 +8,12 @@ mod writer;
 
 use hwtrace::Query;
 
-use super::{Export, Outcome, Sink};
+use super::job::{Outcome, Settings, Sink};
 
-pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
-    if query.is_of_flow() { traced::write(query, out) } else { sampled::write(export, query, out) }
+pub(super) fn write(settings: &Settings, query: &Query<'_>, out: Sink<'_>) -> Outcome {
+    if query.is_of_flow() {
+        traced::write(query, out)
+    } else {
+        sampled::write(settings, query, out)
+    }
 }

@@ -6,8 +6,8 @@ use hwtrace_analysis::{Event, StackCounts, StackTotals, Weight};
 use rustc_hash::FxHashMap;
 
 use super::writer::Writer;
-use crate::Remarks;
-use crate::export::{Export, Outcome, Sink};
+use crate::export::job::{Outcome, Settings, Sink};
+use crate::{Remarks, notes};
 
 /// `PERF_COUNT_SW_CPU_CLOCK` and `PERF_COUNT_SW_TASK_CLOCK`.
 const CLOCKS: [u64; 2] = [0, 1];
@@ -20,10 +20,10 @@ const LATENCIES: [(&str, Read); 3] = [
     ("translation_latency", |it| it.translation_latency),
 ];
 
-pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcome {
+pub(super) fn write(settings: &Settings, query: &Query<'_>, out: Sink<'_>) -> Outcome {
     let (recording, counts) = (query.recording(), StackCounts::of(query));
-    let mut writer = Writer::new(recording, export.inlined, out);
-    let columns = columns(recording, &counts, export.weight, &mut writer);
+    let mut writer = Writer::new(recording, settings.inlined, out);
+    let columns = columns(recording, &counts, settings.weight, &mut writer);
 
     let (addresses, mut samples) = (counts.addresses(), vec![0; counts.addresses().len()]);
     for stack in counts.iter() {
@@ -47,9 +47,9 @@ pub(super) fn write(export: &Export, query: &Query<'_>, out: Sink<'_>) -> Outcom
     }
     writer.finish()?;
     let mut remarks = Remarks::from(counts.gaps().clone());
-    if export.weight == Weight::Latency && counts.iter().all(|it| it.totals().total_latency == 0) {
-        let needs = "no row has a latency: record Arm SPE, or samples with `perf mem record`";
-        remarks.notes.push(needs.to_owned());
+    if settings.weight == Weight::Latency && counts.iter().all(|it| it.totals().total_latency == 0)
+    {
+        remarks.notes.push(notes::no_latencies());
     }
     Ok(remarks)
 }

@@ -5,10 +5,9 @@ use hwtrace_analysis::calls::{CallTree, Label, Node};
 
 use super::tables::Tables;
 use super::writer::Writer;
+use crate::export::job::{Outcome, Sink};
 use crate::export::source_lines::SourceLine;
-use crate::export::{Outcome, Sink};
-use crate::views::flow_notes;
-use crate::{Remarks, call_names};
+use crate::{Remarks, call_names, notes};
 
 /// Of a deeper stack, only the innermost frame is added to these. A profile grows as the depth squared.
 const MAX_CALLERS: usize = 511;
@@ -35,7 +34,7 @@ pub(super) fn write<'r>(query: &Query<'r>, out: Sink<'_>) -> Outcome {
     }
     outcome?;
     writer.finish()?;
-    let notes = flow_notes(recording, tree.roots().len() == 0, tree.gaps());
+    let notes = notes::of_flow(recording, tree.roots().len() == 0, tree.gaps());
     Ok(Remarks { gaps: tree.gaps().clone(), notes })
 }
 

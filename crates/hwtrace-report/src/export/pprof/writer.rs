@@ -9,7 +9,7 @@ use prost::Message;
 
 use super::schema::{Label, Profile, Sample, ValueType};
 use super::tables::Tables;
-use crate::export::Sink;
+use crate::export::job::Sink;
 
 /// How many frames and values a part may have.
 const PART_NUMBERS: usize = 1 << 14;
