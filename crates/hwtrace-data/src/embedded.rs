@@ -2,7 +2,7 @@
 
 use hwtrace_abi::{Error, Reader};
 
-use crate::feature::{check_length, read_sized};
+use crate::encoding::{check_length, read_sized};
 use crate::{Feature, limits};
 
 /// simpleperf's type for an ordinary ELF file.

@@ -6,9 +6,10 @@ use hwtrace_abi::{Attr, Endian, EventId, RawRecord, Reader, RecordType};
 use hwtrace_time::Conversion;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::encoding::read_sized;
 use crate::entries::{Part, Source};
+use crate::event_desc::read_event_names;
 use crate::events::EventTable;
-use crate::feature::{read_event_names, read_sized};
 use crate::warning::Warnings;
 use crate::{
     AuxChunk, AuxInfo, AuxKind, BuildIdEntry, CoreSightInfo, Descriptor, Entry, Event, Feature,

@@ -2,7 +2,7 @@
 
 use hwtrace_abi::{Encoder, Error, Reader};
 
-use crate::feature::check_length;
+use crate::encoding::check_length;
 
 const VERSION: u64 = 1;
 

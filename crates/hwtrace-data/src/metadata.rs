@@ -1,7 +1,7 @@
 use hwtrace_abi::{Attr, Encoder, Endian, Error, PmuType, RawRecord, Reader};
 use hwtrace_time::Time;
 
-use crate::feature::{check_length, read_list, read_string, write_string};
+use crate::encoding::{check_length, read_list, read_string, write_string};
 use crate::{BuildIdEntry, Feature, MemoryTopology, Tracepoint, TracingData};
 
 /// What a recording's optional sections say about the machine and the run.

@@ -6,7 +6,7 @@ use hwtrace_abi::{
 use hwtrace_time::Conversion;
 
 use crate::compress::{BLOCK_SIZE, Compressor};
-use crate::feature::{attr_size, write_event_names};
+use crate::event_desc::{attr_size, write_event_names};
 use crate::layout::{FILE_HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE, SECTION_SIZE};
 use crate::{AuxChunk, AuxInfo, Descriptor, Event, Feature, Metadata, time_conv};
 

@@ -8,7 +8,7 @@ use hwtrace_abi::{Encoder, Endian, Error, Reader};
 pub use field::{Field, FieldArray, FieldValue};
 pub use tracepoint::Tracepoint;
 
-use crate::feature::check_length;
+use crate::encoding::check_length;
 
 const MAGIC: &[u8] = b"\x17\x08Dtracing";
 /// Version 0.6 only adds a list of task names at the end.
