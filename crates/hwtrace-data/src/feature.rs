@@ -1,4 +1,4 @@
-//! The numbers of the optional sections.
+//! The numbers of the optional sections. perf's are in its `util/header.h`.
 
 hwtrace_abi::constants! {
     /// The number of an optional section: perf's `HEADER_*`, then simpleperf's, then hiperf's.

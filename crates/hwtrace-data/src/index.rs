@@ -35,7 +35,7 @@ pub(crate) struct Index {
     pub(crate) spe_info: Option<SpeInfo>,
     pub(crate) coresight_info: Option<CoreSightInfo>,
     /// Only a snapshot has these two.
-    pub(crate) wiring: Option<crate::coresight::Wiring>,
+    pub(crate) sink_map: Option<crate::snapshot::SinkMap>,
     pub(crate) memory_dumps: Vec<crate::MemoryDump>,
     pub(crate) aux_chunks: Vec<AuxChunk>,
     pub(crate) kallsyms: Option<Span>,

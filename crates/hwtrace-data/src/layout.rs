@@ -1,4 +1,6 @@
 //! The header at the start of a file, which says where everything else is.
+//!
+//! It is `struct perf_file_header` in perf's `util/header.h`.
 
 use std::ops::Range;
 
@@ -152,9 +154,10 @@ impl FileHeader {
             return Err(Error::Invalid { field: "data offset", value: data.offset });
         }
         Section::parse(&mut r, "event types")?;
-        let features = match size < FILE_HEADER_SIZE as u64 {
-            true => Vec::new(),
-            false => features_in(r.bytes(32, "feature map")?, r.endian()),
+        let features = if size < FILE_HEADER_SIZE as u64 {
+            Vec::new()
+        } else {
+            features_in(r.bytes(32, "feature map")?, r.endian())
         };
         Ok(Some(Self { attr_entry_size, attrs, data, features }))
     }

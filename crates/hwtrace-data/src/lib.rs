@@ -48,6 +48,7 @@ mod limits;
 mod load;
 mod memory_topology;
 mod metadata;
+mod open;
 mod origin;
 mod packed;
 mod pipe;

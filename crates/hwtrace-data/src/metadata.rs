@@ -1,3 +1,5 @@
+//! The optional sections, as perf's `Documentation/perf.data-file-format.txt` describes them.
+
 use hwtrace_abi::{Attr, Encoder, Endian, Error, PmuType, RawRecord, Reader};
 use hwtrace_time::Time;
 

@@ -1,3 +1,5 @@
+//! Intel PT's AUXTRACE_INFO record, whose words perf's `util/intel-pt.h` lists.
+
 use std::ops::Range;
 
 use hwtrace_abi::{Error, PmuType};

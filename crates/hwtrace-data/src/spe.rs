@@ -1,3 +1,5 @@
+//! SPE's AUXTRACE_INFO record, whose words perf's `util/arm-spe.h` lists.
+
 use hwtrace_abi::{Cpu, Error, PmuType};
 use hwtrace_time::{Conversion, Counter, InvalidConversion};
 

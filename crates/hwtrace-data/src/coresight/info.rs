@@ -1,3 +1,5 @@
+//! CoreSight's AUXTRACE_INFO record, whose words perf's `util/cs-etm.h` lists.
+
 use hwtrace_abi::{Cpu, Error, PmuType};
 
 use super::source::valid_id;
@@ -87,7 +89,7 @@ impl Tracer {
     /// The trace id that the tool expected. For the real one, see
     /// [`CoreSightTrace::source`](crate::CoreSightTrace::source).
     pub fn expected_trace_id(&self) -> Option<u8> {
-        // Some perfs mark the id as a placeholder in bit 31.
+        // Some perfs range the id as a placeholder in bit 31.
         valid_id(self.registers().nth(1)?.1 & !(1 << 31))
     }
 

@@ -12,10 +12,10 @@ use hwtrace_abi::{Body, Cpu, RecordType};
 pub use info::{CoreSightInfo, Tracer, TracerKind};
 pub use source::TraceSource;
 pub use streams::TracerStream;
-pub(crate) use streams::Wiring;
 pub use stretches::Stretch;
 
-use self::stretches::Marks;
+use self::stretches::AuxRanges;
+use crate::snapshot::SinkMap;
 use crate::{AuxKind, PerfData};
 
 /// A recording's CoreSight trace. `hwtrace-etm` splits the stretches that hold frames.
@@ -66,20 +66,20 @@ impl<'a> CoreSightTrace<'a> {
         Self { sources, tracers, stretches, streams, unclaimed }
     }
 
-    fn of_snapshot(data: &'a PerfData<'_>, tracers: &'a [Tracer], wiring: &Wiring) -> Self {
+    fn of_snapshot(data: &'a PerfData<'_>, tracers: &'a [Tracer], sink_map: &SinkMap) -> Self {
         // Bytes that are in no frames need no id, and may have 0.
         let source = |tracer: &Tracer, sink| {
             let trace_id = tracer.register("TRCTRACEIDR").unwrap_or(0) as u8 & 0x7f;
             TraceSource { trace_id, sink: Some(sink), is_reported: false }
         };
-        let wired = tracers.iter().zip(&wiring.sinks);
+        let wired = tracers.iter().zip(&sink_map.sinks);
         let tracers = Vec::from_iter(wired.map(|(it, &sink)| (it, Some(source(it, sink)))));
         let sources =
             tracers.iter().filter_map(|&(tracer, source)| Some((tracer.cpu, source?))).collect();
         let writers =
-            BTreeMap::from_iter(wiring.sinks.iter().zip(tracers.iter().map(|it| it.0.cpu)));
+            BTreeMap::from_iter(sink_map.sinks.iter().zip(tracers.iter().map(|it| it.0.cpu)));
         let stretches = data.aux_chunks().iter().map(|chunk| {
-            let is_formatted = wiring.is_formatted[chunk.buffer as usize];
+            let is_formatted = sink_map.is_formatted[chunk.buffer as usize];
             Stretch {
                 is_continuation: chunk.offset > 0,
                 cpu: writers
@@ -105,10 +105,11 @@ impl PerfData<'_> {
     pub fn coresight_trace(&self) -> Option<CoreSightTrace<'_>> {
         self.aux_info().filter(|info| info.kind == AuxKind::CORESIGHT)?;
         let tracers = self.coresight_info().map_or(&[][..], |info| &info.tracers);
-        if let Some(wiring) = &self.index.wiring {
-            return Some(CoreSightTrace::of_snapshot(self, tracers, wiring));
+        if let Some(sink_map) = &self.index.sink_map {
+            return Some(CoreSightTrace::of_snapshot(self, tracers, sink_map));
         }
-        let (mut sources, mut marks, mut has_reports) = (BTreeMap::new(), Marks::default(), false);
+        let (mut sources, mut ranges, mut has_reports) =
+            (BTreeMap::new(), AuxRanges::default(), false);
         for (number, entry) in (1..).zip(self.entries()) {
             let raw = entry.raw();
             let is_wanted = matches!(raw.kind(), RecordType::AUX | RecordType::AUX_OUTPUT_HW_ID);
@@ -118,7 +119,7 @@ impl PerfData<'_> {
             origin.cpu = origin.cpu.or(descriptor.and_then(|it| it.cpu));
             let task = descriptor.and_then(|it| it.tid);
             match record.body {
-                Body::Aux(aux) => marks.push(aux, &origin, task, number),
+                Body::Aux(aux) => ranges.push(aux, &origin, task, number),
                 Body::AuxHardwareId(report) => {
                     has_reports = true;
                     if let Some((cpu, source)) =
@@ -136,7 +137,7 @@ impl PerfData<'_> {
         }));
         let tracers =
             tracers.iter().map(|tracer| (tracer, sources.get(&tracer.cpu).copied())).collect();
-        let stretches = marks.cut(self, &sources);
+        let stretches = ranges.cut(self, &sources);
         Some(CoreSightTrace::new(sources, tracers, stretches, false))
     }
 }

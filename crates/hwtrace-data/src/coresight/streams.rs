@@ -24,13 +24,6 @@ pub struct TracerStream<'a> {
     pub stretches: Arc<[Stretch<'a>]>,
 }
 
-/// How a snapshot's buffers are packed, and into which each of its tracers wrote.
-#[derive(Debug, Default)]
-pub(crate) struct Wiring {
-    pub(crate) is_formatted: Vec<bool>,
-    pub(crate) sinks: Vec<u32>,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Owner {
     Sink(Option<u32>),

@@ -8,7 +8,7 @@ use hwtrace_time::Time;
 use super::TraceSource;
 use crate::{AuxChunk, PerfData};
 
-/// Bits 8 to 15 of an AUX record's flags hold the PMU's format, of which 0 is frames.
+/// `PERF_AUX_FLAG_PMU_FORMAT_TYPE_MASK` in `perf_event.h`. For CoreSight, the format 0 is frames.
 const FORMAT: u64 = 0xff00;
 /// The tool pads a chunk with up to this many zeros, and does not say how many.
 const MAX_PADDING: u64 = 7;
@@ -60,7 +60,7 @@ impl<'a> Stretch<'a> {
 
 /// An AUX record, with its place in its ring's stream.
 #[derive(Clone, Copy)]
-struct Mark {
+struct AuxRange {
     start: u64,
     end: u64,
     is_formatted: bool,
@@ -78,18 +78,19 @@ enum Ring {
 }
 
 #[derive(Default)]
-pub(super) struct Marks(Vec<(Mark, Option<Tid>)>);
+pub(super) struct AuxRanges(Vec<(AuxRange, Option<Tid>)>);
 
-impl Marks {
+impl AuxRanges {
     /// `task` is the one for which the event was opened, and `number` the record's.
     pub(super) fn push(&mut self, aux: Aux, origin: &Origin, task: Option<Tid>, number: u64) {
-        let (start, end) = match aux.flags.contains(AuxFlags::OVERWRITE) {
-            true => (aux.offset.saturating_sub(aux.size), aux.offset),
-            false => (aux.offset, aux.offset.saturating_add(aux.size)),
+        let (start, end) = if aux.flags.contains(AuxFlags::OVERWRITE) {
+            (aux.offset.saturating_sub(aux.size), aux.offset)
+        } else {
+            (aux.offset, aux.offset.saturating_add(aux.size))
         };
         let (is_formatted, order) = (aux.flags.bits() & FORMAT == 0, (origin.time, number));
         self.0.push((
-            Mark { start, end, is_formatted, cpu: origin.cpu, order, tid: origin.tid },
+            AuxRange { start, end, is_formatted, cpu: origin.cpu, order, tid: origin.tid },
             task.or(origin.tid),
         ));
     }
@@ -99,42 +100,44 @@ impl Marks {
         data: &'a PerfData<'_>,
         sources: &BTreeMap<Cpu, TraceSource>,
     ) -> Vec<Stretch<'a>> {
-        let mut rings = BTreeMap::<_, (Vec<&AuxChunk>, Vec<Mark>)>::new();
+        let mut rings = BTreeMap::<_, (Vec<&AuxChunk>, Vec<AuxRange>)>::new();
         for chunk in data.aux_chunks() {
             let ring = chunk.cpu.map_or(Ring::Thread(chunk.tid), Ring::Cpu);
             rings.entry(ring).or_default().0.push(chunk);
         }
-        let any_format = self.0.first().is_none_or(|(mark, _)| mark.is_formatted);
-        for (mark, tid) in self.0 {
-            let ring = mark.cpu.map(Ring::Cpu).filter(|ring| rings.contains_key(ring));
-            rings.entry(ring.unwrap_or(Ring::Thread(tid))).or_default().1.push(mark);
+        let any_format = self.0.first().is_none_or(|(range, _)| range.is_formatted);
+        for (range, tid) in self.0 {
+            let ring = range.cpu.map(Ring::Cpu).filter(|ring| rings.contains_key(ring));
+            rings.entry(ring.unwrap_or(Ring::Thread(tid))).or_default().1.push(range);
         }
 
         let mut sinks = sources.values().map(|source| source.sink);
         let only_sink = sinks.next().filter(|first| sinks.all(|sink| sink == *first)).flatten();
         let mut stretches = Vec::new();
-        for (chunks, mut marks) in rings.into_values() {
-            let usual_format = marks.first().map_or(any_format, |mark| mark.is_formatted);
-            marks.retain(|mark| mark.start < mark.end);
-            marks.sort_by_key(|mark| mark.start);
-            marks.dedup_by(|later, earlier| later.start < earlier.end);
-            let (mut order, mut previous_end) = (marks.first().map(|mark| mark.order), None);
+        for (chunks, mut ranges) in rings.into_values() {
+            let usual_format = ranges.first().map_or(any_format, |range| range.is_formatted);
+            ranges.retain(|range| range.start < range.end);
+            ranges.sort_by_key(|range| range.start);
+            ranges.dedup_by(|later, earlier| later.start < earlier.end);
+            let (mut order, mut previous_end) = (ranges.first().map(|range| range.order), None);
             let mut last = (0, &[][..]);
             for (index, chunk) in chunks.iter().enumerate() {
-                let bytes = unpadded(data.trace(chunk), chunk, chunks.get(index + 1), &marks);
+                let bytes = unpadded(data.trace(chunk), chunk, chunks.get(index + 1), &ranges);
                 let repeated = repeated(
                     std::mem::replace(&mut last, (chunk.offset, bytes)),
                     chunk.offset,
                     bytes,
                 );
-                for (offset, bytes, mark) in
-                    pieces(&bytes[repeated..], chunk.offset.saturating_add(repeated as u64), &marks)
-                {
-                    let cpu = chunk.cpu.or(mark.and_then(|mark| mark.cpu));
+                for (offset, bytes, range) in pieces(
+                    &bytes[repeated..],
+                    chunk.offset.saturating_add(repeated as u64),
+                    &ranges,
+                ) {
+                    let cpu = chunk.cpu.or(range.and_then(|range| range.cpu));
                     let end = offset.saturating_add(bytes.len() as u64);
-                    let start = mark.map(|mark| mark.start);
+                    let start = range.map(|range| range.start);
                     let file_offset = chunk.position().and_then(|position| position.file_offset());
-                    let is_formatted = mark.map_or(usual_format, |mark| mark.is_formatted);
+                    let is_formatted = range.map_or(usual_format, |range| range.is_formatted);
                     // simpleperf gives every chunk the thread 0.
                     let task = chunk.tid.filter(|&tid| tid != Tid(0));
                     let stretch = Stretch {
@@ -142,17 +145,17 @@ impl Marks {
                             == Some((offset, start)),
                         cpu,
                         sink: cpu.and_then(|cpu| sources.get(&cpu)?.sink).or(only_sink),
-                        time: mark.and_then(|mark| mark.order.0),
-                        record: mark.map(|mark| mark.order.1),
-                        tid: mark
-                            .and_then(|mark| mark.tid)
+                        time: range.and_then(|range| range.order.0),
+                        record: range.map(|range| range.order.1),
+                        tid: range
+                            .and_then(|range| range.tid)
                             .or(task.filter(|_| chunk.cpu.is_none())),
                         is_per_task: task.is_some(),
                         file_offset: file_offset.map(|start| start + (offset - chunk.offset)),
                         ..Stretch::new(bytes, is_formatted)
                     };
                     // A ring keeps its own order, whatever the times say.
-                    order = order.max(mark.map(|mark| mark.order));
+                    order = order.max(range.map(|range| range.order));
                     stretches.push((order, stretch));
                 }
             }
@@ -169,17 +172,17 @@ fn repeated((last_offset, last): (u64, &[u8]), offset: u64, bytes: &[u8]) -> usi
     shared.filter(|shared| bytes.starts_with(shared)).map_or(0, <[u8]>::len)
 }
 
-/// A chunk's bytes up to where the next chunk or a mark says that they end.
+/// A chunk's bytes up to where the next chunk or an AUX record says that they end.
 fn unpadded<'a>(
     bytes: &'a [u8],
     chunk: &AuxChunk,
     next: Option<&&AuxChunk>,
-    marks: &[Mark],
+    ranges: &[AuxRange],
 ) -> &'a [u8] {
     let padded_end = chunk.offset.saturating_add(bytes.len() as u64);
     let plausible = padded_end.saturating_sub(MAX_PADDING).max(chunk.offset)..=padded_end;
-    let last_mark = marks[..marks.partition_point(|mark| mark.end <= padded_end)].last();
-    let ends = [next.map(|next| next.offset), last_mark.map(|mark| mark.end)];
+    let last_range = ranges[..ranges.partition_point(|range| range.end <= padded_end)].last();
+    let ends = [next.map(|next| next.offset), last_range.map(|range| range.end)];
     let ends = ends.into_iter().flatten().filter(|end| plausible.contains(end));
     let mut halves = ends.map(|end| bytes.split_at((end - chunk.offset) as usize));
     halves
@@ -187,21 +190,21 @@ fn unpadded<'a>(
         .map_or(bytes, |(trace, _)| trace)
 }
 
-/// The offset and bytes of each part that lies in one mark, or between two. A mark may be lost.
+/// The offset and bytes of each part that lies in one range, or between two. An AUX record may be lost.
 fn pieces<'a, 'm>(
     mut bytes: &'a [u8],
     mut offset: u64,
-    marks: &'m [Mark],
-) -> impl Iterator<Item = (u64, &'a [u8], Option<&'m Mark>)> {
+    ranges: &'m [AuxRange],
+) -> impl Iterator<Item = (u64, &'a [u8], Option<&'m AuxRange>)> {
     std::iter::from_fn(move || {
-        let next = marks.get(marks.partition_point(|mark| mark.end <= offset));
-        let (mark, length) = match next {
-            Some(mark) if mark.start <= offset => (next, mark.end - offset),
-            Some(mark) => (None, mark.start - offset),
+        let next = ranges.get(ranges.partition_point(|range| range.end <= offset));
+        let (range, length) = match next {
+            Some(range) if range.start <= offset => (next, range.end - offset),
+            Some(range) => (None, range.start - offset),
             None => (None, u64::MAX),
         };
         let (start, piece) = (offset, bytes.split_off(..length.min(bytes.len() as u64) as usize)?);
         offset = offset.saturating_add(piece.len() as u64);
-        (!piece.is_empty()).then_some((start, piece, mark))
+        (!piece.is_empty()).then_some((start, piece, range))
     })
 }

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::device::{self, member};
 use super::ini::{Ini, Section, list, size_of_file};
-use crate::coresight::Wiring;
+use super::sinks::SinkMap;
 use crate::entries::{Part, Source};
 use crate::index::Index;
 use crate::origin::Origin;
@@ -25,7 +25,7 @@ struct Loader<'d> {
     parts: Vec<Part<'static>>,
     index: Index,
     info: CoreSightInfo,
-    wiring: Wiring,
+    sink_map: SinkMap,
     /// What is left out, and why.
     faults: Vec<String>,
 }
@@ -33,14 +33,14 @@ struct Loader<'d> {
 pub(crate) fn load(directory: &Path) -> Result<PerfData<'static>, Error> {
     let mut origin = Origin::at(directory);
     origin.add(&fs::metadata(directory)?);
-    let (parts, index, wiring, faults) = Default::default();
+    let (parts, index, sink_map, faults) = Default::default();
     let info = CoreSightInfo::new(PmuType(0));
-    let mut loader = Loader { directory, origin, parts, index, info, wiring, faults };
+    let mut loader = Loader { directory, origin, parts, index, info, sink_map, faults };
     loader.read().map_err(ErrorKind::Snapshot)?;
-    let Loader { origin, parts, mut index, info, wiring, faults, .. } = loader;
+    let Loader { origin, parts, mut index, info, sink_map, faults, .. } = loader;
     faults.into_iter().for_each(|fault| index.warnings.push(Warning::Snapshot(fault)));
-    (index.aux_info, index.coresight_info, index.wiring) =
-        (Some(info.to_aux_info()), Some(info), Some(wiring));
+    (index.aux_info, index.coresight_info, index.sink_map) =
+        (Some(info.to_aux_info()), Some(info), Some(sink_map));
     Ok(PerfData {
         form: Form::Snapshot,
         endian: Endian::Little,
@@ -114,7 +114,7 @@ impl Loader<'_> {
             }
             let buffer = (!tracers.is_empty()).then(|| self.add_buffer(trace, section));
             if let Some(sink) = buffer.and_then(|buffer| self.keep(buffer)) {
-                self.wiring.sinks.extend(tracers.iter().map(|_| sink));
+                self.sink_map.sinks.extend(tracers.iter().map(|_| sink));
                 self.info.tracers.extend(tracers);
             }
         }
@@ -133,8 +133,8 @@ impl Loader<'_> {
                 ));
             }
         };
-        let (sink, mut offset) = (self.wiring.is_formatted.len() as u32, 0);
-        self.wiring.is_formatted.push(is_formatted);
+        let (sink, mut offset) = (self.sink_map.is_formatted.len() as u32, 0);
+        self.sink_map.is_formatted.push(is_formatted);
         for name in list(trace.value(&section.name, "file")?) {
             let path = member(self.directory, name);
             size_of_file(&path).map_err(|error| format!("{}: {error}", path.display()))?;

@@ -3,6 +3,8 @@
 mod device;
 mod ini;
 mod load;
+mod sinks;
 
 pub use device::MemoryDump;
 pub(crate) use load::{SNAPSHOT_FILE, load};
+pub(crate) use sinks::SinkMap;
