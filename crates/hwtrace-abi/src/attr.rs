@@ -1,3 +1,5 @@
+//! In `perf_event.h`: `struct perf_event_attr`.
+
 use alloc::vec::Vec;
 
 use crate::bitfields;

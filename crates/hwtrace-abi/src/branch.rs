@@ -1,3 +1,5 @@
+//! In `perf_event.h`: `struct perf_branch_entry`.
+
 use crate::bitfields;
 use crate::{BranchSampleType, Encoder, Error, Reader, Words};
 

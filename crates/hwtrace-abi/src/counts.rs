@@ -1,3 +1,5 @@
+//! In `perf_event.h`: `struct read_format`.
+
 use crate::{Encoder, Error, EventId, ReadFormat, Reader, Words};
 
 /// The values of one counter or of a group, as a sample, a READ record or `read()` gives them.
@@ -36,9 +38,11 @@ impl<'a> Counts<'a> {
     /// If the bytes end before the values do.
     pub fn parse(reader: &mut Reader<'a>, format: ReadFormat) -> Result<Self, Error> {
         let extras = count_of(format, EXTRAS) as u64;
-        let tail = match format.contains(ReadFormat::GROUP) {
-            true => { *reader }.u64("read values")?.saturating_mul(1 + extras),
-            false => extras,
+        let tail = if format.contains(ReadFormat::GROUP) {
+            let mut ahead = *reader;
+            ahead.u64("read values")?.saturating_mul(1 + extras)
+        } else {
+            extras
         };
         let length = tail.saturating_add(1 + count_of(format, TIMES) as u64);
         Ok(Self { format, words: reader.words(length, "read values")? })

@@ -16,6 +16,8 @@
 //! assert_eq!(Record::parse(&raw, &attr)?.body, Body::Comm(comm));
 //! # Ok::<(), hwtrace_abi::Error>(())
 //! ```
+//!
+//! Layouts and the names of constants are those of the kernel's `include/uapi/linux/perf_event.h`.
 
 #![no_std]
 #![forbid(unsafe_code)]

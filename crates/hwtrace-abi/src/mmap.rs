@@ -1,3 +1,5 @@
+//! In `perf_event.h`: `PERF_RECORD_MMAP` and `PERF_RECORD_MMAP2`.
+
 use crate::{Encoder, Error, Misc, Pid, Reader, Tid};
 
 const BUILD_ID_ROOM: usize = 20;

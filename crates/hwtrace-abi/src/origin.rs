@@ -1,3 +1,5 @@
+//! In `perf_event.h`: `struct sample_id`, and the same fields in a sample.
+
 use hwtrace_time::Time;
 
 use crate::{

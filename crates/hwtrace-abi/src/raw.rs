@@ -1,3 +1,5 @@
+//! In `perf_event.h`: `struct perf_event_header`.
+
 use alloc::vec::Vec;
 
 use crate::{Encoder, Endian, Error, Misc, Reader, RecordType};

@@ -1,3 +1,5 @@
+//! In `perf_event.h`: `enum perf_event_type`, whose comments give each record's layout.
+
 use alloc::vec::Vec;
 
 use crate::body::Field;

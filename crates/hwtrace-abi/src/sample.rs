@@ -1,3 +1,5 @@
+//! In `perf_event.h`: `PERF_RECORD_SAMPLE`.
+
 use crate::origin::{SAMPLE_HEAD, present};
 use crate::{
     Attr, BranchStack, Counts, Encoder, Error, Origin, RawRecord, Reader, RegisterAbi, SampleType,

@@ -135,9 +135,10 @@ fn counts_in_every_format() {
         let members = [10, 20].map(|value| (value, given(4, value + 1), given(16, value + 2)));
         let (enabled, running, group) = (given(1, 100), given(2, 50), format & 8 != 0);
         let [(a, a_id, a_lost), (b, b_id, b_lost)] = members;
-        let words = match group {
-            true => vec![Some(2), enabled, running, Some(a), a_id, a_lost, Some(b), b_id, b_lost],
-            false => vec![Some(a), enabled, running, a_id, a_lost],
+        let words = if group {
+            vec![Some(2), enabled, running, Some(a), a_id, a_lost, Some(b), b_id, b_lost]
+        } else {
+            vec![Some(a), enabled, running, a_id, a_lost]
         };
         let words: Vec<u64> = words.into_iter().flatten().collect();
         let mut attr = sampling(0);

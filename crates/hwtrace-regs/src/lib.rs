@@ -26,6 +26,7 @@ extern crate alloc;
 
 mod arch;
 mod endian;
+mod list;
 mod mask;
 mod register;
 mod sample;
@@ -33,6 +34,7 @@ mod tables;
 
 pub use arch::{Arch, UnknownArch, Width};
 pub use endian::Endian;
-pub use mask::{InvalidMask, Mask};
+pub use list::InvalidMask;
+pub use mask::Mask;
 pub use register::{Class, Register};
 pub use sample::Registers;

@@ -93,3 +93,17 @@ impl fmt::Display for Register {
         f.pad(self.name)
     }
 }
+
+impl Mask {
+    /// Whether it has every bit of this register.
+    #[inline]
+    pub fn contains(self, register: Register) -> bool {
+        self & register.mask() == register.mask()
+    }
+}
+
+impl FromIterator<Register> for Mask {
+    fn from_iter<I: IntoIterator<Item = Register>>(registers: I) -> Self {
+        registers.into_iter().fold(Self(0), |mask, register| mask | register.mask())
+    }
+}

@@ -1,4 +1,6 @@
 //! The registers of each architecture, as data.
+//!
+//! Indices are those of the kernel's `arch/*/include/uapi/asm/perf_regs.h`. DWARF numbers are each psABI's.
 
 use crate::{
     Class::{self, Control, Float, General, Monitor, Segment, Vector},

@@ -1,4 +1,6 @@
 //! The payloads of address packets: 56 bits of address, under a byte whose meaning varies.
+//!
+//! See the Arm ARM, "Address packet".
 
 use core::fmt;
 

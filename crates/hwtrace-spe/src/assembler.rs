@@ -1,4 +1,6 @@
 //! Packets into records: where a record begins and ends, and what damage costs.
+//!
+//! See the Arm ARM, "Records" and "Protocol framing packets and forwards compatibility".
 
 use core::mem;
 

@@ -1,4 +1,4 @@
-//! The bits of the events packet, and their names.
+//! The bits of the events packet, and their names (Arm ARM, "Events packet").
 
 use crate::Midr;
 

@@ -18,7 +18,7 @@ const MAX_LAYOUTS: usize = size_of::<Lanes>();
 pub(crate) const PADDED_LEN: usize = 64;
 
 /// Learning from only some misses favours common layouts, and spares short streams the cost.
-const MISSES_PER_LESSON: u32 = 8;
+const MISSES_PER_INSERT: u32 = 8;
 /// A full cache that goes on missing starts afresh, in case the stream has changed.
 const MISSES_BEFORE_RESET: u32 = 8192;
 
@@ -116,7 +116,7 @@ impl Layouts {
         let is_full = self.known == MAX_LAYOUTS;
         if is_full && self.misses == MISSES_BEFORE_RESET {
             *self = Self::default();
-        } else if !is_full && self.misses == MISSES_PER_LESSON {
+        } else if !is_full && self.misses == MISSES_PER_INSERT {
             self.misses = 0;
             if let Some(layout) = Layout::of(record) {
                 self.insert(layout);

@@ -31,7 +31,8 @@
 //! | see every packet, as `perf report -D` does | [`Packets`] |
 //! | make trace for a test or a simulator | [`Record::encode`], [`Packet::encode`] |
 //!
-//! Nothing here allocates or does I/O.
+//! Nothing here allocates or does I/O. The format is that of the Arm Architecture Reference Manual
+//! for A-profile (the Arm ARM), chapter "Statistical Profiling Extension Sample Record Specification".
 
 #![no_std]
 #![forbid(unsafe_code)]

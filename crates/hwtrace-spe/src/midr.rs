@@ -1,7 +1,5 @@
 //! The cores that we know, and which data source codes each uses.
 
-use crate::source::Codes;
-
 const ARM: u8 = 0x41;
 const HISILICON: u8 = 0x48;
 const NVIDIA: u8 = 0x4e;
@@ -11,6 +9,14 @@ const AMPERE: u8 = 0xc0;
 const CORE_MASK: u64 = 0xff0f_fff0;
 /// The architecture field of every 64-bit core.
 const ARCHITECTURE: u64 = 0xf << 16;
+
+/// A set of data source codes that a family of cores shares.
+#[derive(Clone, Copy)]
+pub(crate) enum Codes {
+    Common,
+    AmpereOne,
+    Hip12,
+}
 
 /// The value of a core's `MIDR_EL1` register, which says what core it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,11 +61,6 @@ impl Midr {
     /// The core's name, such as `Neoverse N1`, if we know it.
     pub fn name(self) -> Option<&'static str> {
         self.core().map(|(name, _)| name)
-    }
-
-    /// Whether [`DataSource::decode`](crate::DataSource::decode) knows this core's codes.
-    pub fn has_known_sources(self) -> bool {
-        self.source_codes().is_some()
     }
 
     #[inline]

@@ -1,4 +1,6 @@
 //! The operation packet: a class, and a byte whose bits depend on it.
+//!
+//! See the Arm ARM, "Operation Type packet".
 
 use core::{fmt, str::FromStr};
 

@@ -1,4 +1,6 @@
 //! One packet, and how to read it from bytes.
+//!
+//! See the Arm ARM, "Statistical Profiling Extension protocol packet headers".
 
 use hwtrace_time::Counter;
 

@@ -1,20 +1,14 @@
-//! Where a load found its data.
+//! Where a load found its data (Arm ARM, "Data Source packet").
+//!
+//! The codes are each core's own. perf lists them in `util/arm-spe-decoder/arm-spe-decoder.h`.
 
 use core::fmt;
 
-use crate::Midr;
+use crate::midr::{Codes, Midr};
 
 /// The payload of a data source packet, whose meaning each core defines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DataSource(pub u64);
-
-/// A set of data source codes that a family of cores shares.
-#[derive(Clone, Copy)]
-pub(crate) enum Codes {
-    Common,
-    AmpereOne,
-    Hip12,
-}
 
 impl DataSource {
     /// What the code means on this core, if we know both. Cheap enough to call for each record.

@@ -100,7 +100,6 @@ fn other_cores_have_no_sources() {
     let wrong_architecture = Midr(0x4130_d0c1);
     for midr in [Midr(0), Midr::new(0xc0, 0xac3), Midr::new(0x48, 0xd0c), wrong_architecture] {
         assert_eq!(sources(midr), "");
-        assert!(!midr.has_known_sources());
     }
     assert_eq!(wrong_architecture.name(), None);
     assert_eq!(Midr(0x413f_d0c1).name(), Some("Neoverse N1"));

@@ -1,3 +1,5 @@
+//! The formulas in the comments on `struct perf_event_mmap_page`, in the kernel's `perf_event.h`.
+
 use crate::{Counter, Time};
 
 const MAX_SHIFT: u64 = 32;

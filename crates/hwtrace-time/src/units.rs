@@ -1,4 +1,4 @@
-use core::{fmt, str::FromStr};
+use core::{fmt, iter, str::FromStr};
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 const FRACTION_DIGITS: usize = 9;
@@ -41,13 +41,13 @@ impl FromStr for Time {
         if seconds.is_empty() && fraction.is_empty() {
             return Err(ParseTimeError);
         }
-        let mut digits = seconds.chars().chain(fraction.chars()).chain((0..padding).map(|_| '0'));
-        digits
-            .try_fold(0u64, |nanos, digit| {
-                nanos.checked_mul(10)?.checked_add(digit.to_digit(10)?.into())
-            })
-            .map(Time)
-            .ok_or(ParseTimeError)
+        let mut nanos = 0u64;
+        for digit in seconds.chars().chain(fraction.chars()).chain(iter::repeat_n('0', padding)) {
+            let digit = digit.to_digit(10).ok_or(ParseTimeError)?;
+            let sum = nanos.checked_mul(10).and_then(|tens| tens.checked_add(digit.into()));
+            nanos = sum.ok_or(ParseTimeError)?;
+        }
+        Ok(Time(nanos))
     }
 }
 

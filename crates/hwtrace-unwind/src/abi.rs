@@ -12,7 +12,8 @@ const FAR: Column = 32;
 pub(crate) const CFA: Column = 33;
 pub(crate) const COLUMNS: usize = 34;
 
-/// The frame pointer of Thumb code.
+/// The frame pointer of A32 code, and that of Thumb code.
+pub(crate) const A32_FP: Column = 11;
 pub(crate) const THUMB_FP: Column = 7;
 
 /// The masks of the sizes of address space that arm64 kernels are built for. Signatures lie above.

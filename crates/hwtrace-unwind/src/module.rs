@@ -6,7 +6,7 @@ use hwtrace_regs::Arch;
 use crate::{
     ByteOrder, GoFrame,
     memory::Section,
-    tables::{FrameTable, Header, exidx},
+    tables::{ExidxIndex, FrameTable, Header},
 };
 
 type GoFrames<'data> = Arc<dyn Fn(u64) -> Option<GoFrame> + Send + Sync + 'data>;
@@ -19,7 +19,7 @@ pub struct Module<'data> {
     pub(crate) entry: Option<u64>,
     /// In the order in which to try them.
     pub(crate) frame_tables: Vec<FrameTable<'data>>,
-    pub(crate) arm_exidx: Option<Section<'data>>,
+    pub(crate) arm_exidx: Option<ExidxIndex<'data>>,
     pub(crate) go_frames: Option<GoFrames<'data>>,
     /// In order of address, once built.
     segments: Vec<Section<'data>>,
@@ -42,9 +42,11 @@ impl<'data> Module<'data> {
     /// How far a function that starts at this link address can reach, as far as the tables tell:
     /// to the end of its own entry, or else to the start of the next.
     pub fn function_limit(&self, address: u64) -> Option<u64> {
-        let own_end = self.function_at(address).map(|function| function.end);
+        if let Some(function) = self.function_at(address) {
+            return Some(function.end);
+        }
         let starts = self.frame_tables.iter().filter_map(|table| table.next_start(address));
-        own_end.or_else(|| starts.chain(exidx::next_start(self, address)).min())
+        starts.chain(self.arm_exidx.as_ref().and_then(|index| index.next_start(address))).min()
     }
 
     /// The DWARF number of a register and an offset, whose sum is the canonical frame address
@@ -113,7 +115,8 @@ impl<'data> ModuleBuilder<'data> {
         address: u64,
         bytes: impl AsRef<[u8]> + Send + Sync + 'data,
     ) -> Self {
-        self.module.arm_exidx = Some(Section::new(address, bytes));
+        self.module.arm_exidx =
+            Some(ExidxIndex::new(Section::new(address, bytes), self.module.order));
         self
     }
 

@@ -4,7 +4,7 @@ use hwtrace_regs::Arch;
 
 use crate::{
     AddressSpace, Code, End, Module,
-    abi::{Abi, CFA},
+    abi::{A32_FP, Abi, CFA},
     code,
     rule::{Kind, Rule, Value},
     signal,
@@ -96,7 +96,7 @@ fn by_frame_pointer(abi: &Abi, excuse: End) -> Option<Rule> {
     let back_chain = |link| Rule::new(kind, Value::Load(abi.sp, 0), Value::Load(CFA, link));
     Some(match abi.arch {
         Arch::X86 | Arch::X86_64 | Arch::Aarch64 => record_below(abi.fp, 2 * word),
-        Arch::Arm => record_below(code::arm::FP, 2 * word),
+        Arch::Arm => record_below(A32_FP, 2 * word),
         Arch::Riscv32 | Arch::Riscv64 | Arch::LoongArch64 => record_below(abi.fp, 0),
         Arch::PowerPc => back_chain(4),
         Arch::PowerPc64 => back_chain(16),

@@ -1,4 +1,4 @@
-use super::low_bytes;
+//! IP compression (SDM, "IP Compression"). The *form* of an address is its packet's IPBytes field.
 
 /// The payload's length in each form. Forms 5 and 7 are reserved.
 const LENGTHS: [u8; 8] = [0, 2, 4, 6, 6, 0, 8, 0];
@@ -103,4 +103,10 @@ impl Ip {
 #[inline(always)]
 fn sign_extend(low: u64) -> u64 {
     ((low << 16) as i64 >> 16) as u64
+}
+
+/// A mask of the low `count` bytes, which is from 0 to 8.
+#[inline(always)]
+pub(super) const fn low_bytes(count: usize) -> u64 {
+    ((1u128 << (8 * count)) - 1) as u64
 }

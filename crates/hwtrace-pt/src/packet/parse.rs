@@ -1,5 +1,8 @@
+//! Reads one packet (SDM, "Packet Definitions").
+
+use super::ip::low_bytes;
 use super::power::{CoreRatio, PowerEntry, PowerExit, WaitRequest};
-use super::{ExecMode, Ip, Outcomes, Packet, Payload, Transaction, low_bytes};
+use super::{ExecMode, Ip, Outcomes, Packet, Payload, Transaction};
 use crate::Errata;
 use crate::psb::PSB;
 

@@ -1,6 +1,10 @@
 //! The A64 instructions that make and undo frames.
 
-use super::{Flow, Machine, bits, signed, word};
+use super::{
+    fields::{bits, signed, word},
+    machine::Machine,
+    search::Flow,
+};
 use crate::{
     Module,
     abi::{Abi, CFA, Column},

@@ -3,10 +3,13 @@
 //! Apart from branches, a conditional instruction is taken to run. Compilers make a whole epilogue
 //! conditional or none of it.
 
-use super::{Flow, Machine, bits, signed, word};
+use super::{
+    fields::{bits, signed, word},
+    machine::Machine,
+    search::Flow,
+};
 use crate::{Module, abi::Column, rule::Value};
 
-pub(crate) const FP: Column = 11;
 /// PLT stubs and veneers jump through this.
 const IP: Column = 12;
 pub(crate) const SP: Column = 13;

@@ -2,9 +2,8 @@
 
 use hwtrace_regs::Arch;
 
-use super::arm;
 use crate::{
-    abi::{Abi, CFA, Column},
+    abi::{A32_FP, Abi, CFA, Column},
     rule::{Kind, Rule, Value},
 };
 
@@ -27,7 +26,7 @@ impl<'a> Machine<'a> {
 
     /// The link register and the frame pointers. Decoders pass over most writes to other registers.
     fn followed(&self) -> [Option<Column>; 3] {
-        [self.abi.link, Some(self.abi.fp), (self.abi.arch == Arch::Arm).then_some(arm::FP)]
+        [self.abi.link, Some(self.abi.fp), (self.abi.arch == Arch::Arm).then_some(A32_FP)]
     }
 
     pub(crate) fn get(&self, column: Column) -> Value {

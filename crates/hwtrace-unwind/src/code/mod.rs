@@ -6,8 +6,10 @@
 
 pub(crate) mod aarch64;
 pub(crate) mod arm;
+mod fields;
 mod machine;
 mod riscv;
+mod search;
 mod thumb;
 mod x86;
 mod x86_64;
@@ -15,11 +17,11 @@ mod x86_decode;
 
 use core::ops::Range;
 
-use arrayvec::ArrayVec;
 use hwtrace_regs::Arch;
 
 pub(crate) use machine::Machine;
 
+use self::search::{Flow, MAX_INSTRUCTIONS, Path, search};
 use crate::{
     Module,
     abi::{Abi, Column},
@@ -27,34 +29,8 @@ use crate::{
     site::Site,
 };
 
-/// The most instructions that are looked at for one site.
-const MAX_INSTRUCTIONS: usize = 2048;
-const MAX_JUMPS: usize = 256;
-const MAX_WAITING_PATHS: usize = 24;
-
-/// Where control goes after an instruction. Distances count from its first byte.
-#[derive(Clone, Copy)]
-enum Flow {
-    Next,
-    Call,
-    Jump(i32),
-    Branch(i32),
-    /// Back to the address in this register, perhaps by way of a tail call.
-    Return(Column),
-    /// Nowhere that can be told.
-    Lost,
-}
-
 /// Applies the instruction at the start of some bytes, and gives its length and its flow.
 type Decoder = fn(&[u8], &mut Machine<'_>) -> Option<(u64, Flow)>;
-
-/// What is known at the end of one way through a function.
-trait Path: Clone {
-    /// Applies the instruction at an address, and gives its length and its flow.
-    fn step(&mut self, address: u64) -> Option<(u64, Flow)>;
-    /// The rule of a function that returns now, if it would do so in a way that makes sense.
-    fn rule_at_return(&self, column: Column) -> Option<Rule>;
-}
 
 /// A path on a machine that has a link register.
 ///
@@ -144,57 +120,4 @@ pub(crate) fn precedes_calls(
         address = address.saturating_add(length);
     }
     false
-}
-
-/// Tries each way from an address, depth first, until one returns.
-fn search(mut address: u64, mut path: impl Path) -> Option<Rule> {
-    let mut waiting = ArrayVec::<_, MAX_WAITING_PATHS>::new();
-    let mut jumps = ArrayVec::<u64, MAX_JUMPS>::new();
-    for _ in 0..MAX_INSTRUCTIONS {
-        let (length, flow) = path.step(address).unwrap_or((0, Flow::Lost));
-        let (next, target) =
-            (address.wrapping_add(length), |by: i32| address.wrapping_add_signed(by.into()));
-        let mut is_new = || !jumps.contains(&address) && jumps.try_push(address).is_ok();
-        address = match flow {
-            Flow::Next | Flow::Call => next,
-            Flow::Jump(distance) if is_new() => target(distance),
-            Flow::Branch(distance) if is_new() => {
-                if waiting.is_full() {
-                    waiting.remove(0);
-                }
-                waiting.push((target(distance), path.clone()));
-                next
-            }
-            _ => {
-                if let Flow::Return(column) = flow
-                    && let Some(rule) = path.rule_at_return(column)
-                {
-                    return Some(rule);
-                }
-                let resumed;
-                (resumed, path) = waiting.pop()?;
-                resumed
-            }
-        };
-    }
-    None
-}
-
-/// `count` bits of an instruction, from bit `low` up.
-fn bits(word: u32, low: u32, count: u32) -> u32 {
-    word >> low & ((1 << count) - 1)
-}
-
-/// The lowest `count` bits, as a signed number.
-fn signed(value: u32, count: u32) -> i32 {
-    (value << (32 - count)) as i32 >> (32 - count)
-}
-
-/// Instructions are little-endian on all these machines, whatever the order of data.
-fn halfword(code: &[u8]) -> Option<u32> {
-    Some(u16::from_le_bytes(*code.first_chunk()?).into())
-}
-
-fn word(code: &[u8]) -> Option<u32> {
-    Some(u32::from_le_bytes(*code.first_chunk()?))
 }

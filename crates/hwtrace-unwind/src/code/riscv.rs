@@ -2,7 +2,11 @@
 
 use hwtrace_regs::Arch;
 
-use super::{Flow, Machine, bits, halfword, signed, word};
+use super::{
+    fields::{bits, halfword, signed, word},
+    machine::Machine,
+    search::Flow,
+};
 use crate::{abi::Column, rule::Value};
 
 const ZERO: Column = 0;

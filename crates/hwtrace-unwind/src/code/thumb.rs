@@ -1,9 +1,10 @@
 //! The Thumb instructions that make and undo frames.
 
 use super::{
-    Flow, Machine,
     arm::{Access, LR, PC, SP, copy, jump_through, multiple, vectors, write},
-    bits, halfword, signed,
+    fields::{bits, halfword, signed},
+    machine::Machine,
+    search::Flow,
 };
 use crate::{abi::Column, rule::Value};
 

@@ -6,7 +6,8 @@
 //! only for a leaf that they can see, so the callee is then followed too, and must return as one.
 
 use super::{
-    Flow, Machine, Path, search,
+    machine::Machine,
+    search::{Flow, Path, search},
     x86_decode::{self, Instruction, Opcode, Operand, RBP, RSP},
 };
 use crate::{

@@ -1,5 +1,8 @@
 //! 32-bit Arm's `.ARM.exidx` and `.ARM.extab`, which describe a function only at its calls.
+//!
+//! See the Exception Handling ABI for the Arm Architecture (EHABI), "Frame unwinding instructions".
 
+use super::exidx_index::prel31;
 use crate::{
     End, Module,
     abi::{Abi, Column},
@@ -10,14 +13,15 @@ use crate::{
     rule::{Kind, Rule, Value},
 };
 
-const CANNOT_UNWIND: u32 = 1;
+const EXIDX_CANTUNWIND: u32 = 1;
 /// Marks a word that holds instructions, rather than an offset.
 const COMPACT: u32 = 1 << 31;
 const FINISH: u8 = 0xb0;
 
 pub(crate) fn rule(module: &Module<'_>, address: u64, abi: &Abi) -> Result<Rule, End> {
-    let (place, word) = entry(module, address).ok_or(End::NoTables)?;
-    if word == CANNOT_UNWIND {
+    let index = module.arm_exidx.as_ref().ok_or(End::NoTables)?;
+    let (place, word) = index.entry(address).ok_or(End::NoTables)?;
+    if word == EXIDX_CANTUNWIND {
         return Err(End::NoTables);
     }
     let mut machine = Machine::new(abi);
@@ -30,48 +34,6 @@ pub(crate) fn rule(module: &Module<'_>, address: u64, abi: &Abi) -> Result<Rule,
     rule.ok_or(End::BadTables)
 }
 
-/// The first address above this one at which an entry starts.
-pub(crate) fn next_start(module: &Module<'_>, address: u64) -> Option<u64> {
-    start(module, entries_up_to(module, address)?)
-}
-
-/// The second word of the entry that covers an address, and where that word is.
-fn entry(module: &Module<'_>, address: u64) -> Option<(u64, u32)> {
-    let index = entries_up_to(module, address)?.checked_sub(1)?;
-    word_at(module, 8 * index + 4)
-}
-
-/// How many entries start at or below an address.
-fn entries_up_to(module: &Module<'_>, address: u64) -> Option<usize> {
-    // Each function's address counts from its own entry, which `partition_point` would not give.
-    let (mut low, mut high) = (0, module.arm_exidx.as_ref()?.bytes().len() / 8);
-    while low < high {
-        let middle = low.midpoint(high);
-        if start(module, middle)? <= address {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    Some(low)
-}
-
-fn start(module: &Module<'_>, index: usize) -> Option<u64> {
-    word_at(module, 8 * index).map(|(place, word)| follow(place, word) & !1)
-}
-
-/// The address and the value of a word of the index.
-fn word_at(module: &Module<'_>, offset: usize) -> Option<(u64, u32)> {
-    let section = module.arm_exidx.as_ref()?;
-    let word = module.order.read_u32(section.bytes().get(offset..)?)?;
-    Some((section.address.wrapping_add(offset as u64), word))
-}
-
-/// Where the 31-bit offset in the word at `place` leads.
-fn follow(place: u64, word: u32) -> u64 {
-    (place as u32).wrapping_add_signed((word << 1) as i32 >> 1).into()
-}
-
 fn instructions<'m>(
     module: &'m Module<'_>,
     place: u64,
@@ -80,7 +42,7 @@ fn instructions<'m>(
     let order = module.order;
     let split = |bytes: &'m [u8]| Some((order.read_u32(bytes)?, &bytes[4..]));
     let (first, rest) = match word & COMPACT {
-        0 => split(module.bytes_at(follow(place, word))?)?,
+        0 => split(module.bytes_at(prel31(place, word))?)?,
         _ => (word, &[][..]),
     };
     let ((first, rest), header_bytes, more_words) = match first.to_be_bytes() {

@@ -2,8 +2,10 @@
 
 mod dwarf;
 pub(crate) mod exidx;
+mod exidx_index;
 pub(crate) mod go;
 mod index;
 
 pub(crate) use dwarf::{FrameTable, Scratch};
+pub(crate) use exidx_index::ExidxIndex;
 pub(crate) use index::Header;
