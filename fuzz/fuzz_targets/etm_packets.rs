@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use hwtrace::etm::{Encoder, Flaw, Packet, Packets, Parser, Span, find_async};
+use hwtrace::etm::{Encoder, PacketError, Packet, Packets, Parser, Span, find_async};
 use hwtrace_fuzz::{etm_config, padded, parts, pieces};
 
 /// The encoder may write these as several packets, or in a form that holds less.
@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let mut input = &trace[parser.position() as usize..end];
         found.extend(std::iter::from_fn(|| parser.parse(&mut input, end == trace.len())));
     }
-    let is_synced = |span: &&Span<'_>| span.packet() != Err(Flaw::Unsynced);
+    let is_synced = |span: &&Span<'_>| span.packet() != Err(PacketError::Unsynced);
     assert!(found.iter().filter(is_synced).eq(whole.iter().filter(is_synced)));
 
     let mut packets = Vec::from_iter(whole.iter().filter_map(|span| span.packet().ok()));
@@ -37,7 +37,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     packets.iter().for_each(|&packet| encoder.encode(packet, &mut bytes));
     // Zeros in one packet and the header of the next can make an A-sync.
     let again = Vec::from_iter(Packets::new(config, &bytes).map(|span| span.packet()));
-    if !again.contains(&Err(Flaw::Cut)) {
+    if !again.contains(&Err(PacketError::Cut)) {
         assert_eq!(again, Vec::from_iter(packets.into_iter().map(Ok)));
     }
 });

@@ -1,3 +1,5 @@
+//! The registers that decoding depends on (Arm ARM, "Decompression information").
+
 use crate::Context;
 
 /// No tracer speculates nearly so deep, and the elements in doubt are held in memory.

@@ -1,3 +1,5 @@
+//! Unpacks frames of the trace formatter protocol (CoreSight Architecture Specification, IHI 0029).
+
 use crate::TraceId;
 
 /// The size of a frame.
@@ -88,7 +90,7 @@ impl Deformatter {
             };
             match input.split_first_chunk() {
                 Some((frame, rest)) if self.held == 0 && !input.starts_with(&SYNC) => {
-                    if self.source == Some(id.get()) || names(frame, id) {
+                    if self.source == Some(id.get()) || selects(frame, id) {
                         self.unpack(frame, &mut pick);
                     } else {
                         self.pass(frame);
@@ -173,7 +175,7 @@ impl Deformatter {
 
 /// Whether a frame selects a source anywhere.
 #[inline]
-fn names(frame: &[u8; FRAME_BYTES], id: TraceId) -> bool {
+fn selects(frame: &[u8; FRAME_BYTES], id: TraceId) -> bool {
     let differences = (u128::from_le_bytes(*frame) ^ (LOW_BITS * u128::from(id.get() << 1 | 1)))
         & (LOW_BITS * 0xff);
     // Only a byte that is 0 carries nothing into the one above.

@@ -4,7 +4,7 @@ use crate::{FRAME_BYTES, TraceId};
 const ROOM: usize = FRAME_BYTES - 1;
 const FILLER: u8 = 0;
 /// The source is named again after so many frames, for a reader of a buffer that has wrapped.
-const REMINDER: u8 = 8;
+const FRAMES_PER_ID: u8 = 8;
 
 /// Packs the bytes of many sources into frames, as a sink does.
 #[derive(Clone, Debug, Default)]
@@ -65,8 +65,10 @@ impl Formatter {
         self.length = (self.length + 1) % ROOM;
         if self.length == 0 {
             out.extend(core::mem::take(&mut self.frame));
-            self.frames = (self.frames + 1) % REMINDER;
-            self.source.take_if(|_| self.frames == 0);
+            self.frames = (self.frames + 1) % FRAMES_PER_ID;
+            if self.frames == 0 {
+                self.source = None;
+            }
         }
     }
 }

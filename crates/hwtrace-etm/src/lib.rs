@@ -62,6 +62,9 @@
 //!
 //! ETMv3, PTM, STM and data trace are not decoded. Nothing here does I/O, and only `flow` allocates.
 //! That module sits behind the default feature of its name.
+//!
+//! ETE is specified in the Arm Architecture Reference Manual for A-profile (the Arm ARM), whose sections
+//! comments cite by title. It shares most of its packets with ETMv4, which Arm IHI 0064 specifies.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -82,4 +85,4 @@ pub use deformatter::{Deformatter, FRAME_BYTES, Item};
 pub use formatter::Formatter;
 pub use id::TraceId;
 pub use packet::{Address, Atoms, Context, Exception, Packet, TraceInfo};
-pub use packet::{Encoder, Flaw, Packets, Parser, Span, find_async};
+pub use packet::{Encoder, PacketError, Packets, Parser, Span, find_async};

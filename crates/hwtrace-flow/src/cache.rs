@@ -84,13 +84,13 @@ impl Targets {
     fn get_or_none(&mut self, key: Key) -> Link {
         match self.recent.get(key.place(self.recent.len())) {
             Some(&(known, link)) if known == key => link,
-            _ => self.recall(key.target, key.from, key.space),
+            _ => self.get_slow(key.target, key.from, key.space),
         }
     }
 
     /// The key comes in parts, so that it need not be in memory.
     #[cold]
-    fn recall(&mut self, target: u64, from: u32, space: u32) -> Link {
+    fn get_slow(&mut self, target: u64, from: u32, space: u32) -> Link {
         let key = Key { target, from, space };
         let Some(&link) = self.all.get(&key) else { return NO_LINK };
         let places = (2 * self.all.len()).next_power_of_two().min(RECENT);

@@ -5,11 +5,11 @@ use crate::{EdgeId, Graph, PathKey, Position, ReturnStack};
 
 /// A path that is not cached costs about as much more as one of this many instructions saves.
 const MISS_COST: i64 = 96;
-/// What may be spent on learning paths before they pay: at first, and after each rest.
+/// What may be spent on learning paths before they pay: at first, and after each backoff.
 const FIRST_CREDIT: i64 = MISS_COST << 14;
 const LATER_CREDIT: i64 = MISS_COST << 11;
 /// For how many instructions the paths are left alone once they have failed to pay.
-const REST: i64 = 1 << 24;
+const BACKOFF: i64 = 1 << 24;
 /// Each path that is followed takes a byte of trace, so until then none has a count beyond 32 bits.
 const MAX_BYTES: usize = 1 << 30;
 
@@ -18,11 +18,11 @@ const MAX_BYTES: usize = 1 << 30;
 pub struct Counts {
     edges: EdgeTable,
     paths: Paths,
-    /// What the paths have saved. Below 0, how long they have yet to rest.
+    /// What the paths have saved. Below 0, how much of a backoff is left.
     credit: i64,
     bytes: usize,
     missed: Option<Miss>,
-    wear: Wear,
+    staleness: Staleness,
 }
 
 /// Tells when a full cache has gone stale.
@@ -30,7 +30,7 @@ pub struct Counts {
 /// Until then it is kept as it is. Code with more paths than it holds would otherwise have it
 /// learn the same ones again and again.
 #[derive(Clone, Copy, Debug, Default)]
-struct Wear {
+struct Staleness {
     /// The instructions that paths stood for, and the misses, in this period.
     saved: u64,
     misses: u64,
@@ -38,7 +38,7 @@ struct Wear {
     filling: Option<(u64, u64)>,
 }
 
-impl Wear {
+impl Staleness {
     /// Whether as many misses as it took to fill the cache have now gone with less saved.
     fn is_stale(&mut self) -> bool {
         let (saved, misses) = *self.filling.get_or_insert((self.saved, self.misses));
@@ -112,8 +112,8 @@ impl Counts {
 
     /// No counts.
     pub fn new() -> Self {
-        let (edges, paths, wear) = Default::default();
-        Self { edges, paths, credit: FIRST_CREDIT, bytes: 0, missed: None, wear }
+        let (edges, paths, staleness) = Default::default();
+        Self { edges, paths, credit: FIRST_CREDIT, bytes: 0, missed: None, staleness }
     }
 
     /// Counts each of these edges once more.
@@ -124,14 +124,14 @@ impl Counts {
 
     /// Each edge that was taken, and how often.
     pub fn iter(&mut self) -> impl Iterator<Item = (EdgeId, u64)> {
-        self.settle();
+        self.flush_paths();
         let counts = (0..).map(EdgeId).zip(self.edges.counts.iter().copied());
         counts.filter(|&(_, count)| count > 0)
     }
 
     /// Adds the counts of another, which must be of the same graph.
     pub fn merge(&mut self, other: &mut Self) {
-        other.settle();
+        other.flush_paths();
         let (own, more) = (&mut self.edges.counts, &other.edges.counts);
         own.resize(own.len().max(more.len()), 0);
         own.iter_mut().zip(more).for_each(|(count, more)| *count += more);
@@ -142,17 +142,18 @@ impl Counts {
         Self { edges: EdgeTable { used: Some(Vec::new()), ..EdgeTable::default() }, ..Self::new() }
     }
 
-    /// Sets the listed counts to 0. They must have been settled.
+    /// Sets the listed counts to 0. They must have been flushed.
     pub(crate) fn clear(&mut self) {
         let EdgeTable { counts, used, used_count } = &mut self.edges;
-        used.iter()
-            .flatten()
-            .take(core::mem::take(used_count))
-            .for_each(|edge| counts[edge.index()] = 0);
+        let length = core::mem::take(used_count);
+        let Some(used) = used else { return };
+        for edge in used.iter().take(length) {
+            counts[edge.index()] = 0;
+        }
     }
 
     /// Spreads the counts of whole paths over their edges. All that reads the counts does this first.
-    pub fn settle(&mut self) {
+    pub fn flush_paths(&mut self) {
         self.paths.drain(|edges, times| self.edges.add(edges, times));
         self.bytes = 0;
     }
@@ -172,7 +173,7 @@ impl Counts {
 
     /// Tells of instructions that were walked while paths did not pay.
     #[inline]
-    pub fn rest(&mut self, instructions: u64) {
+    pub fn note_backoff(&mut self, instructions: u64) {
         self.credit = self.credit.saturating_add_unsigned(instructions);
         if self.credit >= 0 {
             self.credit = LATER_CREDIT;
@@ -200,10 +201,10 @@ impl Counts {
         };
         let saved = position.instructions - before;
         self.credit = self.credit.saturating_add_unsigned(saved).min(FIRST_CREDIT);
-        self.wear.saved += saved;
+        self.staleness.saved += saved;
         if self.missed.is_some() {
-            self.wear.misses += 1;
-            self.credit = if self.credit < MISS_COST { -REST } else { self.credit - MISS_COST };
+            self.staleness.misses += 1;
+            self.credit = if self.credit < MISS_COST { -BACKOFF } else { self.credit - MISS_COST };
         }
         self.missed.is_some()
     }
@@ -223,9 +224,9 @@ impl Counts {
 
     #[cold]
     fn forget_paths(&mut self) {
-        self.settle();
+        self.flush_paths();
         self.paths.clear();
-        (self.missed, self.wear) = (None, Wear::default());
+        (self.missed, self.staleness) = (None, Staleness::default());
     }
 
     /// Tells how many bytes of trace were just followed.
@@ -233,7 +234,7 @@ impl Counts {
     pub fn note_bytes(&mut self, bytes: usize) {
         self.bytes += bytes;
         if self.bytes > MAX_BYTES {
-            self.settle();
+            self.flush_paths();
         }
     }
 
@@ -241,27 +242,31 @@ impl Counts {
     pub fn learn(&mut self, graph: &Graph, edges: &[EdgeId], end: Position, returns: &ReturnStack) {
         self.prepare(returns);
         let returns = Some(returns).filter(|it| it.is_needed);
-        if self.paths.is_full() && (!self.follows_paths() || self.wear.is_stale()) {
+        if self.paths.is_full() && (!self.follows_paths() || self.staleness.is_stale()) {
             self.forget_paths();
         }
-        let miss = self.missed.take().filter(|_| !self.paths.is_full());
-        if miss.and_then(|miss| self.paths.insert(graph, miss, (edges, end), returns)).is_none() {
-            self.add(edges);
+        if let Some(miss) = self.missed.take()
+            && !self.paths.is_full()
+            && self.paths.insert(graph, miss, (edges, end), returns).is_some()
+        {
+            return;
         }
+        self.add(edges);
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Wear;
+    use super::Staleness;
 
     #[test]
     fn a_full_cache_is_stale_once_it_saves_less_than_while_it_filled() {
-        let mut wear = Wear { saved: 100, misses: 10, filling: None };
-        assert!(!wear.is_stale());
+        let mut staleness = Staleness { saved: 100, misses: 10, filling: None };
+        assert!(!staleness.is_stale());
         let periods = [(0, 9), (150, 1), (99, 10)].map(|(saved, misses)| {
-            (wear.saved, wear.misses) = (wear.saved + saved, wear.misses + misses);
-            wear.is_stale()
+            (staleness.saved, staleness.misses) =
+                (staleness.saved + saved, staleness.misses + misses);
+            staleness.is_stale()
         });
         assert_eq!(periods, [false, false, true]);
     }

@@ -50,7 +50,7 @@ impl EdgeCounts {
         on_error: impl FnMut(P::Error),
     ) {
         config.count(trace, code, &mut self.cache, &mut self.counts, on_error);
-        self.counts.settle();
+        self.counts.flush_paths();
     }
 
     /// Each edge that was taken, and how often, in no order.

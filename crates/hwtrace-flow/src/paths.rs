@@ -8,13 +8,13 @@ use alloc::vec::Vec;
 use core::hint::black_box;
 use core::ops::Range;
 
-use crate::returns::{BURST, PEAK};
+use crate::returns::{MAX_PATH_DEPTH, PATH_CALLS};
 use crate::{BlockId, EdgeId, Graph, ReturnStack};
 
 const MAX_PATHS: usize = u16::MAX as usize;
 const MAX_EDGES: usize = 3 << 19;
 /// The index has at least this many places for each path, so that few paths lie off their own.
-const SPARSENESS: usize = 4;
+const PLACES_PER_PATH: usize = 4;
 const FIRST_PLACES: usize = 1 << 10;
 
 /// Some packets, in whatever form their decoder likes. They must decide the path from any block.
@@ -42,7 +42,7 @@ pub struct Position {
 pub(crate) struct Miss {
     key: PathKey,
     from: Position,
-    top: [BlockId; BURST],
+    top: [BlockId; PATH_CALLS],
     hash: u32,
     has_room: bool,
 }
@@ -57,7 +57,7 @@ struct Path {
     count: u32,
     /// At the front, the calls that it leaves open. At the back, where returns are compressed, the
     /// earlier calls that it returns from.
-    calls: [BlockId; BURST],
+    calls: [BlockId; PATH_CALLS],
     instructions: u16,
     pop_count: u8,
     push_count: u8,
@@ -88,22 +88,22 @@ impl Path {
         key: PathKey,
         block: BlockId,
         space: u32,
-        top: [BlockId; BURST],
+        top: [BlockId; PATH_CALLS],
     ) -> bool {
         let has_callers = || {
             let masks = &CALLERS[usize::from(self.pop_count) % CALLERS.len()];
-            (0..BURST).fold(0, |all, at| all | (self.calls[at].0 ^ top[at].0) & masks[at]) == 0
+            (0..PATH_CALLS).fold(0, |all, at| all | (self.calls[at].0 ^ top[at].0) & masks[at]) == 0
         };
         (self.key, self.from, self.space) == (key, block, space) && (!CHECKS || has_callers())
     }
 }
 
 /// By the number of a path's callers, a mask of their places.
-static CALLERS: [[u32; BURST]; BURST + 1] = {
-    let (mut table, mut count) = ([[0; BURST]; BURST + 1], 1);
-    while count <= BURST {
+static CALLERS: [[u32; PATH_CALLS]; PATH_CALLS + 1] = {
+    let (mut table, mut count) = ([[0; PATH_CALLS]; PATH_CALLS + 1], 1);
+    while count <= PATH_CALLS {
         table[count] = table[count - 1];
-        table[count][BURST - count] = u32::MAX;
+        table[count][PATH_CALLS - count] = u32::MAX;
         count += 1;
     }
     table
@@ -136,16 +136,16 @@ impl Paths {
             let top = if CHECKS && has_room {
                 returns.below(returns.depth)
             } else {
-                [BlockId::NONE; BURST]
+                [BlockId::NONE; PATH_CALLS]
             };
             let miss = Miss {
                 key,
                 from: *at,
                 top,
-                hash: hash(key, origin, at.space, top[BURST - 1]),
+                hash: hash(key, origin, at.space, top[PATH_CALLS - 1]),
                 has_room,
             };
-            if !has_room || !self.bring_home::<CHECKS>(&miss) {
+            if !has_room || !self.probe_and_promote::<CHECKS>(&miss) {
                 return Some(miss);
             }
         }
@@ -172,14 +172,14 @@ impl Paths {
             if CALLS && !ReturnStack::has_room(depth) || index.is_empty() {
                 break Some(key);
             }
-            let top = if CHECKS { returns.below(depth) } else { [BlockId::NONE; BURST] };
+            let top = if CHECKS { returns.below(depth) } else { [BlockId::NONE; PATH_CALLS] };
             if CHECKS {
                 // The place depends on the last path, but its cache line can be fetched meanwhile.
                 let near = hash(key, origin, position.space, BlockId::NONE);
                 black_box(index[near as usize & (index.len() - 1)]);
             }
-            let number = index
-                [hash(key, origin, position.space, top[BURST - 1]) as usize & (index.len() - 1)];
+            let number = index[hash(key, origin, position.space, top[PATH_CALLS - 1]) as usize
+                & (index.len() - 1)];
             let is_it = |path: &&mut Path| path.starts::<CHECKS>(key, block, position.space, top);
             let Some(path) = paths.get_mut(usize::from(number)).filter(is_it) else {
                 break Some(key);
@@ -205,7 +205,7 @@ impl Paths {
     }
 
     /// Looks on from a path's own place. One that is found takes that place, for the next time.
-    fn bring_home<const CHECKS: bool>(&mut self, miss: &Miss) -> bool {
+    fn probe_and_promote<const CHECKS: bool>(&mut self, miss: &Miss) -> bool {
         let mask = self.index.len().wrapping_sub(1);
         let (home, Position { block, space, .. }) = (miss.hash as usize & mask, miss.from);
         let mut place = home;
@@ -231,8 +231,10 @@ impl Paths {
         (edges, to): (&[EdgeId], Position),
         returns: Option<&ReturnStack>,
     ) -> Option<()> {
-        let (pops, pushes) =
-            returns.map_or(Some((0, 0)), |_| stack_effect(graph, edges)).filter(|_| has_room)?;
+        if !has_room {
+            return None;
+        }
+        let (pops, pushes) = if returns.is_some() { stack_effect(graph, edges)? } else { (0, 0) };
         let mut path = Path {
             key,
             from: from.block,
@@ -244,11 +246,11 @@ impl Paths {
             count: 1,
             ..Path::default()
         };
-        let callers = BURST.checked_sub(if self.depends_on_calls { pops } else { 0 })?;
+        let callers = PATH_CALLS.checked_sub(if self.depends_on_calls { pops } else { 0 })?;
         path.calls[callers..].copy_from_slice(&top[callers..]);
         if let Some(returns) = returns {
             // After a path that clears the stack, these mean nothing.
-            let first = BURST.checked_sub(pushes).filter(|_| pushes <= returns.depth)?;
+            let first = PATH_CALLS.checked_sub(pushes).filter(|_| pushes <= returns.depth)?;
             let open = &returns.below(returns.depth)[first..];
             path.calls[..callers].get_mut(..pushes)?.copy_from_slice(open);
         }
@@ -261,7 +263,7 @@ impl Paths {
         self.used[self.used_count] = (self.paths.len() - 1) as u16;
         self.used_count += 1;
         let mut unlisted = self.paths.len() - 1..self.paths.len();
-        if self.index.len() < SPARSENESS * self.paths.len() {
+        if self.index.len() < PLACES_PER_PATH * self.paths.len() {
             (self.index, unlisted.start) = (vec![0; FIRST_PLACES.max(4 * self.index.len())], 1);
         }
         unlisted.for_each(|number| self.list(number));
@@ -312,5 +314,5 @@ fn stack_effect(graph: &Graph, edges: &[EdgeId]) -> Option<(usize, usize)> {
         least = least.min(depth);
         most = most.max(depth - least);
     }
-    (most < PEAK as isize).then_some((least.unsigned_abs(), depth.abs_diff(least)))
+    (most < MAX_PATH_DEPTH as isize).then_some((least.unsigned_abs(), depth.abs_diff(least)))
 }

@@ -1,20 +1,21 @@
 use crate::graph::Graph;
 use crate::id::BlockId;
 
-/// Hardware remembers at most 64 calls, and spells out the return from any older one.
+/// Intel PT remembers 64 calls (SDM, "Indirect Transfer Compression for Returns (RET)"). The return
+/// from any older one has an address in the trace.
 const CAPACITY: usize = 256;
 /// So many calls are read or written in one go. There are as many places below the oldest call and
 /// above the latest, so that this needs no check.
-pub(crate) const BURST: usize = 7;
-const FLOOR: usize = BURST;
+pub(crate) const PATH_CALLS: usize = 7;
+const MARGIN: usize = PATH_CALLS;
 /// The most calls that are ever open in the middle of a cached path.
-pub(crate) const PEAK: usize = 32;
+pub(crate) const MAX_PATH_DEPTH: usize = 32;
 
 /// The latest calls, which compressed returns go back to.
 #[derive(Clone, Debug)]
 pub struct ReturnStack {
     /// The blocks that end in the calls, as a ring.
-    calls: [BlockId; FLOOR + CAPACITY + BURST],
+    calls: [BlockId; MARGIN + CAPACITY + PATH_CALLS],
     pub(crate) depth: usize,
     pub(crate) is_needed: bool,
     pub(crate) has_been_used: bool,
@@ -24,7 +25,7 @@ pub struct ReturnStack {
 impl ReturnStack {
     /// A stack with no calls. Unless returns may be compressed, it need not be kept up to date.
     pub fn new(compresses_returns: bool) -> Self {
-        let calls = [BlockId::NONE; FLOOR + CAPACITY + BURST];
+        let calls = [BlockId::NONE; MARGIN + CAPACITY + PATH_CALLS];
         Self { calls, depth: 0, is_needed: compresses_returns, has_been_used: false, graph: None }
     }
 
@@ -39,8 +40,9 @@ impl ReturnStack {
         graph.refresh();
         let is_new = !self.graph.as_ref().is_some_and(|own| own.is(graph));
         if is_new && let Some(old) = self.graph.replace(graph.clone()) {
-            for call in
-                self.calls[FLOOR..][..self.depth.min(CAPACITY)].iter_mut().filter(|it| it.is_some())
+            for call in self.calls[MARGIN..][..self.depth.min(CAPACITY)]
+                .iter_mut()
+                .filter(|it| it.is_some())
             {
                 *call = graph.copy_block(&old, *call);
             }
@@ -52,14 +54,14 @@ impl ReturnStack {
     #[inline]
     pub fn push_if_call(&mut self, block: BlockId) {
         // Writing in any case spares a branch that would be hard to predict.
-        self.calls[FLOOR + self.depth % CAPACITY] = block;
+        self.calls[MARGIN + self.depth % CAPACITY] = block;
         self.depth = self.depth.wrapping_add(block.pushes_return().into());
     }
 
     /// The block that ends in the latest call, or else [`BlockId::NONE`].
     #[inline]
     pub fn top(&self) -> BlockId {
-        self.depth.checked_sub(1).map_or(BlockId::NONE, |top| self.calls[FLOOR + top % CAPACITY])
+        self.depth.checked_sub(1).map_or(BlockId::NONE, |top| self.calls[MARGIN + top % CAPACITY])
     }
 
     /// Drops the latest call, if there is one and `is_return` is set.
@@ -77,19 +79,19 @@ impl ReturnStack {
 
     /// The latest calls at a depth that [has room](Self::has_room), latest last.
     #[inline]
-    pub(crate) fn below(&self, depth: usize) -> [BlockId; BURST] {
+    pub(crate) fn below(&self, depth: usize) -> [BlockId; PATH_CALLS] {
         core::array::from_fn(|place| self.calls[depth + place])
     }
 
     /// Writes calls from such a depth on.
     #[inline]
-    pub(crate) fn write(&mut self, depth: usize, calls: &[BlockId; BURST]) {
-        self.calls[FLOOR + depth..][..BURST].copy_from_slice(calls);
+    pub(crate) fn write(&mut self, depth: usize, calls: &[BlockId; PATH_CALLS]) {
+        self.calls[MARGIN + depth..][..PATH_CALLS].copy_from_slice(calls);
     }
 
     /// Whether no cached path can make the ring wrap from this depth.
     #[inline]
     pub(crate) fn has_room(depth: usize) -> bool {
-        depth < CAPACITY - PEAK
+        depth < CAPACITY - MAX_PATH_DEPTH
     }
 }

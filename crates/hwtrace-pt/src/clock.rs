@@ -1,4 +1,4 @@
-//! Keeps time from timing packets.
+//! Keeps time from timing packets (SDM, "Tracking Time").
 
 use core::num::NonZeroU8;
 

@@ -7,15 +7,22 @@ use crate::Errata;
 /// The default follows control flow well. Times finer than TSC packets need the rest.
 ///
 /// ```
-/// use hwtrace_pt::{Config, Errata};
+/// use hwtrace_pt::{Clock, Config, Errata, Packet};
 ///
 /// let skylake = Config::new().errata(Errata::of(6, 0x4e)).mtc(3, 200, 2).nominal_ratio(24);
-/// # assert_ne!(skylake, Config::new());
+///
+/// // With an MTC period, a clock counts the crystal's ticks.
+/// let mut clock = Clock::new(skylake);
+/// for packet in [Packet::Tsc(1000), Packet::Tma { crystal: 0, fast: 0 }, Packet::Mtc(1)] {
+///     clock.update(&packet);
+/// }
+/// assert_eq!(clock.reading().unwrap().counter().0, 1000 + 8 * 100);
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Config {
-    pub(crate) spells_out_returns: bool,
+    /// IA32_RTIT_CTL.DisRETC.
+    pub(crate) disables_ret_compression: bool,
     pub(crate) filters_cr3: bool,
     pub(crate) errata: Errata,
     pub(crate) crystal: Option<CrystalRate>,
@@ -37,7 +44,7 @@ impl Config {
 
     /// Whether a return to just after its call is one TNT bit. perf's `noretcomp` turns that off.
     pub fn return_compression(self, is_on: bool) -> Self {
-        Self { spells_out_returns: !is_on, ..self }
+        Self { disables_ret_compression: !is_on, ..self }
     }
 
     /// Whether only one address space was traced, so that a write to CR3 can stop tracing.

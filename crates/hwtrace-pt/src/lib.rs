@@ -42,6 +42,9 @@
 //!
 //! Nothing here does I/O, and only `flow` allocates. That module needs an x86 decoder, and so sits
 //! behind the default feature `flow`. The decoder uses `std` on any target that has an operating system.
+//!
+//! The format is that of Intel's Software Developer's Manual (the SDM), volume 3, chapter "Intel
+//! Processor Trace". Comments cite its sections by title, since their numbers change with each edition.
 
 #![no_std]
 #![forbid(unsafe_code)]

@@ -1,4 +1,6 @@
 //! Finds PSB packets, the only places where decoding can start.
+//!
+//! See the SDM, "Packet Stream Boundary (PSB) Packet".
 
 pub(crate) const PSB: [u8; 16] = 0x8202_8202_8202_8202_8202_8202_8202_8202_u128.to_le_bytes();
 

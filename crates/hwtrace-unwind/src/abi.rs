@@ -7,7 +7,7 @@ pub(crate) type Column = u8;
 
 /// The one register with a higher number that tables need: PowerPC's link register, or the length
 /// of arm64's scalable vectors, by which some frames are sized.
-const FAR: Column = 32;
+const HIGH: Column = 32;
 /// The canonical frame address, which is no register but is counted from as one.
 pub(crate) const CFA: Column = 33;
 pub(crate) const COLUMNS: usize = 34;
@@ -38,26 +38,26 @@ pub(crate) struct Abi {
 
 impl Abi {
     pub(crate) fn new(arch: Arch) -> Self {
-        let near =
+        let low =
             |register: Register| Column::try_from(register.dwarf()?).ok().filter(|&it| it < 32);
-        let link = arch.return_address().map(|link| near(link).unwrap_or(FAR));
+        let link = arch.return_address().map(|link| low(link).unwrap_or(HIGH));
         let sampled = core::array::from_fn(|column| match column as Column {
-            FAR if link == Some(FAR) => arch.return_address(),
-            FAR => arch.register_named("vg"),
+            HIGH if link == Some(HIGH) => arch.return_address(),
+            HIGH => arch.register_named("vg"),
             column => arch.register_by_dwarf(column.into()),
         });
         let fp = match arch {
             Arch::Arm => THUMB_FP,
             Arch::S390x => 11,
-            _ => arch.fp().and_then(near).unwrap_or(31),
+            _ => arch.fp().and_then(low).unwrap_or(31),
         };
-        let sp = near(arch.sp()).expect("every stack pointer has a low DWARF number");
-        Self { arch, sp, fp, link, pc: near(arch.pc()), sampled }
+        let sp = low(arch.sp()).expect("every stack pointer has a low DWARF number");
+        Self { arch, sp, fp, link, pc: low(arch.pc()), sampled }
     }
 
     pub(crate) fn column(&self, gimli::Register(number): gimli::Register) -> Option<Column> {
-        let is_far = || self.sampled[usize::from(FAR)].and_then(Register::dwarf) == Some(number);
-        if number < 32 { Some(number as Column) } else { is_far().then_some(FAR) }
+        let is_high = || self.sampled[usize::from(HIGH)].and_then(Register::dwarf) == Some(number);
+        if number < 32 { Some(number as Column) } else { is_high().then_some(HIGH) }
     }
 
     /// The size of a word on the stack.

@@ -1,15 +1,15 @@
-//! Remembers each site's rule, and the shortcut that most rules come down to.
+//! Remembers each site's rule, and the compact form that most rules come down to.
 
 use alloc::{boxed::Box, vec};
 
 use hwtrace_regs::Arch;
 
 use crate::{
-    AddressSpace, End, abi::Abi, link::Link, plan, rule::Rule, shortcut::Shortcut, site::Site,
-    tables::Scratch,
+    AddressSpace, End, abi::Abi, compact::CompactRule, link::LinkRegister, lookup, rule::Rule,
+    site::Site, tables::UnwindContext,
 };
 
-const SHORTCUTS: usize = 1 << 14;
+const COMPACT_RULES: usize = 1 << 14;
 const RULES: usize = 1 << 10;
 const LINKS: usize = 1 << 12;
 
@@ -48,14 +48,14 @@ impl Key {
 
 #[derive(Clone, Copy)]
 #[repr(align(32))]
-struct ShortcutSlot(Key, Shortcut);
+struct CompactSlot(Key, CompactRule);
 
 /// Tables of a fixed size, in which a new key takes the place of an old one.
 pub(crate) struct Cache {
-    shortcuts: Box<[ShortcutSlot; SHORTCUTS]>,
+    compact_rules: Box<[CompactSlot; COMPACT_RULES]>,
     rules: Box<[(Key, Result<Rule, End>); RULES]>,
-    links: Box<[(Key, Link); LINKS]>,
-    scratch: Scratch,
+    links: Box<[(Key, LinkRegister); LINKS]>,
+    context: UnwindContext,
 }
 
 fn filled<T: Clone, const N: usize>(value: T) -> Box<[T; N]> {
@@ -65,41 +65,41 @@ fn filled<T: Clone, const N: usize>(value: T) -> Box<[T; N]> {
 impl Cache {
     pub(crate) fn new() -> Self {
         Self {
-            shortcuts: filled(ShortcutSlot(Key::EMPTY, Shortcut::NONE)),
+            compact_rules: filled(CompactSlot(Key::EMPTY, CompactRule::NONE)),
             rules: filled((Key::EMPTY, Err(End::Unmapped))),
-            links: filled((Key::EMPTY, Link::default())),
-            scratch: Scratch::new(),
+            links: filled((Key::EMPTY, LinkRegister::default())),
+            context: UnwindContext::new(),
         }
     }
 
     /// `id` is that of `space`, which is too slow to ask for each frame.
     #[inline(always)]
-    pub(crate) fn shortcut(
+    pub(crate) fn compact(
         &mut self,
         site: Site,
         space: &dyn AddressSpace,
         id: u64,
         abi: &Abi,
-    ) -> &Shortcut {
+    ) -> &CompactRule {
         let key = Key::new(site, id, abi);
-        let slot = key.slot(0x9e37_79b9_7f4a_7c15, SHORTCUTS);
-        if self.shortcuts[slot].0 != key {
-            self.learn_shortcut(slot, site, space, abi);
+        let slot = key.slot(0x9e37_79b9_7f4a_7c15, COMPACT_RULES);
+        if self.compact_rules[slot].0 != key {
+            self.fill_compact(slot, site, space, abi);
         }
-        &self.shortcuts[slot].1
+        &self.compact_rules[slot].1
     }
 
     #[cold]
-    fn learn_shortcut(&mut self, slot: usize, site: Site, space: &dyn AddressSpace, abi: &Abi) {
-        let shortcut = Shortcut::new(self.rule(site, space, abi), site, abi);
-        self.shortcuts[slot] = ShortcutSlot(Key::new(site, space.id(), abi), shortcut);
+    fn fill_compact(&mut self, slot: usize, site: Site, space: &dyn AddressSpace, abi: &Abi) {
+        let compact = CompactRule::new(self.rule(site, space, abi), site, abi);
+        self.compact_rules[slot] = CompactSlot(Key::new(site, space.id(), abi), compact);
     }
 
-    pub(crate) fn link(&mut self, pc: u64, space: &dyn AddressSpace, abi: &Abi) -> &Link {
+    pub(crate) fn link(&mut self, pc: u64, space: &dyn AddressSpace, abi: &Abi) -> &LinkRegister {
         let key = Key::new(Site { address: pc, is_interrupted: true }, space.id(), abi);
         let slot = &mut self.links[key.slot(0xa076_1d64_78bd_642f, LINKS)];
         if slot.0 != key {
-            *slot = (key, Link::at(pc, space, abi, &mut self.scratch));
+            *slot = (key, LinkRegister::at(pc, space, abi, &mut self.context));
         }
         &slot.1
     }
@@ -126,7 +126,7 @@ impl Cache {
         let key = Key::new(site, space.id(), abi);
         let slot = &mut self.rules[key.slot(0xd6e8_feb8_6659_fd93, RULES)];
         if slot.0 != key {
-            *slot = (key, plan::rule(site, space, abi, &mut self.scratch));
+            *slot = (key, lookup::rule(site, space, abi, &mut self.context));
         }
         slot.1.as_ref().map_err(|&end| end)
     }

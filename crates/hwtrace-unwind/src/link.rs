@@ -10,10 +10,10 @@ use hwtrace_regs::Arch;
 use crate::{
     AddressSpace, Code, End, Module,
     abi::Abi,
-    code, plan,
+    code, lookup,
     rule::{Kind, Rule, Value},
     site::Site,
-    tables::Scratch,
+    tables::UnwindContext,
 };
 
 /// How to correct a chain that the kernel found by following frame pointers.
@@ -29,7 +29,7 @@ pub enum ChainFix {
 
 /// What is known of the link register at one instruction.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Link {
+pub(crate) struct LinkRegister {
     /// The function, at run-time addresses. It is empty if no table gives its bounds.
     pub(crate) function: Range<u64>,
     /// The register holds the return address, which the frame pointer does not lead to.
@@ -40,11 +40,16 @@ pub(crate) struct Link {
     pub(crate) is_returned_to: bool,
 }
 
-impl Link {
-    pub(crate) fn at(pc: u64, space: &dyn AddressSpace, abi: &Abi, scratch: &mut Scratch) -> Self {
+impl LinkRegister {
+    pub(crate) fn at(
+        pc: u64,
+        space: &dyn AddressSpace,
+        abi: &Abi,
+        context: &mut UnwindContext,
+    ) -> Self {
         let site = Site { address: pc, is_interrupted: true };
         let (Some(Code::Module { module, bias }), Ok(rule @ Rule { kind: Kind::Call, .. })) =
-            (space.code(pc), plan::rule(site, space, abi, scratch))
+            (space.code(pc), lookup::rule(site, space, abi, context))
         else {
             return Self::default();
         };
@@ -57,7 +62,7 @@ impl Link {
                 && code::aarch64::is_outside_record(module, site.address, &rule, abi);
         let is_live = is_unrecorded
             || is_saved
-                && is_entry(module, function.start, abi, scratch)
+                && is_entry(module, function.start, abi, context)
                 && code::precedes_calls(module, &function, site.address, abi);
         Self {
             function: function.start.wrapping_add(bias)..function.end.wrapping_add(bias),
@@ -92,8 +97,8 @@ fn returns_by_link(rule: &Rule, abi: &Abi) -> bool {
 }
 
 /// A function's cold part has an entry of its own in the tables, but begins with a frame.
-fn is_entry(module: &Module<'_>, address: u64, abi: &Abi, scratch: &mut Scratch) -> bool {
-    let mut rules = module.frame_tables.iter().map(|table| table.rule(address, abi, scratch));
+fn is_entry(module: &Module<'_>, address: u64, abi: &Abi, context: &mut UnwindContext) -> bool {
+    let mut rules = module.frame_tables.iter().map(|table| table.rule(address, abi, context));
     rules.find_map(Result::ok).is_some_and(|rule| returns_by_link(&rule, abi))
 }
 

@@ -1,10 +1,10 @@
 use alloc::{sync::Arc, vec::Vec};
 use core::{fmt, ops::Range};
 
-use hwtrace_regs::Arch;
+use hwtrace_regs::{Arch, Endian};
 
 use crate::{
-    ByteOrder, GoFrame,
+    GoFrame,
     memory::Section,
     tables::{ExidxIndex, FrameTable, Header},
 };
@@ -15,7 +15,7 @@ type GoFrames<'data> = Arc<dyn Fn(u64) -> Option<GoFrame> + Send + Sync + 'data>
 #[derive(Clone)]
 pub struct Module<'data> {
     pub(crate) arch: Arch,
-    pub(crate) order: ByteOrder,
+    pub(crate) order: Endian,
     pub(crate) entry: Option<u64>,
     /// In the order in which to try them.
     pub(crate) frame_tables: Vec<FrameTable<'data>>,
@@ -27,7 +27,7 @@ pub struct Module<'data> {
 
 impl<'data> Module<'data> {
     /// Starts a module that has nothing.
-    pub fn builder(arch: Arch, order: ByteOrder) -> ModuleBuilder<'data> {
+    pub fn builder(arch: Arch, order: Endian) -> ModuleBuilder<'data> {
         let (frame_tables, go_frames, segments) = Default::default();
         let module =
             Self { arch, order, entry: None, frame_tables, arm_exidx: None, go_frames, segments };

@@ -11,6 +11,9 @@ use crate::{
 const EXPRESSION_BYTES: usize = 192;
 
 /// A value in terms of a frame's registers and the stack.
+///
+/// `Sum`, `Load`, `Computed` and `LoadComputed` are DWARF's rules val_offset, offset, val_expression
+/// and expression. The first two may count from any register here, and not only from the CFA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Value {
     Unknown,

@@ -2,6 +2,7 @@
 //!
 //! A handler returns to a trampoline that makes the `sigreturn` call. Its tables are often missing
 //! (arm64, musl) or say nothing of the saved registers (RISC-V, s390x), so its code is recognised.
+//! The offsets are those of `struct rt_sigframe` and its like, in each architecture's signal code.
 
 use hwtrace_regs::Arch;
 

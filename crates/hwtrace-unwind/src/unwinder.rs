@@ -1,14 +1,14 @@
 use alloc::vec::Vec;
 use core::fmt;
 
-use hwtrace_regs::{Arch, Registers};
+use hwtrace_regs::{Arch, Endian, Registers};
 
 use crate::{
-    AddressSpace, Backtrace, ByteOrder, ChainFix, Code, Frame,
+    AddressSpace, Backtrace, ChainFix, Code, Frame,
     abi::Abi,
     cache::Cache,
+    fast,
     memory::Stack,
-    quick,
     walk::{self, Walk},
 };
 
@@ -16,7 +16,7 @@ use crate::{
 ///
 /// Its caches take about 1 MiB, however many processes and addresses it meets.
 pub struct Unwinder {
-    order: ByteOrder,
+    order: Endian,
     /// Those met so far.
     abis: Vec<Abi>,
     cache: Cache,
@@ -25,7 +25,7 @@ pub struct Unwinder {
 
 impl Unwinder {
     /// An unwinder for stacks in this byte order.
-    pub fn new(order: ByteOrder) -> Self {
+    pub fn new(order: Endian) -> Self {
         Self { order, abis: Vec::new(), cache: Cache::new(), frames: Vec::new() }
     }
 
@@ -39,7 +39,7 @@ impl Unwinder {
         space: &dyn AddressSpace,
     ) -> Backtrace<'_> {
         let stated = registers.task_arch();
-        let end = quick::walk(self.start(stated, registers, stack, space));
+        let end = fast::walk(self.start(stated, registers, stack, space));
         let end = end.unwrap_or_else(|| {
             let arch = arch_of_code(registers, space).filter(|&arch| stated.compat() == Some(arch));
             walk::walk(self.start(arch.unwrap_or(stated), registers, stack, space))
@@ -76,7 +76,7 @@ impl Unwinder {
     #[inline]
     fn abi(&mut self, arch: Arch) -> usize {
         let known = self.abis.iter().position(|abi| abi.arch == arch);
-        known.unwrap_or_else(|| self.learn(arch))
+        known.unwrap_or_else(|| self.add_abi(arch))
     }
 
     #[inline]
@@ -103,7 +103,7 @@ impl Unwinder {
     }
 
     #[cold]
-    fn learn(&mut self, arch: Arch) -> usize {
+    fn add_abi(&mut self, arch: Arch) -> usize {
         self.abis.push(Abi::new(arch));
         self.abis.len() - 1
     }

@@ -27,13 +27,11 @@ pub(crate) fn rule_after_handler(sp: u64, stack: &Stack<'_>, abi: &Abi) -> Optio
 
 /// 32-bit x86 makes its system calls in the vDSO, having pushed ecx, edx and ebp.
 pub(crate) fn rule_in_system_call(sp: u64, fp: u64, stack: &Stack<'_>, abi: &Abi) -> Option<Rule> {
-    (abi.arch == Arch::X86 && stack.word(sp) == Some(fp)).then(|| {
-        let mut rule = Rule::new(
-            Kind::Guess(End::MissingBinary),
-            Value::Sum(abi.sp, 16),
-            Value::Load(CFA, -4),
-        );
-        rule.keeps_others = true;
-        rule
-    })
+    if abi.arch != Arch::X86 || stack.word(sp) != Some(fp) {
+        return None;
+    }
+    let kind = Kind::Guess(End::MissingBinary);
+    let mut rule = Rule::new(kind, Value::Sum(abi.sp, 16), Value::Load(CFA, -4));
+    rule.keeps_others = true;
+    Some(rule)
 }

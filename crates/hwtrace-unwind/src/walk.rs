@@ -74,7 +74,7 @@ pub(crate) fn walk(Walk { registers, stack, space, abi, cache, frames }: Walk<'_
         });
         match (next, kind) {
             (Ok(next), _) => state.site = next,
-            (Err(_), Ok(Kind::Guess(excuse))) => return excuse,
+            (Err(_), Ok(Kind::Guess(reason))) => return reason,
             (Err(End::CopyEnded), Ok(Kind::Call)) if site.is_interrupted => {
                 let Some(caller) = state.caller_by_link(cfa, address_masks, space, cache) else {
                     return End::CopyEnded;
@@ -177,10 +177,12 @@ impl<'a> State<'a> {
 
     fn rule_in_missing_vdso(&self, callee_is_there_too: bool) -> Option<Rule> {
         let (abi, sp) = (self.abi, self.get(self.abi.sp).ok()?);
-        match self.site.is_interrupted {
-            true => vdso::rule_in_system_call(sp, self.get(abi.fp).ok()?, &self.stack, abi),
-            false if callee_is_there_too => None,
-            false => vdso::rule_after_handler(sp, &self.stack, abi),
+        if self.site.is_interrupted {
+            vdso::rule_in_system_call(sp, self.get(abi.fp).ok()?, &self.stack, abi)
+        } else if callee_is_there_too {
+            None
+        } else {
+            vdso::rule_after_handler(sp, &self.stack, abi)
         }
     }
 

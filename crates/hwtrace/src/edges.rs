@@ -110,7 +110,7 @@ impl Query<'_> {
                 }
             }
             if let Some((graph, mut counts)) = worker.take_counts_if(|_| true) {
-                counts.settle();
+                counts.flush_paths();
                 let mut totals = totals.lock().unwrap_or_else(PoisonError::into_inner);
                 match totals.iter_mut().find(|total| total.0.is(&graph)) {
                     Some((_, total)) => total.merge(&mut counts),

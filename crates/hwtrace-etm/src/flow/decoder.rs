@@ -15,13 +15,20 @@ const STRIDE: usize = 2048;
 /// switch of threads would have done, or go on with another cache.
 ///
 /// ```
-/// use hwtrace_etm::flow::{Cache, Decoder, Event};
-/// # let program = hwtrace_testkit::etm::Program::random(1);
-/// # let run = program.run(1, 5_000);
-/// # let (config, trace, image) = (run.config(), run.trace(), program.image());
+/// use hwtrace_etm::Config;
+/// use hwtrace_etm::flow::{Cache, Decoder, Event, Image};
 ///
-/// let (mut decoder, mut cache, mut instructions) = (Decoder::new(config), Cache::new(), 0);
-/// for mut piece in trace.chunks(100).chain([&[][..]]) {
+/// // subs x0, x0, #1; b.ne 0x1000; ret
+/// let code = [0xf100_0400u32, 0x54ff_ffe1, 0xd65f_03c0].map(u32::to_le_bytes).concat();
+/// let mut image = Image::new();
+/// image.add(0x1000, &code);
+/// let mut trace = vec![0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80]; // A-sync
+/// trace.extend([0x01, 0x00, 0x04]); // Trace Info, Trace On
+/// trace.extend([0x82, 0x00, 0x08, 0x00, 0x00, 0x30]); // 0x1000, at EL0 in AArch64
+/// trace.extend([0xfd, 0x95, 0x80, 0x10]); // ENE, 0x2000
+///
+/// let (mut decoder, mut cache, mut instructions) = (Decoder::new(Config::new()), Cache::new(), 0);
+/// for mut piece in trace.chunks(5).chain([&[][..]]) {
 ///     if piece.is_empty() {
 ///         decoder.end();
 ///     }
@@ -34,7 +41,7 @@ const STRIDE: usize = 2048;
 ///         };
 ///     }
 /// }
-/// assert!(instructions >= 5_000);
+/// assert_eq!(instructions, 5);
 /// # Ok(())
 /// ```
 #[derive(Clone, Debug)]
@@ -105,7 +112,7 @@ impl Decoder {
     /// The next instruction, after any event but a walk. There is none while the flow is lost.
     pub fn ip(&self) -> Option<u64> {
         let state = &self.follower.state;
-        Some(super::state::within(state.ip?, state.context?).value())
+        Some(super::state::in_context(state.ip?, state.context?).value())
     }
 
     /// The offset of the last A-sync that the walk has passed, whether or not it settled everything.

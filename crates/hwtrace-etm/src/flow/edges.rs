@@ -12,13 +12,13 @@ use crate::{Config, Context};
 
 /// A decoder, and what is left of a whole trace.
 #[derive(Debug)]
-struct Whole<'a> {
+struct WholeTrace<'a> {
     decoder: Decoder,
     rest: &'a [u8],
     has_ended: bool,
 }
 
-impl<'a> Whole<'a> {
+impl<'a> WholeTrace<'a> {
     fn new(config: Config, trace: &'a [u8]) -> Self {
         Self { decoder: Decoder::new(config).without_cycles(), rest: trace, has_ended: false }
     }
@@ -39,7 +39,7 @@ impl<'a> Whole<'a> {
 /// The [crate's page](crate) has an example.
 #[derive(Debug)]
 pub struct Edges<'a, C: ?Sized> {
-    trace: Whole<'a>,
+    trace: WholeTrace<'a>,
     cache: Cache,
     code: &'a C,
     /// How many edges of the decoder's last walk have been given.
@@ -51,7 +51,7 @@ pub struct Edges<'a, C: ?Sized> {
 impl<'a, C: Code + ?Sized> Edges<'a, C> {
     /// The edges from the trace's first A-sync on. Any trace before that is an error.
     pub fn new(config: Config, trace: &'a [u8], code: &'a C) -> Self {
-        let trace = Whole::new(config, trace);
+        let trace = WholeTrace::new(config, trace);
         Self { trace, cache: Cache::new(), code, given: 0, context: None, counter: None }
     }
 
@@ -101,7 +101,7 @@ impl Protocol for Config {
         counts: &mut Counts,
         mut on_error: impl FnMut(Error),
     ) {
-        let mut trace = Whole::new(self, trace);
+        let mut trace = WholeTrace::new(self, trace);
         while let Some(event) = trace.next(cache, code) {
             match event {
                 Event::Walk => counts.add(trace.decoder.walk()),

@@ -1,4 +1,6 @@
 //! What packets come to, once their forms and their speculation are out of the way.
+//!
+//! See the Arm ARM, "Trace elements".
 
 use super::error::ErrorKind;
 use crate::{Address, Atoms, Context};
@@ -32,8 +34,8 @@ pub(super) enum Kind {
     Instrumentation(u64),
     TransactionStart,
     TransactionCommit,
-    /// It parts a long row of atoms, so that the edges which wait for its end are few.
-    RowEnd,
+    /// It parts a long sequence of atoms, so that the edges which wait for its end are few.
+    SequenceEnd,
     /// A speculative P0 element from before decoding began.
     Unseen,
     Error(ErrorKind),
@@ -50,7 +52,7 @@ impl Kind {
 
     /// Whether what follows does not carry on from what came before.
     #[inline]
-    pub(super) fn is_break(self) -> bool {
+    pub(super) fn is_discontinuity(self) -> bool {
         matches!(self, Self::TraceOn | Self::Error(_) | Self::End)
     }
 }

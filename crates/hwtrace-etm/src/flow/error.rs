@@ -15,7 +15,7 @@ impl Error {
         self.kind
     }
 
-    /// The offset in the trace of the packet at fault, or of the first in a row of atom packets.
+    /// The offset in the trace of the packet at fault, or of the first in a sequence of atom packets.
     pub fn offset(&self) -> u64 {
         self.offset
     }

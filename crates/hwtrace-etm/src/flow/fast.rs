@@ -6,7 +6,7 @@ use hwtrace_flow::{BlockId, Cache, EdgeId, Exit, Links, ReturnStack};
 
 use super::element::{Element, Kind};
 use super::queue::Queue;
-use super::state::{CAPACITY, State, Walk, like};
+use super::state::{CAPACITY, State, Walk, in_isa_of};
 use crate::{Address, Atoms};
 
 /// A decoder's place in the graph, held apart so that it stays in registers.
@@ -16,7 +16,7 @@ struct Walker<'a, const RETURNS: bool> {
     block: BlockId,
     /// As in [`Atoms`].
     marked: u64,
-    room: &'a mut [EdgeId; CAPACITY],
+    buffer: &'a mut [EdgeId; CAPACITY],
     length: usize,
     limit: usize,
 }
@@ -70,7 +70,7 @@ impl<const RETURNS: bool> Walker<'_, RETURNS> {
             self.returns.push_if_call(if edge.is_taken() { self.block } else { BlockId::NONE });
         }
         self.marked >>= u32::from(self.block.uses_outcome());
-        (self.block, self.room[self.length % CAPACITY]) = (next, edge);
+        (self.block, self.buffer[self.length % CAPACITY]) = (next, edge);
         self.length += 1;
     }
 
@@ -96,17 +96,18 @@ pub(super) fn walk(state: &mut State, queue: &mut Queue, cache: &mut Cache, spac
     }
     let has_moved = state.walk.length > before;
     if has_moved {
-        state.ip = Some(like(cache.graph(), state.block, cache.graph().block(state.block).start()));
+        state.ip =
+            Some(in_isa_of(cache.graph(), state.block, cache.graph().block(state.block).start()));
     }
     has_moved
 }
 
 #[inline(never)]
 fn walk_elements<const RETURNS: bool>(state: &mut State, queue: &mut Queue, links: Links<'_>) {
-    let (Walk { room, length, checked }, returns) = (&mut state.walk, &mut state.returns);
+    let (Walk { buffer, length, checked }, returns) = (&mut state.walk, &mut state.returns);
     let (block, limit) = (state.block, Walk::limit(*checked));
     let mut walker =
-        Walker::<RETURNS> { links, returns, block, marked: 1, room, length: *length, limit };
+        Walker::<RETURNS> { links, returns, block, marked: 1, buffer, length: *length, limit };
     let mut next = queue.next;
     while next < queue.ready
         && let [Element { kind: Kind::Atoms(atoms), .. }, later @ ..] = &queue.elements[next..]

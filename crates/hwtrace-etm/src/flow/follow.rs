@@ -9,7 +9,7 @@ use super::event::Event;
 use super::fast;
 use super::queue::Queue;
 use super::rules::Step;
-use super::state::{State, Suspects, within};
+use super::state::{MismatchedRegions, State, in_context};
 use super::sync::SyncPoint;
 use crate::{Address, Config, Context};
 
@@ -31,7 +31,7 @@ pub(super) struct Follower {
     last_timestamp: Option<u64>,
     /// The time that was last given, and whether it holds for the next P0 element.
     time: Option<u64>,
-    is_dated: bool,
+    has_time: bool,
     pub(super) uses_fast_walk: bool,
 }
 
@@ -48,7 +48,7 @@ impl Follower {
             is_at_sync: false,
             last_timestamp: None,
             time: None,
-            is_dated: false,
+            has_time: false,
             uses_fast_walk: true,
         }
     }
@@ -72,7 +72,7 @@ impl Follower {
             && let Some(element) = queue.front()
         {
             self.queued = if element.kind.is_p0() {
-                self.settle(queue).or_else(|| self.follow(element, queue, cache, code))
+                self.event_before_p0(queue).or_else(|| self.follow(element, queue, cache, code))
             } else {
                 queue.next += 1;
                 self.note(element)
@@ -86,9 +86,9 @@ impl Follower {
         let state = &mut self.state;
         self.sync = SyncPoint::after(self.sync, kind, offset);
         let ip = state.ip.zip(state.context).filter(|_| state.is_following);
-        if kind.is_break() {
+        if kind.is_discontinuity() {
             state.stop();
-            self.is_dated = false;
+            self.has_time = false;
         }
         match kind {
             Kind::Address(address) => self.note_address(address),
@@ -100,7 +100,7 @@ impl Follower {
                 state.returns.clear();
                 (self.awaits_address, self.lacks_context) = (true, false);
             }
-            Kind::Timestamp(value) => (self.last_timestamp, self.is_dated) = (Some(value), false),
+            Kind::Timestamp(value) => (self.last_timestamp, self.has_time) = (Some(value), false),
             Kind::Cycles(cycles) => return Some(Event::Cycles(cycles)),
             Kind::Event(events) => return Some(Event::Events(events)),
             Kind::Instrumentation(value) => return Some(Event::Instrumentation(value)),
@@ -109,11 +109,12 @@ impl Follower {
             Kind::Error(kind) => {
                 // The lost trace may have changed the thread.
                 (state.context, state.missing) = (None, None);
-                let ip = ip.map(|(ip, context)| within(ip, context).value());
+                let ip = ip.map(|(ip, context)| in_context(ip, context).value());
                 return Some(Event::Error(Error { kind, offset, ip }));
             }
             Kind::End => {
-                (state.context, state.missing, state.suspects) = (None, None, Suspects::default());
+                (state.context, state.missing, state.mismatched) =
+                    (None, None, MismatchedRegions::default());
                 (self.last_timestamp, self.time) = (None, None);
             }
             _ => {}
@@ -142,28 +143,28 @@ impl Follower {
     }
 
     /// Gives the events that must come before a P0 element's own, one on each call.
-    fn settle(&mut self, queue: &Queue) -> Option<Event> {
+    fn event_before_p0(&mut self, queue: &Queue) -> Option<Event> {
         let config = self.state.config;
         if let Some(sync) = self.sync.take_if(|sync| sync.is_due())
             && sync.is_settled(config, || queue.timestamp())
         {
             let SyncPoint { offset, context, timestamp, .. } = sync;
             // Forget all that a decoder which starts at this A-sync cannot know.
-            (self.last_timestamp, self.time, self.is_dated) = (timestamp, None, false);
-            (self.state.missing, self.state.suspects) = (None, Suspects::default());
+            (self.last_timestamp, self.time, self.has_time) = (timestamp, None, false);
+            (self.state.missing, self.state.mismatched) = (None, MismatchedRegions::default());
             (self.state.context, self.is_at_sync) = (context, true);
             self.state.returns.clear();
             return Some(Event::Sync {
                 offset,
                 context: context?,
-                ip: within(self.state.ip?, context?).value(),
+                ip: in_context(self.state.ip?, context?).value(),
             });
         }
-        if core::mem::replace(&mut self.is_dated, true) {
+        if core::mem::replace(&mut self.has_time, true) {
             return None;
         }
-        let time =
-            config.has_timestamps().then(|| queue.timestamp()).flatten().or(self.last_timestamp)?;
+        let next = if config.has_timestamps() { queue.timestamp() } else { None };
+        let time = next.or(self.last_timestamp)?;
         (self.time.replace(time) != Some(time)).then_some(Event::Time(Counter(time)))
     }
 
@@ -179,25 +180,26 @@ impl Follower {
         if let (Kind::SourceAddress(source), None) = (kind, state.ip) {
             (state.ip, self.has_resumed) = (Some(source), false);
         }
-        let Some((ip, context)) = state.ip.zip(state.context).map(|(ip, it)| (within(ip, it), it))
+        let Some((ip, context)) =
+            state.ip.zip(state.context).map(|(ip, it)| (in_context(ip, it), it))
         else {
             // Trace may begin before its first address. But a context comes no later than that.
-            let is_news = state.ip.is_some() && !core::mem::replace(&mut self.lacks_context, true);
+            let is_first = state.ip.is_some() && !core::mem::replace(&mut self.lacks_context, true);
             state.stop();
             queue.next += 1;
             let error = Error { kind: ErrorKind::BadPacket, offset, ip: None };
-            return is_news.then_some(Event::Error(error));
+            return is_first.then_some(Event::Error(error));
         };
         let start = ip.value();
         let error = |kind| Event::Error(Error { kind, offset, ip: Some(start) });
         if !state.is_following && !core::mem::replace(&mut self.has_resumed, true) {
             return Some(Event::Resume(start));
         }
-        if !state.suspects.is_empty() {
-            state.suspects.begin_trial(code.region(start).id());
+        if !state.mismatched.is_empty() {
+            state.mismatched.begin_check(code.region(start).id());
         }
-        let is_on_trial = state.suspects.has_trial();
-        if is_on_trial && core::mem::take(&mut state.is_following) {
+        let is_checking = state.mismatched.is_checking();
+        if is_checking && core::mem::take(&mut state.is_following) {
             return Some(error(ErrorKind::Mismatch));
         }
         if self.uses_fast_walk
@@ -205,12 +207,12 @@ impl Follower {
             && self.sync.is_none()
             && state.is_following
             && state.block.is_some()
-            && state.suspects.is_empty()
+            && state.mismatched.is_empty()
             && fast::walk(state, queue, cache, code.space(start))
         {
             return None;
         }
-        let starts = !state.is_following && !is_on_trial;
+        let starts = !state.is_following && !is_checking;
         let mut step = Step { state, queue, cache, code, ip, context };
         // Not every step reads code. But a decoder that starts at the A-sync would miss it.
         let lacks_code = (core::mem::take(&mut self.is_at_sync) || starts)
@@ -222,32 +224,32 @@ impl Follower {
         let outcome = if lacks_code { Err(ErrorKind::MissingCode) } else { step.take(kind) };
         match outcome {
             Ok((event, Some(rest))) => {
-                queue.leave(rest);
+                queue.replace_front(rest);
                 event
             }
             Ok((event, None)) => {
                 queue.next += 1;
-                if !queue.continues_row(queue.next) {
-                    state.suspects.end_trial(true);
+                if !queue.continues_sequence(queue.next) {
+                    state.mismatched.end_check(true);
                     state.walk.checked = state.walk.length;
                 }
                 event
             }
             Err(kind) => {
                 queue.next += 1;
-                (lose(state, kind, code.region(start).id()) && !is_on_trial).then(|| error(kind))
+                (lose(state, kind, code.region(start).id()) && !is_checking).then(|| error(kind))
             }
         }
     }
 }
 
-/// Gives up the row in hand, in a region of code. Says whether that is news.
+/// Gives up the sequence in hand, in a region of code. Says whether to report that.
 fn lose(state: &mut State, kind: ErrorKind, region: u32) -> bool {
     state.stop();
-    state.suspects.end_trial(false);
+    state.mismatched.end_check(false);
     match kind {
         ErrorKind::Mismatch | ErrorKind::BadInstruction => {
-            state.suspects.accuse(region);
+            state.mismatched.add(region);
             state.walk.length = state.walk.checked;
         }
         ErrorKind::UnknownPath => state.walk.length = state.walk.checked,

@@ -9,13 +9,13 @@ use super::element::{Element, Kind, updated};
 use crate::{Address, Atoms, Context};
 
 /// How many elements after a P0 element are searched for its target.
-const TAIL: usize = 64;
+const LOOKAHEAD: usize = 64;
 /// And for the timestamp that dates it.
 const TIMESTAMP_RANGE: usize = 4096;
 /// Atoms are gathered until there may be no room for another packet's.
 const GATHERED_ATOMS: u32 = Atoms::MAX as u32 - 24;
-/// The most elements in a *row*: atoms with nothing between them, which are checked as one.
-const LONGEST_ROW: u32 = 96;
+/// The most elements in a *sequence*: atoms with nothing between them, which are checked as one.
+const LONGEST_SEQUENCE: u32 = 96;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Queue {
@@ -25,13 +25,13 @@ pub(super) struct Queue {
     pub(super) ready: usize,
     /// The atoms that have yet to become an element: their bits, their number and their offset.
     atoms: (u64, u32, u64),
-    /// How many elements their row has so far.
-    row: u32,
+    /// How many elements their sequence has so far.
+    sequence: u32,
 }
 
 /// What lies between a P0 element and the next.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Tail {
+pub(super) struct Lookahead {
     pub(super) target: Option<Address>,
     /// The context there.
     pub(super) context: Context,
@@ -41,13 +41,13 @@ pub(super) struct Tail {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stop {
     /// The tracer has said all that it would.
-    Paused,
+    TraceOn,
     /// An address may be missing.
     Cut,
     Lost,
 }
 
-impl Tail {
+impl Lookahead {
     /// That of an atom which another follows at once.
     pub(super) fn none(context: Context) -> Self {
         Self { target: None, context, stop: None }
@@ -62,9 +62,9 @@ impl Queue {
         self.atoms = (bits | atoms.bits() << count, count + atoms.len() as u32, first);
         if self.atoms.1 > GATHERED_ATOMS {
             self.close_atoms();
-            self.row = (self.row + 1) % LONGEST_ROW;
-            if self.row == 0 {
-                self.elements.push(Element { kind: Kind::RowEnd, offset });
+            self.sequence = (self.sequence + 1) % LONGEST_SEQUENCE;
+            if self.sequence == 0 {
+                self.elements.push(Element { kind: Kind::SequenceEnd, offset });
             }
         }
     }
@@ -77,7 +77,7 @@ impl Queue {
         if self.atoms.1 > 0 {
             self.close_atoms();
         }
-        self.row = 0;
+        self.sequence = 0;
         self.elements.push(element);
     }
 
@@ -98,23 +98,23 @@ impl Queue {
             let start = self.elements.len().saturating_sub(range);
             let found = self.elements[start..].iter().rposition(|element| is_it(element.kind));
             found.map_or(start, |at| {
-                start + at + usize::from(self.elements[start + at].kind.is_break())
+                start + at + usize::from(self.elements[start + at].kind.is_discontinuity())
             })
         };
-        let mut ready = last(TAIL, |kind| kind.is_p0() || kind.is_break());
+        let mut ready = last(LOOKAHEAD, |kind| kind.is_p0() || kind.is_discontinuity());
         if awaits_timestamps {
             ready = ready.min(last(TIMESTAMP_RANGE, |kind| {
-                matches!(kind, Kind::Timestamp(_)) || kind.is_break()
+                matches!(kind, Kind::Timestamp(_)) || kind.is_discontinuity()
             }));
         }
-        while ready > self.ready && self.continues_row(ready) {
+        while ready > self.ready && self.continues_sequence(ready) {
             ready -= 1;
         }
         self.ready = self.ready.max(ready);
     }
 
-    /// Whether the element at an index carries on the row of the one before.
-    pub(super) fn continues_row(&self, index: usize) -> bool {
+    /// Whether the element at an index carries on the sequence of the one before.
+    pub(super) fn continues_sequence(&self, index: usize) -> bool {
         let is_atoms = |index: usize| {
             self.elements.get(index).is_some_and(|it| matches!(it.kind, Kind::Atoms(_)))
         };
@@ -128,39 +128,44 @@ impl Queue {
 
     /// Replaces the front with what is left of it.
     #[inline]
-    pub(super) fn leave(&mut self, rest: Kind) {
+    pub(super) fn replace_front(&mut self, rest: Kind) {
         self.elements[self.next].kind = rest;
     }
 
     /// What follows the front, which ran in `context`.
-    pub(super) fn tail(&self, context: Context) -> Tail {
-        let (mut tail, mut has_synced, mut is_restated) = (Tail::none(context), false, false);
-        for element in self.elements[self.next + 1..].iter().take(TAIL) {
+    pub(super) fn lookahead(&self, context: Context) -> Lookahead {
+        let (mut lookahead, mut has_synced, mut is_restated) =
+            (Lookahead::none(context), false, false);
+        for element in self.elements[self.next + 1..].iter().take(LOOKAHEAD) {
             match element.kind {
-                Kind::Address(address) if tail.target.is_none() => {
-                    (tail.target, is_restated) = (Some(address), has_synced);
+                Kind::Address(address) if lookahead.target.is_none() => {
+                    (lookahead.target, is_restated) = (Some(address), has_synced);
                 }
-                Kind::Context(context) => tail.context = updated(Some(tail.context), context),
+                Kind::Context(context) => {
+                    lookahead.context = updated(Some(lookahead.context), context)
+                }
                 Kind::TraceInfo(_) => has_synced = true,
-                Kind::TraceOn => tail.stop = Some(Stop::Paused),
-                Kind::End => tail.stop = Some(Stop::Cut),
-                Kind::Error(_) | Kind::Exception(_, None) => tail.stop = Some(Stop::Lost),
+                Kind::TraceOn => lookahead.stop = Some(Stop::TraceOn),
+                Kind::End => lookahead.stop = Some(Stop::Cut),
+                Kind::Error(_) | Kind::Exception(_, None) => lookahead.stop = Some(Stop::Lost),
                 kind if kind.is_p0() => break,
                 _ => {}
             }
-            if tail.stop.is_some() {
+            if lookahead.stop.is_some() {
                 // While tracing is off, the address that goes with a sync may be any.
-                tail.target.take_if(|_| is_restated);
+                if is_restated {
+                    lookahead.target = None;
+                }
                 break;
             }
         }
-        tail
+        lookahead
     }
 
     /// The timestamp that dates the front, unless tracing stops before one comes.
     pub(super) fn timestamp(&self) -> Option<u64> {
         let kinds = self.elements[self.next..].iter().take(TIMESTAMP_RANGE).map(|it| it.kind);
-        kinds.take_while(|kind| !kind.is_break()).find_map(|kind| match kind {
+        kinds.take_while(|kind| !kind.is_discontinuity()).find_map(|kind| match kind {
             Kind::Timestamp(value) => Some(value),
             _ => None,
         })

@@ -6,7 +6,7 @@ use super::element::{Element, Kind};
 use super::error::ErrorKind;
 use super::queue::Queue;
 use super::speculation::Speculation;
-use crate::{Address, Config, Exception, Flaw, Packet, Parser, Span, TraceInfo};
+use crate::{Address, Config, Exception, Packet, PacketError, Parser, Span, TraceInfo};
 
 /// An M-profile core gives this return address where one exception follows another at once.
 const TAIL_CHAIN: u64 = 0xffff_fffe;
@@ -22,7 +22,7 @@ pub(super) struct Reader {
     start: u64,
     stage: Stage,
     /// What to say of the next bytes that are no packets, unless that has been said.
-    complaint: Option<ErrorKind>,
+    unsynced_error: Option<ErrorKind>,
     /// Where the last A-sync ended.
     async_end: u64,
     speculation: Speculation,
@@ -46,7 +46,7 @@ impl Reader {
             held: Vec::new(),
             start: 0,
             stage: Stage::Unsynced,
-            complaint: Some(ErrorKind::NoSync),
+            unsynced_error: Some(ErrorKind::NoSync),
             async_end: 0,
             speculation: Speculation::new(config),
             keeps_cycles: true,
@@ -99,11 +99,11 @@ impl Reader {
                     self.fail(ErrorKind::BadPacket, offset, out);
                 }
             }
-            Err(Flaw::Bad) => self.fail(ErrorKind::BadPacket, offset, out),
-            Err(Flaw::Cut) => self.fail(ErrorKind::CutPacket, offset, out),
-            Err(Flaw::Unsynced) => {
+            Err(PacketError::Bad) => self.fail(ErrorKind::BadPacket, offset, out),
+            Err(PacketError::Cut) => self.fail(ErrorKind::CutPacket, offset, out),
+            Err(PacketError::Unsynced) => {
                 let content = span.bytes().iter().position(|&byte| byte != 0 && byte != IGNORE);
-                if let Some((kind, at)) = self.complaint.zip(content) {
+                if let Some((kind, at)) = self.unsynced_error.zip(content) {
                     self.fail(kind, offset + at as u64, out);
                 }
             }
@@ -112,7 +112,7 @@ impl Reader {
 
     fn fail(&mut self, kind: ErrorKind, offset: u64, out: &mut Queue) {
         self.speculation.discard();
-        (self.stage, self.complaint) = (Stage::Unsynced, None);
+        (self.stage, self.unsynced_error) = (Stage::Unsynced, None);
         out.push(Element { kind: Kind::Error(kind), offset });
     }
 
@@ -123,7 +123,7 @@ impl Reader {
                 if let Stage::Exception(_, offset) = self.stage {
                     self.fail(ErrorKind::CutPacket, offset, out);
                 }
-                self.complaint = Some(ErrorKind::BadPacket);
+                self.unsynced_error = Some(ErrorKind::BadPacket);
                 Kind::Async
             }
             Packet::Overflow | Packet::TraceInfo(_) if self.config.traces_data() => {
@@ -137,7 +137,7 @@ impl Reader {
             Packet::TraceInfo(info) => return self.sync(info, offset, out),
             Packet::Atoms(_) if self.stage == Stage::Unsynced => {
                 // They follow an A-sync with no Trace Info, or a loss that has been told of.
-                return self.complaint.is_none().then_some(());
+                return self.unsynced_error.is_none().then_some(());
             }
             _ if self.stage == Stage::Unsynced => return Some(()),
             Packet::Discard => {
@@ -146,7 +146,9 @@ impl Reader {
                 Kind::TraceOn
             }
             Packet::Address(address, context) => {
-                context.map_or(Some(()), |it| self.push(Kind::Context(it), offset, out))?;
+                if let Some(context) = context {
+                    self.push(Kind::Context(context), offset, out)?;
+                }
                 return self.take_address(address, offset, out);
             }
             Packet::Exception(exception) if exception.has_address(self.config.is_ete()) => {
@@ -157,7 +159,8 @@ impl Reader {
             Packet::Exception(exception) => Kind::Exception(exception.kind, None),
             Packet::Q { instructions, address } => {
                 self.push(Kind::Q(instructions), offset, out)?;
-                return address.map_or(Some(()), |it| self.push(Kind::Address(it), offset, out));
+                let Some(address) = address else { return Some(()) };
+                Kind::Address(address)
             }
             Packet::Commit(count) => return self.commit(count, out),
             Packet::CycleCount { cycles, commits } => {
@@ -189,7 +192,11 @@ impl Reader {
         match core::mem::replace(&mut self.stage, Stage::Synced) {
             Stage::Exception(..) => return None,
             Stage::Synced => self.speculation.commit_down_to(depth, out),
-            Stage::Unsynced => (0..depth).try_for_each(|_| self.push(Kind::Unseen, offset, out))?,
+            Stage::Unsynced => {
+                for _ in 0..depth {
+                    self.push(Kind::Unseen, offset, out)?;
+                }
+            }
         }
         self.push(Kind::TraceInfo(depth == 0 && offset == self.async_end), offset, out)
     }
@@ -212,7 +219,7 @@ impl Reader {
     }
 
     fn push(&mut self, kind: Kind, offset: u64, out: &mut Queue) -> Option<()> {
-        if (kind.is_p0() || kind.is_break()) && self.stage != Stage::Synced {
+        if (kind.is_p0() || kind.is_discontinuity()) && self.stage != Stage::Synced {
             return None;
         } else if self.config.max_speculation() > 0 {
             return self.speculation.push(Element { kind, offset }, out);

@@ -1,12 +1,12 @@
-//! What each P0 element does, one block at a time.
+//! What each P0 element does, one block at a time (Arm ARM, "Stage 3, analysis").
 
 use hwtrace_flow::{Block, BranchKind, Cache, Code, Edge, End, Exit};
 
 use super::element::Kind;
 use super::error::ErrorKind;
 use super::event::Event;
-use super::queue::{Queue, Stop, Tail};
-use super::state::{State, like, within};
+use super::queue::{Lookahead, Queue, Stop};
+use super::state::{State, in_context, in_isa_of};
 use crate::{Address, Atoms, Context, Exception};
 
 /// The edge that was an event, if one was, and what is left of the element.
@@ -46,27 +46,31 @@ impl<C: Code + ?Sized> Step<'_, C> {
         self.state.set(self.ip, self.context).decode_until(self.code, self.ip.value(), is_enough)
     }
 
-    fn tail(&self) -> Tail {
-        let tail = self.queue.tail(self.context);
-        Tail { target: tail.target.map(|target| within(target, tail.context)), ..tail }
+    fn lookahead(&self) -> Lookahead {
+        let lookahead = self.queue.lookahead(self.context);
+        Lookahead {
+            target: lookahead.target.map(|target| in_context(target, lookahead.context)),
+            ..lookahead
+        }
     }
 
     fn atom(&mut self, atoms: Atoms) -> Outcome {
         let (block, rest) = (self.block()?, Atoms { marked: atoms.marked >> 1 });
         if block.end() == End::Plain {
-            return self.pass(&block, Kind::Atoms(atoms));
+            return self.fall_through(&block, Kind::Atoms(atoms));
         }
-        let tail = if rest.is_empty() { self.tail() } else { Tail::none(self.context) };
-        let event = self.branch(&block, atoms.marked & 1 == 1, tail)?;
+        let lookahead =
+            if rest.is_empty() { self.lookahead() } else { Lookahead::none(self.context) };
+        let event = self.branch(&block, atoms.marked & 1 == 1, lookahead)?;
         Ok((event, (!rest.is_empty()).then_some(Kind::Atoms(rest))))
     }
 
     fn source_address(&mut self, address: Address) -> Outcome {
-        let (block, source) = (self.block()?, within(address, self.context).value());
+        let (block, source) = (self.block()?, in_context(address, self.context).value());
         if block.last() < source {
-            self.pass(&block, Kind::SourceAddress(address))
+            self.fall_through(&block, Kind::SourceAddress(address))
         } else if block.last() == source && block.end() != End::Plain {
-            Ok((self.branch(&block, true, self.tail())?, None))
+            Ok((self.branch(&block, true, self.lookahead())?, None))
         } else {
             Err(ErrorKind::Mismatch)
         }
@@ -74,13 +78,13 @@ impl<C: Code + ?Sized> Step<'_, C> {
 
     /// Instructions ran up to the preferred return address, and none of them took an atom.
     fn exception(&mut self, number: u16, address: Option<Address>) -> Outcome {
-        let end = address.map_or(self.ip, |address| within(address, self.context)).value();
+        let end = address.map_or(self.ip, |address| in_context(address, self.context)).value();
         if end > self.ip.value()
             && let block = self.block()?
             && block.next() < end
             && block.end() == End::Plain
         {
-            return self.pass(&block, Kind::Exception(number, address));
+            return self.fall_through(&block, Kind::Exception(number, address));
         }
         let ran = self.part(|part| part.next() >= end)?;
         if ran.next() != end || ran.end() != End::Plain {
@@ -91,28 +95,36 @@ impl<C: Code + ?Sized> Step<'_, C> {
             Exception::TRANSACTION_FAILURE if address.is_none() => BranchKind::Abort,
             _ => BranchKind::Interrupt,
         };
-        let tail = self.tail();
+        let lookahead = self.lookahead();
         Ok((
-            self.leave(ran.left_by(kind, tail.target.map(Address::value)), tail.target, tail),
+            self.edge_event(
+                ran.left_by(kind, lookahead.target.map(Address::value)),
+                lookahead.target,
+                lookahead,
+            ),
             None,
         ))
     }
 
     /// The path is known only if no branch lies before the last instruction.
     fn q(&mut self, count: u32) -> Outcome {
-        let (block, tail) = (self.block()?, self.tail());
-        let target = tail.target.ok_or(ErrorKind::UnknownPath)?;
+        let (block, lookahead) = (self.block()?, self.lookahead());
+        let target = lookahead.target.ok_or(ErrorKind::UnknownPath)?;
         let is_branch = block.end().kind().is_some();
         match count.checked_sub(block.instructions()) {
-            Some(left @ 1..) if !is_branch => self.pass(&block, Kind::Q(Some(left))),
+            Some(left @ 1..) if !is_branch => self.fall_through(&block, Kind::Q(Some(left))),
             Some(1..) => Err(ErrorKind::UnknownPath),
             Some(0) if is_branch => {
                 let is_taken = !block.is_conditional() || target.value() != block.next();
-                Ok((self.branch(&block, is_taken, tail)?, None))
+                Ok((self.branch(&block, is_taken, lookahead)?, None))
             }
             _ => match self.part(|part| part.instructions() == count)? {
                 ran if ran.next() == target.value() => Ok((
-                    self.leave(ran.fall_through(), Some(target), Tail { stop: None, ..tail }),
+                    self.edge_event(
+                        ran.fall_through(),
+                        Some(target),
+                        Lookahead { stop: None, ..lookahead },
+                    ),
                     None,
                 )),
                 _ => Err(ErrorKind::Mismatch),
@@ -121,15 +133,15 @@ impl<C: Code + ?Sized> Step<'_, C> {
     }
 
     /// Goes on to the next block, with the element still to do.
-    fn pass(&mut self, block: &Block, left: Kind) -> Outcome {
-        Ok((self.branch(block, false, Tail::none(self.context))?, Some(left)))
+    fn fall_through(&mut self, block: &Block, left: Kind) -> Outcome {
+        Ok((self.branch(block, false, Lookahead::none(self.context))?, Some(left)))
     }
 
     fn branch(
         &mut self,
         block: &Block,
         is_taken: bool,
-        tail: Tail,
+        lookahead: Lookahead,
     ) -> Result<Option<Event>, ErrorKind> {
         let (id, end) = (self.state.block, block.end());
         let is_taken = is_taken && end.kind().is_some();
@@ -142,43 +154,48 @@ impl<C: Code + ?Sized> Step<'_, C> {
             return Err(ErrorKind::Mismatch);
         }
         let direct = if is_taken { end.target() } else { Some(block.next()) };
-        let (exit, target) = match (direct, tail.target) {
+        let (exit, target) = match (direct, lookahead.target) {
             (Some(target), _) => {
                 let exchanges = is_taken && matches!(end, End::CallExchange(_));
                 (Exit::Direct, Some(Address::new(target, self.ip.is_t32() != exchanges)))
             }
             (None, Some(target)) => (Exit::Target(target.0), Some(target)),
-            (None, None) => self.implied_target(tail)?,
+            (None, None) => self.implied_target(lookahead)?,
         };
-        if tail.target.is_some_and(|stated| Some(stated) != target) {
+        if lookahead.target.is_some_and(|stated| Some(stated) != target) {
             return Err(ErrorKind::Mismatch);
         }
         let edge =
             if is_taken { block.taken(target.map(Address::value)) } else { block.fall_through() };
-        let tail = Tail { stop: tail.stop.filter(|_| is_taken), ..tail };
-        if let Some(target) = target.filter(|_| tail.context == self.context && !stops(tail))
+        let lookahead = Lookahead { stop: lookahead.stop.filter(|_| is_taken), ..lookahead };
+        if let Some(target) =
+            target.filter(|_| lookahead.context == self.context && !stops(lookahead))
             && let set = self.state.set(target, self.context)
             && let Some((edge, next)) = self.cache.link(self.code, (id, exit), edge, set)
         {
             (self.state.ip, self.state.block) = (Some(target), next);
-            if !self.state.suspects.has_trial() {
+            if !self.state.mismatched.is_checking() {
                 self.state.walk.push(edge);
             }
             return Ok(None);
         }
-        Ok(self.leave(edge, target, tail))
+        Ok(self.edge_event(edge, target, lookahead))
     }
 
     /// Where an indirect branch went for which the tracer gave no address.
-    fn implied_target(&mut self, tail: Tail) -> Result<(Exit, Option<Address>), ErrorKind> {
+    fn implied_target(
+        &mut self,
+        lookahead: Lookahead,
+    ) -> Result<(Exit, Option<Address>), ErrorKind> {
         let (call, has_stack) = (self.state.returns.top(), self.state.config.has_return_stack());
         // A target that is not traced need not be stated, so then only a return is taken to match.
         let is_return = self.cache.graph().block(self.state.block).end() == End::Return;
-        match tail.stop {
-            Some(Stop::Paused) if !is_return => Ok((Exit::Direct, None)),
-            None | Some(Stop::Paused) if has_stack && call.is_some() => {
+        match lookahead.stop {
+            Some(Stop::TraceOn) if !is_return => Ok((Exit::Direct, None)),
+            None | Some(Stop::TraceOn) if has_stack && call.is_some() => {
                 self.state.returns.take();
-                let target = like(self.cache.graph(), call, self.cache.graph().block(call).next());
+                let target =
+                    in_isa_of(self.cache.graph(), call, self.cache.graph().block(call).next());
                 let is_call = self.state.block.pushes_return();
                 Ok((
                     if is_call { Exit::Target(target.0) } else { Exit::Return(call) },
@@ -192,17 +209,22 @@ impl<C: Code + ?Sized> Step<'_, C> {
     }
 
     /// Takes an edge that is an event of its own.
-    fn leave(&mut self, edge: Edge, target: Option<Address>, tail: Tail) -> Option<Event> {
-        let stops = stops(tail) || target.is_none();
+    fn edge_event(
+        &mut self,
+        edge: Edge,
+        target: Option<Address>,
+        lookahead: Lookahead,
+    ) -> Option<Event> {
+        let stops = stops(lookahead) || target.is_none();
         (self.state.ip, self.state.block) = (target, Default::default());
         if stops {
             self.state.stop();
         }
-        (!self.state.suspects.has_trial())
-            .then_some(Event::Edge(edge.stopping(stops), tail.context))
+        (!self.state.mismatched.is_checking())
+            .then_some(Event::Edge(edge.stopping(stops), lookahead.context))
     }
 }
 
-fn stops(tail: Tail) -> bool {
-    matches!(tail.stop, Some(Stop::Paused | Stop::Cut))
+fn stops(lookahead: Lookahead) -> bool {
+    matches!(lookahead.stop, Some(Stop::TraceOn | Stop::Cut))
 }

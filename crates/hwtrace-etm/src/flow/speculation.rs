@@ -1,4 +1,6 @@
 //! Holds elements back until the tracer says whether their instructions ran.
+//!
+//! See the Arm ARM, "Stage 2, speculation resolution".
 
 use alloc::collections::VecDeque;
 

@@ -5,14 +5,14 @@ use alloc::vec::Vec;
 
 use hwtrace_flow::{BlockId, EdgeId, Graph, ReturnStack};
 
-use super::isa::{Isa, Set};
+use super::isa::{Isa, TracedIsa};
 use crate::{Address, Config, Context};
 
 pub(super) const CAPACITY: usize = 8192;
-/// A walk ends with the row that makes it this long, or once one row has filled the rest of its room.
+/// A walk ends with the sequence that makes it this long, or once one sequence has filled the rest of its room.
 const FULL: usize = 1024;
-/// How many rows must fit a region of code for it to be trusted again. Each further mismatch doubles it.
-const PROBATION: u32 = 3;
+/// How many sequences must fit a region of code for it to be trusted again. Each further mismatch doubles it.
+const REQUIRED_FITS: u32 = 3;
 
 #[derive(Clone, Debug)]
 pub(super) struct State {
@@ -25,7 +25,7 @@ pub(super) struct State {
     pub(super) is_following: bool,
     pub(super) returns: ReturnStack,
     pub(super) walk: Walk,
-    pub(super) suspects: Suspects,
+    pub(super) mismatched: MismatchedRegions,
     /// The region whose code was last missed. That is told once, however often flow comes back to it.
     pub(super) missing: Option<u32>,
 }
@@ -39,8 +39,8 @@ impl State {
             block: BlockId::NONE,
             is_following: false,
             returns: ReturnStack::new(config.has_return_stack()),
-            walk: Walk { room: Box::new([EdgeId::default(); CAPACITY]), length: 0, checked: 0 },
-            suspects: Suspects::default(),
+            walk: Walk { buffer: Box::new([EdgeId::default(); CAPACITY]), length: 0, checked: 0 },
+            mismatched: MismatchedRegions::default(),
             missing: None,
         }
     }
@@ -51,19 +51,21 @@ impl State {
         self.returns.clear();
     }
 
-    pub(super) fn set(&self, address: Address, context: Context) -> Set {
-        let isa = match address.is_t32() {
-            _ if context.is_64_bit => Isa::A64,
-            true => Isa::T32,
-            false => Isa::A32,
+    pub(super) fn set(&self, address: Address, context: Context) -> TracedIsa {
+        let isa = if context.is_64_bit {
+            Isa::A64
+        } else if address.is_t32() {
+            Isa::T32
+        } else {
+            Isa::A32
         };
-        Set { isa, waits_are_p0: self.config.waits_are_p0() }
+        TracedIsa { isa, waits_are_p0: self.config.waits_are_p0() }
     }
 }
 
 /// An address as a context uses it. In AArch32, the high half may be left over from AArch64.
 #[inline]
-pub(super) fn within(address: Address, context: Context) -> Address {
+pub(super) fn in_context(address: Address, context: Context) -> Address {
     if context.is_64_bit {
         Address::new(address.value(), false)
     } else {
@@ -72,22 +74,22 @@ pub(super) fn within(address: Address, context: Context) -> Address {
 }
 
 /// An address in the instruction set of a block.
-pub(super) fn like(graph: &Graph, block: BlockId, address: u64) -> Address {
-    Address::new(address, Set::is_t32(graph.instruction_set(block)))
+pub(super) fn in_isa_of(graph: &Graph, block: BlockId, address: u64) -> Address {
+    Address::new(address, TracedIsa::is_t32(graph.instruction_set(block)))
 }
 
 /// The edges that have yet to be given.
 #[derive(Clone, Debug)]
 pub(super) struct Walk {
-    pub(super) room: Box<[EdgeId; CAPACITY]>,
+    pub(super) buffer: Box<[EdgeId; CAPACITY]>,
     pub(super) length: usize,
-    /// How many are of rows that have fitted the code to their end.
+    /// How many are of sequences that have fitted the code to their end.
     pub(super) checked: usize,
 }
 
 impl Walk {
     pub(super) fn edges(&self) -> &[EdgeId] {
-        &self.room[..self.length]
+        &self.buffer[..self.length]
     }
 
     /// The length at which it is full.
@@ -101,7 +103,7 @@ impl Walk {
     }
 
     pub(super) fn push(&mut self, edge: EdgeId) {
-        self.room[self.length] = edge;
+        self.buffer[self.length] = edge;
         self.length += 1;
     }
 
@@ -112,49 +114,56 @@ impl Walk {
 
 /// The regions of code that the trace has contradicted.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Suspects {
-    regions: Vec<Suspect>,
-    /// The one in which the row in hand began. Its edges are not given.
-    on_trial: Option<usize>,
+pub(super) struct MismatchedRegions {
+    regions: Vec<MismatchedRegion>,
+    /// The one in which the sequence in hand began. Its edges are not given.
+    checking: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Suspect {
+struct MismatchedRegion {
     region: u32,
-    /// How many rows have fitted since the last mismatch, and how many must.
+    /// How many sequences have fitted since the last mismatch, and how many must.
     fits: u32,
-    probation: u32,
+    required_fits: u32,
 }
 
-impl Suspects {
+impl MismatchedRegions {
     pub(super) fn is_empty(&self) -> bool {
         self.regions.is_empty()
     }
 
-    pub(super) fn has_trial(&self) -> bool {
-        self.on_trial.is_some()
+    pub(super) fn is_checking(&self) -> bool {
+        self.checking.is_some()
     }
 
-    pub(super) fn begin_trial(&mut self, region: u32) {
-        self.on_trial =
-            self.on_trial.or_else(|| self.regions.iter().position(|it| it.region == region));
+    pub(super) fn begin_check(&mut self, region: u32) {
+        if self.checking.is_none() {
+            self.checking = self.regions.iter().position(|it| it.region == region);
+        }
     }
 
-    /// Ends the trial, if there is one.
-    pub(super) fn end_trial(&mut self, has_fitted: bool) {
-        let Some(index) = self.on_trial.take() else { return };
-        let suspect = &mut self.regions[index];
-        suspect.fits += u32::from(has_fitted);
-        if suspect.fits == suspect.probation {
+    /// Ends the check, if there is one.
+    pub(super) fn end_check(&mut self, has_fitted: bool) {
+        let Some(index) = self.checking.take() else { return };
+        let region = &mut self.regions[index];
+        region.fits += u32::from(has_fitted);
+        if region.fits == region.required_fits {
             self.regions.swap_remove(index);
         }
     }
 
-    pub(super) fn accuse(&mut self, region: u32) {
-        self.on_trial = None;
+    pub(super) fn add(&mut self, region: u32) {
+        self.checking = None;
         match self.regions.iter_mut().find(|it| it.region == region) {
-            Some(known) => (known.fits, known.probation) = (0, known.probation.saturating_mul(2)),
-            None => self.regions.push(Suspect { region, fits: 0, probation: PROBATION }),
+            Some(known) => {
+                (known.fits, known.required_fits) = (0, known.required_fits.saturating_mul(2))
+            }
+            None => self.regions.push(MismatchedRegion {
+                region,
+                fits: 0,
+                required_fits: REQUIRED_FITS,
+            }),
         }
     }
 }

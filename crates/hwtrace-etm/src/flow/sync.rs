@@ -1,4 +1,6 @@
 //! Tells when the trace since an A-sync has said all that a new decoder needs.
+//!
+//! See the Arm ARM, "Using Trace Info elements to start trace analysis".
 
 use super::element::{Kind, updated};
 use crate::{Config, Context};

@@ -41,11 +41,11 @@ pub(super) enum Form {
     Bits64,
 }
 
-/// The last three addresses, newest first.
+/// The address history buffer: the last three addresses, newest first.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct History([Address; 3]);
+pub(super) struct AddressHistory([Address; 3]);
 
-impl History {
+impl AddressHistory {
     #[inline]
     pub(super) fn push(&mut self, address: Address) {
         self.0 = [address, self.0[0], self.0[1]];

@@ -1,3 +1,5 @@
+//! The six formats of atom packet (Arm ARM, "Atom packets").
+
 use core::fmt::{self, Write};
 
 /// Whether each of up to 63 P0 instructions was taken. It prints as in `ENNE`, oldest first.

@@ -1,5 +1,5 @@
 use super::address::Form;
-use super::parse::{CANCEL_ATOMS, Memory};
+use super::parse::{CANCEL_ATOMS, RetainedState};
 use super::stream::ASYNC;
 use super::{Address, Atoms, Context, Exception, Packet, TraceInfo};
 use crate::Config;
@@ -11,24 +11,24 @@ use crate::Config;
 #[derive(Clone, Debug)]
 pub struct Encoder {
     config: Config,
-    memory: Memory,
+    retained: RetainedState,
 }
 
 impl Encoder {
     /// An encoder for a tracer with these registers.
     pub fn new(config: Config) -> Self {
-        Self { config, memory: Memory::default() }
+        Self { config, retained: RetainedState::default() }
     }
 
     /// Appends a packet's bytes.
     pub fn encode(&mut self, packet: Packet, out: &mut impl Extend<u8>) {
-        Writer { config: self.config, memory: &mut self.memory, out }.packet(packet);
+        Writer { config: self.config, retained: &mut self.retained, out }.packet(packet);
     }
 }
 
 struct Writer<'a, O> {
     config: Config,
-    memory: &'a mut Memory,
+    retained: &'a mut RetainedState,
     out: &'a mut O,
 }
 
@@ -54,11 +54,11 @@ impl<O: Extend<u8>> Writer<'_, O> {
             Packet::FunctionReturn => self.bytes([0x05]),
             Packet::TransactionStart => self.bytes([0x0a]),
             Packet::TransactionCommit => self.bytes([0x0b]),
-            Packet::Commit(count) => self.bytes([0x2d]).number(count),
+            Packet::Commit(count) => self.bytes([0x2d]).uleb128(count),
             Packet::Cancel { atoms, count, mispredicts } => self.cancel(atoms, count, mispredicts),
             Packet::Timestamp { value, cycles: None } => self.bytes([0x02]).timestamp(value),
             Packet::Timestamp { value, cycles: Some(cycles) } => {
-                self.bytes([0x03]).timestamp(value).number(cycles)
+                self.bytes([0x03]).timestamp(value).uleb128(cycles)
             }
             Packet::TimestampMarker => self.bytes([0x88]),
             Packet::CycleCount { cycles, commits } => self.cycle_count(cycles, commits),
@@ -68,8 +68,8 @@ impl<O: Extend<u8>> Writer<'_, O> {
             Packet::DataSync(header) => self.bytes([header]),
             Packet::Conditional(header, [first, second]) => match header {
                 0x50..=0x5f | 0x6d => self.bytes([header, first as u8]),
-                0x68..=0x6b => self.bytes([header]).number(first).number(second),
-                0x6c | 0x6e | 0x6f => self.bytes([header]).number(first),
+                0x68..=0x6b => self.bytes([header]).uleb128(first).uleb128(second),
+                0x6c | 0x6e | 0x6f => self.bytes([header]).uleb128(first),
                 _ => self.bytes([header]),
             },
         }
@@ -84,7 +84,7 @@ impl<O: Extend<u8>> Writer<'_, O> {
         self.bytes(word.to_le_bytes().into_iter().take(length))
     }
 
-    fn number(&mut self, mut number: u32) -> &mut Self {
+    fn uleb128(&mut self, mut number: u32) -> &mut Self {
         while number >= 0x80 {
             self.bytes([number as u8 | 0x80]);
             number >>= 7;
@@ -93,14 +93,20 @@ impl<O: Extend<u8>> Writer<'_, O> {
     }
 
     fn trace_info(&mut self, info: TraceInfo) -> &mut Self {
-        *self.memory = Memory::after(info);
+        *self.retained = RetainedState::after(info);
         let values = [info.flags, info.key, info.speculation_depth, info.cycle_threshold];
         let sections = values.iter().rfold(0, |all, &value| all << 1 | u8::from(value != 0));
-        values.into_iter().filter(|&it| it != 0).fold(self.bytes([0x01, sections]), Self::number)
+        self.bytes([0x01, sections]);
+        for value in values {
+            if value != 0 {
+                self.uleb128(value);
+            }
+        }
+        self
     }
 
     fn timestamp(&mut self, value: u64) -> &mut Self {
-        let changed = value ^ core::mem::replace(&mut self.memory.timestamp, value);
+        let changed = value ^ core::mem::replace(&mut self.retained.timestamp, value);
         let mut shift = 0;
         while shift < 56 && changed >> (shift + 7) != 0 {
             self.bytes([(value >> shift) as u8 | 0x80]);
@@ -116,8 +122,8 @@ impl<O: Extend<u8>> Writer<'_, O> {
         matched: u8,
         [short, bits32, bits64]: [u8; 3],
     ) -> &mut Self {
-        let (form, payload, length) = self.memory.history.compress(address, short == 0);
-        self.memory.history.push(address);
+        let (form, payload, length) = self.retained.history.compress(address, short == 0);
+        self.retained.history.push(address);
         let set = u8::from(address.is_t32());
         let header = match form {
             Form::Match(entry) => matched + entry,
@@ -138,21 +144,27 @@ impl<O: Extend<u8>> Writer<'_, O> {
         for (id, length) in
             [(vmid, self.config.vmid_bytes()), (context_id, self.config.context_id_bytes())]
         {
-            self.word(id.unwrap_or(0).into(), id.map_or(0, |_| length));
+            if let Some(id) = id {
+                self.word(id.into(), length);
+            }
         }
         self
     }
 
     fn q(&mut self, instructions: Option<u32>, address: Option<Address>) -> &mut Self {
-        let is_near = |&address: &_| self.memory.history.compress(address, false).0 != Form::Bits64;
+        let is_near =
+            |&address: &_| self.retained.history.compress(address, false).0 != Form::Bits64;
         match (instructions, address.filter(is_near)) {
             (Some(count), Some(address)) => {
-                return self.address(address, 0xa0, [0xa5, 0xaa, 0]).number(count);
+                return self.address(address, 0xa0, [0xa5, 0xaa, 0]).uleb128(count);
             }
-            (Some(count), None) => self.bytes([0xac]).number(count),
+            (Some(count), None) => self.bytes([0xac]).uleb128(count),
             (None, _) => self.bytes([0xaf]),
         };
-        address.into_iter().fold(self, |writer, it| writer.packet(Packet::Address(it, None)))
+        if let Some(address) = address {
+            self.packet(Packet::Address(address, None));
+        }
+        self
     }
 
     fn exception(&mut self, mut exception: Exception) -> &mut Self {
@@ -163,7 +175,7 @@ impl<O: Extend<u8>> Writer<'_, O> {
             (exception.kind as u8 & 0x1f) << 1 | if exception.is_at_target { 0x40 } else { 1 };
         let second = (exception.kind >> 5) as u8 & 0x1f | u8::from(exception.is_fault_pending) << 5;
         if !exception.has_address(self.config.is_ete()) {
-            self.memory.history.push(Address::default());
+            self.retained.history.push(Address::default());
             self.bytes([0x06, first, 0x70])
         } else if second == 0 {
             self.bytes([0x06, first])
@@ -182,12 +194,12 @@ impl<O: Extend<u8>> Writer<'_, O> {
             _ => self
                 .packet(Packet::Atoms(atoms))
                 .bytes([0x2e | u8::from(mispredicts)])
-                .number(count),
+                .uleb128(count),
         }
     }
 
     fn cycle_count(&mut self, cycles: Option<u32>, commits: u32) -> &mut Self {
-        let count = cycles.map(|cycles| cycles.saturating_sub(self.memory.cycle_threshold));
+        let count = cycles.map(|cycles| cycles.saturating_sub(self.retained.cycle_threshold));
         let has_commits = self.config.cycles_commit();
         if !has_commits && commits > 0 {
             self.packet(Packet::Commit(commits));
@@ -200,8 +212,14 @@ impl<O: Extend<u8>> Writer<'_, O> {
                 self.bytes([0x0c, ((commits - 1) << 4 | count) as u8])
             }
             _ => {
-                let fields = has_commits.then_some(commits).into_iter().chain(count);
-                fields.fold(self.bytes([0x0e | u8::from(count.is_none())]), Self::number)
+                self.bytes([0x0e | u8::from(count.is_none())]);
+                if has_commits {
+                    self.uleb128(commits);
+                }
+                if let Some(count) = count {
+                    self.uleb128(count);
+                }
+                self
             }
         }
     }

@@ -1,3 +1,5 @@
+//! The packets and their fields (Arm ARM, "Alphabetical list of ETE packets").
+
 use super::{Address, Atoms};
 
 /// A packet, with its addresses, timestamps and cycle counts made whole.

@@ -12,4 +12,4 @@ pub use address::Address;
 pub use atoms::Atoms;
 pub use encode::Encoder;
 pub use fields::{Context, Exception, Packet, TraceInfo};
-pub use stream::{Flaw, Packets, Parser, Span, find_async};
+pub use stream::{PacketError, Packets, Parser, Span, find_async};

@@ -1,12 +1,13 @@
 //! One source's bytes, as a sequence of packets.
 //!
 //! A-syncs are found first, and no other packet is read across one. So damage never hides one, and
-//! a parser that starts at any of them reads on just as one that came to it.
+//! a parser that starts at any of them reads on just as one that came to it. See the Arm ARM,
+//! "Alignment Synchronization Packet".
 
 use core::iter::FusedIterator;
 
 use super::Packet;
-use super::parse::{Memory, Stop};
+use super::parse::{NoPacket, RetainedState};
 use crate::Config;
 
 pub(super) const ASYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
@@ -19,23 +20,26 @@ pub fn find_async(bytes: &[u8]) -> Option<usize> {
 }
 
 /// Why some bytes are no packet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
-pub enum Flaw {
-    /// They lie before an A-sync, at the start or after a flaw, or are zeros that pad the trace.
+pub enum PacketError {
+    /// They lie before an A-sync, at the start or after a bad packet, or are zeros that pad the trace.
+    #[error("bytes before an A-sync")]
     Unsynced,
     /// They begin no packet that this tracer writes.
+    #[error("bad packet")]
     Bad,
     /// The trace ends, or an A-sync comes, before the packet does.
+    #[error("cut packet")]
     Cut,
 }
 
-/// A packet or a flaw, and where it lies. It prints with the name that OpenCSD and perf give it.
+/// A packet or bytes that are none, and where it lies. It prints with the name that OpenCSD and perf give it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span<'a> {
     offset: u64,
     bytes: &'a [u8],
-    packet: Result<Packet, Flaw>,
+    packet: Result<Packet, PacketError>,
 }
 
 impl<'a> Span<'a> {
@@ -53,7 +57,7 @@ impl<'a> Span<'a> {
 
     /// The packet.
     #[inline]
-    pub fn packet(&self) -> Result<Packet, Flaw> {
+    pub fn packet(&self) -> Result<Packet, PacketError> {
         self.packet
     }
 }
@@ -62,7 +66,7 @@ impl<'a> Span<'a> {
 #[derive(Clone, Debug)]
 pub struct Parser {
     config: Config,
-    memory: Memory,
+    retained: RetainedState,
     offset: u64,
     /// How many of the next bytes are known to be no part of an A-sync. It is 0 until there was one.
     clear: usize,
@@ -72,7 +76,7 @@ pub struct Parser {
 impl Parser {
     /// A parser that will start at the first A-sync.
     pub fn new(config: Config) -> Self {
-        Self { config, memory: Memory::default(), offset: 0, clear: 0, is_synced: false }
+        Self { config, retained: RetainedState::default(), offset: 0, clear: 0, is_synced: false }
     }
 
     /// Takes the next span from the front of `input`. `is_last` says that no more bytes will follow.
@@ -81,7 +85,7 @@ impl Parser {
     #[inline(always)]
     pub fn parse<'a>(&mut self, input: &mut &'a [u8], is_last: bool) -> Option<Span<'a>> {
         let usual = input.first_chunk().filter(|bytes| self.clear >= bytes.len());
-        let (packet, length) = match usual.and_then(|bytes| self.memory.parse_usual(bytes)) {
+        let (packet, length) = match usual.and_then(|bytes| self.retained.parse_usual(bytes)) {
             Some((packet, length)) => {
                 self.clear -= length;
                 (Ok(packet), length)
@@ -99,9 +103,13 @@ impl Parser {
         self.offset
     }
 
-    fn parse_any(&mut self, input: &[u8], is_last: bool) -> Option<(Result<Packet, Flaw>, usize)> {
+    fn parse_any(
+        &mut self,
+        input: &[u8],
+        is_last: bool,
+    ) -> Option<(Result<Packet, PacketError>, usize)> {
         if let Some(known) = input.get(..self.clear)
-            && let Ok((packet, length)) = self.memory.parse(self.config, known)
+            && let Ok((packet, length)) = self.retained.parse(self.config, known)
         {
             self.clear -= length;
             return Some((Ok(packet), length));
@@ -115,21 +123,21 @@ impl Parser {
             let near = &input[..input.len().min(UNSYNCED_SPAN + ASYNC.len())];
             let (bytes, _) = before_async(near, is_last && near.len() == input.len());
             let length = bytes.len().min(UNSYNCED_SPAN);
-            return (length > 0).then_some((Err(Flaw::Unsynced), length));
+            return (length > 0).then_some((Err(PacketError::Unsynced), length));
         }
         let (bytes, is_closed) = before_async(input, is_last);
-        let flaw = match self.memory.parse(self.config, bytes) {
+        let error = match self.retained.parse(self.config, bytes) {
             Ok((packet, length)) => {
                 self.clear = bytes.len() - length;
                 return Some((Ok(packet), length));
             }
-            Err(Stop::Cut) if !is_closed || bytes.is_empty() => return None,
-            Err(_) if matches!(bytes, [0] | [0, 0, ..]) => (Err(Flaw::Unsynced), 1),
-            Err(Stop::Cut) => (Err(Flaw::Cut), bytes.len()),
-            Err(Stop::Bad) => (Err(Flaw::Bad), 1),
+            Err(NoPacket::Cut) if !is_closed || bytes.is_empty() => return None,
+            Err(_) if matches!(bytes, [0] | [0, 0, ..]) => (Err(PacketError::Unsynced), 1),
+            Err(NoPacket::Cut) => (Err(PacketError::Cut), bytes.len()),
+            Err(NoPacket::Bad) => (Err(PacketError::Bad), 1),
         };
         self.is_synced = false;
-        Some(flaw)
+        Some(error)
     }
 }
 

@@ -2,15 +2,15 @@
 
 use core::fmt::{self, Display, Formatter};
 
-use super::{Atoms, Context, Exception, Flaw, Packet, Span};
+use super::{Atoms, Context, Exception, Packet, PacketError, Span};
 
 impl Display for Span<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let packet = match self.packet() {
             Ok(packet) => packet,
-            Err(Flaw::Unsynced) => return f.write_str("I_NOT_SYNC"),
-            Err(Flaw::Bad) => return f.write_str("I_BAD_SEQUENCE"),
-            Err(Flaw::Cut) => return f.write_str("I_INCOMPLETE_EOT"),
+            Err(PacketError::Unsynced) => return f.write_str("I_NOT_SYNC"),
+            Err(PacketError::Bad) => return f.write_str("I_BAD_SEQUENCE"),
+            Err(PacketError::Cut) => return f.write_str("I_INCOMPLETE_EOT"),
         };
         write!(f, "I_{}", name(packet, self.bytes()))?;
         match packet {

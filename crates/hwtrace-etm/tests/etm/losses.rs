@@ -108,9 +108,10 @@ fn damaged_trace_decodes_alike_at_any_speed_and_in_any_pieces() {
         let (mut trace, starts) = (run.trace().to_vec(), offsets(&run, |_| true));
         for _ in 0..20 {
             let index = rng.usize(1..starts.len());
-            match rng.bool() {
-                true => trace[starts[index - 1]..starts[index]].fill(0x70),
-                false => trace[starts[index] - 1] ^= 1 << rng.u8(..8),
+            if rng.bool() {
+                trace[starts[index - 1]..starts[index]].fill(0x70);
+            } else {
+                trace[starts[index] - 1] ^= 1 << rng.u8(..8);
             }
         }
         let (decoder, image) = (|| Decoder::new(run.config()), program.image());

@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use hwtrace_etm::{
-    Address, Atoms, Config, Context, Encoder, Exception, Flaw, Packet, Packets, Parser, TraceInfo,
-    find_async,
+    Address, Atoms, Config, Context, Encoder, Exception, Packet, PacketError, Packets, Parser,
+    TraceInfo, find_async,
 };
 
 const ASYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
@@ -122,7 +122,13 @@ fn no_packet_is_read_across_an_async() {
     let trace = [&ASYNC[..], &[0x9d, 1, 2], &ASYNC, &[0x04, 0x95]].concat();
     assert_eq!(
         Vec::from_iter(Packets::new(Config::new(), &trace).map(|span| span.packet())),
-        [Ok(Packet::Async), Err(Flaw::Cut), Ok(Packet::Async), Ok(Packet::TraceOn), Err(Flaw::Cut)]
+        [
+            Ok(Packet::Async),
+            Err(PacketError::Cut),
+            Ok(Packet::Async),
+            Ok(Packet::TraceOn),
+            Err(PacketError::Cut)
+        ]
     );
     assert_eq!(find_async(&trace[1..]), Some(14));
 }
@@ -265,7 +271,9 @@ fn spans_cover_damaged_trace_and_do_not_depend_on_its_pieces() {
             found.extend(std::iter::from_fn(|| parser.parse(&mut input, end == trace.len())));
         }
         let [found, whole] = [found, whole].map(|spans| {
-            Vec::from_iter(spans.into_iter().filter(|span| span.packet() != Err(Flaw::Unsynced)))
+            Vec::from_iter(
+                spans.into_iter().filter(|span| span.packet() != Err(PacketError::Unsynced)),
+            )
         });
         assert!(found == whole, "seed {seed}");
     }

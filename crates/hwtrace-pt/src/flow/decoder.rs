@@ -3,9 +3,9 @@ use hwtrace_time::Counter;
 
 use super::event::Event;
 use super::follow::Follower;
-use super::paths::Horizon;
+use super::paths::Limits;
 use super::state::Tracing;
-use crate::packet::Flaw;
+use crate::packet::NoPacket;
 use crate::{Config, ExecMode};
 
 /// Follows one CPU's trace, which it takes in pieces of any size.
@@ -15,13 +15,15 @@ use crate::{Config, ExecMode};
 ///
 /// ```
 /// use hwtrace_pt::Config;
-/// use hwtrace_pt::flow::{Cache, Decoder, Event};
-/// # let program = hwtrace_testkit::pt::Program::random(1);
-/// # let run = program.run(1, 5_000);
-/// # let (trace, image) = (run.trace(), run.image());
+/// use hwtrace_pt::flow::{Cache, Decoder, Event, Image};
+///
+/// let mut image = Image::new();
+/// image.add(0x1000, &[0xff, 0xc9, 0x75, 0xfc, 0x0f, 0x05]); // dec ecx; jnz 0x1000; syscall
+/// let mut trace = [0x02, 0x82].repeat(8); // PSB
+/// trace.extend([0x02, 0x23, 0x31, 0x00, 0x10, 0x1c, 0x01]); // PSBEND, TIP.PGE, TNT TTN, TIP.PGD
 ///
 /// let (mut decoder, mut cache, mut instructions) = (Decoder::new(Config::new()), Cache::new(), 0);
-/// for mut piece in trace.chunks(100) {
+/// for mut piece in trace.chunks(5) {
 ///     while let Some(event) = decoder.decode(&mut piece, &mut cache, &image) {
 ///         instructions += match event {
 ///             Event::Walk => decoder.walk().iter().map(|&id| cache.graph().instructions(id)).sum(),
@@ -31,8 +33,7 @@ use crate::{Config, ExecMode};
 ///         };
 ///     }
 /// }
-/// assert_eq!(u64::from(instructions), decoder.instructions());
-/// # assert!(instructions >= 5_000);
+/// assert_eq!((instructions, decoder.instructions()), (7, 7));
 /// # Ok(())
 /// ```
 #[derive(Clone, Debug)]
@@ -57,7 +58,7 @@ impl Decoder {
         code: &(impl Code + ?Sized),
     ) -> Option<Event> {
         self.follower
-            .resume(cache, code, Horizon::NOW)
+            .resume(cache, code, Limits::EVERY_EVENT)
             .or_else(|| self.follower.run(input, cache, code))
     }
 
@@ -74,9 +75,9 @@ impl Decoder {
         until: Option<Counter>,
     ) -> Option<Event> {
         let (with_stops, psbs_from) = (until.is_none(), self.psbs_from);
-        let horizon =
-            Horizon { until: until.map_or(u64::MAX, |until| until.0), with_stops, psbs_from };
-        let queued = self.follower.resume(cache, code, horizon);
+        let limits =
+            Limits { until: until.map_or(u64::MAX, |until| until.0), with_stops, psbs_from };
+        let queued = self.follower.resume(cache, code, limits);
         queued.or_else(|| self.follower.count(input, cache, code, counts))
     }
 
@@ -112,8 +113,8 @@ impl Decoder {
     ) -> Option<Counter> {
         if self.position() >= self.upcoming.1 {
             let (mut reader, mut rest) = (self.follower.state.reader.clone(), rest.into_iter());
-            let mut found = Err(Flaw::Cut);
-            while found == Err(Flaw::Cut)
+            let mut found = Err(NoPacket::Cut);
+            while found == Err(NoPacket::Cut)
                 && let Some(mut input) = rest.next()
             {
                 found = reader.next_timestamp(&mut input);

@@ -9,7 +9,7 @@ use super::decoder::Decoder;
 use super::event::Event;
 use crate::{Config, Error, ErrorKind, find_psb};
 
-fn lack_of_psb(trace: &[u8]) -> Option<Error> {
+fn no_psb_error(trace: &[u8]) -> Option<Error> {
     find_psb(trace).is_none().then_some(Error { kind: ErrorKind::NoPsb, offset: 0, ip: None })
 }
 
@@ -24,14 +24,14 @@ pub struct Edges<'a, C: ?Sized> {
     code: &'a C,
     /// How many edges of the decoder's last walk have been given.
     given: usize,
-    lack_of_psb: Option<Error>,
+    no_psb_error: Option<Error>,
 }
 
 impl<'a, C: Code + ?Sized> Edges<'a, C> {
     /// The edges from the trace's first PSB on. If it has none, that is an error.
     pub fn new(config: Config, trace: &'a [u8], code: &'a C) -> Self {
-        let (decoder, lack_of_psb) = (Decoder::new(config), lack_of_psb(trace));
-        Self { decoder, cache: Cache::new(), trace, code, given: 0, lack_of_psb }
+        let (decoder, no_psb_error) = (Decoder::new(config), no_psb_error(trace));
+        Self { decoder, cache: Cache::new(), trace, code, given: 0, no_psb_error }
     }
 
     /// The TSC at the last edge, as timing packets tell it.
@@ -55,7 +55,7 @@ impl<C: Code + ?Sized> Iterator for Edges<'_, C> {
                 Some(Event::Edge(edge)) => return Some(Ok(edge)),
                 Some(Event::Error(error)) => return Some(Err(error)),
                 Some(_) => {}
-                None => return self.lack_of_psb.take().map(Err),
+                None => return self.no_psb_error.take().map(Err),
             }
         }
     }
@@ -74,7 +74,9 @@ impl Protocol for Config {
         counts: &mut Counts,
         mut on_error: impl FnMut(Error),
     ) {
-        lack_of_psb(trace).map(&mut on_error);
+        if let Some(error) = no_psb_error(trace) {
+            on_error(error);
+        }
         let mut decoder = Decoder::new(self);
         decoder.pass_psbs_before(u64::MAX);
         while let Some(event) = decoder.count(&mut trace, cache, code, counts, None) {

@@ -79,12 +79,12 @@ struct Walker<'a> {
     compresses_returns: bool,
     outcomes: TntBits,
     block: BlockId,
-    room: &'a mut [EdgeId; CAPACITY],
+    buffer: &'a mut [EdgeId; CAPACITY],
     length: usize,
 }
 
 /// Why a [`Walker`] goes no further on the outcomes that it has.
-enum Wants {
+enum Needs {
     Outcomes,
     Target,
     Rules,
@@ -93,26 +93,26 @@ enum Wants {
 impl Walker<'_> {
     /// Follows direct branches and compressed returns, while it has at least `least` outcomes.
     #[inline(always)]
-    fn run(&mut self, least: u32) -> Wants {
+    fn run(&mut self, least: u32) -> Needs {
         loop {
             self.run_direct(least);
             let (block, has_outcome) = (self.block, !self.outcomes.is_empty());
             if self.length >= CAPACITY {
-                return Wants::Rules;
+                return Needs::Rules;
             }
             let (exit, is_taken) = if block.is_indirect() {
                 if !(block.uses_outcome() & self.compresses_returns & has_outcome) {
-                    return Wants::Target;
+                    return Needs::Target;
                 }
                 (Exit::Return(self.returns.top()), self.outcomes.is_taken())
             } else if self.outcomes.count < u32::from(block.uses_outcome()) | least {
-                return if least == 1 { Wants::Outcomes } else { Wants::Rules };
+                return if least == 1 { Needs::Outcomes } else { Needs::Rules };
             } else {
                 (Exit::Direct, block.edge(self.outcomes.is_taken()).is_taken())
             };
             let (edge, next) = self.links.branch(block, exit);
             if !is_taken || next == BlockId::NONE {
-                return Wants::Rules;
+                return Needs::Rules;
             }
             if block.is_indirect() {
                 self.returns.take();
@@ -156,7 +156,7 @@ impl Walker<'_> {
     /// Goes along an edge, for which there must be room.
     #[inline(always)]
     fn step(&mut self, edge: EdgeId, next: BlockId) {
-        (self.block, self.room[self.length % CAPACITY]) = (next, edge);
+        (self.block, self.buffer[self.length % CAPACITY]) = (next, edge);
         self.length += 1;
     }
 }
@@ -168,10 +168,10 @@ pub(super) fn walk(state: &mut State, input: &mut &[u8], cache: &mut Cache) -> b
     let mut walker = Walker {
         links: cache.links(state.space),
         returns: &mut state.returns,
-        compresses_returns: !state.config.spells_out_returns,
+        compresses_returns: !state.config.disables_ret_compression,
         outcomes: state.outcomes,
         block: state.block,
-        room: &mut state.walk.room,
+        buffer: &mut state.walk.buffer,
         length: state.walk.length,
     };
     // The input that is left, and how much that was after the last gathering.
@@ -190,9 +190,9 @@ pub(super) fn walk(state: &mut State, input: &mut &[u8], cache: &mut Cache) -> b
             break;
         }
         match walker.run(least) {
-            Wants::Outcomes => continue,
-            Wants::Target => {}
-            Wants::Rules => break,
+            Needs::Outcomes => continue,
+            Needs::Target => {}
+            Needs::Rules => break,
         }
         let Some((form, payload)) = tip else {
             if walker.outcomes.is_empty() { continue } else { break }
@@ -209,14 +209,14 @@ pub(super) fn walk(state: &mut State, input: &mut &[u8], cache: &mut Cache) -> b
         let Some(()) = walker.take_indirect(target) else { break };
         (last_ip, rest) = (target, &rest[1 + Ip::length(form)..]);
     }
-    let Walker { links, mut outcomes, block, room, length, .. } = walker;
+    let Walker { links, mut outcomes, block, buffer, length, .. } = walker;
     if rest.len() == left {
         let (oldest, end) = oldest_packet(outcomes, &input[..input.len() - left]);
         (outcomes, rest, last_size) = (oldest, &input[end..], 1);
     }
     let taken = &input[..input.len() - rest.len()];
     state.reader.skip(taken, last_size, last_ip);
-    let edges = &room[state.walk.length..length];
+    let edges = &buffer[state.walk.length..length];
     state.instructions += edges.iter().map(|&edge| links.instructions(edge)).sum::<u64>();
     let has_moved = !edges.is_empty();
     (*input, state.outcomes, state.block, state.walk.length) = (rest, outcomes, block, length);

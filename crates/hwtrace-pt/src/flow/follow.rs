@@ -5,7 +5,7 @@ use core::ops::ControlFlow::{self, Break, Continue};
 use hwtrace_flow::{BlockId, BranchKind, Cache, Code, Counts, Edge, EdgeId, Exit};
 
 use super::event::Event;
-use super::paths::Horizon;
+use super::paths::Limits;
 use super::reader::{AsyncBranch, Binding, FlowPacket};
 use super::rules::{Move, Uses};
 use super::state::{State, TntBits, Tracing};
@@ -16,7 +16,7 @@ use crate::{Config, Error, ErrorKind};
 #[derive(Clone, Debug)]
 pub(super) struct Follower {
     pub(super) state: State,
-    horizon: Horizon,
+    limits: Limits,
     /// Whether a guest ran at the last event, which is all that the caller's code can know.
     was_guest: bool,
     loops: LoopFinder,
@@ -29,7 +29,7 @@ type Progress = ControlFlow<Option<Event>>;
 impl Follower {
     pub(super) fn new(config: Config) -> Self {
         let (state, loops) = (State::new(config), LoopFinder::default());
-        Self { state, horizon: Horizon::NOW, was_guest: false, loops, queued: None }
+        Self { state, limits: Limits::EVERY_EVENT, was_guest: false, loops, queued: None }
     }
 
     /// Gets ready to go on, and gives any event that was waiting.
@@ -38,7 +38,7 @@ impl Follower {
         &mut self,
         cache: &mut Cache,
         code: &(impl Code + ?Sized),
-        horizon: Horizon,
+        limits: Limits,
     ) -> Option<Event> {
         let state = &mut self.state;
         // Since the last event, the caller may have changed the code or the cache.
@@ -46,7 +46,7 @@ impl Follower {
         if state.returns.move_to(cache.graph_mut()) || space != state.space {
             state.block = BlockId::NONE;
         }
-        (state.space, self.horizon, self.was_guest) = (space, horizon, state.context.is_guest);
+        (state.space, self.limits, self.was_guest) = (space, limits, state.context.is_guest);
         state.walk.clear();
         self.queued.take()
     }
@@ -74,17 +74,17 @@ impl Follower {
     ) -> Option<Event> {
         loop {
             let before = self.state.instructions;
-            let event = if counts.follows_paths() && self.is_before_horizon() {
+            let event = if counts.follows_paths() && self.is_before_time_limit() {
                 match self.count_paths(input, cache, code, counts) {
                     Continue(()) => continue,
                     Break(event) => event,
                 }
             } else {
                 let event = self.run(input, cache, code);
-                counts.rest(self.state.instructions - before);
+                counts.note_backoff(self.state.instructions - before);
                 event
             };
-            if event != Some(Event::Walk) || !self.state.latched.is_before(self.horizon.until) {
+            if event != Some(Event::Walk) || !self.state.latched.is_before(self.limits.until) {
                 return event;
             }
             counts.add(self.state.walk.edges());
@@ -105,7 +105,7 @@ impl Follower {
     ) -> Progress {
         self.find_block(cache, code);
         let (with_stops, state) = (self.with_stops(), &mut self.state);
-        let horizon = Horizon { with_stops, ..self.horizon };
+        let limits = Limits { with_stops, ..self.limits };
         if paths::position(state, with_stops).is_none() {
             // No path has a long TNT packet.
             if state.outcomes.count > fast::SHORT_TNT {
@@ -115,7 +115,7 @@ impl Follower {
         }
         counts.add(state.walk.edges());
         state.walk.clear();
-        let Some(length) = paths::follow(state, input, (cache.graph(), counts), horizon) else {
+        let Some(length) = paths::follow(state, input, (cache.graph(), counts), limits) else {
             return self.step(input, cache, code);
         };
         let mut packets = &input[..length];
@@ -161,27 +161,27 @@ impl Follower {
 
     #[inline]
     fn with_stops(&self) -> bool {
-        self.horizon.with_stops && self.state.context.is_guest == self.was_guest
+        self.limits.with_stops && self.state.context.is_guest == self.was_guest
     }
 
     /// Whether the packet in hand is a PSB that the caller need not hear of.
     fn walks_through_psb(&self) -> bool {
         let State { packet, context, reader, latched, .. } = &self.state;
-        matches!(*packet, Some(FlowPacket::Sync { offset, .. }) if self.horizon.passes_psb(offset))
+        matches!(*packet, Some(FlowPacket::Psb { offset, .. }) if self.limits.passes_psb(offset))
             && self.with_stops()
             && (*context, None, None) == (reader.context, reader.stamp.reading, latched.reading)
     }
 
-    /// Whether the packets that have been read lie before the horizon.
+    /// Whether the packets that have been read lie before the time limit.
     #[inline]
-    fn is_before_horizon(&self) -> bool {
-        self.state.reader.stamp.is_before(self.horizon.until)
+    fn is_before_time_limit(&self) -> bool {
+        self.state.reader.stamp.is_before(self.limits.until)
     }
 
     /// Whether the walk so far must end before the next packet is used, as that has another time.
     #[inline]
     fn ends_with_time(&self) -> bool {
-        self.state.latched != self.state.reader.stamp && !self.is_before_horizon()
+        self.state.latched != self.state.reader.stamp && !self.is_before_time_limit()
     }
 
     #[inline]
@@ -212,27 +212,28 @@ impl Follower {
         let state = &mut self.state;
         match (state.tracing, state.packet) {
             (Tracing::On, _) => {}
-            (_, Some(packet)) => return self.wait(packet, cache, code),
+            (_, Some(packet)) => return self.step_without_ip(packet, cache, code),
             (_, None) => return self.read(input),
         }
-        let next = state.plan_ahead().unwrap_or_else(|| {
+        let next = state.move_without_code().unwrap_or_else(|| {
             if !state.block.is_some() {
                 match cache.block_at(code, state.ip, state.context.mode) {
                     Ok(block) => state.block = block,
-                    Err(fault) => return state.plan_blind(fault),
+                    Err(fault) => return state.move_at_bad_code(fault),
                 }
             }
-            state.plan(cache.graph(), code)
+            state.next_move(cache.graph(), code)
         });
         match next {
             Move::Read => self.read(input),
-            Move::Pass(edge, uses) => self.pass(edge, uses, cache, code),
-            Move::Arrive => {
+            Move::TakeEdge(edge, uses) => self.take_edge(edge, uses, cache, code),
+            Move::ApplyPacket => {
                 let is_quiet = self.walks_through_psb();
                 if !is_quiet {
                     self.flush()?;
                 }
-                let progress = self.use_packet().map_or(Continue(()), |packet| self.arrive(packet));
+                let progress =
+                    self.use_packet().map_or(Continue(()), |packet| self.apply_packet(packet));
                 if is_quiet { Continue(()) } else { progress }
             }
             Move::Fail(kind, ip) => {
@@ -244,7 +245,7 @@ impl Follower {
 
     fn end_full_walk(&mut self, input: &mut &[u8], cache: &Cache) -> Progress {
         if self.state.walk.cut_endless_loop(cache.graph()) {
-            let dropped = self.state.walk.room[self.state.walk.length..].iter();
+            let dropped = self.state.walk.buffer[self.state.walk.length..].iter();
             self.state.instructions -=
                 dropped.map(|&edge| u64::from(cache.graph().instructions(edge))).sum::<u64>();
             // The error lies at the TIP ahead, which a fast walk has only peeked at.
@@ -271,7 +272,7 @@ impl Follower {
     /// Outcomes are of use only to a walk, and to one that has used all earlier ones.
     fn take_outcomes(&mut self) {
         let state = &mut self.state;
-        if let (Some(FlowPacket::Outcomes(outcomes)), Tracing::On) = (state.packet, state.tracing)
+        if let (Some(FlowPacket::Tnt(outcomes)), Tracing::On) = (state.packet, state.tracing)
             && state.outcomes.is_empty()
         {
             state.outcomes = TntBits::new(outcomes.bits(), outcomes.len() as u32);
@@ -313,16 +314,19 @@ impl Follower {
             }
             (Uses::Nothing | Uses::Outcome, _) => Exit::Direct,
             _ if state.context != state.reader.context => return None,
-            (_, Some(FlowPacket::Target(Some(target)))) => Exit::Target(target),
-            (_, Some(FlowPacket::Disable(_))) if self.with_stops() => {
+            (_, Some(FlowPacket::Tip(Some(target)))) => Exit::Target(target),
+            (_, Some(FlowPacket::TipPgd(_))) if self.with_stops() => {
                 return Some((cache.add_edge(code, edge), BlockId::NONE));
             }
             _ => return None,
         };
-        from.is_some().then(|| cache.link(code, (from, exit), edge, state.context.mode))?
+        if !from.is_some() {
+            return None;
+        }
+        cache.link(code, (from, exit), edge, state.context.mode)
     }
 
-    fn pass(
+    fn take_edge(
         &mut self,
         edge: Edge,
         uses: Uses,
@@ -332,8 +336,8 @@ impl Follower {
         // A call that leaves the trace is not pushed, as its return will not be seen.
         let is_branch = !edge.stops() && !edge.kind().is_some_and(BranchKind::is_asynchronous);
         let is_whole = |&id: &BlockId| cache.graph().block(id).next() == edge.block().end;
-        let from =
-            Some(self.state.block).filter(|id| is_branch && is_whole(id)).unwrap_or_default();
+        let block = self.state.block;
+        let from = if is_branch && is_whole(&block) { block } else { BlockId::NONE };
         let link = self.link((from, edge, uses), cache, code);
         if link.is_none() || uses != Uses::Nothing && self.ends_with_time() {
             self.flush()?;
@@ -347,7 +351,7 @@ impl Follower {
             Uses::Packet => {
                 if let Some(
                     FlowPacket::PtWrite(payload)
-                    | FlowPacket::Located { what: Binding::PtWrite(payload), .. },
+                    | FlowPacket::Fup { what: Binding::PtWrite(payload), .. },
                 ) = self.use_packet()
                 {
                     self.queued = Some(Event::PtWrite { ip: edge.ip(), payload });
@@ -378,12 +382,12 @@ impl Follower {
     }
 
     /// Takes in a packet that is no branch.
-    fn arrive(&mut self, packet: FlowPacket) -> Progress {
+    fn apply_packet(&mut self, packet: FlowPacket) -> Progress {
         let state = &mut self.state;
         // The code may have another width from here on.
         state.block = BlockId::NONE;
         Break(Some(match packet {
-            FlowPacket::Sync { offset, at } => {
+            FlowPacket::Psb { offset, at } => {
                 state.returns.clear();
                 // What was walked on the way here came before the PSB's time.
                 state.reader.stamp.instructions =
@@ -391,14 +395,14 @@ impl Follower {
                 state.latched = state.reader.stamp;
                 Event::Sync { offset, ip: at }
             }
-            FlowPacket::Located { at, what: Binding::Transaction(state) } => {
+            FlowPacket::Fup { at, what: Binding::Transaction(state) } => {
                 Event::Transaction { ip: at, state }
             }
-            FlowPacket::Located { at, what: Binding::PtWrite(payload) } => {
+            FlowPacket::Fup { at, what: Binding::PtWrite(payload) } => {
                 Event::PtWrite { ip: Some(at), payload }
             }
             FlowPacket::PtWrite(payload) => Event::PtWrite { ip: None, payload },
-            FlowPacket::Halt => {
+            FlowPacket::TraceStop => {
                 state.tracing = Tracing::Off;
                 return Continue(());
             }
@@ -407,33 +411,32 @@ impl Follower {
     }
 
     /// Takes in a packet while there is no address to walk from.
-    fn wait(
+    fn step_without_ip(
         &mut self,
         packet: FlowPacket,
         cache: &mut Cache,
         code: &(impl Code + ?Sized),
     ) -> Progress {
         use FlowPacket::*;
-        if let Enable(ip) = packet
+        if let TipPge(ip) = packet
             && self.walks_through_start(ip, cache, code)
         {
             return Continue(());
         }
         self.flush()?;
         match (packet, self.state.tracing) {
-            (Overflow, _) => self.fail(ErrorKind::Overflow, None, code),
+            (Ovf, _) => self.fail(ErrorKind::Overflow, None, code),
             (Bad, _) => self.fail(ErrorKind::BadPacket, None, code),
-            (Enable(ip), _) => {
+            (TipPge(ip), _) => {
                 self.use_packet();
                 self.start(ip)
             }
-            (_, Tracing::Resuming) if !matches!(packet, Sync { at: None, .. }) => {
+            (_, Tracing::Resuming) if !matches!(packet, Psb { at: None, .. }) => {
                 self.start(self.state.ip)
             }
-            (Outcomes(_) | Target(_), Tracing::Off) => self.fail(ErrorKind::Mismatch, None, code),
+            (Tnt(_) | Tip(_), Tracing::Off) => self.fail(ErrorKind::Mismatch, None, code),
             (
-                Target(Some(ip))
-                | Asynchronous(_, AsyncBranch { target: Some(ip), stops: false, .. }),
+                Tip(Some(ip)) | Asynchronous(_, AsyncBranch { target: Some(ip), stops: false, .. }),
                 tracing,
             ) => {
                 let before = self.state.context;
@@ -448,15 +451,15 @@ impl Follower {
                 self.use_packet();
                 let state = &mut self.state;
                 match packet {
-                    Recovery(ip) | Sync { at: Some(ip), .. } => {
+                    FupAfterOvf(ip) | Psb { at: Some(ip), .. } => {
                         (state.tracing, state.ip) = (Tracing::Resuming, ip);
                     }
-                    Sync { .. } | Disable(_) | Asynchronous(_, AsyncBranch { stops: true, .. }) => {
+                    Psb { .. } | TipPgd(_) | Asynchronous(_, AsyncBranch { stops: true, .. }) => {
                         state.tracing = Tracing::Off;
                     }
                     _ => {}
                 }
-                self.arrive(packet)
+                self.apply_packet(packet)
             }
         }
     }
@@ -486,7 +489,9 @@ impl Follower {
     /// Any packet that gives an address stays, for decoding to resume from.
     fn fail(&mut self, kind: ErrorKind, ip: Option<u64>, code: &(impl Code + ?Sized)) -> Progress {
         let state = &mut self.state;
-        state.packet.take_if(|packet| matches!(packet, FlowPacket::Overflow | FlowPacket::Bad));
+        if matches!(state.packet, Some(FlowPacket::Ovf | FlowPacket::Bad)) {
+            state.packet = None;
+        }
         state.latched = state.reader.stamp;
         self.lose(ip.filter(|_| kind == ErrorKind::MissingCode).map(|ip| code.space(ip)));
         Break(Some(self.error(kind, ip)))

@@ -9,27 +9,32 @@
 //! A fuzzer keeps one `EdgeCounts`, so that each run costs only what its own trace costs:
 //!
 //! ```
-//! use hwtrace_pt::Config;
-//! use hwtrace_pt::flow::EdgeCounts;
-//! # let program = hwtrace_testkit::pt::Program::random(1);
-//! # let runs = [program.run(1, 1_000), program.run(2, 9_000)];
-//! # let (traces, image) = (runs.each_ref().map(|run| run.trace()), runs[0].image());
+//! use std::collections::HashSet;
 //!
-//! let (mut counts, mut seen) = (EdgeCounts::new(), std::collections::HashSet::new());
-//! for trace in traces {
+//! use hwtrace_pt::Config;
+//! use hwtrace_pt::flow::{EdgeCounts, Image};
+//!
+//! let mut image = Image::new();
+//! image.add(0x1000, &[0xff, 0xc9, 0x75, 0xfc, 0x0f, 0x05]); // dec ecx; jnz 0x1000; syscall
+//! // PSB, PSBEND, TIP.PGE 0x1000, a TNT, and TIP.PGD. The loop runs once, twice and three times.
+//! let psb = [0x02, 0x82].repeat(8);
+//! let traces = [0b100, 0b1100, 0b11100]
+//!     .map(|tnt| [&psb[..], &[0x02, 0x23, 0x31, 0x00, 0x10, tnt, 0x01]].concat());
+//!
+//! let (mut counts, mut seen, mut new) = (EdgeCounts::new(), HashSet::new(), Vec::new());
+//! for trace in &traces {
 //!     counts.reset();
-//!     counts.add(Config::new(), trace, &image, |error| eprintln!("{error}"));
+//!     counts.add(Config::new(), trace, &image, |error| panic!("{error}"));
 //!     // A branch that was not taken is one too. Its target is the next instruction.
 //!     let branches = counts.iter().filter(|(edge, _)| edge.is_branch());
-//!     let new = branches.filter(|(edge, _)| seen.insert((edge.ip(), edge.target()))).count();
-//!     println!("{new} new edges");
-//! #   assert!(new > 0);
-//!
-//!     // Or as AFL's map of hit counts.
-//!     let mut map = [0; 1 << 16];
-//!     counts.add_to_map(&mut map);
-//! #   assert!(map.iter().any(|&hits| hits > 0));
+//!     new.push(branches.filter(|(edge, _)| seen.insert((edge.ip(), edge.target()))).count());
 //! }
+//! assert_eq!(new, [2, 1, 0]);
+//!
+//! // Or the last run as AFL's map of hit counts.
+//! let mut map = [0; 1 << 16];
+//! counts.add_to_map(&mut map);
+//! assert_eq!(map.iter().sum::<u8>(), 4);
 //! ```
 
 mod decoder;

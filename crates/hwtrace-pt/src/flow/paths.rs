@@ -6,7 +6,7 @@ use core::hint::select_unpredictable;
 
 use hwtrace_flow::{BlockId, Counts, Graph, InstructionSet, PathKey, Position};
 
-use super::reader::Status;
+use super::reader::UntimedPsb;
 use super::state::{State, Tracing};
 use crate::Ip;
 use crate::packet::{TIP, TIP_PGD, TIP_PGE};
@@ -90,9 +90,9 @@ fn unpadded(packets: u64) -> u64 {
     packets >> (packets.trailing_zeros() & 56)
 }
 
-/// What the caller need not hear of.
+/// How far a count may go on before the caller hears of an event.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Horizon {
+pub(super) struct Limits {
     /// A walk goes on through timing packets before this TSC.
     pub(super) until: u64,
     /// Whether it goes on through stops and starts of tracing too.
@@ -101,8 +101,8 @@ pub(super) struct Horizon {
     pub(super) psbs_from: u64,
 }
 
-impl Horizon {
-    pub(super) const NOW: Self = Self { until: 0, with_stops: false, psbs_from: 0 };
+impl Limits {
+    pub(super) const EVERY_EVENT: Self = Self { until: 0, with_stops: false, psbs_from: 0 };
 
     #[inline]
     pub(super) fn passes_psb(self, offset: u64) -> bool {
@@ -121,7 +121,7 @@ pub(super) fn position(state: &State, with_stops: bool) -> Option<Position> {
     Some(Position { block, space: state.space, instructions: state.instructions })
 }
 
-/// Counts cached paths, and takes in timing packets while the time is before the horizon.
+/// Counts cached paths, and takes in timing packets while the time is before the limit.
 ///
 /// If it comes to a path that is not cached, it gives the length of that one's packets.
 #[inline(never)]
@@ -129,18 +129,18 @@ pub(super) fn follow(
     state: &mut State,
     input: &mut &[u8],
     (graph, counts): (&Graph, &mut Counts),
-    horizon: Horizon,
+    limits: Limits,
 ) -> Option<usize> {
-    let (mut position, mut missed) = (position(state, horizon.with_stops)?, None);
-    while missed.is_none() && state.reader.stamp.is_before(horizon.until) {
-        if let Some(status) = state.reader.peek_untimed_status(input) {
-            if !horizon.passes_psb(state.reader.position) {
+    let (mut position, mut missed) = (position(state, limits.with_stops)?, None);
+    while missed.is_none() && state.reader.stamp.is_before(limits.until) {
+        if let Some(psb) = state.reader.peek_untimed_psb(input) {
+            if !limits.passes_psb(state.reader.position) {
                 break;
             }
-            missed = follow_psb(state, input, (counts, &mut position), status);
+            missed = follow_psb(state, input, (counts, &mut position), psb);
         } else if state.reader.take_timing(input, position.instructions).is_none() {
             let before = input.len();
-            missed = follow_branches(state, input, (counts, &mut position), horizon.with_stops);
+            missed = follow_branches(state, input, (counts, &mut position), limits.with_stops);
             if input.len() == before {
                 break;
             }
@@ -189,22 +189,22 @@ fn follow_psb(
     state: &mut State,
     input: &mut &[u8],
     (counts, position): (&mut Counts, &mut Position),
-    status: Status,
+    psb: UntimedPsb,
 ) -> Option<usize> {
     // Some cores give an address though tracing is off (BDM70), which a start then makes void.
     let starts_next = || {
-        let header = input[status.length..].iter().take(WINDOW).find(|&&byte| byte != 0);
+        let header = input[psb.length..].iter().take(WINDOW).find(|&&byte| byte != 0);
         header.is_some_and(|&it| it & 0x1f == TIP_PGE && LENGTHS[1][usize::from(it)] > 0)
     };
-    if position.block.is_some() || status.ip.is_some() && !starts_next() {
-        let packets = PSB_KEY | u64::from(status.ip.is_some()) << 8;
-        let mut key = Some(PathKey { packets, target: status.ip.unwrap_or(0) });
+    if position.block.is_some() || psb.ip.is_some() && !starts_next() {
+        let packets = PSB_KEY | u64::from(psb.ip.is_some()) << 8;
+        let mut key = Some(PathKey { packets, target: psb.ip.unwrap_or(0) });
         if counts.follow(position, &mut state.returns, &mut key, Option::take) {
-            return Some(status.length);
+            return Some(psb.length);
         }
-        counts.note_bytes(status.length);
+        counts.note_bytes(psb.length);
     }
     state.returns.clear();
-    state.reader.take_status(input, status);
+    state.reader.take_untimed_psb(input, psb);
     None
 }

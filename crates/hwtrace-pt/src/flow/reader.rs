@@ -1,8 +1,10 @@
 //! Finds the packets that a walk must account for. The others are kept as state.
+//!
+//! Packets that belong together are joined here, as in the SDM's table "Compound Packet Event Summary".
 
 use hwtrace_time::Counter;
 
-use crate::packet::{Flaw, MAX_LENGTH, MTC, Parser};
+use crate::packet::{MAX_LENGTH, MTC, NoPacket, Parser};
 use crate::psb::{PSB, Search};
 use crate::{
     Clock, Config, CoreRatio, ExecMode, Ip, Outcomes, Packet, Payload, Reading, Transaction,
@@ -11,29 +13,30 @@ use crate::{
 /// A packet that bears on control flow, with its address in full and those that are bound to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum FlowPacket {
-    Outcomes(Outcomes),
+    Tnt(Outcomes),
     /// An indirect branch went here.
-    Target(Option<u64>),
-    Enable(u64),
-    Disable(Option<u64>),
+    Tip(Option<u64>),
+    TipPge(u64),
+    TipPgd(Option<u64>),
     /// Tracing is off, and nothing says where that happened.
-    Halt,
-    /// Something came before the instruction at this address.
+    TraceStop,
+    /// A FUP with its TIP or TIP.PGD: something came before the instruction at this address.
     Asynchronous(u64, AsyncBranch),
-    /// Something that is no branch happened at an instruction.
-    Located {
+    /// A FUP that is bound to an earlier packet: something that is no branch happened here.
+    Fup {
         at: u64,
         what: Binding,
     },
     /// The next PTWRITE instruction wrote this.
     PtWrite(Payload),
-    Sync {
+    /// A whole PSB+, with the address of its FUP.
+    Psb {
         offset: u64,
         at: Option<u64>,
     },
-    Overflow,
-    /// The overflow was over at this instruction.
-    Recovery(u64),
+    Ovf,
+    /// The overflow was over at this instruction (SDM, "Internal Buffer Overflow").
+    FupAfterOvf(u64),
     Bad,
 }
 
@@ -77,7 +80,7 @@ impl Timestamp {
 
 /// A PSB+ that tells no time, and changes nothing but the last address and the core's ratio.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Status {
+pub(super) struct UntimedPsb {
     pub(super) length: usize,
     pub(super) ip: Option<u64>,
     ratio: Option<CoreRatio>,
@@ -86,16 +89,16 @@ pub(super) struct Status {
 #[derive(Clone, Copy, Debug)]
 enum Phase {
     Seeking(Search),
-    /// Between PSB and PSBEND.
-    Status {
+    /// Between PSB and PSBEND, where packets are status only (SDM, "Packet Stream Boundary (PSB) Packet").
+    PsbPlus {
         offset: u64,
         at: Option<u64>,
     },
     Plain,
     AfterOverflow,
-    Announced(Binding),
+    AwaitingFup(Binding),
     /// After a FUP that waits for its TIP.
-    Interrupted {
+    AwaitingTip {
         at: Option<u64>,
         is_abort: bool,
     },
@@ -168,7 +171,7 @@ impl Reader {
 
     /// Such a PSB+ at the front of `input`, where the trace is plain and has told no time.
     #[inline]
-    pub(super) fn peek_untimed_status(&self, input: &[u8]) -> Option<Status> {
+    pub(super) fn peek_untimed_psb(&self, input: &[u8]) -> Option<UntimedPsb> {
         let mut rest = input.strip_prefix(&PSB).filter(|_| self.clock.reading().is_none())?;
         let (mut parser, mut context) = (self.parser, Context { is_guest: false, ..self.context });
         let (mut ip, mut ratio) = (None, None);
@@ -183,7 +186,7 @@ impl Reader {
                 Packet::Cbr(new) if ratio.is_none() => ratio = Some(new),
                 Packet::Fup(new) if ip.is_none() => ip = Some(new.expand(Some(0))?),
                 Packet::PsbEnd if context == self.context && self.stamp.reading.is_none() => {
-                    return Some(Status { length: input.len() - rest.len(), ip, ratio });
+                    return Some(UntimedPsb { length: input.len() - rest.len(), ip, ratio });
                 }
                 _ => return None,
             }
@@ -191,12 +194,14 @@ impl Reader {
     }
 
     #[inline]
-    pub(super) fn take_status(&mut self, input: &mut &[u8], status: Status) {
-        self.take(input, status.length);
-        self.last_ip = status.ip.or(Some(0));
+    pub(super) fn take_untimed_psb(&mut self, input: &mut &[u8], psb: UntimedPsb) {
+        self.take(input, psb.length);
+        self.last_ip = psb.ip.or(Some(0));
         if !self.context.is_guest {
             self.clock.update(&Packet::Psb);
-            status.ratio.inspect(|&ratio| self.clock.update(&Packet::Cbr(ratio)));
+            if let Some(ratio) = psb.ratio {
+                self.clock.update(&Packet::Cbr(ratio));
+            }
         }
         self.clock.pass_packet();
     }
@@ -221,13 +226,13 @@ impl Reader {
                     self.keep_time(&packet, instructions);
                     self.interpret(packet)
                 }
-                Err(Flaw::Cut) => return None,
-                Err(Flaw::Bad) => Some(FlowPacket::Bad),
+                Err(NoPacket::Cut) => return None,
+                Err(NoPacket::Bad) => Some(FlowPacket::Bad),
             };
             match found {
                 Some(FlowPacket::Bad) => {
                     let mut search = match self.phase {
-                        Phase::Status { offset, .. }
+                        Phase::PsbPlus { offset, .. }
                             if offset + PSB.len() as u64 == self.packet_offset =>
                         {
                             Search::after_psb()
@@ -247,15 +252,15 @@ impl Reader {
     }
 
     /// Reads to the next TSC or MTC packet that tells the time, and gives that.
-    pub(super) fn next_timestamp(&mut self, input: &mut &[u8]) -> Result<Counter, Flaw> {
+    pub(super) fn next_timestamp(&mut self, input: &mut &[u8]) -> Result<Counter, NoPacket> {
         loop {
             let packet = self.packet(input)?;
             self.keep_time(&packet, 0);
             self.interpret(packet);
             // Only at its end does a PSB's status show whether its TSC is a guest's.
-            let in_status = matches!(self.phase, Phase::Status { .. });
+            let in_psb_plus = matches!(self.phase, Phase::PsbPlus { .. });
             if matches!(packet, Packet::Tsc(_) | Packet::Mtc(_) | Packet::PsbEnd)
-                && !(in_status || self.context.is_guest)
+                && !(in_psb_plus || self.context.is_guest)
                 && let Some(reading) = self.stamp.reading
             {
                 return Ok(reading.counter());
@@ -266,7 +271,7 @@ impl Reader {
     /// Passes over all but PSBs, up to one that has the host's TSC, and gives that.
     pub(super) fn next_psb_timestamp(&mut self, input: &mut &[u8]) -> Option<Counter> {
         loop {
-            if let FlowPacket::Sync { .. } = self.next(input, 0)?
+            if let FlowPacket::Psb { .. } = self.next(input, 0)?
                 && !self.context.is_guest
                 && let Some(reading) = self.stamp.reading
             {
@@ -279,9 +284,9 @@ impl Reader {
     }
 
     #[inline(always)]
-    fn packet(&mut self, input: &mut &[u8]) -> Result<Packet, Flaw> {
+    fn packet(&mut self, input: &mut &[u8]) -> Result<Packet, NoPacket> {
         if input.is_empty() && self.carry.1 == 0 {
-            return Err(Flaw::Cut);
+            return Err(NoPacket::Cut);
         }
         if self.carry.1 == 0
             && !matches!(self.phase, Phase::Seeking(_))
@@ -291,16 +296,16 @@ impl Reader {
             self.take(input, length);
             return Ok(packet);
         }
-        self.packet_with_care(input)
+        self.packet_slow(input)
     }
 
     #[cold]
-    fn packet_with_care(&mut self, input: &mut &[u8]) -> Result<Packet, Flaw> {
+    fn packet_slow(&mut self, input: &mut &[u8]) -> Result<Packet, NoPacket> {
         let (mut bytes, carried) = self.carry;
         if let Phase::Seeking(search) = &mut self.phase {
             let found = search.feed(input);
             self.take(input, found.map_or(input.len(), |(taken, _)| taken));
-            let (_, excess) = found.ok_or(Flaw::Cut)?;
+            let (_, excess) = found.ok_or(NoPacket::Cut)?;
             self.packet_offset = self.position.saturating_sub((excess + PSB.len()) as u64);
             self.carry = (PSB, excess);
             return Ok(Packet::Psb);
@@ -308,15 +313,13 @@ impl Reader {
         let added = input.len().min(MAX_LENGTH - carried);
         bytes[carried..carried + added].copy_from_slice(&input[..added]);
         let parsed = self.parser.parse(&bytes[..carried + added]);
-        if parsed != Err(Flaw::Cut) {
+        if parsed == Err(NoPacket::Cut) {
+            self.carry = (bytes, carried + added);
+            self.take(input, added);
+        } else {
             self.packet_offset = self.position - carried as u64;
         }
-        let (packet, length) = parsed.inspect_err(|&flaw| {
-            if flaw == Flaw::Cut {
-                self.carry = (bytes, carried + added);
-                self.take(input, added);
-            }
-        })?;
+        let (packet, length) = parsed?;
         self.take(input, length.saturating_sub(carried));
         bytes.rotate_left(length % MAX_LENGTH);
         self.carry = (bytes, carried.saturating_sub(length));
@@ -331,10 +334,10 @@ impl Reader {
 
     #[inline(always)]
     fn keep_time(&mut self, packet: &Packet, instructions: u64) {
-        let in_status = matches!(self.phase, Phase::Status { .. });
+        let in_psb_plus = matches!(self.phase, Phase::PsbPlus { .. });
         match packet {
-            Packet::Tsc(_) | Packet::Tma { .. } if self.context.is_guest && !in_status => return,
-            Packet::PsbEnd if self.context.is_guest && in_status => {
+            Packet::Tsc(_) | Packet::Tma { .. } if self.context.is_guest && !in_psb_plus => return,
+            Packet::PsbEnd if self.context.is_guest && in_psb_plus => {
                 self.clock = self.clock_before_psb;
             }
             Packet::Psb => self.clock_before_psb = self.clock,
@@ -357,50 +360,52 @@ impl Reader {
             (Packet::Psb, _) => {
                 // Where only user space is traced, there is no PIP to say that the host runs.
                 (self.last_ip, self.context.is_guest) = (Some(0), false);
-                (Phase::Status { offset: self.packet_offset, at: None }, None)
+                (Phase::PsbPlus { offset: self.packet_offset, at: None }, None)
             }
-            (Packet::Ovf, _) => (Phase::AfterOverflow, Some(FlowPacket::Overflow)),
+            (Packet::Ovf, _) => (Phase::AfterOverflow, Some(FlowPacket::Ovf)),
             (Packet::Pip { is_guest, .. }, phase) => {
                 self.context.is_guest = is_guest;
                 (phase, None)
             }
             (Packet::ModeExec { mode, .. }, phase) => {
                 self.context.mode = mode;
-                (announce(phase, Binding::Other), None)
+                (bind_next_fup(phase, Binding::Other), None)
             }
-            (Packet::ModeTsx(state), phase) => (announce(phase, Binding::Transaction(state)), None),
+            (Packet::ModeTsx(state), phase) => {
+                (bind_next_fup(phase, Binding::Transaction(state)), None)
+            }
             (Packet::PtWrite { payload, has_ip: true }, phase) => {
-                (announce(phase, Binding::PtWrite(payload)), None)
+                (bind_next_fup(phase, Binding::PtWrite(payload)), None)
             }
             (
                 Packet::ExStop { has_ip: true }
                 | Packet::Bep { has_ip: true }
                 | Packet::Cfe { has_ip: true, .. },
                 phase,
-            ) => (announce(phase, Binding::Other), None),
+            ) => (bind_next_fup(phase, Binding::Other), None),
             (Packet::Fup(ip), phase) => after_fup(phase, self.expand(ip)),
-            (Packet::PsbEnd, Phase::Status { offset, at }) => {
-                (Phase::Plain, Some(FlowPacket::Sync { offset, at }))
+            (Packet::PsbEnd, Phase::PsbPlus { offset, at }) => {
+                (Phase::Plain, Some(FlowPacket::Psb { offset, at }))
             }
             (
                 Packet::Tnt(_) | Packet::Tip(_) | Packet::TipPge(_) | Packet::TipPgd(_),
-                Phase::Status { .. },
+                Phase::PsbPlus { .. },
             ) => return Some(FlowPacket::Bad),
             (Packet::Tip(ip) | Packet::TipPgd(ip), phase) => {
                 let (target, stops) = (self.expand(ip), matches!(packet, Packet::TipPgd(_)));
                 let found = match phase {
-                    Phase::Interrupted { at: Some(at), is_abort } => {
+                    Phase::AwaitingTip { at: Some(at), is_abort } => {
                         FlowPacket::Asynchronous(at, AsyncBranch { target, stops, is_abort })
                     }
-                    _ if stops => FlowPacket::Disable(target),
-                    _ => FlowPacket::Target(target),
+                    _ if stops => FlowPacket::TipPgd(target),
+                    _ => FlowPacket::Tip(target),
                 };
                 (Phase::Plain, Some(found))
             }
-            (Packet::TipPge(ip), _) => (Phase::Plain, self.expand(ip).map(FlowPacket::Enable)),
-            (Packet::Tnt(outcomes), _) => (Phase::Plain, Some(FlowPacket::Outcomes(outcomes))),
+            (Packet::TipPge(ip), _) => (Phase::Plain, self.expand(ip).map(FlowPacket::TipPge)),
+            (Packet::Tnt(outcomes), _) => (Phase::Plain, Some(FlowPacket::Tnt(outcomes))),
             (Packet::PtWrite { payload, .. }, phase) => (phase, Some(FlowPacket::PtWrite(payload))),
-            (Packet::TraceStop, phase) => (phase, Some(FlowPacket::Halt)),
+            (Packet::TraceStop, phase) => (phase, Some(FlowPacket::TraceStop)),
             _ => return None,
         };
         self.phase = phase;
@@ -422,11 +427,11 @@ fn leading_zeros(input: &[u8]) -> usize {
 }
 
 /// In other phases the packet is only status, as the next FUP is spoken for.
-fn announce(phase: Phase, binding: Binding) -> Phase {
+fn bind_next_fup(phase: Phase, binding: Binding) -> Phase {
     match (phase, binding) {
-        (Phase::Announced(_), Binding::Other) => phase,
-        (Phase::Plain | Phase::Announced(_), _) | (Phase::AfterOverflow, Binding::PtWrite(_)) => {
-            Phase::Announced(binding)
+        (Phase::AwaitingFup(_), Binding::Other) => phase,
+        (Phase::Plain | Phase::AwaitingFup(_), _) | (Phase::AfterOverflow, Binding::PtWrite(_)) => {
+            Phase::AwaitingFup(binding)
         }
         _ => phase,
     }
@@ -434,15 +439,15 @@ fn announce(phase: Phase, binding: Binding) -> Phase {
 
 fn after_fup(phase: Phase, at: Option<u64>) -> (Phase, Option<FlowPacket>) {
     match phase {
-        Phase::Status { offset, .. } => (Phase::Status { offset, at }, None),
-        Phase::AfterOverflow => (Phase::Plain, at.map(FlowPacket::Recovery)),
-        Phase::Announced(Binding::Transaction(Transaction::Aborted)) => {
-            (Phase::Interrupted { at, is_abort: true }, None)
+        Phase::PsbPlus { offset, .. } => (Phase::PsbPlus { offset, at }, None),
+        Phase::AfterOverflow => (Phase::Plain, at.map(FlowPacket::FupAfterOvf)),
+        Phase::AwaitingFup(Binding::Transaction(Transaction::Aborted)) => {
+            (Phase::AwaitingTip { at, is_abort: true }, None)
         }
-        Phase::Announced(Binding::PtWrite(payload)) if at.is_none() => {
+        Phase::AwaitingFup(Binding::PtWrite(payload)) if at.is_none() => {
             (Phase::Plain, Some(FlowPacket::PtWrite(payload)))
         }
-        Phase::Announced(what) => (Phase::Plain, at.map(|at| FlowPacket::Located { at, what })),
-        _ => (Phase::Interrupted { at, is_abort: false }, None),
+        Phase::AwaitingFup(what) => (Phase::Plain, at.map(|at| FlowPacket::Fup { at, what })),
+        _ => (Phase::AwaitingTip { at, is_abort: false }, None),
     }
 }

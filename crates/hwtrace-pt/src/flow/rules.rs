@@ -1,4 +1,6 @@
 //! The rules that match a block of code with the next packet. They decide, and change nothing.
+//!
+//! See the SDM, "Direct Transfer COFI" and "Indirect Transfer COFI".
 
 use hwtrace_flow::{Block, BranchKind, Code, Edge, End, Graph};
 
@@ -12,9 +14,9 @@ pub(super) enum Move {
     /// Nothing can be known without the next packet.
     Read,
     /// Go along an edge out of the block, or out of its first part.
-    Pass(Edge, Uses),
+    TakeEdge(Edge, Uses),
     /// The packet happened just here.
-    Arrive,
+    ApplyPacket,
     Fail(ErrorKind, u64),
 }
 
@@ -27,25 +29,25 @@ pub(super) enum Uses {
 
 impl State {
     /// The move that needs no code, if there is one.
-    pub(super) fn plan_ahead(&self) -> Option<Move> {
+    pub(super) fn move_without_code(&self) -> Option<Move> {
         use FlowPacket::*;
         Some(match self.packet {
-            Some(Overflow) => Move::Fail(ErrorKind::Overflow, self.ip),
+            Some(Ovf) => Move::Fail(ErrorKind::Overflow, self.ip),
             Some(Bad) => Move::Fail(ErrorKind::BadPacket, self.ip),
             _ if !self.outcomes.is_empty() => return None,
             None => Move::Read,
-            Some(Located { what: Binding::PtWrite(_), .. }) => return None,
-            Some(Located { at, .. } | Sync { at: Some(at), .. } | Enable(at)) if at == self.ip => {
-                Move::Arrive
+            Some(Fup { what: Binding::PtWrite(_), .. }) => return None,
+            Some(Fup { at, .. } | Psb { at: Some(at), .. } | TipPge(at)) if at == self.ip => {
+                Move::ApplyPacket
             }
-            Some(Sync { at: None, .. } | Halt) => Move::Arrive,
-            Some(Enable(_) | Recovery(_)) => Move::Fail(ErrorKind::Mismatch, self.ip),
+            Some(Psb { at: None, .. } | TraceStop) => Move::ApplyPacket,
+            Some(TipPge(_) | FupAfterOvf(_)) => Move::Fail(ErrorKind::Mismatch, self.ip),
             _ => return None,
         })
     }
 
     /// The move where the code at the walk's address cannot be decoded, as before a page fault.
-    pub(super) fn plan_blind(&self, fault: ErrorKind) -> Move {
+    pub(super) fn move_at_bad_code(&self, fault: ErrorKind) -> Move {
         match self.packet {
             Some(FlowPacket::Asynchronous(at, branch)) if at == self.ip => {
                 self.interrupt(&Block::new(at), branch)
@@ -54,34 +56,38 @@ impl State {
         }
     }
 
-    pub(super) fn plan(&self, graph: &Graph, code: &(impl Code + ?Sized)) -> Move {
+    pub(super) fn next_move(&self, graph: &Graph, code: &(impl Code + ?Sized)) -> Move {
         let block = graph.block(self.block);
-        let take = |target: u64, uses: Uses| Move::Pass(block.taken(Some(target)), uses);
+        let take = |target: u64, uses: Uses| Move::TakeEdge(block.taken(Some(target)), uses);
         let mismatch = Move::Fail(ErrorKind::Mismatch, block.last());
         let outcome = self.outcomes.peek();
         if let Some(packet) = self.packet.filter(|_| outcome.is_none())
-            && let Some(found) = self.seek(block, packet, code)
+            && let Some(found) = self.move_for_event(block, packet, code)
         {
             return found;
         }
         match (block.end(), outcome, self.packet) {
             (End::Plain | End::Instrumentation | End::AddressSpace, ..) => {
-                Move::Pass(block.fall_through(), Uses::Nothing)
+                Move::TakeEdge(block.fall_through(), Uses::Nothing)
             }
             (End::Jump(target) | End::Call(target), ..) => take(target, Uses::Nothing),
             (End::Conditional(target), Some(true), _) => take(target, Uses::Outcome),
             (End::Conditional(_), Some(false), _) => {
-                Move::Pass(block.fall_through(), Uses::Outcome)
+                Move::TakeEdge(block.fall_through(), Uses::Outcome)
             }
-            (End::Return, Some(is_taken), _) if !self.config.spells_out_returns => {
-                match self.returns.top() {
-                    _ if !is_taken => mismatch,
-                    call if call.is_some() => take(graph.block(call).next(), Uses::Outcome),
-                    _ => Move::Fail(ErrorKind::UnknownReturn, block.last()),
+            // SDM, "Indirect Transfer Compression for Returns (RET)".
+            (End::Return, Some(is_taken), _) if !self.config.disables_ret_compression => {
+                let call = self.returns.top();
+                if !is_taken {
+                    mismatch
+                } else if call.is_some() {
+                    take(graph.block(call).next(), Uses::Outcome)
+                } else {
+                    Move::Fail(ErrorKind::UnknownReturn, block.last())
                 }
             }
-            // While outcomes remain, this TIP is a deferred one: it came after their packet.
-            (end, _, Some(FlowPacket::Target(Some(target)))) if end.is_indirect() => {
+            // While outcomes remain, this TIP came after their packet (SDM, "Deferred TIPs").
+            (end, _, Some(FlowPacket::Tip(Some(target)))) if end.is_indirect() => {
                 take(target, Uses::Packet)
             }
             (_, _, None) => Move::Read,
@@ -95,34 +101,39 @@ impl State {
     }
 
     /// The move for a packet that belongs to this block, other than as its ordinary branch.
-    fn seek(&self, block: &Block, packet: FlowPacket, code: &(impl Code + ?Sized)) -> Option<Move> {
+    fn move_for_event(
+        &self,
+        block: &Block,
+        packet: FlowPacket,
+        code: &(impl Code + ?Sized),
+    ) -> Option<Move> {
         use FlowPacket::*;
         let is_ptwrite = block.end() == End::Instrumentation;
         match packet {
-            Disable(target) => {
+            TipPgd(target) => {
                 let kind = self.stopping_branch(block, target, code)?;
                 let target = match block.end() {
                     End::Jump(direct) | End::Call(direct) => Some(direct),
                     _ => target,
                 };
-                Some(Move::Pass(block.left_by(kind, target).stopping(true), Uses::Packet))
+                Some(Move::TakeEdge(block.left_by(kind, target).stopping(true), Uses::Packet))
             }
-            PtWrite(_) if is_ptwrite => Some(Move::Pass(block.fall_through(), Uses::Packet)),
-            Located { at, what: Binding::PtWrite(_) } => (is_ptwrite && at == block.last())
-                .then(|| Move::Pass(block.fall_through(), Uses::Packet)),
+            PtWrite(_) if is_ptwrite => Some(Move::TakeEdge(block.fall_through(), Uses::Packet)),
+            Fup { at, what: Binding::PtWrite(_) } => (is_ptwrite && at == block.last())
+                .then(|| Move::TakeEdge(block.fall_through(), Uses::Packet)),
             Asynchronous(at, AsyncBranch { target, stops: true, .. })
                 if self.config.errata.contains(Errata::SKD022)
                     && (block.end(), block.last()) == (End::Far(BranchKind::VmEntry), at) =>
             {
-                Some(Move::Pass(block.taken(target).stopping(true), Uses::Packet))
+                Some(Move::TakeEdge(block.taken(target).stopping(true), Uses::Packet))
             }
-            Asynchronous(at, _) | Located { at, .. } | Sync { at: Some(at), .. }
+            Asynchronous(at, _) | Fup { at, .. } | Psb { at: Some(at), .. }
                 if block.contains(at) =>
             {
                 let part = x86::decode_until(code, block.start(), self.context.mode, Some(at));
                 Some(match (part.ok().filter(|part| part.next() == at), packet) {
                     (Some(part), Asynchronous(_, branch)) => self.interrupt(&part, branch),
-                    (Some(part), _) => Move::Pass(part.fall_through(), Uses::Nothing),
+                    (Some(part), _) => Move::TakeEdge(part.fall_through(), Uses::Nothing),
                     (None, _) => Move::Fail(ErrorKind::Mismatch, at),
                 })
             }
@@ -152,11 +163,16 @@ impl State {
     /// The asynchronous branch that came after these instructions.
     fn interrupt(&self, before: &Block, branch: AsyncBranch) -> Move {
         let AsyncBranch { target, stops, is_abort } = branch;
-        let kind = match (self.context.is_guest, self.reader.context.is_guest) {
-            _ if is_abort => BranchKind::Abort,
-            (true, false) => BranchKind::VmExit,
-            _ => BranchKind::Interrupt,
+        let kind = if is_abort {
+            BranchKind::Abort
+        } else if self.context.is_guest && !self.reader.context.is_guest {
+            BranchKind::VmExit
+        } else {
+            BranchKind::Interrupt
         };
-        Move::Pass(before.left_by(kind, target).stopping(stops || target.is_none()), Uses::Packet)
+        Move::TakeEdge(
+            before.left_by(kind, target).stopping(stops || target.is_none()),
+            Uses::Packet,
+        )
     }
 }

@@ -49,7 +49,7 @@ impl State {
             space: 0,
             outcomes: TntBits::default(),
             packet: None,
-            returns: ReturnStack::new(!config.spells_out_returns),
+            returns: ReturnStack::new(!config.disables_ret_compression),
             walk: Walk::new(),
             instructions: 0,
             latched: Timestamp::default(),

@@ -4,24 +4,24 @@ use hwtrace_flow::{EdgeId, Graph};
 
 pub(super) const CAPACITY: usize = 1024;
 /// A loop too long to repeat within one walk counts as endless after some 100,000 edges.
-const MAX_FREE_WALKS: u32 = 100;
+const MAX_PACKETLESS_WALKS: u32 = 100;
 
 #[derive(Clone, Debug)]
 pub(super) struct Walk {
-    pub(super) room: [EdgeId; CAPACITY],
+    pub(super) buffer: [EdgeId; CAPACITY],
     pub(super) length: usize,
     /// How many full walks in a row have used no packet.
-    free_walks: u32,
+    packetless_walks: u32,
 }
 
 impl Walk {
     pub(super) fn new() -> Self {
-        Self { room: [EdgeId::default(); CAPACITY], length: 0, free_walks: 0 }
+        Self { buffer: [EdgeId::default(); CAPACITY], length: 0, packetless_walks: 0 }
     }
 
     #[inline]
     pub(super) fn edges(&self) -> &[EdgeId] {
-        &self.room[..self.length]
+        &self.buffer[..self.length]
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -29,29 +29,29 @@ impl Walk {
     }
 
     pub(super) fn push(&mut self, edge: EdgeId) {
-        self.room[self.length] = edge;
+        self.buffer[self.length] = edge;
         self.length += 1;
     }
 
     #[inline]
     pub(super) fn clear(&mut self) {
-        self.free_walks = if self.is_full() { self.free_walks } else { 0 };
+        self.packetless_walks = if self.is_full() { self.packetless_walks } else { 0 };
         self.length = 0;
     }
 
     /// Whether a full walk ends by circling with no packet to stop it. If so, one lap is kept.
     pub(super) fn cut_endless_loop(&mut self, graph: &Graph) -> bool {
-        let is_free = |&&edge: &&EdgeId| graph.edge(edge).is_unconditional();
-        let free = self.room.iter().rev().take_while(is_free).count();
-        self.free_walks = if free == CAPACITY { self.free_walks + 1 } else { 0 };
-        let first = CAPACITY - free;
-        let repeats = |&index: &usize| self.room[first..index].contains(&self.room[index]);
+        let is_packetless = |&&edge: &&EdgeId| graph.edge(edge).is_unconditional();
+        let packetless = self.buffer.iter().rev().take_while(is_packetless).count();
+        self.packetless_walks = if packetless == CAPACITY { self.packetless_walks + 1 } else { 0 };
+        let first = CAPACITY - packetless;
+        let repeats = |&index: &usize| self.buffer[first..index].contains(&self.buffer[index]);
         // Only a walk that repeats at its end need be searched.
-        if free > 0 && repeats(&(CAPACITY - 1)) {
+        if packetless > 0 && repeats(&(CAPACITY - 1)) {
             self.length = (first..CAPACITY).find(repeats).unwrap_or(CAPACITY);
             return true;
         }
-        self.free_walks > MAX_FREE_WALKS
+        self.packetless_walks > MAX_PACKETLESS_WALKS
     }
 }
 

@@ -15,5 +15,5 @@ pub use ip::Ip;
 pub use outcomes::Outcomes;
 pub use packets::{Packets, Span};
 #[cfg(feature = "flow")]
-pub(crate) use parse::{Flaw, MAX_LENGTH, MTC, Parser, TIP, TIP_PGD, TIP_PGE};
+pub(crate) use parse::{MAX_LENGTH, MTC, NoPacket, Parser, TIP, TIP_PGD, TIP_PGE};
 pub use power::{CoreRatio, PowerEntry, PowerExit, WaitRequest};

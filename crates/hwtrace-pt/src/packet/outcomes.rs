@@ -1,6 +1,6 @@
 use core::fmt::{self, Write};
 
-/// Whether each of up to 47 branches was taken. It prints as in `TNNT`, oldest first.
+/// A TNT packet's bits: whether each of up to 47 branches was taken. It prints as in `TNNT`, oldest first.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Outcomes {
     /// As in a packet: a 1, and below it the outcomes, with the oldest highest.

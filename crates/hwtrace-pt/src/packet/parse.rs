@@ -23,7 +23,7 @@ type Window = [u8; MAX_LENGTH];
 
 /// Why some bytes begin no packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Flaw {
+pub(crate) enum NoPacket {
     Bad,
     /// More bytes may make one.
     Cut,
@@ -53,7 +53,7 @@ impl Parser {
 
     /// The first packet and its length.
     #[inline(always)]
-    pub(crate) fn parse(&mut self, bytes: &[u8]) -> Result<(Packet, usize), Flaw> {
+    pub(crate) fn parse(&mut self, bytes: &[u8]) -> Result<(Packet, usize), NoPacket> {
         let padded;
         let window = match bytes.first_chunk() {
             Some(window) => window,
@@ -64,9 +64,9 @@ impl Parser {
         };
         let (packet, length) = self.read(window, bytes.len());
         if length > bytes.len() {
-            return Err(Flaw::Cut);
+            return Err(NoPacket::Cut);
         }
-        let packet = packet.ok_or(Flaw::Bad)?;
+        let packet = packet.ok_or(NoPacket::Bad)?;
         if let Packet::Bbp { is_narrow, .. } = packet {
             self.block = Some(is_narrow);
         } else if self.is_in_block() && !may_be_in_block(&packet) {

@@ -1,4 +1,6 @@
 //! Call frame information: `.eh_frame` and `.debug_frame`.
+//!
+//! See DWARF 5, "Call Frame Information", and the Linux Standard Base, "Exception Frames".
 
 use core::ops::Range;
 
@@ -6,11 +8,11 @@ use gimli::{
     BaseAddresses, CfaRule, DebugFrame, EhFrame, EndianSlice, RegisterRule, RunTimeEndian,
     UnwindExpression, UnwindSection, UnwindTableRow, Vendor,
 };
-use hwtrace_regs::Arch;
+use hwtrace_regs::{Arch, Endian};
 
 use super::index::{Header, Index, entries};
 use crate::{
-    ByteOrder, End,
+    End,
     abi::{Abi, CFA},
     memory::{Section, gimli_endian},
     rule::{Kind, Rule, Span, Value},
@@ -22,13 +24,13 @@ const S390X_SAVE_AREA: i32 = 160;
 type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 
 /// Where a function's instructions to the unwinder are run.
-pub(crate) type Scratch = gimli::UnwindContext<usize>;
+pub(crate) type UnwindContext = gimli::UnwindContext<usize>;
 
 #[derive(Clone)]
 pub(crate) struct FrameTable<'data> {
     section: Section<'data>,
     is_eh_frame: bool,
-    order: ByteOrder,
+    order: Endian,
     index: Index<'data>,
 }
 
@@ -52,7 +54,7 @@ impl<'data> FrameTable<'data> {
         section: Section<'data>,
         header: Option<Header<'data>>,
         arch: Arch,
-        order: ByteOrder,
+        order: Endian,
     ) -> Self {
         let index = match header.filter(|header| header.indexes(section.address)) {
             Some(header) => Index::Header(header),
@@ -66,22 +68,27 @@ impl<'data> FrameTable<'data> {
         Self { section, is_eh_frame: true, order, index }
     }
 
-    pub(crate) fn debug_frame(section: Section<'data>, arch: Arch, order: ByteOrder) -> Self {
+    pub(crate) fn debug_frame(section: Section<'data>, arch: Arch, order: Endian) -> Self {
         let offsets = entries(section.bytes(), order).map(|(offset, _)| offset);
         let index =
             Index::build(&open!(DebugFrame, section, arch, order), &bases(&section), offsets);
         Self { section, is_eh_frame: false, order, index }
     }
 
-    pub(crate) fn rule(&self, address: u64, abi: &Abi, scratch: &mut Scratch) -> Result<Rule, End> {
+    pub(crate) fn rule(
+        &self,
+        address: u64,
+        abi: &Abi,
+        context: &mut UnwindContext,
+    ) -> Result<Rule, End> {
         if self.is_eh_frame {
-            self.rule_in(&open!(EhFrame, self.section, abi.arch, self.order), address, abi, scratch)
+            self.rule_in(&open!(EhFrame, self.section, abi.arch, self.order), address, abi, context)
         } else {
             self.rule_in(
                 &open!(DebugFrame, self.section, abi.arch, self.order),
                 address,
                 abi,
-                scratch,
+                context,
             )
         }
     }
@@ -113,7 +120,7 @@ impl<'data> FrameTable<'data> {
         let (offset, bases) = (self.index.find(address)?.into(), bases(&self.section));
         let fde = section.fde_from_offset(&bases, offset, S::cie_from_offset).ok()?;
         match *fde
-            .unwind_info_for_address(section, &bases, &mut Scratch::new(), address)
+            .unwind_info_for_address(section, &bases, &mut UnwindContext::new(), address)
             .ok()?
             .cfa()
         {
@@ -142,7 +149,7 @@ impl<'data> FrameTable<'data> {
         section: &S,
         address: u64,
         abi: &Abi,
-        scratch: &mut Scratch,
+        context: &mut UnwindContext,
     ) -> Result<Rule, End> {
         let (offset, bases) =
             (self.index.find(address).ok_or(End::NoTables)?, bases(&self.section));
@@ -151,7 +158,7 @@ impl<'data> FrameTable<'data> {
         if !fde.contains(address) {
             return Err(End::NoTables);
         }
-        let row = fde.unwind_info_for_address(section, &bases, scratch, address);
+        let row = fde.unwind_info_for_address(section, &bases, context, address);
         let row = row.map_err(|_| End::BadTables)?;
         let return_register = fde.cie().return_address_register();
         if row.register(return_register) == Some(RegisterRule::Undefined) {

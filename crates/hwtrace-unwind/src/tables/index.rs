@@ -1,14 +1,11 @@
-//! Finds the frame description that may cover an address.
+//! Finds the frame description entry (FDE) that may cover an address.
 
 use alloc::vec::Vec;
 
 use gimli::{BaseAddresses, EhFrameHdr, EndianSlice, Reader, UnwindSection, constants};
-use hwtrace_regs::Arch;
+use hwtrace_regs::{Arch, Endian};
 
-use crate::{
-    ByteOrder,
-    memory::{Section, gimli_endian},
-};
+use crate::memory::{Section, gimli_endian};
 
 /// How every linker starts a header that has a table: the version and three encodings.
 const USUAL_START: [u8; 4] = [
@@ -22,12 +19,12 @@ const USUAL_START: [u8; 4] = [
 #[derive(Clone)]
 pub(crate) struct Header<'data> {
     section: Section<'data>,
-    order: ByteOrder,
+    order: Endian,
     pub(crate) eh_frame_address: u64,
 }
 
 impl<'data> Header<'data> {
-    pub(crate) fn parse(section: Section<'data>, arch: Arch, order: ByteOrder) -> Option<Self> {
+    pub(crate) fn parse(section: Section<'data>, arch: Arch, order: Endian) -> Option<Self> {
         let bases = BaseAddresses::default().set_eh_frame_hdr(section.address);
         let header = EhFrameHdr::new(section.bytes(), gimli_endian(order));
         let pointer = header.parse(&bases, arch.width().bytes()).ok()?.eh_frame_ptr();
@@ -108,7 +105,7 @@ impl Index<'_> {
 
 /// The offset and length of each entry of a section. gimli's own walk ends at the first that it
 /// cannot parse, such as one with a newer augmentation.
-pub(super) fn entries(section: &[u8], order: ByteOrder) -> impl Iterator<Item = (usize, usize)> {
+pub(super) fn entries(section: &[u8], order: Endian) -> impl Iterator<Item = (usize, usize)> {
     let mut rest = EndianSlice::new(section, gimli_endian(order));
     core::iter::from_fn(move || {
         let offset = section.len() - rest.len();

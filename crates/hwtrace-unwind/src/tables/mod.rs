@@ -6,6 +6,6 @@ mod exidx_index;
 pub(crate) mod go;
 mod index;
 
-pub(crate) use dwarf::{FrameTable, Scratch};
+pub(crate) use dwarf::{FrameTable, UnwindContext};
 pub(crate) use exidx_index::ExidxIndex;
 pub(crate) use index::Header;

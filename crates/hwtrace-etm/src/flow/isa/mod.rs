@@ -22,12 +22,12 @@ pub(super) enum Isa {
 
 /// An instruction set, as one tracer sees it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Set {
+pub(super) struct TracedIsa {
     pub(super) isa: Isa,
     pub(super) waits_are_p0: bool,
 }
 
-impl Set {
+impl TracedIsa {
     /// Whether the set with this [number](InstructionSet::number) is T32.
     pub(super) fn is_t32(number: u8) -> bool {
         number / 2 == Isa::T32 as u8
@@ -43,7 +43,7 @@ impl Set {
         let (mut buffer, mut block) = ([0; Block::MAX_BYTES], Block::new(start));
         let mut bytes = code.read_block(start, &mut buffer);
         // How many more instructions an IT governs. One before the start may govern the first four.
-        let mut governed = 0;
+        let mut it_remaining = 0;
         while block.end() == End::Plain && !is_enough(&block) {
             let (instruction, length) = match self.next(bytes, block.next()) {
                 Some((Instruction::Undefined, _)) | None if block.next() != start => break,
@@ -51,14 +51,14 @@ impl Set {
                 None => return Err(ErrorKind::MissingCode),
                 Some(found) => found,
             };
-            let may_be_governed = self.isa == Isa::T32 && block.instructions() < IT_BLOCK;
+            let may_be_in_it_block = self.isa == Isa::T32 && block.instructions() < IT_BLOCK;
             match instruction {
                 Instruction::Wait if self.waits_are_p0 => {
                     block.push_traced(length, End::Barrier, true)
                 }
                 Instruction::Barrier => block.push_traced(length, End::Barrier, true),
                 Instruction::Branch { end: End::Jump(target), is_conditional }
-                    if is_conditional || governed > 0 =>
+                    if is_conditional || it_remaining > 0 =>
                 {
                     block.push_traced(length, End::Conditional(target), true);
                 }
@@ -66,13 +66,16 @@ impl Set {
                     block.push_traced(
                         length,
                         end,
-                        is_conditional || governed > 0 || may_be_governed,
+                        is_conditional || it_remaining > 0 || may_be_in_it_block,
                     );
                 }
                 _ => block.push(length, End::Plain),
             }
-            governed =
-                if let Instruction::It(count) = instruction { count } else { governed.max(1) - 1 };
+            it_remaining = if let Instruction::It(count) = instruction {
+                count
+            } else {
+                it_remaining.max(1) - 1
+            };
             bytes = &bytes[length.into()..];
         }
         Ok(block)
@@ -91,7 +94,7 @@ impl Set {
     }
 }
 
-impl InstructionSet for Set {
+impl InstructionSet for TracedIsa {
     type Error = ErrorKind;
 
     #[inline]

@@ -1,4 +1,4 @@
-//! The quick walk, which follows only the stack pointer, the frame pointer and the return address.
+//! The fast walk, which follows only the stack pointer, the frame pointer and the return address.
 //!
 //! Nearly every stack needs no more. On meeting anything else it gives up, and the
 //! [general walk](crate::walk) starts over. Where it does answer, the two agree.
@@ -8,8 +8,8 @@ use hwtrace_regs::{Endian, Width};
 use crate::{
     End, Frame,
     abi::Column,
+    compact::{Caller, CompactRule},
     memory::Stack,
-    shortcut::{Shortcut, Way},
     site::Site,
     walk::{Walk, advances, sampled},
 };
@@ -36,16 +36,18 @@ fn follow<const IS_USUAL: bool>(walk: Walk<'_>) -> Option<End> {
     let address_mask = abi.address_masks(pc | sp)[0];
     let mut site = Site { address: abi.sampled_address(pc), is_interrupted: true };
     loop {
-        let step = cache.shortcut(site, space, id, abi);
+        let step = cache.compact(site, space, id, abi);
         frames.push(Frame {
             address: site.address,
             is_return_address: !site.is_interrupted,
             is_guess: false,
         });
         let base = if step.from_fp { fp } else { sp };
-        let return_address = match step.way {
-            Way::Saved | Way::Linked if !stack.reaches(sp) => return Some(End::CopyEnded),
-            Way::Saved => {
+        let return_address = match step.caller {
+            Caller::OnStack | Caller::InLinkRegister if !stack.reaches(sp) => {
+                return Some(End::CopyEnded);
+            }
+            Caller::OnStack => {
                 let slot = stack.offset(base, step.return_address);
                 match stack.word(slot) {
                     Some(word) => word,
@@ -54,11 +56,11 @@ fn follow<const IS_USUAL: bool>(walk: Walk<'_>) -> Option<End> {
                     None => return (slot >= stack.start).then_some(End::CopyEnded),
                 }
             }
-            Way::Linked => register(abi.link?)?,
-            Way::Root => return Some(End::Root),
-            Way::None => return None,
+            Caller::InLinkRegister => register(abi.link?)?,
+            Caller::Root => return Some(End::Root),
+            Caller::None => return None,
         };
-        if step.fp != Shortcut::SAME_FP {
+        if step.fp != CompactRule::SAME_FP {
             let slot = stack.offset(base, step.fp);
             match stack.word(slot) {
                 Some(word) => fp = word,

@@ -9,7 +9,7 @@ use crate::{
     rule::{Kind, Rule, Value},
     signal,
     site::Site,
-    tables::{Scratch, exidx, go},
+    tables::{UnwindContext, exidx, go},
 };
 
 /// How far from a program's entry point the calls of its start-up code lie.
@@ -19,28 +19,28 @@ pub(crate) fn rule(
     site: Site,
     space: &dyn AddressSpace,
     abi: &Abi,
-    scratch: &mut Scratch,
+    context: &mut UnwindContext,
 ) -> Result<Rule, End> {
-    let excuse = match space.code(site.inside()).ok_or(End::Unmapped)? {
+    let reason = match space.code(site.inside()).ok_or(End::Unmapped)? {
         Code::Module { module, .. } if module.arch != abi.arch => return Err(End::BadTables),
         Code::Module { module, bias } => {
             let site = Site { address: site.address.wrapping_sub(bias), ..site };
-            match described(module, site, abi, scratch) {
-                Err(excuse @ (End::NoTables | End::BadTables)) => excuse,
+            match rule_in_module(module, site, abi, context) {
+                Err(reason @ (End::NoTables | End::BadTables)) => reason,
                 known => return known,
             }
         }
         Code::Generated => End::NoTables,
         Code::Missing | Code::MissingVdso => End::MissingBinary,
     };
-    by_frame_pointer(abi, excuse).ok_or(excuse)
+    by_frame_pointer(abi, reason).ok_or(reason)
 }
 
-fn described(
+fn rule_in_module(
     module: &Module<'_>,
     site: Site,
     abi: &Abi,
-    scratch: &mut Scratch,
+    context: &mut UnwindContext,
 ) -> Result<Rule, End> {
     if let Some(rule) = signal::rule_at(module, site, abi) {
         return Ok(rule);
@@ -49,11 +49,11 @@ fn described(
     if let Some(frame) = module.go_frames.as_ref().and_then(|look_up| look_up(site.inside())) {
         return go::rule(frame, abi);
     }
-    let mut excuse = End::NoTables;
+    let mut reason = End::NoTables;
     for table in &module.frame_tables {
-        match table.rule(site.inside(), abi, scratch) {
+        match table.rule(site.inside(), abi, context) {
             Err(End::NoTables) => {}
-            Err(End::BadTables) => excuse = End::BadTables,
+            Err(End::BadTables) => reason = End::BadTables,
             known => return known,
         }
     }
@@ -69,25 +69,32 @@ fn described(
     if indexed.is_ok() && !site.is_interrupted {
         return indexed;
     }
-    code::rule(module, site, abi).map_or(indexed, Ok).map_err(|end| match end {
-        _ if starts_up(module, site, abi, scratch) => End::Root,
-        End::NoTables => excuse,
-        end => end,
-    })
+    if let Some(rule) = code::rule(module, site, abi) {
+        return Ok(rule);
+    }
+    match indexed {
+        Err(_) if is_start_up_code(module, site, abi, context) => Err(End::Root),
+        Err(End::NoTables) => Err(reason),
+        indexed => indexed,
+    }
 }
 
 /// Whether a site that no table describes is in a program's start-up code. If a table describes
 /// that code, then it has told how far the code goes.
-fn starts_up(module: &Module<'_>, site: Site, abi: &Abi, scratch: &mut Scratch) -> bool {
-    module.entry.map(|entry| entry & !1).is_some_and(|entry| {
-        let mut rules = module.frame_tables.iter().map(|table| table.rule(entry, abi, scratch));
-        site.inside().wrapping_sub(entry) < START_UP_BYTES
-            && rules.all(|rule| matches!(rule, Err(End::NoTables | End::BadTables)))
-    })
+fn is_start_up_code(
+    module: &Module<'_>,
+    site: Site,
+    abi: &Abi,
+    context: &mut UnwindContext,
+) -> bool {
+    let Some(entry) = module.entry.map(|entry| entry & !1) else { return false };
+    let mut rules = module.frame_tables.iter().map(|table| table.rule(entry, abi, context));
+    site.inside().wrapping_sub(entry) < START_UP_BYTES
+        && rules.all(|rule| matches!(rule, Err(End::NoTables | End::BadTables)))
 }
 
-fn by_frame_pointer(abi: &Abi, excuse: End) -> Option<Rule> {
-    let (kind, word) = (Kind::Guess(excuse), abi.word());
+fn by_frame_pointer(abi: &Abi, reason: End) -> Option<Rule> {
+    let (kind, word) = (Kind::Guess(reason), abi.word());
     // A record is the caller's frame pointer and then the return address.
     let record_below = |fp, end| {
         Rule::new(kind, Value::Sum(fp, end), Value::Load(CFA, -word))

@@ -1,4 +1,4 @@
-//! The short form of a rule, which is all that the [quick walk](crate::quick) reads.
+//! The compact form of a rule, which is all that the [fast walk](crate::fast) reads.
 
 use crate::{
     End,
@@ -7,12 +7,13 @@ use crate::{
     site::Site,
 };
 
+/// Where the caller is found.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Way {
+pub(crate) enum Caller {
     /// The return address is on the stack.
-    Saved,
+    OnStack,
     /// The return address is still in the link register.
-    Linked,
+    InLinkRegister,
     Root,
     None,
 }
@@ -20,8 +21,8 @@ pub(crate) enum Way {
 /// A rule whose offsets all count from the stack pointer, or all from the frame pointer.
 #[derive(Clone, Copy)]
 #[repr(Rust, packed(2))]
-pub(crate) struct Shortcut {
-    pub(crate) way: Way,
+pub(crate) struct CompactRule {
+    pub(crate) caller: Caller,
     pub(crate) from_fp: bool,
     pub(crate) sp: i32,
     pub(crate) return_address: i32,
@@ -29,15 +30,15 @@ pub(crate) struct Shortcut {
     pub(crate) fp: i32,
 }
 
-impl Shortcut {
+impl CompactRule {
     pub(crate) const SAME_FP: i32 = i32::MIN;
     pub(crate) const NONE: Self =
-        Self { way: Way::None, from_fp: false, sp: 0, return_address: 0, fp: 0 };
+        Self { caller: Caller::None, from_fp: false, sp: 0, return_address: 0, fp: 0 };
 
     pub(crate) fn new(rule: Result<&Rule, End>, site: Site, abi: &Abi) -> Self {
         match rule {
             Ok(rule) => Self::of_rule(rule, site, abi).unwrap_or(Self::NONE),
-            Err(End::Root) => Self { way: Way::Root, ..Self::NONE },
+            Err(End::Root) => Self { caller: Caller::Root, ..Self::NONE },
             Err(_) => Self::NONE,
         }
     }
@@ -55,16 +56,16 @@ impl Shortcut {
             Value::Load(CFA, offset) => cfa.checked_add(offset),
             _ => None,
         };
-        let (way, return_address) = match rule.return_address {
+        let (caller, return_address) = match rule.return_address {
             Value::Sum(link, 0) if Some(link) == abi.link && site.is_interrupted => {
-                (Way::Linked, 0)
+                (Caller::InLinkRegister, 0)
             }
-            value => (Way::Saved, slot(value)?),
+            value => (Caller::OnStack, slot(value)?),
         };
         let fp = match rule.value_of(abi.fp) {
             Value::Sum(same, 0) if same == abi.fp => Self::SAME_FP,
             value => slot(value).filter(|&slot| slot != Self::SAME_FP)?,
         };
-        Some(Self { way, from_fp: base == abi.fp, sp: cfa.checked_add(sp)?, return_address, fp })
+        Some(Self { caller, from_fp: base == abi.fp, sp: cfa.checked_add(sp)?, return_address, fp })
     }
 }
