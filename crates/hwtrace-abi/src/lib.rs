@@ -1,21 +1,9 @@
-//! Linux perf_event attributes, records and samples as bytes, in either byte order.
+#![doc = include_str!("../README.md")]
+//!
+//! # Overview
 //!
 //! The kernel describes an event with an [`Attr`], and writes records whose layout depends on it.
 //! [`RawRecord`] finds a record's bounds, and [`Record`] reads its fields without copying.
-//! Whatever parses also encodes. This crate makes no system calls and opens no files.
-//!
-//! ```
-//! use hwtrace_abi::{Attr, Body, Comm, Endian, Pid, RawRecord, Record, Tid};
-//!
-//! let attr = Attr::default();
-//! let comm = Comm { pid: Pid(7), tid: Tid(8), name: b"worker" };
-//! let mut bytes = Vec::new();
-//! Record::new(Body::Comm(comm)).encode(&attr, Endian::Big, &mut bytes)?;
-//!
-//! let raw = RawRecord::parse(&bytes, Endian::Big)?;
-//! assert_eq!(Record::parse(&raw, &attr)?.body, Body::Comm(comm));
-//! # Ok::<(), hwtrace_abi::Error>(())
-//! ```
 //!
 //! Layouts and the names of constants are those of the kernel's `include/uapi/linux/perf_event.h`.
 

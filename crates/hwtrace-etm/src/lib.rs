@@ -1,36 +1,10 @@
-//! Decodes and encodes Arm's CoreSight instruction trace: frames, and ETMv4 and ETE.
+#![cfg_attr(feature = "flow", doc = include_str!("../README.md"))]
+//!
+//! # Overview
 //!
 //! A tracer writes only what its core's code cannot tell: an *atom* for each branch, which says whether
 //! it was taken, and the target of each indirect one. Walking the code beside those [`Packet`]s gives
 //! back every branch.
-//!
-//! ```
-//! # #[cfg(feature = "flow")] {
-//! use hwtrace_etm::flow::{Edges, Image};
-//! use hwtrace_etm::{Address, Config, Context, Encoder, Packet};
-//!
-//! // subs x0, x0, #1; b.ne 0x1000; ret
-//! let code = [0xf100_0400u32, 0x54ff_ffe1, 0xd65f_03c0].map(u32::to_le_bytes).concat();
-//! let mut image = Image::new();
-//! image.add(0x1000, &code);
-//! let (mut encoder, mut trace) = (Encoder::new(Config::new()), Vec::new());
-//! for packet in [
-//!     Packet::Async,
-//!     Packet::TraceInfo(Default::default()),
-//!     Packet::TraceOn,
-//!     Packet::Address(Address::new(0x1000, false), Some(Context::new(0, true))),
-//!     Packet::Atoms([true, true, false, true].into_iter().collect()),
-//!     Packet::Address(Address::new(0x2000, false), None),
-//! ] {
-//!     encoder.encode(packet, &mut trace);
-//! }
-//!
-//! let edges: Vec<_> = Edges::new(Config::new(), &trace, &image).map(Result::unwrap).collect();
-//! let branches: Vec<_> = edges.iter().filter_map(|edge| Some(edge.kind()?.name())).collect();
-//! assert_eq!(branches, ["trace-start", "conditional", "conditional", "return"]);
-//! assert_eq!(edges.iter().map(|edge| edge.instructions()).sum::<u32>(), 7);
-//! # }
-//! ```
 //!
 //! A sink such as an ETR or an ETF takes the trace of many CPUs at once. Its formatter packs their
 //! bytes into frames of 16, and marks each change of source. A [`Deformatter`] undoes that. A TRBE
@@ -59,9 +33,6 @@
 //! | list the blocks and branches that ran | `flow::Edges` |
 //! | count edges for a fuzzer | `flow::EdgeCounts` |
 //! | follow contexts and time, or code that changes | `flow::Decoder` |
-//!
-//! ETMv3, PTM, STM and data trace are not decoded. Nothing here does I/O, and only `flow` allocates.
-//! That module sits behind the default feature of its name.
 //!
 //! ETE is specified in the Arm Architecture Reference Manual for A-profile (the Arm ARM), whose sections
 //! comments cite by title. It shares most of its packets with ETMv4, which Arm IHI 0064 specifies.

@@ -1,21 +1,9 @@
-//! What all decoders of instruction trace share. It knows no instruction set and no packet.
+#![doc = include_str!("../README.md")]
+//!
+//! # Overview
 //!
 //! Control flow is a sequence of [`Edge`]s. A decoder finds them by walking [`Code`], one [`Block`]
 //! at a time, and numbers them in a [`Graph`] so that each block is decoded once.
-//!
-//! ```
-//! use hwtrace_flow::{Block, BranchKind, Counts, End, Graph};
-//!
-//! let mut block = Block::new(0x1000);
-//! block.push(2, End::Plain);
-//! block.push(2, End::Conditional(0x1000));
-//!
-//! let (mut graph, mut counts) = (Graph::new(), Counts::new());
-//! let back = graph.add_edge(block.taken(Some(0x1000)), [0, 0]);
-//! counts.add(&[back, back]);
-//! let (id, count) = counts.iter().next().unwrap();
-//! assert_eq!((graph.edge(id).kind(), count), (Some(BranchKind::Conditional), 2));
-//! ```
 //!
 //! | to | use |
 //! |---|---|

@@ -1,34 +1,9 @@
-//! Decodes and encodes Intel Processor Trace (PT).
+#![cfg_attr(feature = "flow", doc = include_str!("../README.md"))]
+//!
+//! # Overview
 //!
 //! A core writes only what its code cannot tell: one bit for each conditional branch, and the
 //! target of each indirect one. Walking the code beside those [`Packet`]s gives back every branch.
-//!
-//! ```
-//! # #[cfg(feature = "flow")] {
-//! use hwtrace_pt::flow::{Edges, Image};
-//! use hwtrace_pt::{Config, ExecMode, Ip, Packet};
-//!
-//! let mut image = Image::new();
-//! image.add(0x1000, &[0xff, 0xc9, 0x75, 0xfc, 0x0f, 0x05]); // dec ecx; jnz 0x1000; syscall
-//! let mut trace = Vec::new();
-//! for packet in [
-//!     Packet::Psb,
-//!     Packet::PsbEnd,
-//!     Packet::ModeExec { mode: ExecMode::Bits64, interrupts: true },
-//!     Packet::TipPge(Ip::Low16(0x1000)),
-//!     Packet::Tnt([true, true, false].into_iter().collect()),
-//!     Packet::TipPgd(Ip::Suppressed),
-//! ] {
-//!     packet.encode(&mut trace);
-//! }
-//!
-//! let edges: Vec<_> = Edges::new(Config::new(), &trace, &image).collect::<Result<_, _>>()?;
-//! let branches: Vec<_> = edges.iter().filter_map(|edge| Some(edge.kind()?.name())).collect();
-//! assert_eq!(branches, ["trace-start", "conditional", "conditional", "syscall"]);
-//! assert_eq!(edges.iter().map(|edge| edge.instructions()).sum::<u32>(), 7);
-//! # }
-//! # Ok::<(), hwtrace_pt::Error>(())
-//! ```
 //!
 //! | to | use |
 //! |---|---|
@@ -39,9 +14,6 @@
 //! | list the blocks and branches that ran | `flow::Edges` |
 //! | count edges for a fuzzer | `flow::EdgeCounts` |
 //! | follow a live buffer, or code that changes | `flow::Decoder` |
-//!
-//! Nothing here does I/O, and only `flow` allocates. That module needs an x86 decoder, and so sits
-//! behind the default feature `flow`. The decoder uses `std` on any target that has an operating system.
 //!
 //! The format is that of Intel's Software Developer's Manual (the SDM), volume 3, chapter "Intel
 //! Processor Trace". Comments cite its sections by title, since their numbers change with each edition.
