@@ -9,10 +9,16 @@ use std::{
 use hwtrace_file::Contents;
 
 use super::paths;
-use crate::{apk, bytes::Bytes, elf::Elf, error::Cause, unpack};
+use crate::{BuildId, Error, apk, bytes::Bytes, elf::Elf, error::Cause, unpack};
 
 /// Far above any real kallsyms or JIT map, but some files in `/proc` have no end.
 const MAX_TEXT_SIZE: u64 = 2 << 30;
+
+/// Maps an ELF file, unless it has another build id.
+pub(super) fn checked_elf(path: &Path, build_id: Option<BuildId>) -> Result<Elf, Error> {
+    let elf = map_elf(path).and_then(|elf| elf.check_build_id(build_id).map(|()| elf));
+    elf.map_err(|cause| Error::from(cause).in_file(path))
+}
 
 /// Looks before opening: a FIFO would block, and merely opening a device can have effects.
 pub(crate) fn open(path: &Path) -> Result<File, Cause> {

@@ -1,17 +1,9 @@
 //! Finds the kernel and its modules.
 
-use std::{
-    collections::HashMap,
-    fmt,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::path::{Path, PathBuf};
 
 use super::{Finder, evidence, files, layout, paths, search::Search};
-use crate::{
-    Binary, Error, Evidence, KernelIdentity, Request, bytes::Bytes, error::Cause,
-    kallsyms::Kallsyms, request::module_name, text,
-};
+use crate::{Binary, Error, Evidence, Request, error::Cause, request::module_name, text};
 
 const KERNEL: &str = "[kernel.kallsyms]";
 const VMLINUX_PLACES: [&str; 2] = ["vmlinux", "boot/vmlinux"];
@@ -24,31 +16,6 @@ const VMLINUX_PLACES_BY_RELEASE: [(&str, &str); 6] = [
     ("lib/modules/", "/vmlinux"),
     ("usr/lib/debug/lib/modules/", "/vmlinux"),
 ];
-
-/// Each kallsyms file is read once, however many modules ask for it.
-#[derive(Default)]
-pub(super) struct KallsymsCache(Mutex<HashMap<PathBuf, Result<Arc<Kallsyms>, Cause>>>);
-
-impl KallsymsCache {
-    pub(super) fn clear(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
-    }
-
-    fn kernel(&self, path: &Path, kernel: &KernelIdentity<'_>) -> Result<Binary, Error> {
-        let parse = || Kallsyms::parse(Bytes::new(files::read(path)?)).map(Arc::new);
-        let mut cache = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let parsed = cache.entry(path.into()).or_insert_with(parse).clone();
-        drop(cache);
-        let parsed = parsed.map_err(|cause| Error::from(cause).in_file(path))?;
-        Binary::from_parsed_kallsyms(parsed).with_path(path).for_kernel(kernel)
-    }
-}
-
-impl fmt::Debug for KallsymsCache {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KallsymsCache").finish_non_exhaustive()
-    }
-}
 
 impl Finder {
     pub(super) fn find_kernel(&self, request: &Request<'_>) -> Result<Binary, Error> {

@@ -1,12 +1,11 @@
 //! Finds the kernel's code as it ran. It patches itself, so no vmlinux has that.
 
 use std::{
-    fmt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, PoisonError},
 };
 
-use super::{Finder, files, layout, proc_kcore};
+use super::{Finder, files, kernel_caches::Anchor, layout, proc_kcore};
 use crate::{
     LinkAddress, Request,
     bytes::Bytes,
@@ -17,24 +16,6 @@ use crate::{
 
 /// How many of the cache's copies, from the newest, are tried for a recording that has none.
 const COPIES_TRIED: usize = 16;
-
-type Anchor = Option<(String, u64)>;
-
-/// A kernel and its modules share one copy of `/proc/kcore`, for as long as any of them is in use.
-#[derive(Default)]
-pub(super) struct RunningCode(Mutex<(Anchor, Weak<LazyImage>)>);
-
-impl RunningCode {
-    pub(super) fn clear(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Default::default();
-    }
-}
-
-impl fmt::Debug for RunningCode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RunningCode").finish_non_exhaustive()
-    }
-}
 
 impl Finder {
     /// The `kcore_dir` that was given, or that came with the recording.

@@ -9,10 +9,12 @@ pub(crate) mod files;
 mod host;
 mod jitdump;
 mod kernel;
+mod kernel_caches;
 mod kernel_code;
 pub(crate) mod layout;
 pub(crate) mod paths;
 pub(crate) mod proc_kcore;
+mod proc_maps;
 mod process;
 mod search;
 #[cfg(feature = "dwarf")]
@@ -26,10 +28,12 @@ use std::{
 
 pub use host::Host;
 
-use self::{kernel::KallsymsCache, kernel_code::RunningCode, process::Processes};
+use self::{
+    kernel_caches::{KallsymsCache, RunningCode},
+    proc_maps::Processes,
+};
 use crate::{
     Binary, BuildId, Error, ErrorKind, Evidence, Provenance, Request, Target, build_id::hex,
-    elf::Elf,
 };
 
 /// A source of binaries. [`Finder`] is the standard one.
@@ -181,7 +185,7 @@ impl Finder {
         recorded_path: Option<&[u8]>,
         build_id: Option<BuildId>,
     ) -> Result<Binary, Error> {
-        let elf = match checked_elf(path, build_id) {
+        let elf = match files::checked_elf(path, build_id) {
             Err(error) if error.kind() == ErrorKind::Malformed && build_id.is_none() => {
                 return self.open_apk(path).unwrap_or(Err(error));
             }
@@ -304,9 +308,4 @@ impl Find for Finder {
         let evidence = binary.evidence().unwrap_or_else(|| self.usual_evidence(request, &binary));
         Ok(binary.with_evidence(evidence))
     }
-}
-
-fn checked_elf(path: &Path, build_id: Option<BuildId>) -> Result<Elf, Error> {
-    let elf = files::map_elf(path).and_then(|elf| elf.check_build_id(build_id).map(|()| elf));
-    elf.map_err(|cause| Error::from(cause).in_file(path))
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Finder, checked_elf, evidence, files, layout, paths, search::Search};
+use super::{Finder, evidence, files, layout, paths, search::Search};
 use crate::{
     Binary, BuildId, Error, Evidence, Request,
     elf::Elf,
@@ -74,7 +74,7 @@ impl Finder {
         };
         // Where it can, perf caches a link to the file that it read.
         let is_proof = |cached: &PathBuf| evidence::is_link_to_mapped(cached, provenance);
-        if checked_elf(file, id).is_err() || self.cached(id, &["elf"]).iter().any(is_proof) {
+        if files::checked_elf(file, id).is_err() || self.cached(id, &["elf"]).iter().any(is_proof) {
             return Ok(());
         }
         Err(Error::from(cause).in_file(file))
@@ -82,8 +82,9 @@ impl Finder {
 
     pub(super) fn find_vdso(&self, request: &Request<'_>, name: &[u8]) -> Result<Binary, Error> {
         let id = request.expected_build_id();
-        let open =
-            |file: PathBuf| Ok(self.vdso(checked_elf(&file, id)?, Some(&file)).with_path(file));
+        let open = |file: PathBuf| {
+            Ok(self.vdso(files::checked_elf(&file, id)?, Some(&file)).with_path(file))
+        };
         let may_be_own = match id {
             Some(_) => self.symfs.is_none(),
             None => name == b"[vdso]" && self.runs_kernel_of(request),
