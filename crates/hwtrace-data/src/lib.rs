@@ -1,29 +1,12 @@
-//! Reads and writes the `perf.data` files of perf, simpleperf and hiperf.
+#![doc = include_str!("../README.md")]
 //!
-//! [`PerfData`] opens the file, pipe, directory and zstd forms, from either byte order, also where
-//! a file is wrapped in gzip, xz or zstd. It lends out their records without copying, reads as much
-//! of a damaged file as it can, and lists the rest as [`Warning`]s.
-//! It opens OpenCSD's snapshot directories too. It finds hardware trace, but does not know what the bytes mean.
+//! # Overview
+//!
+//! [`PerfData`] opens a recording in any form, or one of OpenCSD's snapshot directories. What it cannot
+//! read of a damaged one, it lists as [`Warning`]s.
 //! [`Pipe`] reads the pipe form as it arrives. [`Writer`] makes files that perf reads.
 //!
 //! The default feature `unpack` reads compressed data and whole pipes, and `etm` reads snapshots.
-//!
-//! ```
-//! use hwtrace_abi::{Attr, Body, Comm, Pid, Record, Tid};
-//! use hwtrace_data::{Event, Header, PerfData, Writer};
-//!
-//! let header = Header::new(vec![Event::new(Attr::default())]);
-//! let mut writer = Writer::pipe(Vec::new(), header)?;
-//! let comm = Body::Comm(Comm { pid: Pid(7), tid: Tid(7), name: b"server" });
-//! writer.record(0, &Record::new(comm))?;
-//! let bytes = writer.finish()?;
-//!
-//! let data = PerfData::from_bytes(&bytes)?;
-//! let entry = data.entries().find(|entry| entry.raw().kind().is_kernel()).unwrap();
-//! assert_eq!(data.parse(entry.raw())?.body, comm);
-//! assert!(data.warnings().is_empty());
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 #![cfg_attr(not(all(feature = "etm", feature = "unpack")), allow(dead_code))]
 

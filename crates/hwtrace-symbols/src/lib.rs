@@ -1,23 +1,6 @@
-//! Find the binaries of a profile, and turn addresses into symbols, lines and inlined calls.
+#![doc = include_str!("../README.md")]
 //!
-//! ```
-//! use hwtrace_symbols::{BuildId, Find, Finder, Mapping, Request};
-//! # use hwtrace_testkit::elf::{ElfBuilder, Machine};
-//! # let symfs = tempfile::tempdir()?;
-//! # ElfBuilder::new(Machine::Aarch64).pie(true).build_id(&[0x5e; 20])
-//! #     .function("_ZN5store4loadEi", 0x40).line("_ZN5store4loadEi", 0, "store.cc", 12)
-//! #     .build().write_to(symfs.path().join("opt/bin/server"));
-//!
-//! // The path, the build id and the mapping come from an MMAP2 record.
-//! let request = Request::user(b"/opt/bin/server").build_id(BuildId::new(&[0x5e; 20]));
-//! let mapping = Mapping::new(0xaaaa_c000_1000, 0x1000, 0x1000);
-//!
-//! let binary = Finder::new().symfs(symfs.path()).find(&request)?;
-//! let address = binary.link_address(mapping, 0xaaaa_c000_1010).unwrap();
-//! assert_eq!(binary.symbol(address).unwrap().name(), "store::load(int)");
-//! assert_eq!(binary.frames(address)[0].line(), Some(12));
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+//! # Overview
 //!
 //! A [`Binary`] answers questions about one program, library, kernel, module or JIT map. It opens
 //! no files, and reads ELF of any class, byte order and architecture on any host. A [`Finder`] does

@@ -20,20 +20,15 @@ const DEFAULT_CAPACITY: usize = 1024;
 /// binary is parsed once.
 ///
 /// ```
-/// use hwtrace_symbols::{BuildId, Finder, Mapping, Request, Symbolizer};
-/// # use hwtrace_testkit::elf::{ElfBuilder, Machine};
-/// # let symfs = tempfile::tempdir()?;
-/// # ElfBuilder::new(Machine::Aarch64).pie(true).build_id(&[0x5e; 20])
-/// #     .function("load", 0x40).line("load", 0, "store.c", 12)
-/// #     .build().write_to(symfs.path().join("opt/bin/server"));
+/// use std::sync::Arc;
 ///
-/// let symbolizer = Symbolizer::with_finder(Finder::new().symfs(symfs.path()));
-/// let request = Request::user(b"/opt/bin/server").build_id(BuildId::new(&[0x5e; 20]));
-/// for start in [0xaaaa_c000_1000, 0xaaaa_d000_1000] {
-///     let binary = symbolizer.binary(&request)?;
-///     let address = binary.link_address(Mapping::new(start, 0x1000, 0x1000), start).unwrap();
-///     assert_eq!(binary.frames(address)[0].line(), Some(12));
-/// }
+/// use hwtrace_symbols::{Request, Symbolizer};
+///
+/// let symbolizer = Symbolizer::new();
+/// let path = std::env::current_exe()?;
+/// let request = Request::user(path.as_os_str().as_encoded_bytes());
+/// let (first, again) = (symbolizer.binary(&request)?, symbolizer.clone().binary(&request)?);
+/// assert!(Arc::ptr_eq(&first, &again));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
