@@ -7,6 +7,8 @@ use byteorder::{BigEndian, ByteOrder, LittleEndian};
 ///
 /// assert_eq!(Endian::Big.read_u16(&[0x12, 0x34, 0x56]), Some(0x1234));
 /// assert_eq!(Endian::Big.read_u32(&[0x12, 0x34, 0x56]), None);
+/// assert_eq!(Endian::Big.read_uint(&[0x12, 0x34, 0x56]), Some(0x12_3456));
+/// assert_eq!(Endian::Big.read_uint(&[]), None);
 /// assert_eq!(Endian::Little.u16_bytes(0x1234), [0x34, 0x12]);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,6 +22,18 @@ pub enum Endian {
 impl Endian {
     /// The byte order of this machine.
     pub const NATIVE: Self = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
+
+    /// The unsigned integer that fills `bytes`, if there are from one to eight.
+    #[inline]
+    pub fn read_uint(self, bytes: &[u8]) -> Option<u64> {
+        if !(1..=8).contains(&bytes.len()) {
+            return None;
+        }
+        Some(match self {
+            Self::Little => LittleEndian::read_uint(bytes, bytes.len()),
+            Self::Big => BigEndian::read_uint(bytes, bytes.len()),
+        })
+    }
 }
 
 macro_rules! integer {

@@ -178,7 +178,8 @@ fn stacks(corpus: &mut Corpus) {
             .function(0x1080..0x10c0, [(0, by_expression), (0, CfiOp::Offset(ra, -8))])
             .function(0x10c0..0x1100, [(0, CfiOp::Undefined(ra))]);
         let code = Vec::from_iter(code.iter().flat_map(|word| word.to_le_bytes()));
-        let word = |word: u64| if is_big { word.to_be_bytes() } else { word.to_le_bytes() };
+        let endian = if is_big { Endian::Big } else { Endian::Little };
+        let word = |word| endian.u64_bytes(word);
         let stack = [0x7010, 0x1050, 0x7020, 0x1090, 0, 0x1091, 0, 0x10d0].map(word).concat();
         let registers = [0x1044u64, 0x7000, 0x7010, 0x1050].map(u64::to_le_bytes).concat();
         let exidx = [0x7fff_b000u32, 0x80a8_b0b0].map(u32::to_le_bytes).concat();

@@ -15,20 +15,23 @@ pub(crate) trait Lay {
     fn lay(&self, endian: Endian) -> Vec<u8>;
 }
 
+impl Lay for u8 {
+    fn lay(&self, _: Endian) -> Vec<u8> {
+        vec![*self]
+    }
+}
+
 macro_rules! numbers {
-    ($($int:ty),*) => {$(
+    ($($int:ty: $bytes:ident),*) => {$(
         impl Lay for $int {
             fn lay(&self, endian: Endian) -> Vec<u8> {
-                match endian {
-                    Endian::Little => self.to_le_bytes().into(),
-                    Endian::Big => self.to_be_bytes().into(),
-                }
+                endian.$bytes(*self).into()
             }
         }
     )*};
 }
 
-numbers!(u8, u16, u32, u64);
+numbers!(u16: u16_bytes, u32: u32_bytes, u64: u64_bytes);
 
 impl<T: Lay> Lay for [T] {
     fn lay(&self, endian: Endian) -> Vec<u8> {

@@ -146,11 +146,7 @@ impl<'a> FieldArray<'a> {
 
 impl Scalar {
     fn read(self, bytes: &[u8], endian: Endian) -> FieldValue<'static> {
-        let append = |word: u64, &byte: &u8| word << 8 | u64::from(byte);
-        let word = match endian {
-            Endian::Little => bytes.iter().rfold(0, append),
-            Endian::Big => bytes.iter().fold(0, append),
-        };
+        let word = endian.read_uint(bytes).unwrap_or(0);
         if self.is_pointer {
             FieldValue::Pointer(word)
         } else if self.is_signed {

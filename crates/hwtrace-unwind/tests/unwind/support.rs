@@ -110,9 +110,9 @@ impl Sample {
     /// Stores a word this far above the sampled stack pointer.
     pub(crate) fn word(mut self, offset: i32, value: u64) -> Self {
         let slot = &mut self.stack[offset as usize..][..self.target.word() as usize];
-        slot.copy_from_slice(&value.to_le_bytes()[..slot.len()]);
-        if self.target.order == ByteOrder::Big {
-            slot.reverse();
+        match slot.len() {
+            4 => slot.copy_from_slice(&self.target.order.u32_bytes(value as u32)),
+            _ => slot.copy_from_slice(&self.target.order.u64_bytes(value)),
         }
         self
     }
