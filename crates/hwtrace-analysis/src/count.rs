@@ -122,7 +122,7 @@ impl<T: Copy + Default + AddAssign + Send> Total for T {}
 /// Takes some of a thread's totals.
 pub(crate) type Collect<'c, K, T> = &'c (dyn Fn(&[(K, T)]) + Sync);
 
-pub(crate) fn pass_on<K, T>(
+pub(crate) fn send_in_chunks<K, T>(
     mut totals: impl ExactSizeIterator<Item = (K, T)>,
     to: Collect<'_, K, T>,
 ) {
@@ -152,11 +152,11 @@ impl<'c, K: Copy + Hash + Eq, T: Total> Counter<'c, K, T> {
 
     #[inline(always)]
     pub(crate) fn entry(&mut self, key: K) -> &mut T {
-        self.totals.bounded_entry(key, MAX_KEYS, &|all| pass_on(all.iter(), self.collect))
+        self.totals.bounded_entry(key, MAX_KEYS, &|all| send_in_chunks(all.iter(), self.collect))
     }
 
     pub(crate) fn finish(self) {
-        pass_on(self.totals.iter(), self.collect);
+        send_in_chunks(self.totals.iter(), self.collect);
     }
 }
 

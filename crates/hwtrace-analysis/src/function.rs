@@ -7,7 +7,7 @@ use std::ops::AddAssign;
 use hwtrace::symbols::{Binary, Frame, LinkAddress};
 use hwtrace::{Address, Location, Recording};
 
-use crate::site::Any;
+use crate::site::Ignored;
 
 /// A function, as a key.
 ///
@@ -23,7 +23,7 @@ pub struct Function<'r> {
     /// The symbol's link address, or else the offset in the binary. Generated code moves, and has none.
     address: Option<u64>,
     /// One of the binaries that were mapped under that name.
-    binary: Any<Option<&'r Binary>>,
+    binary: Ignored<Option<&'r Binary>>,
 }
 
 impl<'r> Function<'r> {
@@ -49,7 +49,7 @@ impl<'r> Function<'r> {
             dso: Some(file.name()),
             symbol: symbol.map(|it| it.name()),
             address,
-            binary: Any(location.binary()),
+            binary: Ignored(location.binary()),
         }
     }
 

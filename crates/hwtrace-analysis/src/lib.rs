@@ -59,6 +59,7 @@ mod sharing;
 mod site;
 mod spill;
 mod stack_counts;
+mod task;
 mod weight;
 
 pub use annotation::{Annotation, ListedInstruction, Listing};

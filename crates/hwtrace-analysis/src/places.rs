@@ -6,7 +6,7 @@ use hwtrace::spe::{CodeAddress, Record};
 use hwtrace::{Address, Recording, Row, SpeRow};
 
 use crate::cache::Cache;
-use crate::count::{Collect, MAX_KEYS, pass_on};
+use crate::count::{Collect, MAX_KEYS, send_in_chunks};
 use crate::events::Event;
 
 const PAGE_SIZE: u64 = 4096;
@@ -112,12 +112,12 @@ impl<'c, C: Copy + Default, T: Accumulator<C>> PlaceCounter<'c, C, T> {
     pub(crate) fn add(&mut self, event: Event, ip: Address, cost: C) {
         self.pending.push((event, ip, cost));
         if self.pending.len() == PENDING_ROWS {
-            self.settle();
+            self.count_pending();
         }
     }
 
     pub(crate) fn finish(mut self) {
-        self.settle();
+        self.count_pending();
         self.flush();
     }
 
@@ -125,7 +125,7 @@ impl<'c, C: Copy + Default, T: Accumulator<C>> PlaceCounter<'c, C, T> {
         // Neighbours are named faster, and often alike.
         let mut order = Vec::from_iter(self.keys.iter().map(|(_, ip)| ip.value()).zip(0..));
         order.sort_unstable_by_key(|&(value, _)| value);
-        pass_on(
+        send_in_chunks(
             order.iter().map(|&(_, at): &(_, usize)| (self.keys[at], self.totals[at])),
             self.collect,
         );
@@ -137,7 +137,7 @@ impl<'c, C: Copy + Default, T: Accumulator<C>> PlaceCounter<'c, C, T> {
     }
 
     #[inline(never)]
-    fn settle(&mut self) {
+    fn count_pending(&mut self) {
         let mut pending = std::mem::take(&mut self.pending);
         self.extend(pending.drain(..));
         self.pending = pending;
@@ -187,7 +187,7 @@ impl<'c, C: Copy + Default, T: Accumulator<C>> PlaceCounter<'c, C, T> {
                 let total = &mut totals[index as usize];
                 *total += cost;
                 if total.is_full() {
-                    Self::set_aside(
+                    Self::evict_full(
                         &mut self.full,
                         (self.keys[index as usize], total),
                         self.collect,
@@ -199,7 +199,7 @@ impl<'c, C: Copy + Default, T: Accumulator<C>> PlaceCounter<'c, C, T> {
 
     #[cold]
     #[inline(never)]
-    fn set_aside(
+    fn evict_full(
         full: &mut Vec<(Place, T)>,
         (place, total): (Place, &mut T),
         to: Collect<'_, Place, T>,

@@ -14,7 +14,7 @@ pub struct Site {
     file: Option<FileId>,
     /// The link address, or else the offset in the file, or else the address at which it ran.
     address: u64,
-    ip: Any<Address>,
+    ip: Ignored<Address>,
 }
 
 impl Site {
@@ -28,7 +28,7 @@ impl Site {
         let link_address = location.and_then(|location| location.link_address());
         let address =
             link_address.map(|it| it.0).or_else(|| recording.dso_offset(ip)).unwrap_or(ip.value());
-        Self { file: location.map(|location| location.file().id()), address, ip: Any(ip) }
+        Self { file: location.map(|location| location.file().id()), address, ip: Ignored(ip) }
     }
 
     /// One of the addresses at which it ran. [`Recording::locate`] gives its symbol and line.
@@ -39,27 +39,27 @@ impl Site {
 
 /// One of several values that would do as well, which takes no part in comparisons.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Any<T>(pub(crate) T);
+pub(crate) struct Ignored<T>(pub(crate) T);
 
-impl<T> PartialEq for Any<T> {
+impl<T> PartialEq for Ignored<T> {
     fn eq(&self, _: &Self) -> bool {
         true
     }
 }
 
-impl<T> Eq for Any<T> {}
+impl<T> Eq for Ignored<T> {}
 
-impl<T> Hash for Any<T> {
+impl<T> Hash for Ignored<T> {
     fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
-impl<T> Ord for Any<T> {
+impl<T> Ord for Ignored<T> {
     fn cmp(&self, _: &Self) -> Ordering {
         Ordering::Equal
     }
 }
 
-impl<T> PartialOrd for Any<T> {
+impl<T> PartialOrd for Ignored<T> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }

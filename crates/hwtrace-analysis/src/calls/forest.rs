@@ -28,7 +28,7 @@ pub(super) struct Forest {
 }
 
 /// Where a new child goes.
-struct Vacancy {
+struct InsertionPoint {
     after: NodeId,
     is_listed: bool,
 }
@@ -79,20 +79,20 @@ impl Forest {
     /// The child that has a label, which is made if need be.
     #[inline]
     pub(super) fn child(&mut self, parent: NodeId, label: u32) -> NodeId {
-        self.find(parent, label).unwrap_or_else(|vacancy| {
+        self.find(parent, label).unwrap_or_else(|insertion_point| {
             let child = self.root();
             self.node_mut(child).label = label;
-            self.link(parent, child, vacancy);
+            self.link(parent, child, insertion_point);
             child
         })
     }
 
     #[inline]
-    fn find(&self, parent: NodeId, label: u32) -> Result<NodeId, Vacancy> {
+    fn find(&self, parent: NodeId, label: u32) -> Result<NodeId, InsertionPoint> {
         let (mut after, mut next) = (NONE, self.node(parent).first_child);
         for _ in 0..LISTED {
             if next == NONE {
-                return Err(Vacancy { after, is_listed: true });
+                return Err(InsertionPoint { after, is_listed: true });
             }
             let node = self.node(next);
             if node.label == label {
@@ -100,10 +100,18 @@ impl Forest {
             }
             (after, next) = (next, node.next_sibling);
         }
-        self.unlisted.get(&(parent, label)).copied().ok_or(Vacancy { after, is_listed: false })
+        self.unlisted
+            .get(&(parent, label))
+            .copied()
+            .ok_or(InsertionPoint { after, is_listed: false })
     }
 
-    fn link(&mut self, parent: NodeId, child: NodeId, Vacancy { after, is_listed }: Vacancy) {
+    fn link(
+        &mut self,
+        parent: NodeId,
+        child: NodeId,
+        InsertionPoint { after, is_listed }: InsertionPoint,
+    ) {
         let next = match after {
             NONE => std::mem::replace(&mut self.node_mut(parent).first_child, child),
             _ => std::mem::replace(&mut self.node_mut(after).next_sibling, child),
@@ -118,7 +126,7 @@ impl Forest {
     pub(super) fn reroot(&mut self, root: NodeId, label: u32) -> NodeId {
         let above = self.root();
         self.node_mut(root).label = label;
-        self.link(above, root, Vacancy { after: NONE, is_listed: true });
+        self.link(above, root, InsertionPoint { after: NONE, is_listed: true });
         above
     }
 
@@ -138,7 +146,7 @@ impl Forest {
                 }
                 match self.find(into, label) {
                     Ok(twin) => pairs.push((child, twin)),
-                    Err(vacancy) => self.link(into, child, vacancy),
+                    Err(insertion_point) => self.link(into, child, insertion_point),
                 }
                 next = next_sibling;
             }

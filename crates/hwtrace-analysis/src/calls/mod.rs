@@ -7,12 +7,12 @@
 //! | [`CallTree`] | each distinct stack's weight; inclusive weight, callers and callees | those, samples and SPE |
 
 mod code;
-mod draft;
 mod durations;
 mod forest;
 mod inclusive;
 mod label;
 mod observer;
+mod partial_tree;
 mod rules;
 mod sampled;
 mod stack;

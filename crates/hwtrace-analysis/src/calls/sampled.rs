@@ -5,9 +5,9 @@ use std::ops::Range;
 use hwtrace::{Address, Query, Row, Stacks, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::draft::Draft;
 use super::forest::NodeId;
 use super::label::Label;
+use super::partial_tree::PartialTree;
 use crate::cache::Cache;
 use crate::count::fold;
 use crate::{Event, Function, GapTally, Weight};
@@ -23,11 +23,11 @@ pub(super) struct Options {
 }
 
 /// The weights are of the rows that `counted` keeps, and `query` selects the labels.
-pub(super) fn grow<'r>(
+pub(super) fn build<'r>(
     query: &Query<'r>,
     counted: &Query<'r>,
     options: Options,
-) -> (Draft<'r>, GapTally) {
+) -> (PartialTree<'r>, GapTally) {
     let weighed = (options.or_period && options.weight == Weight::Latency)
         .then(|| events_with_latencies(counted));
     let weight = |row: &Row| match &weighed {
@@ -36,19 +36,19 @@ pub(super) fn grow<'r>(
     };
     let (shares, gaps) = fold(
         counted,
-        || (query.recording().stacks(), Grower::new(query, options)),
-        |(stacks, grower), row| grower.add(row, weight(row), stacks),
-        |(_, grower)| grower,
+        || (query.recording().stacks(), Builder::new(query, options)),
+        |(stacks, builder), row| builder.add(row, weight(row), stacks),
+        |(_, builder)| builder,
     );
-    let all = shares.into_iter().reduce(|mut all, Grower { draft, .. }| {
-        let labels = Vec::from_iter(draft.labels.into_iter().map(|label| all.intern(label)));
-        for (key, root) in draft.roots {
-            let into = all.draft.root(key);
-            all.draft.forest.copy((&draft.forest, root), &labels, into);
+    let all = shares.into_iter().reduce(|mut all, Builder { tree, .. }| {
+        let labels = Vec::from_iter(tree.labels.into_iter().map(|label| all.intern(label)));
+        for (key, root) in tree.roots {
+            let into = all.tree.root(key);
+            all.tree.forest.copy((&tree.forest, root), &labels, into);
         }
         all
     });
-    (all.map_or_else(Draft::new, |all| all.draft), gaps)
+    (all.map_or_else(PartialTree::new, |all| all.tree), gaps)
 }
 
 fn events_with_latencies(query: &Query<'_>) -> FxHashSet<Event> {
@@ -61,10 +61,10 @@ fn events_with_latencies(query: &Query<'_>) -> FxHashSet<Event> {
 }
 
 /// One thread's share.
-struct Grower<'q, 'r> {
+struct Builder<'q, 'r> {
     query: &'q Query<'r>,
     options: Options,
-    draft: Draft<'r>,
+    tree: PartialTree<'r>,
     roots: Cache<(Event, Option<Thread>), NodeId>,
     by_label: FxHashMap<Label<'r>, u32>,
     /// Where in `calls` each address's labels lie, from the outermost in. The flag asks for inlined calls.
@@ -72,13 +72,13 @@ struct Grower<'q, 'r> {
     calls: Vec<u32>,
 }
 
-impl<'q, 'r> Grower<'q, 'r> {
+impl<'q, 'r> Builder<'q, 'r> {
     fn new(query: &'q Query<'r>, options: Options) -> Self {
         let (by_label, by_address, calls) = Default::default();
         Self {
             query,
             options,
-            draft: Draft::new(),
+            tree: PartialTree::new(),
             roots: Cache::new(),
             by_label,
             by_address,
@@ -94,7 +94,7 @@ impl<'q, 'r> Grower<'q, 'r> {
         let recording = self.query.recording();
         let who = (Event::of(row, recording), row.thread());
         let mut node = self.roots.get(who).unwrap_or_else(|| {
-            let root = self.draft.root((Some(who.0), recording.thread_name(who.1)));
+            let root = self.tree.root((Some(who.0), recording.thread_name(who.1)));
             self.roots.insert(who, root);
             root
         });
@@ -107,7 +107,7 @@ impl<'q, 'r> Grower<'q, 'r> {
             // With no callers to put them under, inlined calls would only split functions.
             node = self.descend(node, row.ip(), false);
         }
-        self.draft.forest.add(node, weight.of(row), 1);
+        self.tree.forest.add(node, weight.of(row), 1);
     }
 
     #[inline]
@@ -115,7 +115,7 @@ impl<'q, 'r> Grower<'q, 'r> {
         let known = self.by_address.get(&(address, inlined)).cloned();
         let Range { start, end } = known.unwrap_or_else(|| self.locate(address, inlined));
         let calls = self.calls[start as usize..end as usize].iter();
-        calls.fold(node, |node, &label| self.draft.forest.child(node, label))
+        calls.fold(node, |node, &label| self.tree.forest.child(node, label))
     }
 
     #[inline(never)]
@@ -152,8 +152,8 @@ impl<'q, 'r> Grower<'q, 'r> {
 
     fn intern(&mut self, label: Label<'r>) -> u32 {
         *self.by_label.entry(label).or_insert_with_key(|label| {
-            self.draft.labels.push(label.clone());
-            self.draft.labels.len() as u32 - 1
+            self.tree.labels.push(label.clone());
+            self.tree.labels.len() as u32 - 1
         })
     }
 }

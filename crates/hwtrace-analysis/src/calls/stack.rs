@@ -11,7 +11,7 @@ use crate::Function;
 /// The longest x86 instruction. A frame goes on within this distance of where it stopped.
 const LONGEST_INSTRUCTION: u64 = 15;
 /// An address that no frame goes on from.
-pub(super) const NOWHERE: u64 = 1 << 63;
+pub(super) const NO_ADDRESS: u64 = 1 << 63;
 
 /// How a call began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,7 +73,7 @@ pub(super) struct Frame {
 
 impl Frame {
     #[inline]
-    pub(super) fn goes_on_at(&self, function: FunctionId, address: u64) -> bool {
+    pub(super) fn resumes_at(&self, function: FunctionId, address: u64) -> bool {
         self.function == function && is_next(self.waits_at, address)
     }
 }
@@ -85,7 +85,7 @@ pub(super) fn is_next(ip: u64, address: u64) -> bool {
 
 /// Who runs a stack.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Runner {
+pub(super) struct Context {
     pub(super) index: usize,
     pub(super) thread: Option<Thread>,
     pub(super) cpu: Option<Cpu>,
@@ -95,7 +95,7 @@ pub(super) struct Runner {
 /// The calls that are open in a thread, at one moment.
 #[derive(Clone, Copy)]
 pub struct CallStack<'s, 'r> {
-    pub(super) runner: &'s Runner,
+    pub(super) context: &'s Context,
     pub(super) counters: &'s Counters,
     pub(super) frames: &'s [Frame],
     pub(super) callees: &'s [Callee<'r>],
@@ -105,7 +105,7 @@ impl<'s, 'r> CallStack<'s, 'r> {
     /// Its thread.
     #[inline]
     pub fn thread(&self) -> Option<Thread> {
-        self.runner.thread
+        self.context.thread
     }
 
     /// A number for its thread under all its names, counted from 0 in the order that they first ran.
@@ -113,19 +113,19 @@ impl<'s, 'r> CallStack<'s, 'r> {
     /// Each CPU has its own idle thread, and its own unknown one.
     #[inline]
     pub fn thread_index(&self) -> usize {
-        self.runner.index
+        self.context.index
     }
 
     /// How many traced instructions its thread has run. It serves as a clock where there is none.
     #[inline]
     pub fn thread_instructions(&self) -> u64 {
-        self.runner.instructions
+        self.context.instructions
     }
 
     /// The CPU that it runs on.
     #[inline]
     pub fn cpu(&self) -> Option<Cpu> {
-        self.runner.cpu
+        self.context.cpu
     }
 
     /// The time, which never steps back in a thread.

@@ -1,4 +1,4 @@
-//! Boils a window of branches down to those that leave a function. All threads do this at once.
+//! Reduces a window of branches to those that leave a function. All threads do this at once.
 
 use std::convert::Infallible;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -13,7 +13,7 @@ use super::transfer::{End, Transfer};
 use crate::Function;
 
 /// How many branches that have no id are remembered at once.
-const MAX_LOOSE_BRANCHES: usize = 1 << 16;
+const MAX_BRANCHES_BY_ENDS: usize = 1 << 16;
 
 /// An index of [`Functions`]. Threads hand them out as they come, so their order means nothing.
 pub(super) type FunctionId = u32;
@@ -95,7 +95,7 @@ pub(super) enum Role {
 
 /// Steps with one time, CPU and thread.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Stretch {
+pub(super) struct StepRun {
     pub(super) thread: Option<Thread>,
     pub(super) cpu: Option<Cpu>,
     pub(super) time: Option<Time>,
@@ -108,16 +108,16 @@ pub(super) struct Stretch {
 
 #[derive(Debug, Default)]
 pub(super) struct Window {
-    pub(super) stretches: Vec<Stretch>,
-    /// Only the first `step_count` mean anything. The others are room.
+    pub(super) runs: Vec<StepRun>,
+    /// Only the first `step_count` mean anything. The others are spare.
     pub(super) steps: Vec<Step>,
     step_count: usize,
-    /// Each with the number of stretches before it, and whether it passes the filter.
+    /// Each with the number of runs before it, and whether it passes the filter.
     pub(super) gaps: Vec<(usize, Gap, bool)>,
 }
 
 impl Window {
-    fn room(&mut self, steps: usize) -> &mut [Step] {
+    fn spare_steps(&mut self, steps: usize) -> &mut [Step] {
         let end = self.step_count + steps;
         if self.steps.len() < end {
             self.steps.resize(end, Step::default());
@@ -131,27 +131,25 @@ pub(super) struct Reducer<'q, 'r> {
     query: &'q Query<'r>,
     functions: &'q Functions<'r>,
     by_id: Vec<Option<(BranchId, Step)>>,
-    loose: FxHashMap<(BranchKind, Option<Address>, Option<Address>), Step>,
+    by_ends: FxHashMap<(BranchKind, Option<Address>, Option<Address>), Step>,
 }
 
 impl<'q, 'r> Reducer<'q, 'r> {
     pub(super) fn new(query: &'q Query<'r>, functions: &'q Functions<'r>) -> Self {
-        Self { query, functions, by_id: Vec::new(), loose: FxHashMap::default() }
+        Self { query, functions, by_id: Vec::new(), by_ends: FxHashMap::default() }
     }
 
     pub(super) fn reduce(&mut self, batch: &Batch<'_>, window: &mut Window) {
-        window.stretches.clear();
+        window.runs.clear();
         window.gaps.clear();
         window.step_count = 0;
         let Ok(()) = batch.try_for_each_run(|run| {
             match run {
                 Run::Branches(branches) => self.add_branches(&branches, window),
                 Run::Row(Row::Branch(row)) => self.add_row(row, window),
-                Run::Row(row @ Row::Gap(gap)) => window.gaps.push((
-                    window.stretches.len(),
-                    *gap,
-                    self.query.matches_context(row),
-                )),
+                Run::Row(row @ Row::Gap(gap)) => {
+                    window.gaps.push((window.runs.len(), *gap, self.query.matches_context(row)))
+                }
                 Run::Row(_) => {}
             }
             Ok::<(), Infallible>(())
@@ -159,27 +157,27 @@ impl<'q, 'r> Reducer<'q, 'r> {
     }
 
     fn add_branches(&mut self, branches: &Branches<'_>, window: &mut Window) {
-        let room = window.room(branches.iter().len());
+        let spare = window.spare_steps(branches.iter().len());
         let (mut count, mut instructions, mut function) = (0, 0u32, UNTRACED);
         // Every branch is written, and only a step is kept. That leaves nothing to mispredict.
         for branch in branches.iter() {
             let step = match self.by_id.get(branch.id().index()) {
                 Some(Some((id, step))) if *id == branch.id() => step,
-                _ => self.learn(&branch),
+                _ => self.classify_and_cache(&branch),
             };
             let is_local = step.transfer == Transfer::Local;
             instructions = instructions.saturating_add(branch.instructions());
-            room[count] = *step;
-            room[count].instructions = instructions;
+            spare[count] = *step;
+            spare[count].instructions = instructions;
             count += usize::from(!is_local);
             instructions *= u32::from(is_local);
             function = step.from;
         }
-        self.add_stretch(branches.first(), count, (instructions, function), window);
+        self.add_run(branches.first(), count, (instructions, function), window);
     }
 
     #[cold]
-    fn learn(&mut self, branch: &Branch<'_>) -> &Step {
+    fn classify_and_cache(&mut self, branch: &Branch<'_>) -> &Step {
         let (id, step) = (branch.id(), self.classify(&branch.row()));
         self.by_id.resize(self.by_id.len().max(id.index() + 1), None);
         &self.by_id[id.index()].insert((id, step)).1
@@ -187,34 +185,27 @@ impl<'q, 'r> Reducer<'q, 'r> {
 
     fn add_row(&mut self, row: &BranchRow, window: &mut Window) {
         let key = (row.kind(), row.ip(), row.target());
-        let step = self.loose.get(&key).copied().unwrap_or_else(|| {
-            if self.loose.len() >= MAX_LOOSE_BRANCHES {
-                self.loose.clear();
+        let step = self.by_ends.get(&key).copied().unwrap_or_else(|| {
+            if self.by_ends.len() >= MAX_BRANCHES_BY_ENDS {
+                self.by_ends.clear();
             }
             let step = self.classify(row);
-            self.loose.insert(key, step);
+            self.by_ends.insert(key, step);
             step
         });
         if step.transfer == Transfer::Local {
-            return self.add_stretch(*row, 0, (row.instructions(), step.from), window);
+            return self.add_run(*row, 0, (row.instructions(), step.from), window);
         }
-        window.room(1)[0] = Step { instructions: row.instructions(), ..step };
-        self.add_stretch(*row, 1, (0, UNTRACED), window);
+        window.spare_steps(1)[0] = Step { instructions: row.instructions(), ..step };
+        self.add_run(*row, 1, (0, UNTRACED), window);
     }
 
     #[inline]
-    fn add_stretch(&self, row: BranchRow, steps: usize, rest: (u32, u32), window: &mut Window) {
+    fn add_run(&self, row: BranchRow, steps: usize, rest: (u32, u32), window: &mut Window) {
         let (thread, cpu, time) = (row.thread(), row.cpu(), row.time());
         let is_selected = self.query.matches_context(&Row::Branch(row));
         window.step_count += steps;
-        window.stretches.push(Stretch {
-            thread,
-            cpu,
-            time,
-            is_selected,
-            steps: steps as u32,
-            rest,
-        });
+        window.runs.push(StepRun { thread, cpu, time, is_selected, steps: steps as u32, rest });
     }
 
     fn classify(&self, row: &BranchRow) -> Step {

@@ -2,24 +2,24 @@
 
 use hwtrace::{Query, Recording, Thread};
 
-use super::draft::Draft;
 use super::forest::NodeId;
 use super::label::Label;
 use super::observer::Observer;
+use super::partial_tree::PartialTree;
 use super::stack::{Call, Entry, Exit};
 use super::tracker::Tracker;
 use crate::GapTally;
 
 /// The weights are of the rows that `counted` keeps, and `query` selects the labels.
-pub(super) fn grow<'r>(query: &Query<'r>, counted: &Query<'r>) -> (Draft<'r>, GapTally) {
-    let mut grower = Grower { query, draft: Draft::new(), is_labelled: Vec::new() };
-    let gaps = Tracker::new(counted).observe(&mut grower);
-    (grower.draft, gaps)
+pub(super) fn build<'r>(query: &Query<'r>, counted: &Query<'r>) -> (PartialTree<'r>, GapTally) {
+    let mut builder = Builder { query, tree: PartialTree::new(), is_labelled: Vec::new() };
+    let gaps = Tracker::new(counted).observe(&mut builder);
+    (builder.tree, gaps)
 }
 
-struct Grower<'q, 'r> {
+struct Builder<'q, 'r> {
     query: &'q Query<'r>,
-    draft: Draft<'r>,
+    tree: PartialTree<'r>,
     is_labelled: Vec<bool>,
 }
 
@@ -32,7 +32,7 @@ struct Path {
     thread: Option<Option<Thread>>,
 }
 
-impl<'r> Grower<'_, 'r> {
+impl<'r> Builder<'_, 'r> {
     fn recording(&self) -> &'r Recording<'r> {
         self.query.recording()
     }
@@ -50,19 +50,19 @@ impl<'r> Grower<'_, 'r> {
         let (index, function) = (call.function_index(), call.function().unwrap_or_default());
         let count = self.is_labelled.len().max(index + 1);
         self.is_labelled.resize(count, false);
-        self.draft.labels.resize(count, Label::default());
+        self.tree.labels.resize(count, Label::default());
         self.is_labelled[index] = true;
         let is_selected = self.query.matches_code(call.address());
-        self.draft.labels[index] = Label { function, is_selected, ..Label::default() };
+        self.tree.labels[index] = Label { function, is_selected, ..Label::default() };
     }
 
     #[inline]
     fn push(&mut self, call: &Call<'_, 'r>, path: &mut Path) -> NodeId {
         if path.nodes.is_empty() {
-            path.nodes.push(self.draft.forest.root());
+            path.nodes.push(self.tree.forest.root());
         }
         let label = self.label(call);
-        let node = self.draft.forest.child(path.nodes[path.nodes.len() - 1], label);
+        let node = self.tree.forest.child(path.nodes[path.nodes.len() - 1], label);
         path.nodes.push(node);
         node
     }
@@ -80,7 +80,7 @@ impl<'r> Grower<'_, 'r> {
     }
 }
 
-impl<'r> Observer<'r> for Grower<'_, 'r> {
+impl<'r> Observer<'r> for Builder<'_, 'r> {
     type State = Path;
 
     #[inline]
@@ -88,7 +88,7 @@ impl<'r> Observer<'r> for Grower<'_, 'r> {
         let node = self.push(&call, path);
         let is_counted =
             matches!(call.entry(), Entry::Call | Entry::TailCall) && call.is_selected();
-        self.draft.forest.add(node, 0, is_counted.into());
+        self.tree.forest.add(node, 0, is_counted.into());
     }
 
     #[inline]
@@ -101,17 +101,17 @@ impl<'r> Observer<'r> for Grower<'_, 'r> {
         if path.thread != Some(call.stack().thread()) {
             self.change_thread(&call, path);
         }
-        self.draft.forest.add(path.nodes[path.nodes.len() - 1], instructions, 0);
+        self.tree.forest.add(path.nodes[path.nodes.len() - 1], instructions, 0);
     }
 
     fn infer(&mut self, call: Call<'_, 'r>, path: &mut Path) {
         let label = self.label(&call);
-        path.nodes.insert(0, self.draft.forest.reroot(path.nodes[0], label));
+        path.nodes.insert(0, self.tree.forest.reroot(path.nodes[0], label));
     }
 
     fn finish(&mut self, path: Path) {
         let name = self.recording().thread_name(path.thread.flatten());
-        let into = self.draft.root((None, name));
-        path.nodes.first().inspect(|&&root| self.draft.forest.merge(root, into));
+        let into = self.tree.root((None, name));
+        path.nodes.first().inspect(|&&root| self.tree.forest.merge(root, into));
     }
 }

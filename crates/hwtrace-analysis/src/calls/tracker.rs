@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 
-use hwtrace::{Batch, Cpu, Filter, Gap, GapReason, Pid, Query, Thread, Tid, Time};
+use hwtrace::{Batch, Cpu, Filter, Gap, Query, Thread, Tid, Time};
 use rustc_hash::FxHashMap;
 
 use super::observer::Observer;
-use super::rules::{Callers, Lane, Rules};
+use super::rules::{Callers, Rules, Task};
 use super::stack::{Call, Exit};
-use super::steps::{Functions, Reducer, Step, Stretch, Window};
+use super::steps::{Functions, Reducer, Step, StepRun, Window};
 use crate::GapTally;
+use crate::task::{self, TaskId};
 
 const WINDOW_ROWS: usize = 16 << 10;
 
@@ -85,14 +86,6 @@ impl<'q, 'r> Tracker<'q, 'r> {
     }
 }
 
-/// A thread under all its names. Each CPU has its own idle thread, and its own unknown one.
-type Owner = (Option<Pid>, Option<Tid>, Option<Cpu>);
-
-fn owner(thread: Option<Thread>, cpu: Option<Cpu>) -> Owner {
-    let tid = thread.map(Thread::tid);
-    (thread.and_then(Thread::pid), tid, cpu.filter(|_| tid.is_none_or(|tid| tid == Tid(0))))
-}
-
 /// A thread's time, as far as it has yet to pass.
 #[derive(Clone, Copy)]
 struct Schedule<'t> {
@@ -104,9 +97,9 @@ struct Schedule<'t> {
 struct Pass<'t, 'o, 'r, O: Observer<'r>> {
     rules: Rules<'o, 'r, O>,
     off_cpu: &'t HashMap<Tid, Vec<Range<Time>>>,
-    lanes: Vec<(Lane<O::State>, Schedule<'t>)>,
-    by_owner: FxHashMap<Owner, usize>,
-    /// The lane that ran last on each CPU.
+    tasks: Vec<(Task<O::State>, Schedule<'t>)>,
+    by_id: FxHashMap<TaskId, usize>,
+    /// The task that ran last on each CPU.
     by_cpu: FxHashMap<Option<Cpu>, usize>,
     losses: u64,
     gaps: GapTally,
@@ -114,8 +107,8 @@ struct Pass<'t, 'o, 'r, O: Observer<'r>> {
 
 impl<'t, 'o, 'r, O: Observer<'r>> Pass<'t, 'o, 'r, O> {
     fn new(rules: Rules<'o, 'r, O>, off_cpu: &'t HashMap<Tid, Vec<Range<Time>>>) -> Self {
-        let (lanes, by_owner, by_cpu, losses, gaps) = Default::default();
-        Self { rules, off_cpu, lanes, by_owner, by_cpu, losses, gaps }
+        let (tasks, by_id, by_cpu, losses, gaps) = Default::default();
+        Self { rules, off_cpu, tasks, by_id, by_cpu, losses, gaps }
     }
 
     fn run(&mut self, query: &Query<'r>, functions: &Functions<'r>) {
@@ -130,7 +123,7 @@ impl<'t, 'o, 'r, O: Observer<'r>> Pass<'t, 'o, 'r, O> {
             },
         );
         if outcome.is_ok() {
-            self.lanes.iter_mut().for_each(|(lane, _)| self.rules.lose(lane));
+            self.tasks.iter_mut().for_each(|(task, _)| self.rules.discard_stacks(task));
         }
     }
 
@@ -138,21 +131,21 @@ impl<'t, 'o, 'r, O: Observer<'r>> Pass<'t, 'o, 'r, O> {
         let (mut steps, mut done) = (&window.steps[..], 0);
         let gaps =
             window.gaps.iter().map(|(end, gap, is_selected)| (*end, Some((gap, *is_selected))));
-        for (end, gap) in gaps.chain([(window.stretches.len(), None)]) {
-            for stretch in &window.stretches[done..end] {
+        for (end, gap) in gaps.chain([(window.runs.len(), None)]) {
+            for run in &window.runs[done..end] {
                 let own;
-                (own, steps) = steps.split_at(stretch.steps as usize);
-                self.follow(stretch, own);
+                (own, steps) = steps.split_at(run.steps as usize);
+                self.follow(run, own);
             }
             done = end;
             gap.inspect(|&(gap, is_selected)| self.gap(gap, is_selected));
         }
     }
 
-    fn follow(&mut self, stretch: &Stretch, steps: &[Step]) {
-        let index = self.lane(stretch);
-        let (lane, schedule) = &mut self.lanes[index];
-        let (then, now) = (lane.stack.counters.now, stretch.time.map_or(0, |time| time.0));
+    fn follow(&mut self, run: &StepRun, steps: &[Step]) {
+        let index = self.task(run);
+        let (task, schedule) = &mut self.tasks[index];
+        let (then, now) = (task.stack.counters.now, run.time.map_or(0, |time| time.0));
         let (mut off_cpu, mut switches) = (0, 0);
         while let Some(off) = schedule.off_cpu.first().filter(|off| off.start.0 < now) {
             off_cpu += off.end.0.min(now).saturating_sub(off.start.0.max(then));
@@ -163,58 +156,57 @@ impl<'t, 'o, 'r, O: Observer<'r>> Pass<'t, 'o, 'r, O> {
         }
         // A whole turn on a CPU has left no trace, and some was lost meanwhile.
         if std::mem::replace(&mut schedule.losses, self.losses) != self.losses && switches > 1 {
-            self.rules.lose(lane);
+            self.rules.discard_stacks(task);
         } else if then != 0 {
-            lane.stack.counters.off_cpu += off_cpu;
+            task.stack.counters.off_cpu += off_cpu;
         }
-        lane.stack.counters.now = then.max(now);
-        (lane.runner.thread, lane.runner.cpu) = (stretch.thread, stretch.cpu);
-        lane.is_selected = stretch.is_selected;
+        task.stack.counters.now = then.max(now);
+        (task.context.thread, task.context.cpu) = (run.thread, run.cpu);
+        task.is_selected = run.is_selected;
         for step in steps {
-            self.rules.follow(lane, step);
+            self.rules.follow(task, step);
         }
-        if let (instructions @ 1.., function) = stretch.rest {
-            lane.add_instructions(instructions, function);
+        if let (instructions @ 1.., function) = run.rest {
+            task.add_instructions(instructions, function);
         }
     }
 
     #[inline]
-    fn lane(&mut self, &Stretch { thread, cpu, .. }: &Stretch) -> usize {
+    fn task(&mut self, &StepRun { thread, cpu, .. }: &StepRun) -> usize {
         match self.by_cpu.get(&cpu) {
-            Some(&index) if self.lanes[index].0.runner.thread == thread => index,
+            Some(&index) if self.tasks[index].0.context.thread == thread => index,
             _ => self.switch(thread, cpu),
         }
     }
 
     #[inline(never)]
     fn switch(&mut self, thread: Option<Thread>, cpu: Option<Cpu>) -> usize {
-        let index = *self.by_owner.entry(owner(thread, cpu)).or_insert(self.lanes.len());
-        if index == self.lanes.len() {
-            let mut lane = Lane::default();
-            lane.runner.index = index;
+        let index = *self.by_id.entry(TaskId::new(thread, cpu)).or_insert(self.tasks.len());
+        if index == self.tasks.len() {
+            let mut task = Task::default();
+            task.context.index = index;
             let off_cpu =
                 thread.and_then(|it| self.off_cpu.get(&it.tid())).map_or(&[][..], |it| it);
-            self.lanes.push((lane, Schedule { off_cpu, losses: self.losses }));
+            self.tasks.push((task, Schedule { off_cpu, losses: self.losses }));
         }
         self.by_cpu.insert(cpu, index);
         index
     }
 
     fn gap(&mut self, gap: &Gap, is_selected: bool) {
-        use GapReason::{BadRecord, LostRecords, LostSamples};
-        let breaks_flow = !matches!(gap.reason(), BadRecord | LostRecords | LostSamples);
+        let breaks_flow = task::breaks_flow(gap);
         self.losses += u64::from(breaks_flow);
         let index = match gap.thread() {
             None => self.by_cpu.get(&gap.cpu()),
-            thread => self.by_owner.get(&owner(thread, gap.cpu())),
+            thread => self.by_id.get(&TaskId::new(thread, gap.cpu())),
         };
-        let mut lane = index.filter(|_| breaks_flow).map(|&index| &mut self.lanes[index].0);
-        if let Some(lane) = &mut lane {
-            self.rules.lose(lane);
+        let mut task = index.filter(|_| breaks_flow).map(|&index| &mut self.tasks[index].0);
+        if let Some(task) = &mut task {
+            self.rules.discard_stacks(task);
         }
         if is_selected {
             self.gaps.add(gap);
-            self.rules.observer.gap(gap, lane.map(|lane| lane.show(&self.rules.callees).0));
+            self.rules.observer.gap(gap, task.map(|task| task.view(&self.rules.callees).0));
         }
     }
 }

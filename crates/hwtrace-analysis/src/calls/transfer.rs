@@ -71,7 +71,7 @@ impl<'r> End<'r> {
     }
 
     /// Whether both lie in one symbol, or in one binary's unnamed code.
-    fn is_beside(&self, other: &Self) -> bool {
+    fn is_in_same_function(&self, other: &Self) -> bool {
         let key = |end: &Self| {
             let start = end.offset().map(|offset| end.address.value().wrapping_sub(offset));
             (end.location.map(|it| it.file().id()), start)
@@ -94,7 +94,7 @@ impl Transfer {
             (_, _, None) => return Self::Trap,
             (_, Some(from), Some(to)) => (from, to),
         };
-        let is_local = from.is_beside(&to);
+        let is_local = from.is_in_same_function(&to);
         let is_switch = || {
             from.offset().is_some_and(|it| code::loads_stack_pointer(recording, from.address, it))
         };

@@ -7,9 +7,9 @@ use std::fmt;
 use hwtrace::Query;
 use rustc_hash::FxHashSet;
 
-use super::draft::{Draft, Key};
 use super::forest::{Forest, NodeId};
 use super::label::Label;
+use super::partial_tree::{Key, PartialTree};
 use super::{sampled, traced};
 use crate::{Event, GapTally, Weight};
 
@@ -52,10 +52,10 @@ impl TreeBuilder {
         let widens = self.with_callees && query.filters_code();
         let counted = if widens { &query.for_any_code() } else { query };
         let is_of_flow = query.is_of_flow();
-        let (Draft { mut forest, labels, roots }, gaps) = if is_of_flow {
-            traced::grow(query, counted)
+        let (PartialTree { mut forest, labels, roots }, gaps) = if is_of_flow {
+            traced::build(query, counted)
         } else {
-            sampled::grow(query, counted, self.options)
+            sampled::build(query, counted, self.options)
         };
         // Threads met the labels in no particular order.
         let mut sorted = labels.clone();

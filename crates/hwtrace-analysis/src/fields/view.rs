@@ -22,7 +22,7 @@ struct Counter<'r> {
 }
 
 impl Counter<'_> {
-    fn settle_spe(&mut self) {
+    fn count_pending_spe(&mut self) {
         for (field, totals) in self.spe.drain(..) {
             let totals = Totals::from(totals);
             if totals.samples() > 0 {
@@ -74,7 +74,7 @@ impl<'r> Profiler<'r> {
                 }
             },
             |mut counter| {
-                counter.settle_spe();
+                counter.count_pending_spe();
                 tally.add(&Vec::from_iter(counter.totals.iter()), |key| key);
             },
         );

@@ -16,7 +16,7 @@ use crate::function::{Function, join_unnamed};
 use crate::gaps::GapTally;
 use crate::places::{Accumulator, Place, PlaceCounter};
 use crate::sharing::CacheLine;
-use crate::sharing::accesses::{self, AccessRuns, Accesses, Watch};
+use crate::sharing::accesses::{self, AccessRuns, Accesses, WatchedLines};
 use crate::sharing::lines::{Line, Lines};
 use crate::site::Site;
 use crate::spill::Spill;
@@ -135,7 +135,7 @@ impl Partial {
 /// One thread's counts.
 struct Worker<'c> {
     code: PlaceCounter<'c, Packed, Packed>,
-    watch: &'c Watch<'c>,
+    watch: &'c WatchedLines<'c>,
     accesses: Accesses<'c>,
     /// The latest kind of core, and for each of its classes the records and their latency.
     core: DataSources,
@@ -241,7 +241,7 @@ impl<'r> Overview<'r> {
         let accesses = if candidates.clone().all(is_watched) {
             accesses.into_iter().flatten().collect()
         } else {
-            let watch = Watch::new(&lines, candidates, GUESSED_LINES);
+            let watch = WatchedLines::new(&lines, candidates, GUESSED_LINES);
             watch.pass(query, spill, |row| row.as_spe().map(|_| true))
         };
         let notable = accesses::contended(query, spill, accesses).take(NOTABLE_LINES);
@@ -286,7 +286,7 @@ fn top_site(
 ///
 /// The verdict on a line needs its every access, and those of all lines are too many to keep. If a
 /// top line is not among the guesses, it takes a second pass. The answer is the same either way.
-fn guess_lines<'l>(query: &Query<'_>, lines: &'l Lines<'l>) -> Watch<'l> {
+fn guess_lines<'l>(query: &Query<'_>, lines: &'l Lines<'l>) -> WatchedLines<'l> {
     let (Ok((.., peer_loads)) | Err(peer_loads)) = query.try_fold(
         <(u32, DataSources, HeavyHitters<Line>)>::default,
         |(rows, sources, peer_loads), row: &Row| {
@@ -300,5 +300,5 @@ fn guess_lines<'l>(query: &Query<'_>, lines: &'l Lines<'l>) -> Watch<'l> {
         |one, other| (0, one.1, one.2.merge(other.2)),
     );
     let ranked = peer_loads.ranked().into_iter().take(GUESSED_LINES);
-    Watch::new(lines, ranked.map(|(line, _)| line), GUESSED_LINES)
+    WatchedLines::new(lines, ranked.map(|(line, _)| line), GUESSED_LINES)
 }

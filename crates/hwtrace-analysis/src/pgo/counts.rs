@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::flow::Flow;
 use super::input::{Basis, Input};
-use super::lanes::{Lanes, each_row};
+use super::tasks::{PerTask, each_row};
 use super::transfer::{Entry, Transfer};
 use crate::count::{Counter, Tally, fold};
 use crate::events::{Event, Weights};
@@ -79,7 +79,7 @@ impl<'r> Counts<'r> {
         let collect =
             |totals: &[(_, _)]| tally.add(totals, |transfer| located(recording, transfer));
         // A run lies between two rows, so these are taken in order.
-        let (mut counter, mut flows) = (Counter::new(&collect), Lanes::<Flow>::new());
+        let (mut counter, mut flows) = (Counter::new(&collect), PerTask::<Flow>::new());
         let gaps = each_row(query, |row| match row {
             Row::Branch(branch) => {
                 flows.of(row).follow(branch, |it| counter.add(it, Count::of_one(1, false)));

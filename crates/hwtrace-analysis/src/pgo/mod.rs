@@ -17,8 +17,8 @@
 mod counts;
 mod flow;
 mod input;
-mod lanes;
 mod sum;
+mod tasks;
 mod transfer;
 
 use hwtrace::symbols::{Binary, LinkAddress};

@@ -13,12 +13,12 @@ use crate::events::Event;
 use crate::gaps::GapTally;
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Work {
+struct FlowCounts {
     instructions: u64,
     calls: u64,
 }
 
-impl AddAssign for Work {
+impl AddAssign for FlowCounts {
     #[inline]
     fn add_assign(&mut self, other: Self) {
         self.instructions += other.instructions;
@@ -26,10 +26,11 @@ impl AddAssign for Work {
     }
 }
 
-fn groups<K>(work: impl IntoIterator<Item = (K, Work)>, gaps: GapTally) -> Groups<K> {
-    let row =
-        |(key, it): (K, Work)| ((Event::UNKNOWN, key), Totals::of_flow(it.instructions, it.calls));
-    Groups { rows: work.into_iter().map(row).collect(), gaps }
+fn groups<K>(counts: impl IntoIterator<Item = (K, FlowCounts)>, gaps: GapTally) -> Groups<K> {
+    let row = |(key, it): (K, FlowCounts)| {
+        ((Event::UNKNOWN, key), Totals::of_flow(it.instructions, it.calls))
+    };
+    Groups { rows: counts.into_iter().map(row).collect(), gaps }
 }
 
 /// Counts the instructions that ran under each key, and the calls that were made to it.
@@ -49,7 +50,7 @@ pub(super) fn by_parts<K: Key>(
     split: impl Fn(&EdgeCount, &mut dyn FnMut(Option<Address>, u64)) + Sync,
 ) -> Groups<K> {
     // A call counts for its target, so a filter on code tests that, wherever the call was made.
-    let add = |totals: &mut FxHashMap<_, Work>, edge: &EdgeCount| {
+    let add = |totals: &mut FxHashMap<_, FlowCounts>, edge: &EdgeCount| {
         if edge.instructions() > 0 && query.matches_code(edge.ip()) {
             split(edge, &mut |ip, count| totals.entry(name(ip)).or_default().instructions += count);
         }
@@ -57,8 +58,8 @@ pub(super) fn by_parts<K: Key>(
             totals.entry(name(edge.target())).or_default().calls += edge.count();
         }
     };
-    let (work, gaps) = fold_edges(&query.for_any_code(), add, merge_counts);
-    groups(work, gaps)
+    let (counts, gaps) = fold_edges(&query.for_any_code(), add, merge_counts);
+    groups(counts, gaps)
 }
 
 /// Counts the instructions that each thread or CPU ran, and the calls that it made.
@@ -68,7 +69,7 @@ pub(super) fn by_context<C: Key, K: Key>(
     name: impl Fn(C) -> K + Sync,
 ) -> Groups<K> {
     let tally = Tally::new();
-    let collect = |totals: &[(C, Work)]| tally.add(totals, &name);
+    let collect = |totals: &[(C, FlowCounts)]| tally.add(totals, &name);
     let (_, gaps) = fold_batches(
         query,
         || (Counter::new(&collect), Calls::default()),
@@ -77,13 +78,13 @@ pub(super) fn by_context<C: Key, K: Key>(
                 match run {
                     Run::Row(Row::Gap(gap)) => gaps.add(gap),
                     Run::Row(row @ Row::Branch(branch)) => {
-                        let work = counter.entry(context(row));
-                        work.instructions += u64::from(branch.instructions());
-                        work.calls += u64::from(branch.kind().is_call());
+                        let counts = counter.entry(context(row));
+                        counts.instructions += u64::from(branch.instructions());
+                        counts.calls += u64::from(branch.kind().is_call());
                     }
                     Run::Row(_) => {}
                     Run::Branches(branches) => {
-                        let mut total = Work::default();
+                        let mut total = FlowCounts::default();
                         for branch in branches.iter() {
                             total.instructions += u64::from(branch.instructions());
                             total.calls += u64::from(calls.has(&branch));
@@ -108,12 +109,12 @@ impl Calls {
     fn has(&mut self, branch: &Branch<'_>) -> bool {
         match self.0.get(branch.id().index()) {
             Some(&Some((id, is_call))) if id == branch.id() => is_call,
-            _ => self.learn(branch),
+            _ => self.classify(branch),
         }
     }
 
     #[cold]
-    fn learn(&mut self, branch: &Branch<'_>) -> bool {
+    fn classify(&mut self, branch: &Branch<'_>) -> bool {
         let (id, is_call) = (branch.id(), branch.row().kind().is_call());
         self.0.resize(self.0.len().max(id.index() + 1), None);
         self.0[id.index()] = Some((id, is_call));

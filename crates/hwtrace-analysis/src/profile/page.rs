@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use hwtrace::{Address, Pid, Query, Row};
 
 use super::group::data_address;
-use super::ranked::{Profile, Scale};
+use super::ranked::{Profile, Weighting};
 use super::totals::{SpeCost, SpeTotals, Totals};
 use crate::cache::Cache;
 use crate::count::fold;
@@ -37,7 +37,7 @@ impl Page {
 type Key = [u64; 2];
 
 /// The same, as it is counted.
-type Parts = (u64, u32, Event);
+type UnpackedKey = (u64, u32, Event);
 
 /// One thread's pages, and the totals of their events.
 struct Table<'s> {
@@ -47,13 +47,13 @@ struct Table<'s> {
 
 impl Table<'_> {
     #[inline(never)]
-    fn add(&mut self, (address, pid, event): Parts, totals: Totals) {
+    fn add(&mut self, (address, pid, event): UnpackedKey, totals: Totals) {
         *self.events.or_default(event) += totals;
         self.sorter.add([address, u64::from(pid) << 32 | event.bits()], totals.to_words());
     }
 
     #[cold]
-    fn drain(&mut self, recent: &mut Cache<Parts, SpeTotals>) {
+    fn drain(&mut self, recent: &mut Cache<UnpackedKey, SpeTotals>) {
         recent.iter().for_each(|(key, totals)| self.add(key, totals.into()));
         recent.clear();
     }
@@ -65,7 +65,7 @@ pub(super) fn rank<'r>(query: &Query<'r>, weight: Weight, top: usize) -> Profile
         query,
         || {
             (
-                Cache::<Parts, SpeTotals>::new(),
+                Cache::<UnpackedKey, SpeTotals>::new(),
                 Table { events: Cache::new(), sorter: spill.sorter(1) },
             )
         },
@@ -95,7 +95,7 @@ pub(super) fn rank<'r>(query: &Query<'r>, weight: Weight, top: usize) -> Profile
         },
     );
     let (runs, events): (Vec<_>, Vec<_>) = threads.into_iter().unzip();
-    let scale = Scale::of_totals(recording, weight, events.iter().flat_map(Cache::iter));
+    let scale = Weighting::of_totals(recording, weight, events.iter().flat_map(Cache::iter));
 
     let (runs, count) = (runs.into_iter().flatten().collect(), AtomicUsize::new(0));
     let ranked = spill.regroup(query, (runs, 1), |pages: &[(Key, _)], ranked| {

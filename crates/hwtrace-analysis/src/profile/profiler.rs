@@ -10,7 +10,7 @@ use super::group::{self, Groups, Key};
 use super::latency::{self, Histograms, Latencies};
 use super::line::{self, SourceLine};
 use super::page::{self, Page};
-use super::ranked::{Entry, Profile, Scale};
+use super::ranked::{Entry, Profile, Weighting};
 use super::totals::Totals;
 use super::variable::{Variable, Variables};
 use crate::events::Event;
@@ -193,8 +193,10 @@ impl<'r> Profiler<'r> {
         let recording = self.query.recording();
         let mut groups: Groups<_, Predictions> =
             group::by_code(&self.query, |ip| Some(Site::at(recording, ip?)));
-        let scale =
-            Scale::of_periods(recording, groups.rows.iter().map(|(key, it)| (key.0, it.weight)));
+        let scale = Weighting::of_periods(
+            recording,
+            groups.rows.iter().map(|(key, it)| (key.0, it.weight)),
+        );
         let counts = [groups.rows.len(), self.top];
         scale.sort(&mut groups, self.top, |_, it| [it.missed_weight.part(), it.weight]);
         let whole = (scale.clone(), groups.gaps);
@@ -205,7 +207,7 @@ impl<'r> Profiler<'r> {
     /// The taken branches of flow. Each [weighs](Entry::weight) its count.
     pub fn edges(&self) -> Profile<'r, Edge, ()> {
         let (recording, (edges, gaps)) = (self.query.recording(), edge::ranked(&self.query));
-        let scale = Scale::of_periods(recording, edges.iter().map(|it| (Event::UNKNOWN, it.1)));
+        let scale = Weighting::of_periods(recording, edges.iter().map(|it| (Event::UNKNOWN, it.1)));
         let (whole, counts) = ((scale.clone(), gaps), [edges.len(), self.top]);
         let entry = move |(edge, count)| scale.entry((Event::UNKNOWN, edge), (), count);
         Profile::new(recording, whole, edges.into_iter().map(entry), counts)
@@ -246,7 +248,7 @@ impl<'r> Profiler<'r> {
     {
         let (recording, counts) = (self.query.recording(), [groups.rows.len(), self.top]);
         let parts = groups.rows.iter().map(|((event, _), totals)| (*event, *totals));
-        let scale = Scale::of_totals(recording, self.weight.unwrap_or(usual), parts);
+        let scale = Weighting::of_totals(recording, self.weight.unwrap_or(usual), parts);
         scale.sort(&mut groups, self.top, |event, totals| scale.rank(event, totals));
         let (mut latencies, whole) = (details(&groups.rows), (scale.clone(), groups.gaps));
         let rows = groups.rows.into_iter().zip(0..).map(move |((key, totals), index)| {

@@ -67,7 +67,7 @@ pub struct Profile<'r, K, M = Totals> {
     remaining: usize,
     left_out: usize,
     pub(crate) recording: &'r Recording<'r>,
-    pub(crate) scale: Scale,
+    pub(crate) scale: Weighting,
     gaps: GapTally,
     pub(super) spill: Spill,
 }
@@ -76,7 +76,7 @@ impl<'r, K, M> Profile<'r, K, M> {
     /// Keeps the `top` of `count` rows.
     pub(super) fn new(
         recording: &'r Recording<'r>,
-        (scale, gaps): (Scale, GapTally),
+        (scale, gaps): (Weighting, GapTally),
         rows: impl Iterator<Item = Entry<K, M>> + Send + 'r,
         [count, top]: [usize; 2],
     ) -> Self {
@@ -147,19 +147,19 @@ impl<K, M> fmt::Debug for Profile<'_, K, M> {
 
 /// How each event's rows are weighed, and in which order the events come.
 #[derive(Clone, Debug)]
-pub(crate) struct Scale {
+pub(crate) struct Weighting {
     order: Vec<Event>,
-    events: FxHashMap<Event, EventScale>,
+    events: FxHashMap<Event, EventWeighting>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct EventScale {
+struct EventWeighting {
     position: usize,
     weight: Weight,
     total: u128,
 }
 
-impl Scale {
+impl Weighting {
     /// Takes the totals of any parts of the events.
     pub(super) fn of_totals(
         recording: &Recording<'_>,
@@ -193,8 +193,9 @@ impl Scale {
         events.sort_by_key(|&(event, ..)| weights.order(event));
         let order = events.iter().map(|&(event, ..)| event).collect();
         let events = events.into_iter().enumerate();
-        let scale =
-            |(position, (event, weight, total))| (event, EventScale { position, weight, total });
+        let scale = |(position, (event, weight, total))| {
+            (event, EventWeighting { position, weight, total })
+        };
         Self { order, events: events.map(scale).collect() }
     }
 

@@ -24,14 +24,14 @@ pub struct Variable<'r> {
 
 /// What lies at a data address. Unlike a [`Variable`], it compares with no look at a name.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Data<'r> {
+pub(crate) struct DataSymbol<'r> {
     pub(crate) file: Option<&'r MappedFile>,
     pub(crate) symbol: Option<Symbol<'r>>,
     /// The distance from the symbol's start, which takes no part in comparisons.
     pub(crate) offset: u64,
 }
 
-impl<'r> Data<'r> {
+impl<'r> DataSymbol<'r> {
     /// It is sought in the mapping that holds it, and then in `image`.
     pub(crate) fn at(
         recording: &'r Recording<'_>,
@@ -48,7 +48,7 @@ impl<'r> Data<'r> {
     }
 }
 
-impl PartialEq for Data<'_> {
+impl PartialEq for DataSymbol<'_> {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
         self.symbol == other.symbol
@@ -56,17 +56,17 @@ impl PartialEq for Data<'_> {
     }
 }
 
-impl Eq for Data<'_> {}
+impl Eq for DataSymbol<'_> {}
 
-impl Hash for Data<'_> {
+impl Hash for DataSymbol<'_> {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         (self.symbol, self.file.map(MappedFile::id)).hash(state);
     }
 }
 
-impl<'r> From<Data<'r>> for Variable<'r> {
-    fn from(Data { file, symbol, .. }: Data<'r>) -> Self {
+impl<'r> From<DataSymbol<'r>> for Variable<'r> {
+    fn from(DataSymbol { file, symbol, .. }: DataSymbol<'r>) -> Self {
         Self {
             name: symbol.map(|it| it.name()),
             dso: file.map(MappedFile::name),
@@ -94,24 +94,24 @@ impl<'r> Image<'r> {
         Some(Self { file: code.file(), binary: code.binary()?, bias })
     }
 
-    pub(crate) fn data(self, address: Address) -> Option<Data<'r>> {
+    pub(crate) fn data(self, address: Address) -> Option<DataSymbol<'r>> {
         let address = address.value().wrapping_sub(self.bias);
         let symbol = self.binary.symbol(LinkAddress(address))?;
         let offset = address.wrapping_sub(symbol.address().0);
-        Some(Data { file: Some(self.file), symbol: Some(symbol), offset })
+        Some(DataSymbol { file: Some(self.file), symbol: Some(symbol), offset })
     }
 }
 
 /// A data address, and the page of the code that touched it.
-type Question = (Address, Option<Address>);
+type Lookup = (Address, Option<Address>);
 
-/// One thread's memory of answers.
+/// One thread's cache of look-ups.
 pub(super) struct Variables<'r> {
     recording: &'r Recording<'r>,
     /// By page of code.
     images: Cache<Address, Option<Image<'r>>>,
-    /// By the question's hash. Static data is touched again and again.
-    recent: Vec<(Option<Question>, Data<'r>)>,
+    /// By the lookup's hash. Static data is touched again and again.
+    recent: Vec<(Option<Lookup>, DataSymbol<'r>)>,
 }
 
 impl<'r> Variables<'r> {
@@ -120,7 +120,7 @@ impl<'r> Variables<'r> {
     }
 
     #[inline]
-    pub(super) fn at(&mut self, address: Address, ip: Option<Address>) -> Data<'r> {
+    pub(super) fn at(&mut self, address: Address, ip: Option<Address>) -> DataSymbol<'r> {
         let page = ip.map(|ip| ip.with_value(ip.value() & !(CODE_PAGE - 1)));
         let hash =
             (address.value() ^ page.map_or(0, Address::value)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -128,7 +128,7 @@ impl<'r> Variables<'r> {
         if *key != Some((address, page)) {
             let find = |(ip, page)| self.images.memo(page, |_| Image::of(self.recording, ip));
             let image = ip.zip(page).and_then(find);
-            (*key, *data) = (Some((address, page)), Data::at(self.recording, address, image));
+            (*key, *data) = (Some((address, page)), DataSymbol::at(self.recording, address, image));
         }
         *data
     }

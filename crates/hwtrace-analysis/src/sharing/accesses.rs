@@ -51,13 +51,13 @@ impl AddAssign for AccessCounts {
 }
 
 /// The lines whose every access is wanted. It is a Bloom filter, so a few others pass too.
-pub(crate) struct Watch<'l> {
+pub(crate) struct WatchedLines<'l> {
     pub(crate) lines: &'l Lines<'l>,
     mask: u64,
     bits: Vec<u64>,
 }
 
-impl<'l> Watch<'l> {
+impl<'l> WatchedLines<'l> {
     /// Takes `count` lines.
     pub(crate) fn new(
         lines: &'l Lines<'l>,
@@ -113,12 +113,12 @@ pub(crate) type AccessRuns = Vec<SortedRun<9, 6>>;
 
 /// One thread's share of the accesses to the watched lines.
 pub(crate) struct Accesses<'w> {
-    watch: &'w Watch<'w>,
+    watch: &'w WatchedLines<'w>,
     sorter: Sorter<'w, 9, 6>,
 }
 
 impl<'w> Accesses<'w> {
-    pub(crate) fn new(watch: &'w Watch<'w>, spill: &'w Spill) -> Self {
+    pub(crate) fn new(watch: &'w WatchedLines<'w>, spill: &'w Spill) -> Self {
         Self { watch, sorter: spill.sorter(LINE_WORDS) }
     }
 

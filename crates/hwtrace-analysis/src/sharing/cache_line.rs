@@ -7,7 +7,7 @@ use hwtrace::{Pid, Recording, Tid};
 
 use super::accesses::{Access, AccessCounts, Contended};
 use crate::fields::Field;
-use crate::profile::variable::{Data, Image};
+use crate::profile::variable::{DataSymbol, Image};
 
 /// A cache line that one core's cache served to another.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,7 +76,7 @@ impl<'r> LineUser<'r> {
         image: Option<Image<'r>>,
         field: Option<Field>,
     ) -> Self {
-        let data = Data::at(recording, access.address, image);
+        let data = DataSymbol::at(recording, access.address, image);
         Self {
             offset: access.address.value() & !mask,
             tid: access.thread.map(|thread| thread.tid()),

@@ -7,7 +7,7 @@ use hwtrace::spe::OperationKind;
 use hwtrace::{Query, Row};
 use rustc_hash::FxHashMap;
 
-use super::accesses::{LINE_WORDS, Watch};
+use super::accesses::{LINE_WORDS, WatchedLines};
 use super::lines::{Line, Lines};
 use crate::count::{fold, merge_counts};
 use crate::data_source::DataSources;
@@ -56,7 +56,7 @@ impl PeerLoads {
         spill: &Spill,
         lines: &'l Lines<'l>,
         top: usize,
-    ) -> (Self, Watch<'l>) {
+    ) -> (Self, WatchedLines<'l>) {
         let recording = query.recording();
         let (threads, gaps) = fold(
             query,
@@ -120,6 +120,6 @@ impl PeerLoads {
             has_sampled_stores: !storing.is_empty(),
             gaps,
         };
-        (loads, Watch::new(lines, ranked, top.min(count)))
+        (loads, WatchedLines::new(lines, ranked, top.min(count)))
     }
 }

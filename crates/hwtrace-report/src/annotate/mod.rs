@@ -162,13 +162,13 @@ impl Annotate {
             } else {
                 TextColumn::Titled("count", "weight")
             },
-            TextColumn::Titled("p50", "total_latency_p50").lesser(),
-            TextColumn::Titled("p90", "total_latency_p90").spare(),
-            TextColumn::Titled("p99", "total_latency_p99").lesser(),
-            TextColumn::Titled("L1 miss", "l1_miss_rate").lesser(),
-            TextColumn::Titled("LLC miss", "llc_miss_rate").spare(),
-            TextColumn::Titled("TLB miss", "tlb_miss_rate").spare(),
-            TextColumn::Titled("mispredicted", "miss_rate").lesser(),
+            TextColumn::Titled("p50", "total_latency_p50").medium_priority(),
+            TextColumn::Titled("p90", "total_latency_p90").low_priority(),
+            TextColumn::Titled("p99", "total_latency_p99").medium_priority(),
+            TextColumn::Titled("L1 miss", "l1_miss_rate").medium_priority(),
+            TextColumn::Titled("LLC miss", "llc_miss_rate").low_priority(),
+            TextColumn::Titled("TLB miss", "tlb_miss_rate").low_priority(),
+            TextColumn::Titled("mispredicted", "miss_rate").medium_priority(),
             TextColumn::Titled(title, "code"),
         ];
         let keys = [&["code", "line_share", "share"][..], &COST_KEYS].concat();

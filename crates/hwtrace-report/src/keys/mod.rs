@@ -8,7 +8,7 @@ mod table;
 mod visitor;
 
 pub(crate) use reader::{Reader, counter, each_spe};
-pub(crate) use scope::{BranchKey, Nature, Who};
+pub(crate) use scope::{BranchKey, SpeKey, ThreadKey};
 pub(crate) use style::{Call, Style};
 pub(crate) use table::{Key, Type};
 pub(crate) use visitor::Visitor;

@@ -7,7 +7,7 @@ use hwtrace::{
     Address, Batch, BranchId, BranchRow, Branches, Counter, Row, Run, SampleRow, SpeRow, Stacks,
 };
 
-use super::scope::{Nature, Who};
+use super::scope::{SpeKey, ThreadKey};
 use super::stacks::JsonStacks;
 use super::style::Style;
 use super::table::Key;
@@ -24,10 +24,10 @@ const TARGET: [Key; 2] = [Key::Target, Key::TargetSymbol];
 #[derive(Clone)]
 pub(crate) struct Reader<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize> {
     style: Style<'r>,
-    threads: Memo<Who, 64>,
+    threads: Memo<ThreadKey, 64>,
     places: Memo<Option<Address>, PLACE_BYTES>,
     targets: Memo<Option<Address>, PLACE_BYTES>,
-    natures: Memo<Nature, 128>,
+    spe_keys: Memo<SpeKey, 128>,
     events: Memo<Option<usize>, 32>,
     branches: Memo<BranchId, BRANCH_BYTES>,
     stacks: JsonStacks<'r>,
@@ -42,7 +42,7 @@ impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
             threads: Memo::new(memo_bytes / 8),
             places: Memo::new(memo_bytes),
             targets: Memo::new(memo_bytes / 2),
-            natures: Memo::new(memo_bytes / 8),
+            spe_keys: Memo::new(memo_bytes / 8),
             events: Memo::new(memo_bytes / 8),
             branches: Memo::new(memo_bytes),
             stacks: JsonStacks::new(style),
@@ -50,7 +50,7 @@ impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
     }
 
     /// Gets ready for the rows of a batch.
-    pub(crate) fn expect(&mut self, batch: &Batch<'_>) {
+    pub(crate) fn prefetch(&mut self, batch: &Batch<'_>) {
         self.places.begin();
         self.targets.begin();
         each_spe(
@@ -70,21 +70,21 @@ impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
         let style = self.style;
         match row {
             Row::Spe(op) => {
-                self.open("spe", row, out);
+                self.common_keys("spe", row, out);
                 self.spe(op, out);
             }
             Row::Branch(branch) => return self.branch(branch, out),
             Row::PtWrite(write) => {
-                self.open("ptwrite", row, out);
+                self.common_keys("ptwrite", row, out);
                 out.number(Key::Counter, counter(row, self.style).map(|counter| counter.0));
                 out.number(Key::Payload, Some(write.payload().value()));
             }
             Row::Sample(sample) => {
-                self.open("sample", row, out);
+                self.common_keys("sample", row, out);
                 self.sample(sample, stacks, out);
             }
             Row::Gap(gap) => {
-                self.open("gap", row, out);
+                self.common_keys("gap", row, out);
                 out.word(Key::Reason, Some(gap.reason().name()));
                 out.number(Key::FileOffset, gap.file_offset());
                 out.number(Key::Count, gap.count());
@@ -108,7 +108,7 @@ impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
         }
         out.run(
             branches,
-            |out| opening(&mut self.threads, style, "branch", &first, out),
+            |out| prefix(&mut self.threads, style, "branch", &first, out),
             #[inline(always)]
             |out, branch| {
                 out.shared(&mut self.branches, branch.id(), [Key::Ip, Key::Stops], move |out| {
@@ -125,16 +125,16 @@ impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
 
     /// The keys that every kind has.
     #[inline(always)]
-    fn open<V: Visitor>(&mut self, kind: &'static str, row: &Row, out: &mut V) {
+    fn common_keys<V: Visitor>(&mut self, kind: &'static str, row: &Row, out: &mut V) {
         let (style, ip) = (self.style, row.ip());
-        opening(&mut self.threads, style, kind, row, out);
-        out.expected(&mut self.places, ip, PLACE, move |out| place(style, ip, None, out));
+        prefix(&mut self.threads, style, kind, row, out);
+        out.prefetched(&mut self.places, ip, PLACE, move |out| place(style, ip, None, out));
     }
 
     /// A branch by itself, as a system call comes.
     fn branch<V: Visitor>(&mut self, row: &BranchRow, out: &mut V) {
         let (style, whole) = (self.style, Row::Branch(*row));
-        opening(&mut self.threads, style, "branch", &whole, out);
+        prefix(&mut self.threads, style, "branch", &whole, out);
         match row.ip() {
             None => out.number(Key::Ip, untraced::<V>()),
             ip => out.shared(&mut self.places, ip, PLACE, |out| place(style, ip, None, out)),
@@ -153,7 +153,7 @@ impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
     fn spe<V: Visitor>(&mut self, row: &SpeRow, out: &mut V) {
         let (record, style) = (row.record(), self.style);
         out.number(Key::Addr, row.data_address().map(Address::value));
-        out.shared(&mut self.natures, Nature::of(row), [Key::El, Key::EventBits], |out| {
+        out.shared(&mut self.spe_keys, SpeKey::of(row), [Key::El, Key::EventBits], |out| {
             let operation = record.operation();
             out.number(Key::El, record.pc().map(|pc| pc.el()));
             out.word(Key::Op, row.op().map(|op| op.name()));
@@ -171,7 +171,7 @@ impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
         out.number(Key::AddrTag, tagged.map(|address| address.tag()));
         out.number(Key::PhysAddr, record.physical_address().map(|address| address.address()));
         if let to @ Some(_) = row.target() {
-            out.expected(&mut self.targets, to, TARGET, move |out| target(style, to, None, out));
+            out.prefetched(&mut self.targets, to, TARGET, move |out| target(style, to, None, out));
         }
         out.number(Key::PreviousTarget, record.previous_target().map(|target| target.address()));
         out.number(Key::RawSource, record.data_source().map(|source| source.0));
@@ -235,8 +235,8 @@ fn untraced<V: Visitor>() -> Option<u64> {
 }
 
 #[inline(always)]
-fn opening<V: Visitor>(
-    threads: &mut Memo<Who, 64>,
+fn prefix<V: Visitor>(
+    threads: &mut Memo<ThreadKey, 64>,
     style: Style<'_>,
     kind: &'static str,
     row: &Row,
@@ -246,7 +246,7 @@ fn opening<V: Visitor>(
     out.number(Key::Time, row.time().map(|time| time.0));
     out.number(Key::Cpu, row.cpu().map(|cpu| cpu.0));
     let (pid, thread) = (row.pid(), row.thread());
-    out.shared(threads, Who::of(row), [Key::Pid, Key::Comm], move |out| {
+    out.shared(threads, ThreadKey::of(row), [Key::Pid, Key::Comm], move |out| {
         out.number(Key::Pid, pid.map(|pid| pid.0));
         out.number(Key::Tid, thread.map(|thread| thread.tid().0));
         out.name(Key::Comm, style.recording.thread_name(thread));

@@ -10,12 +10,12 @@ use crate::memo::Key;
 
 /// All that decides a row's `pid`, `tid` and `comm`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Who {
+pub(crate) enum ThreadKey {
     Thread(Thread),
     Process(Option<Pid>),
 }
 
-impl Who {
+impl ThreadKey {
     #[inline(always)]
     pub(crate) fn of(row: &Row) -> Self {
         row.thread().map_or(Self::Process(row.pid()), Self::Thread)
@@ -35,7 +35,7 @@ impl Who {
 
 /// An SPE row's exception level, operation, events, data source and core, packed so as to hash quickly.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Nature {
+pub(crate) struct SpeKey {
     events: u64,
     source: u64,
     /// From the low byte up: the operation's class and payload, the level, which of all these are
@@ -43,7 +43,7 @@ pub(crate) struct Nature {
     rest: u64,
 }
 
-impl Nature {
+impl SpeKey {
     #[inline(always)]
     pub(crate) fn of(row: &SpeRow) -> Self {
         let (record, events, source) = (row.record(), row.events(), row.record().data_source());
@@ -80,7 +80,7 @@ impl Nature {
     }
 }
 
-/// All that decides a branch's text, after its opening.
+/// All that decides a branch's text, after its prefix.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct BranchKey {
     ip: Option<Address>,
@@ -108,8 +108,8 @@ impl Key for Address {}
 impl Key for Option<Address> {}
 impl Key for (Address, bool) {}
 impl Key for BranchKey {}
-impl Key for Nature {}
+impl Key for SpeKey {}
 impl Key for Option<usize> {}
 impl Key for StackFrame {}
-impl Key for Who {}
-impl Key for (Who, Cpu, bool) {}
+impl Key for ThreadKey {}
+impl Key for (ThreadKey, Cpu, bool) {}

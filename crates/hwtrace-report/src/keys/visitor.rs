@@ -10,10 +10,10 @@ pub(crate) trait Visitor: AsMut<Buffer> + Sized {
     /// Whether it is a format of `script`, and so has the keys of [`Key::CSV`].
     const IS_TEXT: bool;
 
-    /// Has `recall` append the keys from the first to the last of `keys`, perhaps as kept earlier.
-    fn recall(&mut self, keys: [Key; 2], recall: impl FnOnce(&mut Self));
+    /// Calls `append` for the keys from the first to the last of `keys`, perhaps as kept earlier.
+    fn append_cached(&mut self, keys: [Key; 2], append: impl FnOnce(&mut Self));
     /// Has `visit` tell those keys, and appends them in a form that can be kept.
-    fn keep(&mut self, keys: [Key; 2], visit: impl FnOnce(&mut Self));
+    fn encode_for_cache(&mut self, keys: [Key; 2], visit: impl FnOnce(&mut Self));
 
     fn number(&mut self, key: Key, value: Option<impl Into<u64>>);
     fn flag(&mut self, key: Key, value: bool);
@@ -44,26 +44,26 @@ pub(crate) trait Visitor: AsMut<Buffer> + Sized {
         keys: [Key; 2],
         visit: impl FnOnce(&mut Self),
     ) {
-        self.recall(
+        self.append_cached(
             keys,
             #[inline(always)]
-            |out| memo.write(scope, out, move |_, out| out.keep(keys, visit)),
+            |out| memo.write(scope, out, move |_, out| out.encode_for_cache(keys, visit)),
         );
     }
 
     /// The same, where the memo may have been told which scopes are to come.
     #[inline(always)]
-    fn expected<K: memo::Key, const BLOCK: usize>(
+    fn prefetched<K: memo::Key, const BLOCK: usize>(
         &mut self,
         memo: &mut Memo<K, BLOCK>,
         scope: K,
         keys: [Key; 2],
         visit: impl FnOnce(&mut Self),
     ) {
-        self.recall(
+        self.append_cached(
             keys,
             #[inline(always)]
-            |out| memo.write_next(scope, out, move |_, out| out.keep(keys, visit)),
+            |out| memo.write_next(scope, out, move |_, out| out.encode_for_cache(keys, visit)),
         );
     }
 }

@@ -46,8 +46,8 @@ pub(super) fn write<'r>(
     query.map_ordered(
         WINDOW_BRANCHES,
         || {
-            let (opening, endings, runs) = Default::default();
-            Lines { format, style, text: text.clone(), opening, endings, runs, room }
+            let (prefix, endings, runs) = Default::default();
+            Lines { format, style, text: text.clone(), prefix, endings, runs, room }
         },
         |lines, batch, window: &mut Window| {
             window.text.truncate(0);
@@ -75,17 +75,17 @@ pub(super) fn write<'r>(
 }
 
 /// The ends of a run's lines: where the first starts, and where each ends.
-type Endings = (usize, Box<[usize]>);
+type LineEnds = (usize, Box<[usize]>);
 
-/// One thread's lines. Each has an opening that tells when it ran, and an ending that tells what.
+/// One thread's lines. Each has a prefix that tells when it ran, and an ending that tells what.
 struct Lines<'r> {
     format: Format,
     style: Style<'r>,
     text: Text<'r>,
-    opening: Buffer,
+    prefix: Buffer,
     endings: Buffer,
     /// By a run's first instruction, and their count.
-    runs: FxHashMap<(Address, u32), Option<Endings>>,
+    runs: FxHashMap<(Address, u32), Option<LineEnds>>,
     room: usize,
 }
 
@@ -96,9 +96,9 @@ impl Lines<'_> {
             self.endings.truncate(0);
             self.runs.clear();
         }
-        let mut opening = mem::take(&mut self.opening);
-        opening.truncate(0);
-        self.open("instruction", &Row::Branch(*branch), &mut opening);
+        let mut prefix = mem::take(&mut self.prefix);
+        prefix.truncate(0);
+        self.write_prefix("instruction", &Row::Branch(*branch), &mut prefix);
         let Self { format, style, endings, .. } = self;
         let run = self.runs.entry((start, branch.instructions())).or_insert_with(|| {
             let (first, instructions) =
@@ -113,17 +113,17 @@ impl Lines<'_> {
             Some((first, ends)) => {
                 let mut start = *first;
                 for &end in &**ends {
-                    window.text.bytes(&opening).bytes(&endings[mem::replace(&mut start, end)..end]);
+                    window.text.bytes(&prefix).bytes(&endings[mem::replace(&mut start, end)..end]);
                 }
             }
             None => window.misfits += u64::from(branch.instructions()),
         }
-        self.opening = opening;
+        self.prefix = prefix;
     }
 
-    fn open(&mut self, kind: &str, row: &Row, out: &mut Buffer) {
+    fn write_prefix(&mut self, kind: &str, row: &Row, out: &mut Buffer) {
         if self.format == Format::Text {
-            return self.text.open(row, out);
+            return self.text.write_prefix(row, out);
         }
         let mut fields = Fields { is_json: self.format == Format::Jsonl, out };
         if fields.is_json {
@@ -143,7 +143,7 @@ impl Lines<'_> {
         let (Some(gap), Format::Jsonl | Format::Csv) = (row.as_gap(), self.format) else {
             return self.text.row(row, &mut self.style.recording.stacks(), out);
         };
-        self.open("gap", row, out);
+        self.write_prefix("gap", row, out);
         let mut fields = Fields { is_json: self.format == Format::Jsonl, out };
         fields.place(self.style, gap.ip());
         fields.name("text", None);

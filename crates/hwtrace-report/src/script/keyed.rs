@@ -28,7 +28,7 @@ struct Lines<const IS_JSON: bool> {
     column: usize,
     /// It is told with the rest of its place, but its CSV column comes much later.
     dso_offset: Option<u64>,
-    opening: Prefix<128>,
+    prefix: Prefix<128>,
 }
 
 impl<'r, const IS_JSON: bool> Keyed<'r, IS_JSON> {
@@ -38,8 +38,8 @@ impl<'r, const IS_JSON: bool> Keyed<'r, IS_JSON> {
 }
 
 impl<'r, const IS_JSON: bool> Formatter<'r> for Keyed<'r, IS_JSON> {
-    fn expect(&mut self, batch: &Batch<'_>) {
-        self.reader.expect(batch);
+    fn prefetch(&mut self, batch: &Batch<'_>) {
+        self.reader.prefetch(batch);
     }
 
     fn branches(&mut self, branches: &Branches<'_>, out: &mut Buffer) {
@@ -111,8 +111,8 @@ impl<const IS_JSON: bool> Visitor for Lines<IS_JSON> {
     const IS_TEXT: bool = true;
 
     #[inline(always)]
-    fn recall(&mut self, keys: [Key; 2], recall: impl FnOnce(&mut Self)) {
-        self.columns(keys, recall);
+    fn append_cached(&mut self, keys: [Key; 2], append: impl FnOnce(&mut Self)) {
+        self.columns(keys, append);
         if !IS_JSON && keys[0] == Key::Ip {
             let Some(&[offset @ .., is_known]) = self.text.last_chunk::<9>() else { return };
             self.dso_offset = (is_known != 0).then_some(u64::from_le_bytes(offset));
@@ -120,7 +120,7 @@ impl<const IS_JSON: bool> Visitor for Lines<IS_JSON> {
         }
     }
 
-    fn keep(&mut self, [first, last]: [Key; 2], visit: impl FnOnce(&mut Self)) {
+    fn encode_for_cache(&mut self, [first, last]: [Key; 2], visit: impl FnOnce(&mut Self)) {
         visit(self);
         self.columns([last; 2], |_| ());
         if !IS_JSON && first == Key::Ip {
@@ -202,10 +202,10 @@ impl<const IS_JSON: bool> Visitor for Lines<IS_JSON> {
     ) {
         let start = self.text.len();
         open(self);
-        self.opening.set(|opening| _ = opening.bytes(&self.text[start..]));
+        self.prefix.set(|prefix| _ = prefix.bytes(&self.text[start..]));
         self.text.truncate(start);
         for branch in branches.iter() {
-            self.opening.write(&mut self.text);
+            self.prefix.write(&mut self.text);
             self.column = Key::Comm as usize;
             visit(self, branch);
         }

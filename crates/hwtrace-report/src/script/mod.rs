@@ -127,7 +127,7 @@ fn write_lines<'r>(
         || (formatter.clone(), query.recording().stacks()),
         |(formatter, stacks), batch, (text, gaps): &mut (Buffer, GapTally)| {
             text.truncate(0);
-            formatter.expect(batch);
+            formatter.prefetch(batch);
             let Ok(()) = batch.try_for_each_run(
                 #[inline(always)]
                 |run| {

@@ -10,38 +10,38 @@ use hwtrace::{
 use super::formatter::Formatter;
 use crate::buffer::Buffer;
 use crate::escape::printable;
-use crate::keys::{BranchKey, Call, Nature, Style, Who, counter, each_spe};
+use crate::keys::{BranchKey, Call, SpeKey, Style, ThreadKey, counter, each_spe};
 use crate::memo::{MEMO_BYTES, Memo, Prefix};
 use crate::{Format, Printable, nested};
 
 const UNKNOWN: &str = "[unknown]";
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
-/// So many CPUs have an opening of their own.
+/// So many CPUs have a prefix of their own.
 const CPUS: usize = 256;
 
 /// A line's thread and CPU, and whether it is aligned.
-type Whose = (Who, Cpu, bool);
-/// An opening as far as its whole seconds, and what it was made of.
-type Opening = (Option<(Whose, Option<u64>)>, Prefix<64>);
+type PrefixKey = (ThreadKey, Cpu, bool);
+/// A prefix as far as its whole seconds, and what it was made of.
+type LinePrefix = (Option<(PrefixKey, Option<u64>)>, Prefix<64>);
 
 /// Makes the start of each line, which for one CPU stays the same for many rows.
 #[derive(Clone)]
-struct Openings<'r> {
+struct LinePrefixes<'r> {
     recording: &'r Recording<'r>,
-    threads: Memo<Whose, 48>,
+    threads: Memo<PrefixKey, 48>,
     /// By CPU, the latest.
-    latest: Box<[Opening; CPUS]>,
+    latest: Box<[LinePrefix; CPUS]>,
 }
 
-impl Openings<'_> {
+impl LinePrefixes<'_> {
     /// Tools take an indented line for a frame, so a row with a stack is not `aligned`.
     #[inline(always)]
     fn write(&mut self, row: &Row, aligned: bool, out: &mut Buffer) {
-        let whose = (Who::of(row), row.cpu().unwrap_or(Cpu::NONE), aligned);
-        let (time, place) = (row.time(), whose.1.0 as usize % CPUS);
+        let prefix_key = (ThreadKey::of(row), row.cpu().unwrap_or(Cpu::NONE), aligned);
+        let (time, place) = (row.time(), prefix_key.1.0 as usize % CPUS);
         let seconds = time.map(|time| time.0 / NANOS_PER_SECOND);
-        if self.latest[place].0 != Some((whose, seconds)) {
-            self.renew(place, whose, seconds);
+        if self.latest[place].0 != Some((prefix_key, seconds)) {
+            self.rebuild(place, prefix_key, seconds);
         }
         self.latest[place].1.write(out);
         if let Some(time) = time {
@@ -54,15 +54,18 @@ impl Openings<'_> {
     }
 
     #[inline(never)]
-    fn renew(&mut self, place: usize, whose: Whose, seconds: Option<u64>) {
+    fn rebuild(&mut self, place: usize, prefix_key: PrefixKey, seconds: Option<u64>) {
         let (key, text) = &mut self.latest[place];
-        *key = Some((whose, seconds));
+        *key = Some((prefix_key, seconds));
         text.set(|out| {
-            self.threads.write(whose, out, |(who, cpu, aligned), out| {
+            self.threads.write(prefix_key, out, |(thread_key, cpu, aligned), out| {
                 let id = |id: Option<u32>| id.map_or_else(|| "?".to_owned(), |id| id.to_string());
-                let (pid, tid) =
-                    (id(who.pid().map(|pid| pid.0)), id(who.thread().map(|it| it.tid().0)));
-                let name = Printable(self.recording.thread_name(who.thread()).unwrap_or(UNKNOWN));
+                let (pid, tid) = (
+                    id(thread_key.pid().map(|pid| pid.0)),
+                    id(thread_key.thread().map(|it| it.tid().0)),
+                );
+                let name =
+                    Printable(self.recording.thread_name(thread_key.thread()).unwrap_or(UNKNOWN));
                 let width = if aligned { 16 } else { 0 };
                 out.format(format_args!("{name:>width$} {pid:>7}/{tid:<7} "));
                 cpu.known().map(|Cpu(cpu)| out.format(format_args!("[{cpu:03}] ")));
@@ -75,14 +78,14 @@ impl Openings<'_> {
 #[derive(Clone)]
 pub(super) struct Text<'r> {
     style: Style<'r>,
-    openings: Openings<'r>,
-    opening: Prefix<64>,
+    prefixes: LinePrefixes<'r>,
+    prefix: Prefix<64>,
     branches: Memo<BranchId, 192>,
     /// The branches that come alone, such as system calls.
     branch_rows: Memo<BranchKey, 192>,
     instructions: Memo<Address, 96>,
     targets: Memo<Address, 64>,
-    natures: Memo<Nature, 128>,
+    spe_keys: Memo<SpeKey, 128>,
     events: Memo<Option<usize>, 32>,
     frames: Memo<StackFrame, 128>,
 }
@@ -92,17 +95,17 @@ impl<'r> Text<'r> {
         let bytes = MEMO_BYTES;
         Self {
             style,
-            openings: Openings {
+            prefixes: LinePrefixes {
                 recording: style.recording,
                 threads: Memo::new(bytes / 4),
                 latest: Box::new(std::array::from_fn(|_| Default::default())),
             },
-            opening: Prefix::default(),
+            prefix: Prefix::default(),
             branches: Memo::new(bytes),
             branch_rows: Memo::new(bytes / 4),
             instructions: Memo::new(bytes),
             targets: Memo::new(bytes / 2),
-            natures: Memo::new(bytes / 8),
+            spe_keys: Memo::new(bytes / 8),
             events: Memo::new(bytes / 8),
             frames: Memo::new(bytes),
         }
@@ -110,8 +113,8 @@ impl<'r> Text<'r> {
 
     /// Starts a line with a row's thread, CPU and time.
     #[cfg(feature = "disassembly")]
-    pub(super) fn open(&mut self, row: &Row, out: &mut Buffer) {
-        self.openings.write(row, true, out);
+    pub(super) fn write_prefix(&mut self, row: &Row, out: &mut Buffer) {
+        self.prefixes.write(row, true, out);
     }
 
     #[inline(always)]
@@ -162,12 +165,12 @@ impl<'r> Text<'r> {
         if let (None, Some(counter)) = (row.time(), record.counter()) {
             out.str(" counter=").decimal(counter.0);
         }
-        self.natures.write(Nature::of(row), out, nature);
+        self.spe_keys.write(SpeKey::of(row), out, spe_suffix);
     }
 
     fn sample(&mut self, whole: &Row, row: &SampleRow, stacks: &mut Stacks<'r>, out: &mut Buffer) {
         let (style, names) = (self.style, self.style.recording.event_names());
-        self.openings.write(whole, !style.recording.has_stack(row), out);
+        self.prefixes.write(whole, !style.recording.has_stack(row), out);
         if let Some(period) = row.period() {
             out.prefix(&[b' '; 16], 9usize.saturating_sub(period.ilog10() as usize))
                 .decimal(period)
@@ -220,9 +223,9 @@ impl<'r> Text<'r> {
 }
 
 /// The end of an SPE row's line.
-fn nature(nature: Nature, out: &mut Buffer) {
-    let (operation, midr) = (nature.operation(), nature.midr());
-    if let Some(raw) = nature.raw_source() {
+fn spe_suffix(key: SpeKey, out: &mut Buffer) {
+    let (operation, midr) = (key.operation(), key.midr());
+    if let Some(raw) = key.raw_source() {
         // A core may write the packet for a store too, but gives it no meaning.
         let is_store = operation.is_some_and(|it| it.kind() == OperationKind::Store);
         match midr.filter(|_| !is_store).and_then(|midr| raw.decode(midr)) {
@@ -231,7 +234,7 @@ fn nature(nature: Nature, out: &mut Buffer) {
         };
     }
     let details = operation.into_iter().flat_map(Operation::details).map(Detail::name).collect();
-    let events = nature.events().iter().flat_map(|it| it.names_for(midr)).collect();
+    let events = key.events().iter().flat_map(|it| it.names_for(midr)).collect();
     for (key, names) in [(" details=", details), (" events=", events)] as [(_, Vec<_>); 2] {
         out.str(if names.is_empty() { "" } else { key }).str(&names.join(","));
     }
@@ -272,7 +275,7 @@ fn place(location: Option<Location<'_>>, [open, close]: [&str; 2], out: &mut Buf
     Some(())
 }
 
-/// A branch's line, after its opening.
+/// A branch's line, after its prefix.
 fn branch(style: Style<'_>, row: &BranchRow, out: &mut Buffer) {
     let end = |address, out: &mut Buffer| match address {
         Some(address) => instruction(style, address, out),
@@ -294,7 +297,7 @@ fn add_counter(counter: Option<Counter>, out: &mut Buffer) {
 
 impl<'r> Formatter<'r> for Text<'r> {
     #[inline(never)]
-    fn expect(&mut self, batch: &Batch<'_>) {
+    fn prefetch(&mut self, batch: &Batch<'_>) {
         self.instructions.begin();
         self.targets.begin();
         each_spe(
@@ -314,10 +317,10 @@ impl<'r> Formatter<'r> for Text<'r> {
     fn branches(&mut self, branches: &Branches<'_>, out: &mut Buffer) {
         let (first, style) = (branches.first(), &self.style);
         let counter = counter(&Row::Branch(first), *style);
-        let open = |out: &mut _| self.openings.write(&Row::Branch(first), true, out);
-        self.opening.set(open);
+        let open = |out: &mut _| self.prefixes.write(&Row::Branch(first), true, out);
+        self.prefix.set(open);
         for each in branches.iter() {
-            self.opening.write(out);
+            self.prefix.write(out);
             self.branches.write(each.id(), out, |_, out| branch(*style, &each.row(), out));
             add_counter(counter, out);
         }
@@ -326,7 +329,7 @@ impl<'r> Formatter<'r> for Text<'r> {
     #[inline(always)]
     fn row(&mut self, row: &Row, stacks: &mut Stacks<'r>, out: &mut Buffer) {
         if let Row::Spe(op) = row {
-            self.openings.write(row, true, out);
+            self.prefixes.write(row, true, out);
             self.spe(op, out);
         } else {
             self.other_row(row, stacks, out);
@@ -340,13 +343,13 @@ impl<'r> Text<'r> {
         match row {
             Row::Sample(sample) => self.sample(row, sample, stacks, out),
             Row::Branch(one) => {
-                self.openings.write(row, true, out);
+                self.prefixes.write(row, true, out);
                 let make = |_, out: &mut _| branch(self.style, one, out);
                 self.branch_rows.write(BranchKey::of(one), out, make);
                 return add_counter(counter(row, self.style), out);
             }
             Row::PtWrite(write) => {
-                self.openings.write(row, true, out);
+                self.prefixes.write(row, true, out);
                 self.instruction(write.ip(), out.str("ptwrite      "));
                 out.str(" payload=0x").hex(write.payload().value(), 1);
             }

@@ -4,8 +4,9 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::cell::Cell;
 
-/// Spare columns are dropped before names are cut shorter than this, and lesser ones before that.
+/// Columns of low priority are dropped before names are cut shorter than this.
 pub(super) const FAIR_NAME: usize = 24;
+/// The same for those of medium priority.
 pub(super) const LEGIBLE_NAME: usize = 14;
 
 /// A column of a table's text form.
@@ -21,9 +22,9 @@ pub(crate) enum TextColumn {
     /// The quotient of two keys, under a title.
     Mean(&'static str, [&'static str; 2]),
     /// A name that is put together from several keys, under a title.
-    Phrase(&'static str, fn(Fields<'_>) -> Option<String>),
+    Computed(&'static str, fn(Fields<'_>) -> Option<String>),
     /// A column that is left out, the rightmost first, sooner than names are cut to less than this.
-    Yielding(Box<TextColumn>, usize),
+    Optional(Box<TextColumn>, usize),
     /// A key's details, as a table of these columns under each row.
     Details(&'static str, Vec<TextColumn>),
 }
@@ -39,12 +40,12 @@ pub(crate) struct Figure {
 }
 
 impl TextColumn {
-    pub(crate) fn spare(self) -> Self {
-        Self::Yielding(Box::new(self), FAIR_NAME)
+    pub(crate) fn low_priority(self) -> Self {
+        Self::Optional(Box::new(self), FAIR_NAME)
     }
 
-    pub(crate) fn lesser(self) -> Self {
-        Self::Yielding(Box::new(self), LEGIBLE_NAME)
+    pub(crate) fn medium_priority(self) -> Self {
+        Self::Optional(Box::new(self), LEGIBLE_NAME)
     }
 }
 

@@ -22,7 +22,7 @@ struct Column {
     is_numeric: bool,
     /// Only names are cut, never numbers or addresses.
     is_name: bool,
-    yields_to: Option<usize>,
+    min_name_width: Option<usize>,
 }
 
 impl Table {
@@ -97,11 +97,11 @@ impl Table {
                     |row: Fields<'_>| Some(row.number(sum)? as f64 / row.number(count)? as f64);
                 figures(title, &mut rows.map(mean), 1, "")
             }
-            TextColumn::Phrase(title, phrase) => {
-                Column::new(title, self.unknown, rows.map(|row| phrase(row).into()).collect())
+            TextColumn::Computed(title, compute) => {
+                Column::new(title, self.unknown, rows.map(|row| compute(row).into()).collect())
             }
-            TextColumn::Yielding(ref column, name) => {
-                Some(Column { yields_to: Some(name), ..self.column(column)? })
+            TextColumn::Optional(ref column, name) => {
+                Some(Column { min_name_width: Some(name), ..self.column(column)? })
             }
             TextColumn::Details(..) => None,
         }
@@ -118,7 +118,7 @@ impl Column {
             width: lines.iter().map(|line| line.width()).max()?,
             is_numeric: matches!(known, Cell::Number(_) | Cell::Ratio(..)),
             is_name: matches!(known, Cell::Text(_)),
-            yields_to: None,
+            min_name_width: None,
             lines,
         })
     }
@@ -141,7 +141,8 @@ fn fit(columns: &mut Vec<Column>, room: usize) {
     };
     for name in [FAIR_NAME, LEGIBLE_NAME] {
         while !fits(columns, name)
-            && let Some(last) = columns.iter().rposition(|column| column.yields_to == Some(name))
+            && let Some(last) =
+                columns.iter().rposition(|column| column.min_name_width == Some(name))
         {
             columns.remove(last);
         }

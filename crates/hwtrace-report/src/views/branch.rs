@@ -14,11 +14,12 @@ pub(super) fn table<'r>(
     profile: Profile<'r, Site, Predictions>,
 ) -> Ranking<'r> {
     let mut text = vec![
-        TextColumn::Titled("missed period", "mispredicted_period").spare(),
+        TextColumn::Titled("missed period", "mispredicted_period").low_priority(),
         TextColumn::Key("mispredicted"),
         TextColumn::Key("samples"),
         TextColumn::Titled("miss rate", "miss_rate"),
-        TextColumn::Figure(Figure { title: "taken", index: 0, decimals: 1, unit: "%" }).lesser(),
+        TextColumn::Figure(Figure { title: "taken", index: 0, decimals: 1, unit: "%" })
+            .medium_priority(),
     ];
     text.extend((profile.events().len() > 1).then_some(TextColumn::Key("event")));
     text.extend(site::text("branch"));

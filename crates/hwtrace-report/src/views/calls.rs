@@ -146,8 +146,8 @@ pub(super) fn tree<'r>(query: &Query<'r>, weight: Option<Weight>, top: usize) ->
         TextColumn::Figure(INCLUSIVE),
         TextColumn::Figure(Figure { title: "self", index: 1, ..SHARE }),
         TextColumn::Key("calls"),
-        TextColumn::Key("comm").spare(),
-        TextColumn::Phrase("function", indented),
+        TextColumn::Key("comm").low_priority(),
+        TextColumn::Computed("function", indented),
     ];
     let ranking = Ranking::of_rows(&keys, rows, tree.gaps().clone());
     ranking.with_left_out(left_out).with_text(text).with_note(notes)
@@ -209,9 +209,11 @@ pub(super) fn durations<'r>(query: &Query<'r>, top: usize) -> Ranking<'r> {
         TextColumn::Titled("p99", "duration_p99"),
         TextColumn::Titled("max", "duration_max"),
         TextColumn::Titled("off CPU", "off_cpu"),
-        TextColumn::Phrase("slowest at", |row| Some(Time(row.number("slowest_time")?).to_string())),
+        TextColumn::Computed("slowest at", |row| {
+            Some(Time(row.number("slowest_time")?).to_string())
+        }),
         TextColumn::Titled("tid", "slowest_tid"),
-        TextColumn::Phrase("symbol", |row| Some(name(row))),
+        TextColumn::Computed("symbol", |row| Some(name(row))),
     ];
     // Without switch records, none seems to have been off the CPU.
     let has_switches = functions.iter().any(|it| !it.off_cpu().is_zero());

@@ -148,9 +148,9 @@ fn table<'r, K: Comparable<'r> + 'r>(
 
     let share = |title, index| TextColumn::Figure(Figure { title, index, decimals: 2, unit: "%" });
     let mut text =
-        vec![TextColumn::Signed("change", ["old", "new"]), TextColumn::Phrase("", verdict)];
+        vec![TextColumn::Signed("change", ["old", "new"]), TextColumn::Computed("", verdict)];
     text.extend(["old", "new"].map(TextColumn::Key));
-    text.extend([share("old share", 0).lesser(), share("new share", 1).lesser()]);
+    text.extend([share("old share", 0).medium_priority(), share("new share", 1).medium_priority()]);
     text.extend((diff.events.len() > 1).then_some(TextColumn::Key("event")));
     text.extend(names.text.iter().cloned());
     let keys =

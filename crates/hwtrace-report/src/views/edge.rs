@@ -44,9 +44,9 @@ pub(super) fn table<'r>(
     .with_text(vec![
         TextColumn::Key("count"),
         TextColumn::Key("type"),
-        TextColumn::Phrase("from", |row| end(row, "ip", "")),
-        TextColumn::Phrase("to", |row| end(row, "target", "target_")),
-        TextColumn::Key("dso").spare(),
+        TextColumn::Computed("from", |row| end(row, "ip", "")),
+        TextColumn::Computed("to", |row| end(row, "target", "target_")),
+        TextColumn::Key("dso").low_priority(),
     ])
     .with_note((!recording.has_flow()).then(notes::no_flow))
 }

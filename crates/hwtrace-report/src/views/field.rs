@@ -54,9 +54,9 @@ pub(super) fn table<'r>(
     }
     let mut names = Names::new(&KEYS, |field: &Option<Field>| cells(field.as_ref()).into());
     names.text = vec![
-        TextColumn::Titled("offset", "field_offset").spare(),
-        TextColumn::Titled("size", "field_size").spare(),
-        TextColumn::Phrase("field", |row| Some(name(row).unwrap_or_else(|| "[unknown]".into()))),
+        TextColumn::Titled("offset", "field_offset").low_priority(),
+        TextColumn::Titled("size", "field_size").low_priority(),
+        TextColumn::Computed("field", |row| Some(name(row).unwrap_or_else(|| "[unknown]".into()))),
     ];
     context.listed(&profile, entries, names).with_note(notes)
 }

@@ -55,7 +55,7 @@ pub(super) fn functions<'r>(all: impl Iterator<Item = Function<'r>>) -> Names<'r
     };
     Names {
         keys: [&["dso", "symbol"], &["dso_offset", "link_address", "file", "line"]],
-        text: vec![TextColumn::Key("dso"), TextColumn::Phrase("symbol", function)],
+        text: vec![TextColumn::Key("dso"), TextColumn::Computed("symbol", function)],
         cells: Box::new(cells),
     }
 }
@@ -89,8 +89,11 @@ pub(super) fn lines<'r>() -> Names<'r, SourceLine<'r>> {
             function.dso().into(),
         ]
     });
-    let line = TextColumn::Phrase("line", site::source_line);
-    Names { text: vec![line, TextColumn::Key("symbol"), TextColumn::Key("dso").spare()], ..names }
+    let line = TextColumn::Computed("line", site::source_line);
+    Names {
+        text: vec![line, TextColumn::Key("symbol"), TextColumn::Key("dso").low_priority()],
+        ..names
+    }
 }
 
 pub(super) fn dsos<'r>() -> Names<'r, Option<&'r str>> {
@@ -116,7 +119,7 @@ pub(super) fn variables<'r>() -> Names<'r, Variable<'r>> {
         vec![it.name.into(), it.dso.into(), it.link_address.map(|it| Cell::Address(it.0)).into()]
     });
     let name = |row: Fields<'_>| Some(row.text("variable").unwrap_or("[unknown]").to_owned());
-    Names { text: vec![TextColumn::Phrase("variable", name), TextColumn::Key("dso")], ..names }
+    Names { text: vec![TextColumn::Computed("variable", name), TextColumn::Key("dso")], ..names }
 }
 
 pub(super) fn pages<'r>() -> Names<'r, Page> {

@@ -30,7 +30,7 @@ const KEYS: [&str; 15] = [
 pub(super) fn instructions<'r>(context: Context<'r>, profile: Profile<'r, Site>) -> Ranking<'r> {
     let recording = context.recording;
     let mut text = text(&profile, []);
-    text.push(TextColumn::Key("op").spare());
+    text.push(TextColumn::Key("op").low_priority());
     text.extend(site::text("instruction"));
     let notes =
         Context { weight: context.weight.or(Some(Weight::Latency)), ..context }.notes(&profile);
@@ -82,15 +82,16 @@ fn text<K>(
     sums: impl IntoIterator<Item = TextColumn>,
 ) -> Vec<TextColumn> {
     let share = TextColumn::Figure(Figure { decimals: 1, ..SHARE });
-    let mut text = vec![share, TextColumn::Key("period").spare(), TextColumn::Key("samples")];
+    let mut text =
+        vec![share, TextColumn::Key("period").low_priority(), TextColumn::Key("samples")];
     text.extend(sums);
     text.extend([
         TextColumn::Figure(Figure { title: "mean", ..MEAN }),
-        TextColumn::Titled("p50", "total_latency_p50").lesser(),
-        TextColumn::Titled("p90", "total_latency_p90").spare(),
-        TextColumn::Titled("p99", "total_latency_p99").lesser(),
-        TextColumn::Mean("issue", ["issue_latency", "samples"]).lesser(),
-        TextColumn::Mean("xlat", ["translation_latency", "samples"]).lesser(),
+        TextColumn::Titled("p50", "total_latency_p50").medium_priority(),
+        TextColumn::Titled("p90", "total_latency_p90").low_priority(),
+        TextColumn::Titled("p99", "total_latency_p99").medium_priority(),
+        TextColumn::Mean("issue", ["issue_latency", "samples"]).medium_priority(),
+        TextColumn::Mean("xlat", ["translation_latency", "samples"]).medium_priority(),
     ]);
     text.extend((profile.events().len() > 1).then_some(TextColumn::Key("event")));
     text

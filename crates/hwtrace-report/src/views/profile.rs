@@ -84,10 +84,10 @@ impl<'r> Context<'r> {
             text.extend(["instructions", "calls"].map(TextColumn::Key));
             names.keys_around(&["instructions", "calls"])
         } else {
-            text.extend([TextColumn::Key("period").spare(), TextColumn::Key("samples")]);
+            text.extend([TextColumn::Key("period").low_priority(), TextColumn::Key("samples")]);
             text.push(TextColumn::Figure(MEAN));
             let titles = ["L1 miss", "LLC miss", "TLB miss"].into_iter().zip(MISS_RATES);
-            text.extend(titles.map(|(title, key)| TextColumn::Titled(title, key).spare()));
+            text.extend(titles.map(|(title, key)| TextColumn::Titled(title, key).low_priority()));
             text.extend((profile.events().len() > 1).then_some(TextColumn::Key("event")));
             let counts = ["samples", "period", "total_latency", "event"];
             [&names.keys_around(&counts)[..], &MISS_RATES].concat()

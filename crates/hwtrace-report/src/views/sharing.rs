@@ -106,23 +106,23 @@ fn text() -> Vec<TextColumn> {
     };
     let accesses = vec![
         TextColumn::Key("offset"),
-        TextColumn::Phrase("variable", place).lesser(),
-        TextColumn::Phrase("field", field::name).lesser(),
-        TextColumn::Key("pid").spare(),
+        TextColumn::Computed("variable", place).medium_priority(),
+        TextColumn::Computed("field", field::name).medium_priority(),
+        TextColumn::Key("pid").low_priority(),
         TextColumn::Key("tid"),
-        TextColumn::Key("comm").spare(),
+        TextColumn::Key("comm").low_priority(),
         TextColumn::Key("loads"),
         TextColumn::Key("stores"),
         TextColumn::Titled("function", "symbol"),
     ];
     vec![
-        TextColumn::Titled("peer period", "peer_period").spare(),
+        TextColumn::Titled("peer period", "peer_period").low_priority(),
         TextColumn::Titled("peer loads", "peer_loads"),
-        TextColumn::Phrase("verdict", |row| verdict(row).map(str::to_owned)),
-        TextColumn::Phrase("variable", subject),
+        TextColumn::Computed("verdict", |row| verdict(row).map(str::to_owned)),
+        TextColumn::Computed("variable", subject),
         TextColumn::Titled("cache line", "cache_line"),
-        TextColumn::Key("threads").lesser(),
-        TextColumn::Key("pid").spare(),
+        TextColumn::Key("threads").medium_priority(),
+        TextColumn::Key("pid").low_priority(),
         TextColumn::Details("accesses", accesses),
     ]
 }

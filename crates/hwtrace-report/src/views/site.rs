@@ -33,8 +33,8 @@ pub(super) fn dso_offset(site: Site, recording: &Recording<'_>) -> Cell {
 }
 
 pub(super) fn text(title: &'static str) -> [TextColumn; 3] {
-    let dso = TextColumn::Key("dso").spare();
-    [TextColumn::Phrase(title, instruction), TextColumn::Phrase("line", source_line), dso]
+    let dso = TextColumn::Key("dso").low_priority();
+    [TextColumn::Computed(title, instruction), TextColumn::Computed("line", source_line), dso]
 }
 
 /// Such as `parse+0x14` or `[libz.so]+0x2f0`, or else an address.

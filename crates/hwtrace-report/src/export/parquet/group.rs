@@ -14,7 +14,7 @@ use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedW
 use parquet::schema::types::ColumnDescPtr;
 
 use super::dictionary::Dictionaries;
-use super::page::{Page, Pager, encoding};
+use super::page::{Page, PageEncoder, encoding};
 use crate::keys::{Key, Type};
 
 /// A row group ends at either size. The footer grows with their number, so they are not small.
@@ -25,7 +25,7 @@ const MAX_ROWS: usize = 2 << 20;
 pub(super) struct RowGroup {
     chunks: Vec<Chunk>,
     rows: usize,
-    pager: Pager,
+    page_encoder: PageEncoder,
 }
 
 /// One column's data pages, with their headers.
@@ -43,7 +43,7 @@ struct Chunk {
 impl RowGroup {
     pub(super) fn new() -> Self {
         let chunks = Key::PARQUET.iter().map(|_| Chunk::default()).collect();
-        Self { chunks, rows: 0, pager: Pager::new() }
+        Self { chunks, rows: 0, page_encoder: PageEncoder::new() }
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -54,7 +54,7 @@ impl RowGroup {
     pub(super) fn add(&mut self, rows: usize, pages: Vec<Option<Page>>) -> Result<()> {
         for ((&key, chunk), page) in Key::PARQUET.iter().zip(&mut self.chunks).zip(pages) {
             let Some(page) = page else { continue };
-            chunk.add_nulls(key, self.rows, &mut self.pager)?;
+            chunk.add_nulls(key, self.rows, &mut self.page_encoder)?;
             chunk.add(rows, page)?;
         }
         self.rows += rows;
@@ -73,9 +73,9 @@ impl RowGroup {
         let leaves = file.schema_descr().columns().to_vec();
         let mut group = file.next_row_group()?;
         for ((&key, chunk), leaf) in Key::PARQUET.iter().zip(&mut self.chunks).zip(leaves) {
-            chunk.add_nulls(key, self.rows, &mut self.pager)?;
+            chunk.add_nulls(key, self.rows, &mut self.page_encoder)?;
             let has_codes = encoding(key) == Encoding::RLE_DICTIONARY;
-            let dictionary = has_codes.then(|| self.pager.dictionary(&dictionaries.of(key)));
+            let dictionary = has_codes.then(|| self.page_encoder.dictionary(&dictionaries.of(key)));
             let closed = chunk.close(key, leaf, dictionary.transpose()?)?;
             let bytes = Bytes::from(mem::take(chunk).bytes);
             group.append_column(&bytes, closed)?;
@@ -102,10 +102,10 @@ impl Chunk {
     }
 
     /// Brings it up to this many rows.
-    fn add_nulls(&mut self, key: Key, rows: usize, pager: &mut Pager) -> Result<()> {
+    fn add_nulls(&mut self, key: Key, rows: usize, page_encoder: &mut PageEncoder) -> Result<()> {
         match rows - self.rows {
             0 => Ok(()),
-            count => self.add(count, pager.nulls(key, count)?),
+            count => self.add(count, page_encoder.nulls(key, count)?),
         }
     }
 

@@ -27,7 +27,7 @@ use super::job::{Outcome, Settings, Sink};
 use crate::GapTally;
 use crate::keys::{Key, Style, Type};
 use group::RowGroup;
-use window::{Encoder, Newest, Pages};
+use window::{Encoder, Generations, Pages};
 
 /// A branch takes far less memory than another row, and longer pages find more of a loop's repeats.
 const WINDOW_BRANCHES: usize = 16 << 10;
@@ -70,7 +70,7 @@ fn write_file(
     let schema = Arc::new(parse_message_type(&schema())?);
     let mut file = SerializedFileWriter::new(out, schema, Arc::new(properties.build()))?;
     let style = Style { recording: query.recording(), lines: false, inlined: settings.inlined };
-    let newest = Newest::new(style, dictionary_bytes);
+    let newest = Generations::new(style, dictionary_bytes);
     let encoder = |generation| Encoder::new(style, settings.name.as_deref(), generation);
     let (mut current, mut group, mut gaps) = (newest.get(), RowGroup::new(), GapTally::default());
     query.map_ordered(

@@ -48,14 +48,14 @@ pub(super) fn encoding(key: Key) -> Encoding {
 }
 
 /// Keeps its memory from page to page.
-pub(super) struct Pager {
+pub(super) struct PageEncoder {
     bytes: Vec<u8>,
     repetitions: Vec<u32>,
     definitions: Vec<u32>,
     snappy: snap::raw::Encoder,
 }
 
-impl Pager {
+impl PageEncoder {
     pub(super) fn new() -> Self {
         let (bytes, repetitions, definitions) = Default::default();
         Self { bytes, repetitions, definitions, snappy: snap::raw::Encoder::new() }

@@ -8,7 +8,7 @@ use parquet::errors::Result;
 
 use super::dictionary::Dictionaries;
 use super::encoding::plain_string;
-use super::page::{Cell, Column, NULL, Page, Pager, encoding};
+use super::page::{Cell, Column, NULL, Page, PageEncoder, encoding};
 use crate::buffer::Buffer;
 use crate::call_names;
 use crate::keys::{Key, Style, Type, Visitor};
@@ -62,11 +62,11 @@ impl<'r> Table<'r> {
     }
 
     /// Ends the window. Gives its pages in the schema's order, with none for a column of nulls.
-    pub(super) fn pages(&mut self, pager: &mut Pager) -> Result<Vec<Option<Page>>> {
+    pub(super) fn pages(&mut self, page_encoder: &mut PageEncoder) -> Result<Vec<Option<Page>>> {
         let page = |&key: &Key| {
             let column = &mut self.columns[key as usize];
             let has_values = !column.cells.is_empty();
-            has_values.then(|| pager.page(key, column, &self.dictionaries)).transpose()
+            has_values.then(|| page_encoder.page(key, column, &self.dictionaries)).transpose()
         };
         Key::PARQUET.iter().map(page).collect()
     }
@@ -139,16 +139,16 @@ impl Visitor for Table<'_> {
     const IS_TEXT: bool = false;
 
     #[inline(always)]
-    fn recall(&mut self, _: [Key; 2], recall: impl FnOnce(&mut Self)) {
+    fn append_cached(&mut self, _: [Key; 2], append: impl FnOnce(&mut Self)) {
         self.kept.truncate(0);
-        recall(self);
+        append(self);
         let row = (self.row, self.rows);
         for &[tag, ref cell @ ..] in self.kept.as_chunks::<5>().0 {
             put(&mut self.columns, row, tag, Cell::from_le_bytes(*cell));
         }
     }
 
-    fn keep(&mut self, _: [Key; 2], visit: impl FnOnce(&mut Self)) {
+    fn encode_for_cache(&mut self, _: [Key; 2], visit: impl FnOnce(&mut Self)) {
         self.is_keeping = true;
         visit(self);
         self.is_keeping = false;

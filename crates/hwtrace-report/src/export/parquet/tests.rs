@@ -15,7 +15,7 @@ use proptest::prelude::*;
 
 use super::dictionary::Dictionaries;
 use super::group::RowGroup;
-use super::page::Pager;
+use super::page::PageEncoder;
 use super::table::{Codes, Table};
 use super::{DICTIONARY_BYTES, schema, write_file};
 use crate::keys::{Key, Style, Visitor};
@@ -96,7 +96,7 @@ proptest! {
                 KEYS.into_iter().for_each(|key| table.number(key, value));
                 table.end_row();
             }
-            group.add(window.len(), table.pages(&mut Pager::new()).unwrap()).unwrap();
+            group.add(window.len(), table.pages(&mut PageEncoder::new()).unwrap()).unwrap();
         }
         let schema = Arc::new(parse_message_type(&schema()).unwrap());
         let mut file = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();

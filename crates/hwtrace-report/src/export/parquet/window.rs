@@ -7,7 +7,7 @@ use hwtrace::{Batch, Run, Stacks};
 use parquet::errors::Result;
 
 use super::dictionary::Dictionaries;
-use super::page::{Page, Pager};
+use super::page::{Page, PageEncoder};
 use super::table::{Codes, Table};
 use crate::GapTally;
 use crate::keys::{self, Key, Style, Visitor};
@@ -37,13 +37,13 @@ impl<'r> Generation<'r> {
 }
 
 /// Hands out the newest generation, and begins another when its dictionaries pass a size.
-pub(super) struct Newest<'r> {
+pub(super) struct Generations<'r> {
     generation: Mutex<Arc<Generation<'r>>>,
     style: Style<'r>,
     max_bytes: usize,
 }
 
-impl<'r> Newest<'r> {
+impl<'r> Generations<'r> {
     pub(super) fn new(style: Style<'r>, max_bytes: usize) -> Self {
         Self { generation: Mutex::new(Generation::new(0, style)), style, max_bytes }
     }
@@ -72,7 +72,7 @@ pub(super) struct Encoder<'r> {
     reader: Reader<'r>,
     stacks: Stacks<'r>,
     table: Table<'r>,
-    pager: Pager,
+    page_encoder: PageEncoder,
 }
 
 impl<'r> Encoder<'r> {
@@ -87,7 +87,7 @@ impl<'r> Encoder<'r> {
             reader: generation.reader.clone(),
             stacks: style.recording.stacks(),
             table: Table::new(style, generation.dictionaries.clone(), generation.codes.clone()),
-            pager: Pager::new(),
+            page_encoder: PageEncoder::new(),
             generation,
         }
     }
@@ -106,7 +106,7 @@ impl<'r> Encoder<'r> {
             table.name(key, name.filter(|_| rows > 0));
             table.repeat(key, rows);
         }
-        self.reader.expect(batch);
+        self.reader.prefetch(batch);
         let Ok(()) = batch.try_for_each_run(|run| {
             match run {
                 Run::Row(row) => {
@@ -117,7 +117,7 @@ impl<'r> Encoder<'r> {
             }
             Ok::<(), Infallible>(())
         });
-        let columns = table.pages(&mut self.pager)?;
+        let columns = table.pages(&mut self.page_encoder)?;
         Ok(Pages { generation: self.generation.clone(), rows, columns, gaps })
     }
 }

@@ -1,8 +1,8 @@
 //! A Perfetto timeline, with a track for each thread.
 
 mod callstacks;
+mod instants;
 mod interner;
-mod marks;
 mod packets;
 mod samples;
 mod schema;

@@ -7,7 +7,7 @@ use hwtrace::{Address, Batch, Cpu, Pid, Query, Row, SampleRow, Stacks, Thread, T
 use rustc_hash::FxHashMap;
 
 use super::callstacks::Callstacks;
-use super::marks::Marks;
+use super::instants::Instants;
 use super::packets::{GAP_TRACK, Packets};
 use super::schema::{KERNEL_MODE, PerfSample, USER_MODE};
 use crate::export::error::ExportError;
@@ -83,15 +83,15 @@ impl Window {
 }
 
 /// A thread under all its names. Each CPU has its own idle thread, and its own unknown one.
-type Owner = (Option<Pid>, Option<Tid>, Option<Cpu>);
+type TaskId = (Option<Pid>, Option<Tid>, Option<Cpu>);
 
 struct Timeline<'q, 'r, 'w> {
     query: &'q Query<'r>,
     with_inlined: bool,
     packets: Packets<'r, 'w>,
     /// Each thread's track, and the thread as it was last described.
-    tracks: FxHashMap<Owner, (u64, Option<Thread>)>,
-    marks: Marks<'r>,
+    tracks: FxHashMap<TaskId, (u64, Option<Thread>)>,
+    instants: Instants<'r>,
     /// By event. Perfetto takes each sequence of packets for one event's.
     callstacks: FxHashMap<Option<usize>, Callstacks<'r>>,
     interned: usize,
@@ -115,7 +115,7 @@ impl<'q, 'r, 'w> Timeline<'q, 'r, 'w> {
             with_inlined: settings.inlined,
             packets,
             tracks: FxHashMap::default(),
-            marks: Marks::new(query.recording()),
+            instants: Instants::new(query.recording()),
             callstacks: FxHashMap::default(),
             interned: 0,
             counts: FxHashMap::default(),
@@ -134,7 +134,7 @@ impl<'q, 'r, 'w> Timeline<'q, 'r, 'w> {
                     Some(_) => self.track(row)?,
                     None => self.packets.gap_track()?,
                 };
-                self.packets.write(self.marks.gap(gap, track, self.now))
+                self.packets.write(self.instants.gap(gap, track, self.now))
             }
             _ if !is_drawn(row) => Ok(()),
             _ if row.time().is_none() => {
@@ -147,7 +147,7 @@ impl<'q, 'r, 'w> Timeline<'q, 'r, 'w> {
             Row::Sample(sample) => self.sample(sample, stack),
             _ => {
                 let track = self.track(row)?;
-                self.packets.write(self.marks.operation(row, track, self.now))
+                self.packets.write(self.instants.operation(row, track, self.now))
             }
         }
     }
@@ -169,7 +169,7 @@ impl<'q, 'r, 'w> Timeline<'q, 'r, 'w> {
         let (row, event) = (Row::Sample(*sample), sample.event());
         let track = self.track(&row)?;
         if sample.weight().is_some_and(|it| it > 0) || row.op().is_some() {
-            self.packets.write(self.marks.operation(&row, track, self.now))?;
+            self.packets.write(self.instants.operation(&row, track, self.now))?;
         }
 
         if self.interned > MAX_INTERNED {

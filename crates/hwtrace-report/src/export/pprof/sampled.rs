@@ -12,9 +12,9 @@ use crate::{Remarks, notes};
 /// `PERF_COUNT_SW_CPU_CLOCK` and `PERF_COUNT_SW_TASK_CLOCK`.
 const CLOCKS: [u64; 2] = [0, 1];
 
-type Read = fn(&StackTotals) -> u64;
+type Getter = fn(&StackTotals) -> u64;
 
-const LATENCIES: [(&str, Read); 3] = [
+const LATENCIES: [(&str, Getter); 3] = [
     ("total_latency", |it| it.total_latency),
     ("issue_latency", |it| it.issue_latency),
     ("translation_latency", |it| it.translation_latency),
@@ -40,7 +40,7 @@ pub(super) fn write(settings: &Settings, query: &Query<'_>, out: Sink<'_>) -> Ou
         if locations.is_empty() {
             locations.push(tables.instruction(None));
         }
-        let value = |&(event, read): &(Event, Read)| {
+        let value = |&(event, read): &(Event, Getter)| {
             if event == stack.event() { read(&stack.totals()) } else { 0 }
         };
         writer.sample(stack.comm(), locations, columns.iter().map(value))?;
@@ -60,7 +60,7 @@ fn columns(
     counts: &StackCounts<'_>,
     weight: Weight,
     writer: &mut Writer<'_, '_>,
-) -> Vec<(Event, Read)> {
+) -> Vec<(Event, Getter)> {
     let mut totals = FxHashMap::<Event, StackTotals>::default();
     counts.iter().for_each(|stack| *totals.entry(stack.event()).or_default() += stack.totals());
     if totals.is_empty() {
@@ -70,7 +70,7 @@ fn columns(
     for &event in counts.events() {
         let name = event.name(recording).unwrap_or("events");
         let prefix = if totals.len() > 1 { format!("{name}_") } else { String::new() };
-        let mut add = |name: &str, unit, is_default, read: Read| {
+        let mut add = |name: &str, unit, is_default, read: Getter| {
             writer.value_type(name, unit, is_default);
             columns.push((event, read));
         };

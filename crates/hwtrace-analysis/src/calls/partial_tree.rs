@@ -9,13 +9,13 @@ use crate::Event;
 /// What a tree's stacks have in common: their event, if they are sampled, and their thread's name.
 pub(super) type Key<'r> = (Option<Event>, Option<&'r str>);
 
-pub(super) struct Draft<'r> {
+pub(super) struct PartialTree<'r> {
     pub(super) forest: Forest,
     pub(super) labels: Vec<Label<'r>>,
     pub(super) roots: BTreeMap<Key<'r>, NodeId>,
 }
 
-impl<'r> Draft<'r> {
+impl<'r> PartialTree<'r> {
     pub(super) fn new() -> Self {
         Self { forest: Forest::new(), labels: Vec::new(), roots: BTreeMap::new() }
     }

@@ -12,7 +12,7 @@ use crate::call_names;
 /// How many addresses have their names remembered.
 const MAX_ADDRESSES: usize = 1 << 18;
 
-pub(super) struct Marks<'r> {
+pub(super) struct Instants<'r> {
     recording: &'r Recording<'r>,
     functions: FxHashMap<Option<Address>, u64>,
     names: Interner,
@@ -21,7 +21,7 @@ pub(super) struct Marks<'r> {
     unsent: InternedData,
 }
 
-impl<'r> Marks<'r> {
+impl<'r> Instants<'r> {
     pub(super) fn new(recording: &'r Recording<'r>) -> Self {
         let (functions, names, keys, words, unsent) = Default::default();
         Self { recording, functions, names, keys, words, unsent }
