@@ -59,6 +59,31 @@ fn misses(totals: &Totals) -> [Option<(u64, u64)>; 3] {
 }
 
 #[test]
+fn a_function_has_the_percentiles_of_all_its_instructions() {
+    let (put, get) = (app().address("put"), app().address("get"));
+    let mut story = story(Setup::default(), &app());
+    story.map_range(SERVER, "/lib/gone.so", 0x7000..0x8000).at(300);
+    for cycles in 1..=10 {
+        let offset = u64::from(cycles) * 4;
+        for (ip, cycles) in [(put, cycles), (get, 100 * cycles), (0x7000, 10 * cycles)] {
+            story.spe(op::load(ip + offset, HEAP).with_total_latency(cycles));
+        }
+    }
+    let (recording, _disk) = open(story);
+
+    let figures = profiler(&recording).function_latencies().map(|entry| {
+        let cycles = entry.latencies().unwrap().total.unwrap();
+        (entry.key().symbol(), [cycles.sum, cycles.p50, cycles.p90, cycles.max])
+    });
+    let expected = [
+        (Some("get"), [5500, 500, 900, 1000]),
+        (None, [550, 50, 90, 100]),
+        (Some("put"), [55, 5, 9, 10]),
+    ];
+    assert_eq!(Vec::from_iter(figures), expected);
+}
+
+#[test]
 fn rows_go_to_their_line_their_binary_and_their_cpu() {
     let (put, get) = (app().address("put"), app().address("get"));
     let mut story = story(Setup::default(), &app());

@@ -6,7 +6,6 @@ use crate::cache::Cache;
 use crate::count::fold;
 use crate::events::Event;
 use crate::places::Places;
-use crate::site::Site;
 use crate::spill::{Record, SortedRun, Sorter, Spill};
 
 const PERCENTILES: [u128; 4] = [50, 90, 99, 100];
@@ -93,27 +92,32 @@ pub(super) fn by_number(
     }
 }
 
-/// A pass for the histograms of these instructions, each under its index.
-pub(super) fn of_sites(
+/// A pass for the histograms of these keys, each under its index. `key_at` gives an instruction's.
+pub(super) fn of_code<K: Ord + Sync>(
     query: &Query<'_>,
     spill: &Spill,
-    sites: impl Iterator<Item = (Event, Site)>,
+    keys: impl Iterator<Item = (Event, K)>,
+    key_at: impl Fn(Option<Address>) -> Option<K> + Sync,
 ) -> Vec<Vec<SortedRun<2, 2>>> {
     let recording = query.recording();
-    let mut sites = Vec::from_iter(sites.zip(0u32..));
-    sites.sort_unstable();
-    let find = |(ip, event): (Address, Event)| {
-        let found = sites.binary_search_by_key(&(event, Site::at(recording, ip)), |it| it.0);
-        found.ok().map(|at| sites[at].1)
+    let mut keys = Vec::from_iter(keys.zip(0u32..));
+    keys.sort_unstable();
+    let find = |ip: Option<Address>, event: Event| {
+        let key = (event, key_at(ip)?);
+        keys.binary_search_by(|it| it.0.cmp(&key)).ok().map(|at| keys[at].1)
     };
     let (runs, _) = fold(
         query,
         || (Histograms::new(spill), Places::new(recording), Cache::new()),
         #[inline(always)]
         |(histograms, places, indexes), row| {
-            if let (Row::Spe(_) | Row::Sample(_), Some(ip)) = (row, row.ip())
-                && let Some(index) = indexes.memo((places.of(ip), Event::of(row, recording)), find)
-            {
+            let (Row::Spe(_) | Row::Sample(_)) = row else { return };
+            let event = Event::of(row, recording);
+            let index = match row.ip() {
+                Some(ip) => indexes.memo((places.of(ip), event), |it| find(Some(it.0), event)),
+                None => find(None, event),
+            };
+            if let Some(index) = index {
                 histograms.add(index.into(), row);
             }
         },

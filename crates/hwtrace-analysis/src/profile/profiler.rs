@@ -60,7 +60,7 @@ impl<'r> Profiler<'r> {
         Self { query: query.clone(), weight: None, top: usize::MAX }
     }
 
-    /// Ranks by this. The default is the latency for instructions, and otherwise the period.
+    /// Ranks by this. The default is the period, but latency for instructions and function latencies.
     ///
     /// Branches, edges and cache lines have ranks of their own.
     pub fn weight(self, weight: Weight) -> Self {
@@ -74,10 +74,21 @@ impl<'r> Profiler<'r> {
 
     /// Functions. All of a binary's code that has no symbol is one row, at its busiest offset.
     pub fn functions(&self) -> Profile<'r, Function<'r>> {
-        let recording = self.query.recording();
-        let Groups { rows, gaps } = self.by_code(|ip| Function::at(recording, ip));
-        let rows = join_unnamed(rows, |totals| totals.weight(Weight::Period));
-        self.rank(Groups { rows, gaps })
+        self.rank(self.by_function())
+    }
+
+    /// [Functions](Self::functions), with their [latencies](Entry::latencies). Those take a second pass.
+    pub fn function_latencies(&self) -> Profile<'r, Function<'r>> {
+        let (query, spill) = (&self.query, Spill::default());
+        let function = |ip| Some(Function::at(query.recording(), ip).whole_binary());
+        let mut profile = self.rank_with(self.by_function(), Weight::Latency, |rows| {
+            let keys = rows.iter().map(|&((event, it), _)| (event, it.whole_binary()));
+            let histograms = latency::of_code(query, &spill, keys, function);
+            let mut latencies = latency::by_number(query, &spill, histograms);
+            move |index, _: &_| Some(latencies(index))
+        });
+        profile.spill = spill;
+        profile
     }
 
     /// Lines of source. Code that was inlined counts for its own line.
@@ -114,9 +125,10 @@ impl<'r> Profiler<'r> {
     /// Instructions, with their [latencies](Entry::latencies). Those take a second pass.
     pub fn instructions(&self) -> Profile<'r, Site> {
         let (query, spill) = (&self.query, Spill::default());
-        let groups = group::by_code(query, |ip| Some(Site::at(query.recording(), ip?)));
+        let site = |ip: Option<Address>| Some(Site::at(query.recording(), ip?));
+        let groups = group::by_code(query, site);
         let mut profile = self.rank_with(groups, Weight::Latency, |rows| {
-            let histograms = latency::of_sites(query, &spill, rows.iter().map(|it| it.0));
+            let histograms = latency::of_code(query, &spill, rows.iter().map(|it| it.0), site);
             let mut latencies = latency::by_number(query, &spill, histograms);
             move |index, _: &_| Some(latencies(index))
         });
@@ -211,6 +223,12 @@ impl<'r> Profiler<'r> {
         let (whole, counts) = ((scale.clone(), gaps), [edges.len(), self.top]);
         let entry = move |(edge, count)| scale.entry((Event::UNKNOWN, edge), (), count);
         Profile::new(recording, whole, edges.into_iter().map(entry), counts)
+    }
+
+    fn by_function(&self) -> Groups<Function<'r>> {
+        let recording = self.query.recording();
+        let Groups { rows, gaps } = self.by_code(|ip| Function::at(recording, ip));
+        Groups { rows: join_unnamed(rows, |totals| totals.weight(Weight::Period)), gaps }
     }
 
     fn by_code<K: Key>(&self, name: impl Fn(Option<Address>) -> K + Sync) -> Groups<K> {

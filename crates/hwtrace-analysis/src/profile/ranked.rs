@@ -51,7 +51,10 @@ impl<K, M> Entry<K, M> {
         self.share
     }
 
-    /// The percentiles of their latencies. Only the views of instructions and of sources have them.
+    /// The percentiles of their latencies.
+    ///
+    /// Only [instructions](super::Profiler::instructions), [sources](super::Profiler::sources) and
+    /// [`function_latencies`](super::Profiler::function_latencies) have them.
     pub fn latencies(&self) -> Option<&Latencies> {
         self.latencies.as_deref()
     }
