@@ -387,6 +387,14 @@ impl Binary {
         }
     }
 
+    /// The [code](Self::code) of each executable segment of an ELF file, with its address.
+    ///
+    /// That is what a decoder of bare trace needs for its image.
+    pub fn all_code(&self) -> Vec<(LinkAddress, &[u8])> {
+        let Source::Elf(files) = &self.source else { return Vec::new() };
+        files.main.code_starts().filter_map(|start| Some((start, self.code(start)?))).collect()
+    }
+
     /// The unwind tables and the code of an ELF program, library or vDSO, for an
     /// [`Unwinder`](hwtrace_unwind::Unwinder). They include its debug file's `.debug_frame`.
     #[cfg(feature = "dwarf")]

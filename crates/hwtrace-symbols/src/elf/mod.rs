@@ -139,6 +139,10 @@ impl Elf {
         ranges.map(|it| crate::FileOffset(it.start)..crate::FileOffset(it.end))
     }
 
+    pub(crate) fn code_starts(&self) -> impl Iterator<Item = LinkAddress> {
+        self.segments.iter().filter(|it| it.executable).map(|it| LinkAddress(it.address))
+    }
+
     /// The address at which the file's first byte is linked.
     pub(crate) fn base(&self) -> Option<LinkAddress> {
         self.segments.first().map(|first| LinkAddress(first.address.wrapping_sub(first.offset)))

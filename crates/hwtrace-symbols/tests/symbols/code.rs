@@ -21,6 +21,15 @@ fn code_runs_to_the_end_of_its_segment() {
 }
 
 #[test]
+fn all_code_is_the_executable_segments_at_their_addresses() {
+    for layout in [Layout::Gnu, Layout::Lld] {
+        let elf = x86().layout(layout).code("f", &[7; 16]).variable("v", 8).build();
+        assert_eq!(load(&elf).all_code(), [(LinkAddress(elf.address("f")), &[7; 16][..])]);
+    }
+    assert_eq!(Binary::from_perf_map("10 10 f\n").all_code(), []);
+}
+
+#[test]
 fn debug_files_modules_and_lists_have_no_code() {
     let builder = x86().code("f", &[7; 16]);
     for elf in [builder.clone().contents(Contents::DebugOnly), builder.relocatable()] {
