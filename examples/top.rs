@@ -20,16 +20,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 #[cfg(target_os = "linux")]
 fn show(live: &mut hwtrace::Live) {
     while let Some(second) = live.take() {
-        let mut nanos = std::collections::BTreeMap::<&str, u64>::new();
-        for row in second.rows().filter(|row| row.as_sample().is_some()) {
-            let function = second.symbol(row.ip()).map_or("[unknown]", |symbol| symbol.name());
-            *nanos.entry(function).or_default() += row.profile_weight();
-        }
-        let mut ranked = Vec::from_iter(nanos);
-        ranked.sort_by_key(|&(_, nanos)| std::cmp::Reverse(nanos));
         println!("\n  % CPU  function");
-        for (function, nanos) in ranked.into_iter().take(10) {
-            println!("{:7.1}  {}", nanos as f64 / 1e7, function.escape_debug());
+        for entry in hwtrace_analysis::Profiler::new(&second.query()).top(10).functions() {
+            // The weight of `cpu-clock` is in nanoseconds.
+            let percent = entry.weight() as f64 / 1e7;
+            let function = entry.key().symbol().unwrap_or("[unknown]");
+            println!("{percent:7.1}  {}", function.escape_debug());
         }
     }
 }
