@@ -1,7 +1,7 @@
 //! Call trees and durations from flow: beside perf, and under a limit on the heap.
 
 use crate::inputs::Input;
-use crate::race::{Line, Race, field, number};
+use crate::race::{Kind, Line, Race, field, number};
 
 const HEAP_LIMIT: &str = "--data=268435456";
 
@@ -15,6 +15,7 @@ pub(crate) fn races<'a>(
     if let Some(perf) = perf {
         let theirs = input.add_to(perf.words("script --call-trace"));
         races.extend(["report --by tree", "report --by duration"].map(|work| Race {
+            kind: Kind::Command,
             work: format!("`{work}`"),
             peer: "`perf script --call-trace`",
             timed: [ours(work).job(), theirs.clone().job()],
@@ -22,6 +23,7 @@ pub(crate) fn races<'a>(
         }));
     }
     races.extend(["report --by function", "script --calls"].map(|work| Race {
+        kind: Kind::Commands("`report`".into()),
         work: format!("`{work}`"),
         peer: "`report`",
         timed: [ours(work).job(), ours("report").job()],
@@ -32,6 +34,7 @@ pub(crate) fn races<'a>(
     let count = |line: &[u8]| number(line.rsplit(|&byte| byte == b' ').next()?);
     let instructions = ours("report --by dso --format jsonl").sum(|it| field(it, "instructions"));
     races.push(Race {
+        kind: Kind::Command,
         work: "`export --to folded` in a heap of 256 MiB".into(),
         peer: "no limit",
         timed: [limited.clone().job(), folded.job()],

@@ -19,7 +19,7 @@ use iptr_edge_analyzer::{ControlFlowTransitionKind, EdgeAnalyzer, HandleControlF
 
 use crate::Options;
 use crate::bare::{Bare, WARM_BYTES, psbs};
-use crate::race::{Job, Line, Race, field, untotalled};
+use crate::race::{Job, Kind, Line, Race, field, untotalled};
 
 /// The first argument with which this program is iptr's command.
 const SERVE: &str = "--be-iptr";
@@ -50,6 +50,7 @@ pub(crate) fn races<'a>(input: &'a Bare, options: &Options) -> Result<Vec<Race<'
         let ours = |words| input.ours(options, words, &trace);
         let counted = ours("report --by edge --format jsonl").sum(indirect_in_row);
         races.push(Race {
+            kind: Kind::Command,
             work: format!("`report --by edge -j 1`, {name}"),
             peer: "iptr",
             timed: [ours("report --by edge -j 1").job(), theirs.job()],
@@ -90,6 +91,7 @@ fn fuzzers_loop(trace: &[u8], code: Elf) -> Race<'_> {
     _ = (ours(), theirs());
     let timed = ours.clone();
     Race {
+        kind: Kind::Library,
         work: format!("a fuzzer's loop, {RUNS} runs"),
         peer: "iptr",
         timed: [untotalled(move || timed()), Box::new(theirs)],

@@ -12,6 +12,7 @@ mod races;
 mod recorder;
 mod streams;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -22,7 +23,7 @@ use crate::inputs::Input;
 use crate::race::Race;
 
 /// Times hwtrace beside the peers that are installed, and checks that their totals agree.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Options {
     /// Recordings or OpenCSD snapshots to use in place of the simulated ones
@@ -51,9 +52,24 @@ struct Options {
     /// The command to time
     #[arg(long, value_name = "FILE", env = "HWTRACE_BIN")]
     hwtrace: PathBuf,
+    /// Another build of the command, to time in place of every peer of the command
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     /// Cargo adds this.
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+impl Options {
+    /// The races that `make` gives, or with a baseline, each of their works once beside that.
+    fn races<'a>(&self, make: impl Fn(&Self) -> Result<Vec<Race<'a>>>) -> Result<Vec<Race<'a>>> {
+        let ours = make(self)?;
+        let Some(baseline) = &self.baseline else { return Ok(ours) };
+        let theirs = make(&Self { hwtrace: baseline.clone(), ..self.clone() })?;
+        let races = ours.into_iter().zip(theirs).flat_map(|(ours, theirs)| ours.beside(theirs));
+        let mut seen = HashSet::new();
+        Ok(races.filter(|race| seen.insert(race.work.clone())).collect())
+    }
 }
 
 fn main() -> Result<()> {
@@ -87,15 +103,15 @@ fn main() -> Result<()> {
     };
     for input in &inputs {
         let recording = input.open().with_context(|| input.name.clone())?;
-        run(&input.name, races::of(input, &recording, &options)?)?;
-        run(&input.name, streams::races(input, &recording, &options)?)?;
+        run(&input.name, options.races(|options| races::of(input, &recording, options))?)?;
+        run(&input.name, options.races(|options| streams::races(input, &recording, options))?)?;
     }
     for input in &bare {
         #[cfg(feature = "iptr")]
-        run(&input.name, iptr::races(input, &options)?)?;
+        run(&input.name, options.races(|options| iptr::races(input, options))?)?;
         #[cfg(not(feature = "iptr"))]
         eprintln!("skipped iptr: it needs `--features iptr`");
-        run(&input.name, input.races(&options)?)?;
+        run(&input.name, options.races(|options| input.races(options))?)?;
     }
     #[cfg(target_os = "linux")]
     recorder::run(&options, |name| match &options.only[..] {

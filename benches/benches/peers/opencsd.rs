@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use hwtrace::Recording;
 use hwtrace::etm::{Config, Deformatter, Packet, Parser, TraceId};
 
-use crate::race::{Line, Race, field, number, untotalled};
+use crate::race::{Kind, Line, Race, field, number, untotalled};
 
 const REGISTERS: [&str; 6] =
     ["TRCCONFIGR", "TRCTRACEIDR", "TRCIDR0", "TRCIDR1", "TRCIDR2", "TRCIDR8"];
@@ -47,18 +47,21 @@ pub(crate) fn races<'a>(
     let branches = ours("report --by edge --format jsonl").sum(taken_branches);
     Ok(vec![
         Race {
+            kind: Kind::Library,
             work: "frames and packets, one thread".into(),
             peer: "OpenCSD's packets",
             timed: [untotalled(count.clone()), peer("packets").job()],
             totals: Some(("packets", [Box::new(count), peer("packets").sum(number)])),
         },
         Race {
+            kind: Kind::Command,
             work: "`report --by edge`".into(),
             peer: "OpenCSD's flow",
             timed: [ours("report --by edge").job(), peer("branches").job()],
             totals: Some(("taken branches", [branches, peer("branches").sum(number)])),
         },
         Race {
+            kind: Kind::Command,
             work: "`report --by edge -j 1`".into(),
             peer: "OpenCSD's flow",
             timed: [ours("report --by edge -j 1").job(), peer("instructions").job()],

@@ -12,10 +12,23 @@ use serde_json::Value;
 const SLOW: Duration = Duration::from_secs(20);
 /// The peer of a race between two threads and one.
 const ONE_THREAD: &str = "`-j 1`";
+/// The peer that is another build of the command.
+pub(crate) const BASELINE: &str = "the baseline";
 
 pub(crate) type Job<'a, T> = Box<dyn Fn() -> Result<T> + 'a>;
 
+/// Which sides of a race run the command, so that another build of it can take their place.
+pub(crate) enum Kind {
+    /// Our side calls a library that is built into this program.
+    Library,
+    /// Our side runs the command.
+    Command,
+    /// So does the peer, to do this work.
+    Commands(String),
+}
+
 pub(crate) struct Race<'a> {
+    pub(crate) kind: Kind,
     pub(crate) work: String,
     pub(crate) peer: &'static str,
     /// Ours, and then the peer's.
@@ -28,7 +41,26 @@ impl<'a> Race<'a> {
     /// Two threads beside one. `job` runs the work with the words that say how many.
     pub(crate) fn of_threads(work: &str, place: &str, job: impl Fn(&str) -> Job<'a, ()>) -> Self {
         let timed = ["-j 2", "-j 1"].map(job);
-        Self { work: format!("`{work} -j 2`{place}"), peer: ONE_THREAD, timed, totals: None }
+        let [work, alone] = [2, 1].map(|threads| format!("`{work} -j {threads}`{place}"));
+        Self { kind: Kind::Commands(alone), work, peer: ONE_THREAD, timed, totals: None }
+    }
+
+    /// Each side that runs the command, beside that side of the same race of another build.
+    pub(crate) fn beside(self, baseline: Self) -> Vec<Self> {
+        let works = match self.kind {
+            Kind::Library => return vec![self],
+            Kind::Command => vec![self.work],
+            Kind::Commands(peers_work) => vec![self.work, peers_work],
+        };
+        let jobs = self.timed.into_iter().zip(baseline.timed);
+        let race = |(work, jobs): (_, (_, _))| Self {
+            kind: Kind::Command,
+            work,
+            peer: BASELINE,
+            timed: jobs.into(),
+            totals: None,
+        };
+        works.into_iter().zip(jobs).map(race).collect()
     }
 
     /// Its cells of the table, and whether the totals agree. A peer that fails is only reported.

@@ -14,7 +14,7 @@ use hwtrace_testkit::pt::Libipt;
 
 use crate::Options;
 use crate::inputs::{Input, TYPED};
-use crate::race::{Job, Line, Race, field, number, untotalled};
+use crate::race::{Job, Kind, Line, Race, field, number, untotalled};
 
 struct Sides<'a> {
     hwtrace: Line,
@@ -88,6 +88,7 @@ pub(crate) fn beside_itself<'a>(ours: impl Fn(&str) -> Line) -> Vec<Race<'a>> {
         ..Race::of_threads("script", " into a pipe", |threads| untotalled(piped(threads)))
     });
     races.push(Race {
+        kind: Kind::Commands("`script`".into()),
         work: "`script` into a pipe".into(),
         peer: "`/dev/null`",
         timed: [untotalled(ours("script").piped()), ours("script").job()],
@@ -109,7 +110,13 @@ impl<'a> Sides<'a> {
             let work = format!("report --by {view}");
             let timed = [&work, "report --by function"].map(|words| self.ours(words).job());
             let work = format!("`{work}`");
-            self.races.push(Race { work, peer: "`--by function`", timed, totals: None });
+            self.races.push(Race {
+                kind: Kind::Commands("`report --by function`".into()),
+                work,
+                peer: "`--by function`",
+                timed,
+                totals: None,
+            });
         }
     }
 
@@ -122,6 +129,7 @@ impl<'a> Sides<'a> {
             _ => self.ours("report --format jsonl").sum(|line| field(line, "samples")),
         };
         self.races.push(Race {
+            kind: Kind::Command,
             work: format!("`{work}`"),
             peer: "perf",
             timed: [self.ours(work).job(), theirs.job()],
@@ -164,6 +172,7 @@ impl<'a> Sides<'a> {
 
         let count = move || Ok(follow_packets(&trace));
         self.races.push(Race {
+            kind: Kind::Library,
             work: "packets, one thread".into(),
             peer: "libipt's packets",
             timed: [untotalled(count.clone()), holding(packets.clone().job())],
@@ -172,6 +181,7 @@ impl<'a> Sides<'a> {
         for work in ["report", "report --by edge -j 1"] {
             let ours = self.ours("report --format jsonl").sum(|line| field(line, "instructions"));
             self.races.push(Race {
+                kind: Kind::Command,
                 work: format!("`{work}`"),
                 peer: "libipt's blocks",
                 timed: [self.ours(work).job(), holding(blocks.clone().job())],
@@ -204,6 +214,7 @@ fn spe_in_memory<'a>(trace: Rc<Vec<u8>>) -> Race<'a> {
     let decode =
         move || Ok(spe::Records::new(&trace).inspect(|it| _ = black_box(it)).count() as u64);
     Race {
+        kind: Kind::Library,
         work: "records from memory, one thread".into(),
         peer: "summing the bytes",
         timed: [

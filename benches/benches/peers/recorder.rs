@@ -13,7 +13,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
 use crate::Options;
-use crate::race::duration;
+use crate::race::{BASELINE, duration};
 
 const INPUT: &str = "this benchmark";
 const SECONDS: &str = "3";
@@ -30,6 +30,10 @@ const CHOICES: [&str; 8] = [
 
 /// Prints a line of the table for each choice of options that `is_wanted`.
 pub(crate) fn run(options: &Options, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+    let (peer, program) = match &options.baseline {
+        Some(baseline) => (BASELINE, baseline.as_path()),
+        None => ("perf", Path::new("perf")),
+    };
     for choice in CHOICES {
         let name = format!("{INPUT} | `record {choice}`, CPU time");
         if !is_wanted(&name) {
@@ -40,7 +44,7 @@ pub(crate) fn run(options: &Options, is_wanted: impl Fn(&str) -> bool) -> Result
         let mut times = [Vec::new(), Vec::new()];
         // The first run fills each tool's cache of binaries.
         for _ in 0..=options.runs {
-            for (times, tool) in times.iter_mut().zip([&*options.hwtrace, Path::new("perf")]) {
+            for (times, tool) in times.iter_mut().zip([&*options.hwtrace, program]) {
                 match cpu_time(tool, choice, home.path()) {
                     Ok(time) => times.push(time),
                     Err(why) => {
@@ -55,7 +59,7 @@ pub(crate) fn run(options: &Options, is_wanted: impl Fn(&str) -> bool) -> Result
             times[1 + options.runs as usize / 2].as_secs_f64()
         });
         let times = [ours, theirs].map(duration).join(" | ");
-        println!("| {name} | perf | {times} | {:.2} | | |", theirs / ours);
+        println!("| {name} | {peer} | {times} | {:.2} | | |", theirs / ours);
     }
     Ok(())
 }

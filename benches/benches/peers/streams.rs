@@ -12,7 +12,7 @@ use hwtrace_testkit::{heap, short_jobs, streamed};
 
 use crate::Options;
 use crate::inputs::{Input, TYPED};
-use crate::race::{Line, Race, field};
+use crate::race::{Kind, Line, Race, field};
 
 #[global_allocator]
 static ALLOCATOR: heap::Measuring = heap::Measuring;
@@ -45,12 +45,14 @@ pub(crate) fn races<'a>(
     let intervals = format!("{report} --interval {}ns", span / INTERVALS + 1);
     Ok(vec![
         Race {
+            kind: Kind::Command,
             work: "`script -j 1`, streamed".into(),
             peer: "the file",
             timed: [piped(script).job(), whole(script).job()],
             totals: Some(("bytes", [piped(script).piped(), whole(script).piped()])),
         },
         Race {
+            kind: Kind::Command,
             work: "`report --interval -j 1`, streamed".into(),
             peer: "the file",
             timed: [piped(&intervals).job(), whole(report).job()],
