@@ -218,6 +218,7 @@ impl AddAssign for StackTotals {
 struct Tree<'r> {
     addresses: FxHashMap<Address, u32>,
     nodes: Vec<Node>,
+    /// With `nodes` this is an `IndexSet` in half the memory: 8 bytes a node and 5 a slot, not 16 and 9.
     index: HashTable<u32>,
     totals: FxHashMap<Key<'r>, StackTotals>,
 }

@@ -97,7 +97,8 @@ fn terminated<'a>(r: &mut Reader<'a>) -> Result<&'a [u8], Error> {
     Ok(string)
 }
 
-/// The same table as a protocol buffer.
+/// The same table as a protocol buffer. prost would copy each name, and allocate for all the
+/// symbols before their number could be checked.
 fn simpleperf_message(mut message: Reader<'_>, room: usize) -> Result<EmbeddedSymbols<'_>, Error> {
     let mut table = EmbeddedSymbols::default();
     while let Some(next) = field(&mut message)? {

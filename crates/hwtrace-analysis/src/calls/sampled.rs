@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use hwtrace::{Address, Query, Row, Stacks, Thread};
-use rustc_hash::{FxHashMap, FxHashSet};
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::forest::NodeId;
 use super::label::Label;
@@ -40,15 +41,16 @@ pub(super) fn build<'r>(
         |(stacks, builder), row| builder.add(row, weight(row), stacks),
         |(_, builder)| builder,
     );
-    let all = shares.into_iter().reduce(|mut all, Builder { tree, .. }| {
-        let labels = Vec::from_iter(tree.labels.into_iter().map(|label| all.intern(label)));
+    let all = shares.into_iter().reduce(|mut all, Builder { tree, labels, .. }| {
+        let labels = Vec::from_iter(labels.into_iter().map(|label| all.intern(label)));
         for (key, root) in tree.roots {
             let into = all.tree.root(key);
             all.tree.forest.copy((&tree.forest, root), &labels, into);
         }
         all
     });
-    (all.map_or_else(PartialTree::new, |all| all.tree), gaps)
+    let Some(Builder { tree, labels, .. }) = all else { return (PartialTree::new(), gaps) };
+    (PartialTree { labels: Vec::from_iter(labels), ..tree }, gaps)
 }
 
 fn events_with_latencies(query: &Query<'_>) -> FxHashSet<Event> {
@@ -66,7 +68,8 @@ struct Builder<'q, 'r> {
     options: Options,
     tree: PartialTree<'r>,
     roots: Cache<(Event, Option<Thread>), NodeId>,
-    by_label: FxHashMap<Label<'r>, u32>,
+    /// The tree is given these at the end.
+    labels: IndexSet<Label<'r>, FxBuildHasher>,
     /// Where in `calls` each address's labels lie, from the outermost in. The flag asks for inlined calls.
     by_address: FxHashMap<(Option<Address>, bool), Range<u32>>,
     calls: Vec<u32>,
@@ -74,13 +77,13 @@ struct Builder<'q, 'r> {
 
 impl<'q, 'r> Builder<'q, 'r> {
     fn new(query: &'q Query<'r>, options: Options) -> Self {
-        let (by_label, by_address, calls) = Default::default();
+        let (labels, by_address, calls) = Default::default();
         Self {
             query,
             options,
             tree: PartialTree::new(),
             roots: Cache::new(),
-            by_label,
+            labels,
             by_address,
             calls,
         }
@@ -151,9 +154,6 @@ impl<'q, 'r> Builder<'q, 'r> {
     }
 
     fn intern(&mut self, label: Label<'r>) -> u32 {
-        *self.by_label.entry(label).or_insert_with_key(|label| {
-            self.tree.labels.push(label.clone());
-            self.tree.labels.len() as u32 - 1
-        })
+        self.labels.insert_full(label).0 as u32
     }
 }

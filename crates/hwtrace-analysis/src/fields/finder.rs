@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use hwtrace::abi::{Attr, PmuType, SampleType};
 use hwtrace::symbols::{self, Binary, LinkAddress, Types};
 use hwtrace::{Address, FileKind, MappedFile, Recording, Row};
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::field::Field;
 use super::tracker;
@@ -227,8 +228,7 @@ struct Shared<'r> {
     /// By the binary's place in memory. One without DWARF has none.
     numbers: FxHashMap<usize, Option<u32>>,
     readers: Vec<Reader<'r>>,
-    fields: Vec<Field>,
-    by_name: FxHashMap<Field, FieldId>,
+    fields: IndexSet<Field, FxBuildHasher>,
     by_type: FxHashMap<(u32, symbols::Field), FieldId>,
 }
 
@@ -262,13 +262,10 @@ impl<'r> Shared<'r> {
     fn id(&mut self, binary: u32, field: symbols::Field) -> FieldId {
         *self.by_type.entry((binary, field)).or_insert_with(|| {
             let named = Field::new(&mut self.readers[binary as usize].types, field);
-            *self.by_name.entry(named.clone()).or_insert_with(|| {
-                let has_member = named.member().is_some();
-                let is_plain_byte = !has_member && named.size() == Some(1);
-                let id = FieldId { index: self.fields.len() as u32, has_member, is_plain_byte };
-                self.fields.push(named);
-                id
-            })
+            let has_member = named.member().is_some();
+            let is_plain_byte = !has_member && named.size() == Some(1);
+            let (index, _) = self.fields.insert_full(named);
+            FieldId { index: index as u32, has_member, is_plain_byte }
         })
     }
 }

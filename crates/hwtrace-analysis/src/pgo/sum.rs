@@ -6,7 +6,8 @@ use std::path::Path;
 
 use hwtrace::MappedFile;
 use hwtrace::symbols::{Binary, BuildId};
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::counts::{Count, Location};
 use super::input::Input;
@@ -18,7 +19,7 @@ const A64_INSTRUCTION_BYTES: u64 = 4;
 
 /// The evidence that two mapped files are one build. A recorded path alone is none.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Identity<'r> {
+pub(super) enum Identity<'r> {
     BuildId(BuildId),
     /// The file that was found. The finder has evidence that it is what each recording ran.
     File(&'r Path),
@@ -27,7 +28,6 @@ enum Identity<'r> {
 }
 
 pub(super) struct Build<'r> {
-    identity: Identity<'r>,
     pub(super) binary: &'r Binary,
     /// The paths that it was mapped under, if they are wanted.
     names: BTreeSet<&'r str>,
@@ -47,8 +47,7 @@ pub(super) enum Record {
 
 #[derive(Default)]
 pub(super) struct Sum<'r> {
-    pub(super) builds: Vec<Build<'r>>,
-    by_identity: FxHashMap<Identity<'r>, usize>,
+    pub(super) builds: IndexMap<Identity<'r>, Build<'r>, FxBuildHasher>,
     /// Addresses are a build's index and a link address.
     transfers: FxHashMap<Transfer<Option<(usize, u64)>>, Count>,
 }
@@ -89,25 +88,30 @@ impl<'r> Sum<'r> {
             (None, Some(path)) => Identity::File(path),
             (None, None) => Identity::Own(input, file.name()),
         };
-        let index = *self.by_identity.entry(identity).or_insert_with(|| {
+        let entry = self.builds.entry(identity);
+        let index = entry.index();
+        let build = entry.or_insert_with(|| {
             let (names, inputs, times) = Default::default();
-            self.builds.push(Build { identity, binary, names, inputs, times });
-            self.builds.len() - 1
+            Build { binary, names, inputs, times }
         });
-        self.builds[index].inputs.insert(input);
-        self.builds[index].names.extend(is_wanted.then_some(file.name()));
+        build.inputs.insert(input);
+        build.names.extend(is_wanted.then_some(file.name()));
         index
     }
 
     /// The index and the name of each wanted build that ran, the busiest ELF file first.
     pub(super) fn ranked(&self) -> Vec<(usize, &'r str)> {
-        let ran = self.builds.iter().enumerate().filter(|(_, build)| build.times > 0);
-        let mut ranked = Vec::from_iter(ran.filter_map(|(at, it)| Some((at, *it.names.first()?))));
-        ranked.sort_unstable_by_key(|&(index, name)| {
-            let Build { binary, times, identity, .. } = self.builds[index];
-            (binary.arch().is_none(), Reverse(times), name, identity)
-        });
-        ranked
+        let mut ranked = Vec::new();
+        for (index, (identity, build)) in self.builds.iter().enumerate() {
+            if let Some(&name) = build.names.first()
+                && build.times > 0
+            {
+                let rank = (build.binary.arch().is_none(), Reverse(build.times), name, identity);
+                ranked.push((rank, (index, name)));
+            }
+        }
+        ranked.sort_unstable();
+        ranked.into_iter().map(|(_, build)| build).collect()
     }
 
     /// What happened in one build.

@@ -3,7 +3,8 @@
 use std::convert::Infallible;
 
 use hwtrace::{Batch, Cpu, Gap, Query, Row, Thread};
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::gaps::GapTally;
 use crate::task::{self, TaskId};
@@ -28,16 +29,15 @@ type ThreadAndCpu = (Option<Thread>, Option<Cpu>);
 
 /// A state for each task.
 pub(super) struct PerTask<T> {
-    all: Vec<T>,
-    by_id: FxHashMap<TaskId, usize>,
+    all: IndexMap<TaskId, T, FxBuildHasher>,
     by_cpu: FxHashMap<Option<Cpu>, usize>,
     last: Option<(ThreadAndCpu, usize)>,
 }
 
 impl<T: Default> PerTask<T> {
     pub(super) fn new() -> Self {
-        let (all, by_id, by_cpu, last) = Default::default();
-        Self { all, by_id, by_cpu, last }
+        let (all, by_cpu, last) = Default::default();
+        Self { all, by_cpu, last }
     }
 
     /// The state of a row's task.
@@ -53,10 +53,9 @@ impl<T: Default> PerTask<T> {
 
     #[inline(never)]
     fn switch(&mut self, key: ThreadAndCpu) -> usize {
-        let index = *self.by_id.entry(TaskId::new(key.0, key.1)).or_insert_with(|| {
-            self.all.push(T::default());
-            self.all.len() - 1
-        });
+        let entry = self.all.entry(TaskId::new(key.0, key.1));
+        let index = entry.index();
+        entry.or_default();
         self.by_cpu.insert(key.1, index);
         self.last = Some((key, index));
         index
@@ -68,9 +67,9 @@ impl<T: Default> PerTask<T> {
             return None;
         }
         let index = match gap.thread() {
-            None => self.by_cpu.get(&gap.cpu()),
-            thread => self.by_id.get(&TaskId::new(thread, gap.cpu())),
+            None => self.by_cpu.get(&gap.cpu()).copied(),
+            thread => self.all.get_index_of(&TaskId::new(thread, gap.cpu())),
         };
-        Some(&mut self.all[*index?])
+        Some(&mut self.all[index?])
     }
 }

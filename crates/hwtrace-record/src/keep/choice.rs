@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use hwtrace_abi::Pid;
+use indexmap::IndexMap;
 
 use super::round::{Key, Mapped, PAGE_SIZE, Round};
 
@@ -16,9 +17,7 @@ const MAX_MAPPINGS: usize = 64;
 pub(super) struct Choice {
     /// Whether a process that has rows needs all its files, as it does for stacks and trace.
     needs_all: bool,
-    /// The index in `files` of each that is known.
-    indices: HashMap<Key, usize>,
-    files: Vec<File>,
+    files: IndexMap<Key, File>,
     /// The end of each mapping, by its start and its file.
     by_address: BTreeMap<(u64, usize), u64>,
     longest: u64,
@@ -68,8 +67,8 @@ impl Choice {
 
     /// Lets a file be chosen again, when it is next mapped.
     pub(super) fn forget(&mut self, key: &Key) {
-        if let Some(&index) = self.indices.get(key) {
-            self.files[index].mappings = Some(Vec::new());
+        if let Some(file) = self.files.get_mut(key) {
+            file.mappings = Some(Vec::new());
         }
     }
 
@@ -78,11 +77,13 @@ impl Choice {
     }
 
     fn map(&mut self, mapped: Mapped, is_fleeting: impl Fn(&Mapped) -> bool) {
-        let index = *self.indices.entry(mapped.key.clone()).or_insert_with(|| {
-            self.files.push(File { mappings: Some(Vec::new()), is_fleeting: is_fleeting(&mapped) });
-            self.files.len() - 1
+        let entry = self.files.entry(mapped.key.clone());
+        let index = entry.index();
+        let file = entry.or_insert_with(|| File {
+            mappings: Some(Vec::new()),
+            is_fleeting: is_fleeting(&mapped),
         });
-        let File { mappings: Some(mappings), is_fleeting } = &mut self.files[index] else { return };
+        let File { mappings: Some(mappings), is_fleeting } = file else { return };
         let (pid, addresses) = (mapped.pid, mapped.addresses.clone());
         let is_urgent = *is_fleeting && mapped.is_likely;
         let goes_by_process = self.needs_all || *is_fleeting;

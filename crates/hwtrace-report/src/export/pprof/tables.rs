@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use hwtrace::symbols::BuildId;
 use hwtrace::{Address, FileId, Recording};
 use hwtrace_analysis::Function;
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::schema::{self, Line, Location, Mapping, Profile};
 use crate::binaries::build_id;
@@ -27,26 +28,17 @@ pub(super) struct Tables<'r> {
     /// What has been added since the last [`take`](Self::take).
     pub(super) pending: Profile,
     strings: FxHashMap<String, i64>,
-    mapping_indices: FxHashMap<Extent<'r>, usize>,
     /// They are written last, once their flags are known.
-    mappings: Vec<Mapping>,
+    mappings: IndexMap<Extent<'r>, Mapping, FxBuildHasher>,
     functions: FxHashMap<[i64; 3], u64>,
     locations: u64,
 }
 
 impl<'r> Tables<'r> {
     pub(super) fn new(recording: &'r Recording<'r>, with_inlined: bool) -> Self {
-        let (pending, strings, mapping_indices, mappings, functions) = Default::default();
-        let mut tables = Self {
-            recording,
-            with_inlined,
-            pending,
-            strings,
-            mapping_indices,
-            mappings,
-            functions,
-            locations: 0,
-        };
+        let (pending, strings, mappings, functions) = Default::default();
+        let mut tables =
+            Self { recording, with_inlined, pending, strings, mappings, functions, locations: 0 };
         tables.string("");
         tables
     }
@@ -56,7 +48,7 @@ impl<'r> Tables<'r> {
     }
 
     pub(super) fn finish(self) -> Profile {
-        Profile { mapping: self.mappings, ..self.pending }
+        Profile { mapping: self.mappings.into_values().collect(), ..self.pending }
     }
 
     pub(super) fn string(&mut self, text: &str) -> i64 {
@@ -144,9 +136,8 @@ impl<'r> Tables<'r> {
     }
 
     fn add_mapping(&mut self, extent: Extent<'r>, limit: u64, has_functions: bool) -> usize {
-        let next = self.mappings.len();
-        let index = *self.mapping_indices.entry(extent).or_insert(next);
-        if index == next {
+        let index = self.mappings.get_index_of(&extent).unwrap_or(self.mappings.len());
+        if index == self.mappings.len() {
             let mapping = Mapping {
                 id: index as u64 + 1,
                 memory_start: extent.start,
@@ -157,7 +148,7 @@ impl<'r> Tables<'r> {
                 has_functions,
                 ..Mapping::default()
             };
-            self.mappings.push(mapping);
+            self.mappings.insert(extent, mapping);
         }
         let known = &mut self.mappings[index].memory_limit;
         *known = limit.max(*known);
