@@ -31,7 +31,7 @@ impl<'a> BranchStack<'a> {
         let indexed = format.contains(BranchSampleType::HW_INDEX);
         let counters = if format.contains(BranchSampleType::COUNTERS) { count } else { 0 };
         Ok(Self {
-            hardware_index: indexed.then(|| r.u64("branch stack")).transpose()?,
+            hardware_index: if indexed { Some(r.u64("branch stack")?) } else { None },
             entries: r.words(count.saturating_mul(3), "branch stack")?,
             counters: r.words(counters, "branch counters")?,
         })

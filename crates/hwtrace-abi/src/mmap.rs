@@ -97,7 +97,7 @@ impl<'a> Mmap<'a> {
             start: r.u64("start")?,
             length: r.u64("length")?,
             offset: r.u64("offset")?,
-            details: detailed.then(|| MmapDetails::parse(r, misc)).transpose()?,
+            details: if detailed { Some(MmapDetails::parse(r, misc)?) } else { None },
             path: r.string(),
         })
     }

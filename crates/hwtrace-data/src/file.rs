@@ -56,7 +56,8 @@ impl<'data> PerfData<'data> {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Changed`] if one was overwritten or shortened. What was read may then be wrong.
+    /// [`ErrorKind::Changed`](crate::ErrorKind::Changed) if one was overwritten or shortened. What was
+    /// read may then be wrong.
     pub fn check(&self) -> Result<(), Error> {
         for part in &self.parts {
             let Err(kind) = part.bytes.check() else { continue };

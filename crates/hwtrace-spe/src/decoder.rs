@@ -75,7 +75,7 @@ impl Decoder {
     ///
     /// It stops at anything but a whole record with a known layout. [`decode`](Self::decode) that.
     #[inline(always)]
-    pub fn skim<'t>(
+    pub fn decode_views<'t>(
         &mut self,
         input: &mut &'t [u8],
         mut take: impl FnMut(RecordView<'t>, &Layouts) -> bool,
@@ -84,9 +84,9 @@ impl Decoder {
             return;
         }
         let rest = if self.layouts.is_padded() {
-            skim::<PADDED_LEN>(&self.layouts, input, &mut take)
+            take_views::<PADDED_LEN>(&self.layouts, input, &mut take)
         } else {
-            skim::<MAX_LEN>(&self.layouts, input, &mut take)
+            take_views::<MAX_LEN>(&self.layouts, input, &mut take)
         };
         self.consume(input, input.len() - rest.len());
     }
@@ -128,7 +128,7 @@ impl Decoder {
     #[inline(always)]
     fn decode_quickly(&mut self, input: &mut &[u8]) -> Option<Record> {
         let mut record = None;
-        self.skim(
+        self.decode_views(
             input,
             #[inline(always)]
             |view, layouts| {
@@ -226,7 +226,7 @@ impl Decoder {
 
 /// Gives what is left of the bytes. Padded records can be read before the one before is known.
 #[inline(always)]
-fn skim<'t, const LEN: usize>(
+fn take_views<'t, const LEN: usize>(
     layouts: &Layouts,
     mut rest: &'t [u8],
     take: &mut impl FnMut(RecordView<'t>, &Layouts) -> bool,

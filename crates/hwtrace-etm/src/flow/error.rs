@@ -67,6 +67,9 @@ struct At(Option<u64>);
 
 impl fmt::Display for At {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.map_or(Ok(()), |ip| write!(f, " at {ip:#x}"))
+        match self.0 {
+            Some(ip) => write!(f, " at {ip:#x}"),
+            None => Ok(()),
+        }
     }
 }

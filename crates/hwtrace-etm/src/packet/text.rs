@@ -22,7 +22,9 @@ impl Display for Span<'_> {
             Packet::Context(context) => optional(f, "", context),
             Packet::SourceAddress(address) => write!(f, " {:#x}", address.value()),
             Packet::Q { instructions, address } => {
-                address.map_or(Ok(()), |it| write!(f, " {:#x}", it.value()))?;
+                if let Some(address) = address {
+                    write!(f, " {:#x}", address.value())?;
+                }
                 optional(f, "instructions=", instructions)
             }
             Packet::TraceInfo(info) => {
@@ -45,7 +47,9 @@ impl Display for Span<'_> {
                 optional(f, "cycles=", cycles)
             }
             Packet::CycleCount { cycles, commits } => {
-                cycles.map_or(Ok(()), |cycles| write!(f, " {cycles:#x}"))?;
+                if let Some(cycles) = cycles {
+                    write!(f, " {cycles:#x}")?;
+                }
                 nonzero(f, "commit=", commits)
             }
             Packet::Event(events) => write!(f, " {events:#06b}"),
@@ -70,7 +74,10 @@ impl Display for Context {
 }
 
 fn optional(f: &mut Formatter<'_>, label: &str, value: Option<impl Display>) -> fmt::Result {
-    value.map_or(Ok(()), |value| write!(f, " {label}{value}"))
+    match value {
+        Some(value) => write!(f, " {label}{value}"),
+        None => Ok(()),
+    }
 }
 
 fn nonzero(f: &mut Formatter<'_>, label: &str, value: u32) -> fmt::Result {

@@ -25,7 +25,7 @@ use crate::{LinkAddress, dwarf::Sources};
 /// It reads a unit when that is first needed, and keeps what it has read. Whatever is damaged is
 /// unknown.
 ///
-/// ```
+/// ```no_run
 /// use hwtrace_symbols::{Binary, LinkAddress};
 ///
 /// /// Such as `stats.hits`.

@@ -18,7 +18,7 @@ fn filled(target: Target, pc: u64, words: &[u64]) -> Sample {
 }
 
 proptest! {
-    /// An expression at the top keeps a stack from the quick walk.
+    /// An expression at the top keeps a stack from the fast walk.
     #[test]
     fn the_quick_and_the_general_walk_agree(
         target in select(ALL.to_vec()),

@@ -173,9 +173,9 @@ impl<'r> SpePiece<'r> {
     }
 
     /// Takes sound records with known layouts. Says whether it stopped after one that has no PC.
-    fn skim(&mut self, out: &mut Columns<'r>, limit: usize) -> bool {
+    fn decode_views(&mut self, out: &mut Columns<'r>, limit: usize) -> bool {
         let mut next = None;
-        self.decoder.skim(&mut self.input, |view, _| next.replace(view).is_some());
+        self.decoder.decode_views(&mut self.input, |view, _| next.replace(view).is_some());
         while let Some(first) = next {
             let record = self.decoder.layouts().record(first);
             if record.pc().is_none() {
@@ -185,7 +185,8 @@ impl<'r> SpePiece<'r> {
             let (start, room) = (out.views.len(), limit.saturating_sub(out.cost() + 1));
             out.views.push(first);
             let counters = self.attribution.counters(&record);
-            next = if room > 0 { self.skim_run(&mut out.views, counters, room) } else { None };
+            next =
+                if room > 0 { self.decode_view_run(&mut out.views, counters, room) } else { None };
             let last = self.decoder.layouts().record(out.views[out.views.len() - 1]);
             self.attribution.advance(&last);
             out.push_spe(start);
@@ -196,7 +197,7 @@ impl<'r> SpePiece<'r> {
     /// Takes up to `room` records, which is not 0, that have the latest origin's contexts, a PC and one of these
     /// counters. Gives any other with a known layout that it came upon.
     #[inline(never)]
-    fn skim_run(
+    fn decode_view_run(
         &mut self,
         views: &mut Vec<RecordView<'r>>,
         counters: RangeInclusive<u64>,
@@ -204,7 +205,7 @@ impl<'r> SpePiece<'r> {
     ) -> Option<RecordView<'r>> {
         let (first, span) = (*counters.start(), counters.end() - counters.start());
         let (contexts, mut other) = (self.attribution.contexts, None);
-        self.decoder.skim(
+        self.decoder.decode_views(
             &mut self.input,
             #[inline(always)]
             |view, layouts| {
@@ -341,7 +342,7 @@ impl<'r> Piece<'r> for SpePiece<'r> {
         while out.cost() < limit {
             let (start, mut has_more) = (out.keys.len(), true);
             let goal = if self.gate.is_some() { limit.min(out.cost() + GATED_STEP) } else { limit };
-            if self.alignment == Alignment::Sure && self.skim(out, goal) {
+            if self.alignment == Alignment::Sure && self.decode_views(out, goal) {
                 out.push(self.cut_record());
             } else if out.cost() < goal && (self.gate.is_none() || out.keys.len() == start) {
                 has_more = self.step(out);
