@@ -8,6 +8,7 @@ use std::io::{self, BufWriter, Write};
 
 use hwtrace::{Finder, Recording, Row};
 
+const BUNDLED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data/shop");
 const MAX_INDENT: usize = 40;
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -18,9 +19,9 @@ fn main() -> Result<(), Box<dyn Error>> {
             Recording::open(path).map_err(|error| error.to_string())?.with_finder(finder)
         }
         None => {
-            let simulated = hwtrace_testkit::pt::demo().write();
-            let finder = Finder::new().symfs(simulated.symfs());
-            return show(&Recording::open(&simulated)?.with_finder(finder), " (simulated)");
+            let finder = Finder::new().symfs(format!("{BUNDLED}/symfs"));
+            let recording = Recording::open(format!("{BUNDLED}/pt.data"))?.with_finder(finder);
+            return show(&recording, " (simulated)");
         }
     };
     show(&recording, "")
