@@ -9,6 +9,8 @@ pub(super) struct Grammar {
     names: Vec<&'static str>,
     /// Each rule's choices.
     pub(super) rules: Vec<Vec<Vec<Term>>>,
+    /// The stack that cpp_demangle takes for each rule.
+    pub(super) frames_kib: Vec<usize>,
 }
 
 pub(super) enum Term {
@@ -59,7 +61,9 @@ impl Grammar {
                 (None, None) => {}
             }
         }
-        let mut grammar = Self { names: rules.iter().map(|it| it.0).collect(), rules: Vec::new() };
+        let names = Vec::from_iter(rules.iter().map(|it| it.0));
+        let frames_kib = names.iter().map(|name| frame_kib(name)).collect();
+        let mut grammar = Self { names, rules: Vec::new(), frames_kib };
         let choice =
             |text: &'static str| text.split_whitespace().map(|it| grammar.term(it)).collect();
         grammar.rules =
@@ -97,5 +101,14 @@ impl Grammar {
             b"<no-args>" => Term::Builtin(Builtin::NoArgs),
             _ => Term::Rule(self.rule(word)),
         }
+    }
+}
+
+/// As measured in an unoptimized build for x86-64.
+fn frame_kib(rule: &str) -> usize {
+    match rule {
+        "expression" => 48,
+        "type" => 16,
+        _ => 4,
     }
 }

@@ -1,22 +1,25 @@
-//! Bounds the work of parsing a C++ name.
+//! Bounds the time and the stack that a C++ name takes.
 //!
 //! cpp_demangle backtracks without limit and cannot be interrupted, so a malformed name of 100
 //! bytes can keep it busy for years. A rehearsal makes the same choices, but builds nothing and
-//! counts its steps.
+//! counts its steps, the stack that the parser would need, and its substitutions.
 
 use super::grammar::{Builtin, GRAMMAR, Grammar, Term};
 
 /// Real names take under a tenth of this.
 const STEPS_PER_BYTE: usize = 256;
-/// Beyond any name that cpp_demangle's own limit lets through.
-const MAX_DEPTH: usize = 256;
+/// Half of the stack that Rust gives a thread. Every build has this limit, so that all give the same
+/// names, though an optimized one takes far less.
+const MAX_STACK_KIB: usize = 1024;
+/// Each may refer to the one before, and the printer recurses along such a chain with no limit.
+const MAX_SUBSTITUTIONS: usize = 1024;
 
-/// Whether a name parses within its budget, or `None` if the budget runs out.
+/// Whether a name parses, or `None` if it passes one of the limits.
 pub(super) fn rehearse(name: &[u8]) -> Option<bool> {
     let mut rehearsal = Rehearsal {
         grammar: &GRAMMAR,
         steps: STEPS_PER_BYTE.saturating_mul(name.len() + 1),
-        depth: 0,
+        stack_kib: 0,
         remembered: Vec::new(),
         is_in_conversion: false,
     };
@@ -31,7 +34,7 @@ struct Rehearsal {
     grammar: &'static Grammar,
     /// How many are left. With none, every rule fails.
     steps: usize,
-    depth: usize,
+    stack_kib: usize,
     /// For each substitution, whether it can be the whole of a nested name.
     remembered: Vec<bool>,
     is_in_conversion: bool,
@@ -47,11 +50,15 @@ impl Rehearsal {
     }
 
     fn rule<'a>(&mut self, rule: usize, text: &'a [u8]) -> Rest<'a> {
-        self.spend(if self.depth < MAX_DEPTH { 1 } else { usize::MAX });
+        let frame_kib = self.grammar.frames_kib[rule];
+        if self.stack_kib + frame_kib > MAX_STACK_KIB || self.remembered.len() > MAX_SUBSTITUTIONS {
+            self.steps = 0;
+        }
+        self.spend(1);
         if self.steps == 0 {
             return None;
         }
-        self.depth += 1;
+        self.stack_kib += frame_kib;
         let (mut rest, mut is_committed) = (None, false);
         for choice in &self.grammar.rules[rule] {
             rest = Some(text);
@@ -64,7 +71,7 @@ impl Rehearsal {
                 break;
             }
         }
-        self.depth -= 1;
+        self.stack_kib -= frame_kib;
         rest
     }
 
@@ -207,6 +214,7 @@ mod tests {
         #[test]
         fn it_accepts_what_the_parser_does(edits: [[(u8, u8, u8); 16]; 32]) {
             let parts: Vec<_> = PARTS.split(' ').collect();
+            let mut compared = 0;
             let mut sound = vec!["N", "1a", "I", "i", "E", "1b", "E", "DT", "cl", "T_", "E", "E"];
             for &(place, first, count) in edits.as_flattened() {
                 let (mut words, place) = (sound.clone(), usize::from(place) % sound.len());
@@ -219,10 +227,12 @@ mod tests {
                     Err(cpp_demangle::error::Error::TooMuchRecursion) => {}
                     parsed => prop_assert_eq!(fits, parsed.is_ok(), "{}", name),
                 }
+                compared += 1;
                 if fits {
                     sound = words;
                 }
             }
+            prop_assert!(compared > 0);
         }
     }
 }

@@ -84,6 +84,16 @@ fn gives_up_on_a_name_that_would_take_years_to_parse() {
     }
 }
 
+/// On a thread with less than the stack that Rust gives by default.
+fn name_on_small_stack(name: &str) -> String {
+    let demangle = || {
+        let binary = Binary::from_symbols([(LinkAddress(0), 1, name)]);
+        name_at(&binary, 0).unwrap().to_owned()
+    };
+    let builder = std::thread::Builder::new().stack_size(1536 << 10);
+    std::thread::scope(|scope| builder.spawn_scoped(scope, demangle).unwrap().join().unwrap())
+}
+
 #[test]
 fn a_name_of_any_depth_fits_a_threads_stack() {
     for depth in (1..130).chain([5_000]) {
@@ -91,9 +101,18 @@ fn a_name_of_any_depth_fits_a_threads_stack() {
         let types = types.map(|(open, close)| open.repeat(depth) + "i" + &close.repeat(depth));
         for parameter in types.into_iter().chain([format!("DT{}fp_E", "ng".repeat(depth))]) {
             let name = format!("_Z1f{parameter}");
-            let binary = Binary::from_symbols([(LinkAddress(0), 1, &name)]);
-            let readable = name_at(&binary, 0).unwrap();
-            assert!(readable.starts_with('f') || (depth > 10 && readable == name), "{name}");
+            let readable = name_on_small_stack(&name);
+            assert!(readable.starts_with('f') || (depth > 7 && readable == name), "{name}");
+        }
+    }
+}
+
+#[test]
+fn so_does_a_nested_name_of_any_length() {
+    for part in ["IiE", "C1"] {
+        for length in [1_000, 20_000] {
+            let name = format!("_ZN1a{}Ev", part.repeat(length));
+            assert!(name_on_small_stack(&name) == name, "{length} of {part}");
         }
     }
 }
