@@ -5,7 +5,7 @@ use hwtrace_event::{CpuList, Target};
 
 use crate::{Device, Error, ErrorKind, Role, Topology};
 
-/// The ids from 0x01 to 0x6f.
+/// The ids from 0x01 to 0x6f. See `drivers/hwtracing/coresight/coresight-trace-id.h`.
 const TRACE_IDS: usize = 0x6f;
 /// Where a CPU's id is 0x10 plus twice its number, this is the first that has none.
 const FIRST_WITHOUT_FIXED_ID: Cpu = Cpu(48);
@@ -50,11 +50,11 @@ impl Topology {
     ) -> Result<CpuList, Error> {
         let reaching: CpuList =
             sinks.iter().flat_map(|sink| self.may_reach(sink).to_vec()).collect();
-        let roams = targets.iter().any(|target| target.cpu().is_none());
+        let runs_anywhere = targets.iter().any(|target| target.cpu().is_none());
         let wanted: CpuList = targets.iter().filter_map(|target| target.cpu()).collect();
-        let cut_off = without(&wanted, &reaching);
-        if cut_off.is_empty() && !reaching.is_empty() {
-            return Ok(if roams { reaching } else { wanted });
+        let unreachable = without(&wanted, &reaching);
+        if unreachable.is_empty() && !reaching.is_empty() {
+            return Ok(if runs_anywhere { reaching } else { wanted });
         }
         let goal = named.map_or_else(|| "any sink".to_owned(), Device::to_string);
         let untraceable = without(&wanted, &self.cpus());
@@ -63,23 +63,24 @@ impl Topology {
         } else if reaching.is_empty() {
             format!("there is no path from any CPU to {goal}")
         } else {
-            format!("there is no path from {} to {goal}", cpus(&cut_off))
+            format!("there is no path from {} to {goal}", cpus(&unreachable))
         };
         let serves_all = |sink: &&Device| {
             let reaching = self.may_reach(sink);
             !reaching.is_empty() && without(&wanted, &reaching).is_empty()
         };
         let others: Vec<_> = self.sinks().filter(serves_all).map(Device::name).collect();
-        let cures = [
-            (!others.is_empty()).then(|| format!("choose {}", others.join(" or "))),
-            (!reaching.is_empty()).then(|| format!("trace only {}", cpus(&reaching))),
-        ];
-        let cure = match cures.into_iter().flatten().collect::<Vec<_>>() {
-            cures if cures.is_empty() => {
-                "load the drivers of the funnels and replicators".to_owned()
-            }
-            cures => cures.join(", or "),
-        };
+        let mut cures = Vec::new();
+        if !others.is_empty() {
+            cures.push(format!("choose {}", others.join(" or ")));
+        }
+        if !reaching.is_empty() {
+            cures.push(format!("trace only {}", cpus(&reaching)));
+        }
+        if cures.is_empty() {
+            cures.push("load the drivers of the funnels and replicators".to_owned());
+        }
+        let cure = cures.join(", or ");
         Err(Error::new(ErrorKind::NoPath, format!("{problem}; {cure}")))
     }
 

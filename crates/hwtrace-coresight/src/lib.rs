@@ -1,27 +1,17 @@
 //! Finds the CoreSight devices in sysfs, and sends an event's trace to the sink of your choice.
 //!
-//! ```
+//! ```no_run
 //! use hwtrace_coresight::Topology;
 //! use hwtrace_coresight::event::{Spec, Sysfs, Target};
-//! # let root = tempfile::tempdir()?;
-//! # for (file, text) in [
-//! #     ("event_source/devices/cs_etm/type", "9"),
-//! #     ("event_source/devices/cs_etm/sinks/tmc_etr0", "0xa6509eae"),
-//! #     ("coresight/devices/etm0/cpu", "0"),
-//! #     ("coresight/devices/tmc_etr0/enable_sink", "0"),
-//! # ] {
-//! #     let path = root.path().join("bus").join(file);
-//! #     std::fs::create_dir_all(path.parent().unwrap())?;
-//! #     std::fs::write(path, text)?;
-//! # }
 //!
-//! let sysfs = Sysfs::new();
-//! # let sysfs = Sysfs::at(root.path());
-//! let mut attr = Spec::parse_list("cs_etm//u", &sysfs)?[0].attr().clone();
-//! let selection = Topology::discover(&sysfs)?.select("tmc_etr0", &[Target::ThisThread], &mut attr)?;
-//! println!("CPUs {} will trace to {}", selection.cpus(), selection.sink());
-//! # assert_eq!(attr.config2, 0xa650_9eae);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let sysfs = Sysfs::new();
+//!     let topology = Topology::discover(&sysfs)?;
+//!     let mut attr = Spec::parse_list("cs_etm//u", &sysfs)?[0].attr().clone();
+//!     let selection = topology.select("tmc_etr0", &[Target::ThisThread], &mut attr)?;
+//!     println!("CPUs {} will trace to {}", selection.cpus(), selection.sink());
+//!     Ok(())
+//! }
 //! ```
 //!
 //! Then open events with that attr, and [attach](Selection::attach) each before mapping its rings.

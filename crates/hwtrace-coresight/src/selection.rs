@@ -170,7 +170,8 @@ impl Selection {
     }
 
     fn restore(&mut self) -> Result<(), Error> {
-        self.was_enabled.take().map_or(Ok(()), |was_enabled| self.switch(was_enabled))
+        let Some(was_enabled) = self.was_enabled.take() else { return Ok(()) };
+        self.switch(was_enabled)
     }
 
     fn switch(&self, on: bool) -> Result<(), Error> {

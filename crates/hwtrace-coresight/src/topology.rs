@@ -11,14 +11,14 @@ const FIRST_WITH_FREE_IDS: [u32; 2] = [6, 3];
 
 /// A machine's CoreSight devices, and how they are connected.
 ///
-/// ```
+/// ```no_run
 /// use hwtrace_coresight::Topology;
 /// use hwtrace_coresight::event::Sysfs;
 ///
-/// match Topology::discover(&Sysfs::new()) {
-///     Ok(topology) => topology.sinks().for_each(|sink| println!("{sink}")),
-///     Err(why) => println!("{why}"),
+/// for sink in Topology::discover(&Sysfs::new())?.sinks() {
+///     println!("{sink}");
 /// }
+/// # Ok::<(), hwtrace_coresight::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Topology {
@@ -64,9 +64,12 @@ impl Topology {
 
     /// The sinks that perf events can use. A port such as a TPIU is none.
     pub fn sinks(&self) -> impl Iterator<Item = &Device> {
-        self.devices.iter().filter(|device| match self.has_sink_ids {
-            true => device.id().is_some(),
-            false => device.is_sink() && !device.name().contains("tpiu"),
+        self.devices.iter().filter(|device| {
+            if self.has_sink_ids {
+                device.id().is_some()
+            } else {
+                device.is_sink() && !device.name().contains("tpiu")
+            }
         })
     }
 
@@ -93,21 +96,23 @@ impl Topology {
     /// The sink with a name such as `tmc_etr0` or `20070000.etr`, or an address such as `0x20070000`.
     pub fn sink(&self, name: &str) -> Result<&Device, Error> {
         let address = parse_hex(&name.to_ascii_lowercase());
-        let forms: [&dyn Fn(&Device) -> bool; 3] = [
-            &|device| device.name() == name,
-            &|device| device.hardware_name() == Some(name),
-            &|device| address.is_some() && device.address() == address,
-        ];
-        let mut matches = forms.iter().map(|is_meant| {
-            self.devices.iter().filter(|device| is_meant(device)).collect::<Vec<_>>()
-        });
+        let find = |is_meant: &dyn Fn(&Device) -> bool| {
+            Vec::from_iter(self.devices.iter().filter(|device| is_meant(device)))
+        };
+        let mut found = find(&|device| device.name() == name);
+        if found.is_empty() {
+            found = find(&|device| device.hardware_name() == Some(name));
+        }
+        if found.is_empty() && address.is_some() {
+            found = find(&|device| device.address() == address);
+        }
         let name = name.escape_debug();
-        let problem = match matches.find(|found| !found.is_empty()).as_deref() {
-            None => format!("there is no sink `{name}`"),
-            Some(&[sink]) if self.sinks().any(|usable| usable == sink) => return Ok(sink),
-            Some([sink]) if sink.is_sink() => format!("perf events cannot use the sink `{name}`"),
-            Some([_]) => format!("`{name}` is not a sink"),
-            Some(several) => format!("`{name}` names {} devices", several.len()),
+        let problem = match found[..] {
+            [] => format!("there is no sink `{name}`"),
+            [sink] if self.sinks().any(|usable| usable == sink) => return Ok(sink),
+            [sink] if sink.is_sink() => format!("perf events cannot use the sink `{name}`"),
+            [_] => format!("`{name}` is not a sink"),
+            _ => format!("`{name}` names {} devices", found.len()),
         };
         Err(self.no_such_sink(&problem))
     }

@@ -48,7 +48,7 @@ pub struct AuxBytes<'a> {
 
 impl AuxRing {
     pub(crate) fn new(mapping: Mapping, page: Page) -> Self {
-        let tail = page.header().aux_tail.load(Acquire);
+        let tail = page.mmap_page().aux_tail.load(Acquire);
         Self { mapping, page, tail }
     }
 
@@ -59,15 +59,15 @@ impl AuxRing {
 
     /// How many bytes the PMU has published in all, whether they have been read or not.
     pub fn head(&self) -> u64 {
-        self.page.header().aux_head.load(Acquire)
+        self.page.mmap_page().aux_head.load(Acquire)
     }
 
     /// The trace that has not been read, with any padding. It never waits.
     ///
     /// Trace shows when the PMU reaches the watermark, or the event leaves the CPU or is disabled.
     pub fn read(&mut self) -> Result<AuxBytes<'_>, Error> {
-        let header = self.page.header();
-        let length = distance(self.tail, header.aux_head.load(Acquire));
+        let mmap_page = self.page.mmap_page();
+        let length = distance(self.tail, mmap_page.aux_head.load(Acquire));
         if length > self.size() {
             let message = format!("the AUX ring of {} bytes claims to hold {length}", self.size());
             return Err(Error::new(ErrorKind::Corrupt, message));
@@ -75,7 +75,7 @@ impl AuxRing {
         // SAFETY: the mapping is writable, so the kernel leaves the bytes from tail to head alone
         // until the tail moves. Only dropping the result moves it, and that ends what it lent.
         let slices = unsafe { self.mapping.span(0, self.tail, length) };
-        Ok(AuxBytes { slices, tail: &mut self.tail, shared_tail: &header.aux_tail })
+        Ok(AuxBytes { slices, tail: &mut self.tail, shared_tail: &mmap_page.aux_tail })
     }
 }
 

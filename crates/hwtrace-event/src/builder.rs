@@ -84,14 +84,6 @@ impl AttrBuilder {
         self.flags(AttrFlags::SAMPLE_ID_ALL)
     }
 
-    /// Adds the user registers in `mask`, and `stack_bytes` of user stack, to each sample.
-    pub fn user_state(mut self, mask: u64, stack_bytes: u32) -> Self {
-        (self.0.sample_regs_user, self.0.sample_stack_user) = (mask, stack_bytes);
-        self.0.sample_type.set(SampleType::REGS_USER, mask != 0);
-        self.0.sample_type.set(SampleType::STACK_USER, stack_bytes != 0);
-        self
-    }
-
     /// Adds to what comes with the counter's value.
     pub fn read(mut self, format: ReadFormat) -> Self {
         self.0.read_format |= format;

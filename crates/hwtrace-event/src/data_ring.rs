@@ -34,7 +34,7 @@ pub struct Batch<'a> {
 
 impl DataRing {
     pub(crate) fn new(page: Page) -> Self {
-        let tail = page.header().data_tail.load(Acquire);
+        let tail = page.mmap_page().data_tail.load(Acquire);
         Self { page, start: page_size(), tail, lost: 0, joined: Vec::new() }
     }
 
@@ -55,8 +55,8 @@ impl DataRing {
 
     /// The records that have not been read. It never waits.
     pub fn read(&mut self) -> Result<Batch<'_>, Error> {
-        let header = self.page.header();
-        let length = distance(self.tail, header.data_head.load(Acquire));
+        let mmap_page = self.page.mmap_page();
+        let length = distance(self.tail, mmap_page.data_head.load(Acquire));
         if length > self.size() {
             return Err(corrupt());
         }
@@ -81,7 +81,8 @@ impl DataRing {
         if parsed != length {
             return Err(corrupt());
         }
-        let (tail, total_lost, shared_tail) = (&mut self.tail, &mut self.lost, &header.data_tail);
+        let (tail, total_lost, shared_tail) =
+            (&mut self.tail, &mut self.lost, &mmap_page.data_tail);
         Ok(Batch { chunks, lost, is_truncated, tail, total_lost, shared_tail })
     }
 }
@@ -148,7 +149,7 @@ fn join<'a>(first: &'a [u8], second: &'a [u8], joined: &'a mut Vec<u8>) -> Optio
     if cut.is_empty() {
         return Some([before, &[], second]);
     }
-    // The size is the last field of the record's header.
+    // The size is the last field of the record's mmap_page.
     let mut size = cut.iter().chain(second).copied().skip(RawRecord::HEADER_SIZE - 2);
     let size = usize::from(u16::from_ne_bytes([size.next()?, size.next()?]));
     let (rest, after) = second.split_at_checked(size.checked_sub(cut.len())?)?;

@@ -2,57 +2,17 @@ use std::ffi::CString;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use hwtrace_abi::{Attr, AttrFlags, Counts, Cpu, Endian, EventId, ReadFormat, Reader, Tid};
+use hwtrace_abi::{Attr, AttrFlags, Counts, Endian, EventId, ReadFormat, Reader};
 use nix::errno::Errno;
 
 use crate::page::WeakPage;
 use crate::syntax::MAX_PRECISION;
 use crate::{AuxRing, DataRing, Error, ErrorKind, Limits, Page, Reading, SnapshotRing, Sysfs};
-use crate::{compat, explain, ring_size, sys};
+use crate::{Target, compat, explain, ring_size, sys};
 
 /// The most that a read gives for one counter, and for a group.
 const READ_SIZE: usize = 5 * size_of::<u64>();
 const GROUP_READ_SIZE: usize = 16 << 10;
-
-/// What an event watches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Target {
-    /// The thread that opens the event, wherever it runs.
-    ThisThread,
-    /// A thread, wherever it runs.
-    Thread(Tid),
-    /// A thread, while it runs on this CPU.
-    ThreadOnCpu(Tid, Cpu),
-    /// All that runs on a CPU.
-    Cpu(Cpu),
-}
-
-impl Target {
-    /// The thread, if the target names one.
-    pub fn thread(self) -> Option<Tid> {
-        match self {
-            Self::Thread(thread) | Self::ThreadOnCpu(thread, _) => Some(thread),
-            Self::ThisThread | Self::Cpu(_) => None,
-        }
-    }
-
-    /// The CPU, if the target names one.
-    pub fn cpu(self) -> Option<Cpu> {
-        match self {
-            Self::Cpu(cpu) | Self::ThreadOnCpu(_, cpu) => Some(cpu),
-            Self::ThisThread | Self::Thread(_) => None,
-        }
-    }
-
-    fn arguments(self) -> (i32, i32) {
-        // To the kernel a negative number means "any", which a number that is too large must not.
-        let signed = |number: u32| i32::try_from(number).unwrap_or(i32::MAX);
-        let unnamed = if self == Self::ThisThread { 0 } else { -1 };
-        let thread = self.thread().map_or(unnamed, |thread| signed(thread.0));
-        (thread, self.cpu().map_or(-1, |cpu| signed(cpu.0)))
-    }
-}
 
 /// An open perf event. It lives until it and its rings are dropped, and no exec inherits it.
 #[derive(Debug)]
@@ -198,9 +158,10 @@ impl Event {
 
     /// Reads its counter or, with [`ReadFormat::GROUP`], its leader's.
     pub fn read(&self) -> Result<Reading, Error> {
-        let first = match self.attr.read_format.contains(ReadFormat::GROUP) {
-            true => self.read_group()?.first().copied(),
-            false => Reading::each(self.read_into(&mut [0; READ_SIZE])?).next(),
+        let first = if self.attr.read_format.contains(ReadFormat::GROUP) {
+            self.read_group()?.first().copied()
+        } else {
+            Reading::each(self.read_into(&mut [0; READ_SIZE])?).next()
         };
         first.ok_or_else(|| Error::new(ErrorKind::Io, "the kernel read a group with no events"))
     }

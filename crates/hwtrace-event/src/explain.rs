@@ -4,7 +4,7 @@ use hwtrace_abi::{Attr, AttrFlags, BranchSampleType, PmuType, SampleType};
 use nix::errno::Errno;
 use nix::libc::{CLOCK_BOOTTIME, CLOCK_MONOTONIC, CLOCK_MONOTONIC_RAW, CLOCK_REALTIME, CLOCK_TAI};
 
-use crate::limits::shown;
+use crate::limits::or_unknown;
 use crate::{Access, Error, ErrorKind, Limits, Pmu, Sysfs, Target};
 
 /// Terms that show physical addresses or time, and so need the right to watch the kernel.
@@ -56,7 +56,7 @@ impl Refusal<'_> {
             Errno::ENOSYS => (ErrorKind::NoPerfEvents, self.no_system_call()),
             Errno::ESRCH => (
                 ErrorKind::NoSuchProcess,
-                format!("thread {} does not exist, or has ended", shown(self.target.thread())),
+                format!("thread {} does not exist, or has ended", or_unknown(self.target.thread())),
             ),
             Errno::ENOENT | Errno::ENODEV | Errno::ENXIO => (ErrorKind::NoSuchPmu, self.missing()),
             Errno::EBUSY => (
@@ -160,7 +160,7 @@ impl Refusal<'_> {
             return refused(format!(
                 "the term {term} needs perf_event_paranoid at 1 or below, and it is {}; leave it \
                  out, run `sysctl kernel.perf_event_paranoid=1`, or get CAP_PERFMON",
-                shown(self.limits.paranoid())
+                or_unknown(self.limits.paranoid())
             ));
         }
         refused(match self.target.thread() {
@@ -171,7 +171,7 @@ impl Refusal<'_> {
             _ => format!(
                 "the event is not permitted, though perf_event_paranoid is {}; it may need \
                  CAP_SYS_ADMIN, or SELinux, AppArmor or kernel lockdown may forbid it",
-                shown(self.limits.paranoid())
+                or_unknown(self.limits.paranoid())
             ),
         })
     }

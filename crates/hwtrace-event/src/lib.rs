@@ -1,24 +1,26 @@
 //! Open Linux perf events, and read their counters, clock, records and hardware trace.
 //!
-//! ```
+//! This samples its own thread, on any kernel that lets it open events:
+//!
+//! ```no_run
 //! use hwtrace_event::abi::{Body, Record, SampleType};
 //! use hwtrace_event::{AttrBuilder, Event, Target};
-//! # use hwtrace_testkit::live::{Need, or_skip};
 //!
-//! let attr = AttrBuilder::cpu_clock().user_only().frequency(1000).sample(SampleType::IP).build();
-//! # if or_skip(Need::Events, Event::open(&attr, Target::ThisThread)).is_none() { return Ok(()); }
-//! let event = Event::open(&attr, Target::ThisThread)?;
-//! let mut ring = event.map_data(64 << 10)?;
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let attr = AttrBuilder::cpu_clock().user_only().frequency(1000).sample(SampleType::IP);
+//!     let event = Event::open(&attr.build(), Target::ThisThread)?;
+//!     let mut ring = event.map_data(64 << 10)?;
 //!
-//! let work: u64 = (0..5_000_000).map(std::hint::black_box).sum();
+//!     let sum: u64 = (0..20_000_000).map(std::hint::black_box).sum();
+//!     println!("{sum} took {} ns", event.read()?.value());
 //!
-//! for raw in ring.read()?.records() {
-//!     if let Body::Sample(sample) = Record::parse(&raw, event.attr())?.body {
-//!         println!("{sample:x?}");
+//!     for raw in ring.read()?.records() {
+//!         if let Body::Sample(sample) = Record::parse(&raw, event.attr())?.body {
+//!             println!("{:x?}", sample.ip);
+//!         }
 //!     }
+//!     Ok(())
 //! }
-//! # assert!(event.read()?.value() > 0);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! | to | use |
@@ -45,9 +47,10 @@ mod data_ring;
 mod error;
 mod event;
 mod explain;
-mod header;
+mod files;
 mod limits;
 mod mapping;
+mod mmap_page;
 mod names;
 mod page;
 mod pmu;
@@ -58,6 +61,7 @@ mod spec;
 mod syntax;
 mod sys;
 mod sysfs;
+mod target;
 mod term;
 #[cfg(test)]
 mod tests;
@@ -72,7 +76,7 @@ pub use builder::AttrBuilder;
 pub use cpus::CpuList;
 pub use data_ring::{Batch, DataRing};
 pub use error::{Error, ErrorKind};
-pub use event::{Event, Target};
+pub use event::Event;
 pub use limits::{Access, Limit, Limits, raise_open_file_limit};
 pub use mapping::{page_size, ring_size};
 pub use page::Page;
@@ -83,5 +87,6 @@ pub use snapshot::{Snapshot, SnapshotRing};
 pub use spec::Spec;
 pub use sys::current_thread;
 pub use sysfs::Sysfs;
+pub use target::Target;
 pub use term::Term;
 pub use thread_counter::ThreadCounter;

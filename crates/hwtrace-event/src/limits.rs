@@ -4,9 +4,10 @@ use std::path::Path;
 use hwtrace_abi::{Attr, AttrFlags, BranchSampleType, PmuType, SampleType};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::sysfs::{parse_hex, read_text};
+use crate::files::{parse_hex, read_text};
 use crate::{Error, ErrorKind, Sysfs, Target};
 
+// From `include/uapi/linux/capability.h`.
 const CAP_IPC_LOCK: u32 = 14;
 const CAP_SYS_ADMIN: u32 = 21;
 const CAP_PERFMON: u32 = 38;
@@ -93,9 +94,12 @@ impl fmt::Display for Limit {
 /// ```
 /// use hwtrace_event::{Access, Limits};
 ///
-/// if let Err(why) = Limits::read().check_access(Access::Cpu) {
+/// let limits = Limits::read();
+/// if let Err(why) = limits.check_access(Access::Cpu) {
 ///     println!("{why}");
 /// }
+/// assert!(limits.check_open_files(3).is_ok());
+/// assert!(limits.check_open_files(u64::MAX).unwrap_err().to_string().contains("RLIMIT_NOFILE"));
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -219,10 +223,10 @@ impl Limits {
     /// Whether `perf_event_paranoid` grants this access.
     pub fn check_access(&self, access: Access) -> Result<(), Error> {
         let needed = access.level();
-        let level = self.paranoid.filter(|&level| level > needed);
-        let Some(level) = level.filter(|_| self.is_privileged() != Some(true)) else {
+        let Some(level) = self.paranoid else { return Ok(()) };
+        if level <= needed || self.is_privileged() == Some(true) {
             return Ok(());
-        };
+        }
         let (note, or) = match access {
             _ if level > 2 => (", which on Debian and Ubuntu forbids all events", "run as root"),
             Access::Kernel => ("", "get CAP_PERFMON, or watch user space alone (modifier u)"),
@@ -251,9 +255,9 @@ impl Limits {
              RLIMIT_MEMLOCK ({}); use smaller rings, or raise `ulimit -l` or \
              kernel.perf_event_mlock_kb",
             bytes.div_ceil(1024),
-            shown(self.mlock_kb),
-            shown(self.cpus),
-            shown(memlock),
+            or_unknown(self.mlock_kb),
+            or_unknown(self.cpus),
+            or_unknown(memlock),
         );
         Error::new(ErrorKind::LockedMemory, message)
     }
@@ -264,7 +268,7 @@ impl Limits {
             let message = format!(
                 "{hertz} samples a second is above perf_event_max_sample_rate, which is {}; ask \
                  for fewer, or run `sysctl kernel.perf_event_max_sample_rate={hertz}`",
-                shown(self.max_sample_rate),
+                or_unknown(self.max_sample_rate),
             );
             Error::new(ErrorKind::Frequency, message)
         })
@@ -279,8 +283,8 @@ impl Limits {
         let message = format!(
             "too many open files: each event takes one for each thread and CPU, and RLIMIT_NOFILE \
              is {} (hard limit {}); raise `ulimit -n`, or watch fewer threads or CPUs",
-            shown(self.open_files),
-            shown(self.open_files_ceiling),
+            or_unknown(self.open_files),
+            or_unknown(self.open_files_ceiling),
         );
         Error::new(ErrorKind::TooManyOpenFiles, message)
     }
@@ -310,6 +314,6 @@ fn column<'a>(table: &'a str, label: &str, index: usize) -> Option<&'a str> {
     table.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().nth(index)
 }
 
-pub(crate) fn shown(value: Option<impl ToString>) -> String {
+pub(crate) fn or_unknown(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "unknown".to_owned(), |value| value.to_string())
 }

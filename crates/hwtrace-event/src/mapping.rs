@@ -11,7 +11,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use nix::errno::Errno;
 use nix::unistd::{SysconfVar, sysconf};
 
-use crate::header::Header;
+use crate::mmap_page::MmapPage;
 use crate::{Error, ErrorKind, Limits};
 
 /// The bytes in all of this process's mappings, for an error to tell.
@@ -66,10 +66,10 @@ impl Mapping {
     }
 
     /// The start of a writable mapping, as an event's first page.
-    pub(crate) fn header(&self) -> &Header {
-        assert!(self.size() >= size_of::<Header>());
+    pub(crate) fn mmap_page(&self) -> &MmapPage {
+        assert!(self.size() >= size_of::<MmapPage>());
         // SAFETY: the memory is page-aligned, large enough, and mapped for as long as `self` lives.
-        // A header is all atomics, so any bits are valid and the kernel may change them.
+        // The struct is all atomics, so any bits are valid and the kernel may change them.
         unsafe { &*self.0.as_ptr().cast() }
     }
 

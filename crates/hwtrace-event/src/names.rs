@@ -56,5 +56,5 @@ fn cache(name: &str) -> Option<u64> {
 
 /// Names such as `r1a8`.
 fn raw(name: &str) -> Option<u64> {
-    crate::sysfs::parse_hex(name.strip_prefix('r')?)
+    crate::files::parse_hex(name.strip_prefix('r')?)
 }

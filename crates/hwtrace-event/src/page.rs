@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use hwtrace_time::{Conversion, Time};
 
-use crate::header::{Clock, Header};
 use crate::mapping::Mapping;
+use crate::mmap_page::{Clock, MmapPage};
 use crate::{Error, ErrorKind, page_size, raw_counter};
 
 /// An event's first page, on which the kernel relates the CPU's counter to perf time.
@@ -45,14 +45,14 @@ impl Page {
     ///
     /// The error is [`ErrorKind::NoConversion`] or [`ErrorKind::Contended`].
     pub fn conversion(&self) -> Result<Conversion, Error> {
-        let header = self.header();
-        self.conversion_of(header.consistent(|| header.clock())?)
+        let mmap_page = self.mmap_page();
+        self.conversion_of(mmap_page.consistent(|| mmap_page.clock())?)
     }
 
     /// The time that a record written now would have. It takes no system call.
     pub fn now(&self) -> Result<Time, Error> {
-        let header = self.header();
-        let (clock, counter) = header.consistent(|| (header.clock(), raw_counter()))?;
+        let mmap_page = self.mmap_page();
+        let (clock, counter) = mmap_page.consistent(|| (mmap_page.clock(), raw_counter()))?;
         let conversion = self.conversion_of(clock)?;
         counter.map(|counter| conversion.time(counter)).ok_or_else(|| {
             Error::new(ErrorKind::Unsupported, "this architecture's counter cannot be read")
@@ -87,9 +87,11 @@ impl Page {
             return Err(Error::new(ErrorKind::Invalid, "a data ring takes only one AUX ring"));
         }
         let offset = self.mapping().size();
-        self.header().aux_offset.store(offset as u64, Relaxed);
-        self.header().aux_size.store(size as u64, Relaxed);
-        Mapping::new(event, offset, size, writable).inspect(|_| *has_aux = true)
+        self.mmap_page().aux_offset.store(offset as u64, Relaxed);
+        self.mmap_page().aux_size.store(size as u64, Relaxed);
+        let mapping = Mapping::new(event, offset, size, writable)?;
+        *has_aux = true;
+        Ok(mapping)
     }
 
     pub(crate) fn downgrade(&self) -> WeakPage {
@@ -100,7 +102,7 @@ impl Page {
         &self.0.mapping
     }
 
-    pub(crate) fn header(&self) -> &Header {
-        self.mapping().header()
+    pub(crate) fn mmap_page(&self) -> &MmapPage {
+        self.mapping().mmap_page()
     }
 }

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use hwtrace_abi::{Attr, PmuType};
 
-use crate::sysfs::{file_names, parse_hex, parse_number, read_text};
+use crate::files::{file_names, parse_hex, parse_number, read_text};
 use crate::{CpuList, Error, ErrorKind, Term};
 
 /// The endings of files in `events/` that describe an alias, and are none themselves.

@@ -37,7 +37,7 @@ impl SnapshotRing {
     /// Disable the event first. While it runs, the hardware writes beyond the head that the kernel
     /// shows, and the newest trace would be taken for the oldest.
     pub fn read(&mut self) -> Snapshot<'_> {
-        let (head, size) = (self.page.header().aux_head.load(Acquire), self.size() as u64);
+        let (head, size) = (self.page.mmap_page().aux_head.load(Acquire), self.size() as u64);
         let position = (head % size) as usize;
         self.mapping.copy_to(&mut self.copy);
         // A head that is only a position does not show whole laps. But the ring began as zeros.
@@ -46,9 +46,10 @@ impl SnapshotRing {
             || head < self.last_head
             || self.copy[position..].iter().any(|&byte| byte != 0);
         self.last_head = head;
-        match self.has_wrapped {
-            true => self.copy.rotate_left(position),
-            false => self.copy.truncate(position),
+        if self.has_wrapped {
+            self.copy.rotate_left(position);
+        } else {
+            self.copy.truncate(position);
         }
         Snapshot { bytes: &self.copy, head, has_wrapped: self.has_wrapped }
     }

@@ -1,8 +1,8 @@
 use hwtrace_abi::{Attr, AttrFlags, PmuType};
 
+use crate::files::parse_number;
 use crate::pmu::unknown_term;
-use crate::syntax::{self, Written};
-use crate::sysfs::parse_number;
+use crate::syntax::{self, ParsedEvent};
 use crate::term::WORDS;
 use crate::{CpuList, Error, ErrorKind, Pmu, Sysfs, Term, names};
 
@@ -48,12 +48,12 @@ impl Spec {
     /// hardware event on a machine with several kinds of core.
     pub fn parse_list(list: &str, sysfs: &Sysfs) -> Result<Vec<Self>, Error> {
         let mut specs = Vec::new();
-        for written in syntax::events(list)? {
-            for mut spec in Self::resolve(&written, sysfs)? {
-                spec.apply_terms(&written)?;
-                spec.has_privilege_modifiers = written.apply_modifiers(&mut spec.attr)?;
-                spec.wants_highest_precision = written.letters().any(|letter| letter == 'P');
-                spec.group = written.group.map(|(number, _)| number);
+        for parsed in syntax::events(list)? {
+            for mut spec in Self::resolve(&parsed, sysfs)? {
+                spec.apply_terms(&parsed)?;
+                spec.has_privilege_modifiers = parsed.apply_modifiers(&mut spec.attr)?;
+                spec.wants_highest_precision = parsed.letters().any(|letter| letter == 'P');
+                spec.group = parsed.group.map(|(number, _)| number);
                 specs.push(spec);
             }
         }
@@ -139,10 +139,10 @@ impl Spec {
     }
 
     /// The events that a name stands for, before terms and modifiers.
-    fn resolve(written: &Written<'_>, sysfs: &Sysfs) -> Result<Vec<Self>, Error> {
-        let Written { text, name, .. } = *written;
+    fn resolve(parsed: &ParsedEvent<'_>, sysfs: &Sysfs) -> Result<Vec<Self>, Error> {
+        let ParsedEvent { text, name, .. } = *parsed;
         if let Some(attr) = names::generic(name) {
-            return Ok(Self::on_each_kind_of_core(written, attr, sysfs));
+            return Ok(Self::on_each_kind_of_core(parsed, attr, sysfs));
         }
         if let Some((system, tracepoint)) = name.split_once(':') {
             let attr = Attr::new(PmuType::TRACEPOINT, sysfs.tracepoint(system, tracepoint)?);
@@ -150,12 +150,12 @@ impl Spec {
         }
         let on = |pmu: Pmu, name| Self::new(name, Attr::new(pmu.kind(), 0), Some(pmu));
         let missing = match sysfs.find_pmus(name) {
-            Ok(pmus) if written.terms.is_some() => {
+            Ok(pmus) if parsed.terms.is_some() => {
                 let renamed = |pmu: &Pmu| text.replacen(name, pmu.name(), 1);
                 return Ok(pmus.iter().map(|pmu| on(pmu.clone(), renamed(pmu))).collect());
             }
             Ok(_) => syntax::error(text, &format!("a PMU needs slashes, as in `{name}//`")),
-            Err(error) if written.terms.is_some() => error,
+            Err(error) if parsed.terms.is_some() => error,
             Err(_) => syntax::error(
                 text,
                 "the event is unknown; try a name such as cpu-clock or cycles, or PMU/TERMS/",
@@ -165,7 +165,7 @@ impl Spec {
         for pmu in sysfs.pmus() {
             if let Some(alias) = pmu.alias(name) {
                 let mut spec = on(pmu, text.to_owned());
-                spec.apply_alias(&alias, written)?;
+                spec.apply_alias(&alias, parsed)?;
                 specs.push(spec);
             }
         }
@@ -173,15 +173,15 @@ impl Spec {
     }
 
     /// A hybrid machine has a PMU for each kind of core, and the attr must say which is meant.
-    fn on_each_kind_of_core(written: &Written<'_>, attr: Attr, sysfs: &Sysfs) -> Vec<Self> {
+    fn on_each_kind_of_core(parsed: &ParsedEvent<'_>, attr: Attr, sysfs: &Sysfs) -> Vec<Self> {
         let cores = if attr.pmu == PmuType::SOFTWARE { Vec::new() } else { sysfs.core_pmus() };
         if cores.len() < 2 {
-            return vec![Self::new(written.text, attr, None)];
+            return vec![Self::new(parsed.text, attr, None)];
         }
         let on = |pmu: Pmu| {
             let attr = on_core(&attr, &pmu);
-            let terms = written.terms.map(|terms| format!(",{terms}")).unwrap_or_default();
-            let name = format!("{}/{}{terms}/{}", pmu.name(), written.name, written.modifiers);
+            let terms = parsed.terms.map(|terms| format!(",{terms}")).unwrap_or_default();
+            let name = format!("{}/{}{terms}/{}", pmu.name(), parsed.name, parsed.modifiers);
             Self::new(name, attr, Some(pmu))
         };
         cores.into_iter().map(on).collect()
@@ -191,13 +191,13 @@ impl Spec {
         self.pmu().and_then(|pmu| pmu.term(name).cloned()).or_else(|| Term::whole_word(name))
     }
 
-    fn apply_terms(&mut self, written: &Written<'_>) -> Result<(), Error> {
-        let mut terms = syntax::terms(written.terms.unwrap_or_default())?;
+    fn apply_terms(&mut self, parsed: &ParsedEvent<'_>) -> Result<(), Error> {
+        let mut terms = syntax::terms(parsed.terms.unwrap_or_default())?;
         // Aliases go first, so that the terms beside them win.
         for (name, _) in terms.clone().into_iter().filter(|(_, value)| value.is_none()) {
             let Some(pmu) = self.pmu().filter(|pmu| pmu.term(name).is_none()) else { continue };
             match (pmu.alias(name), names::generic(name)) {
-                (Some(alias), _) => self.apply_alias(&alias, written)?,
+                (Some(alias), _) => self.apply_alias(&alias, parsed)?,
                 (None, Some(generic)) if generic.pmu != PmuType::SOFTWARE => {
                     let Attr { pmu, config, .. } = on_core(&generic, pmu);
                     (self.attr.pmu, self.attr.config) = (pmu, config);
@@ -206,19 +206,30 @@ impl Spec {
             }
             terms.retain(|&term| term != (name, None));
         }
-        terms.into_iter().try_for_each(|(name, value)| self.apply_term(name, value, written))
+        for (name, value) in terms {
+            self.apply_term(name, value, parsed)?;
+        }
+        Ok(())
     }
 
-    fn apply_alias(&mut self, alias: &str, written: &Written<'_>) -> Result<(), Error> {
-        let given = syntax::terms(written.terms.unwrap_or_default())?;
-        syntax::terms(alias)?.into_iter().try_for_each(|(name, value)| match value {
-            Some("?") if given.iter().any(|term| term.0 == name) => Ok(()),
-            Some("?") => Err(syntax::error(written.text, &format!("the event needs `{name}=`"))),
-            _ => self.apply_term(name, value, written),
-        })
+    fn apply_alias(&mut self, alias: &str, parsed: &ParsedEvent<'_>) -> Result<(), Error> {
+        let given = syntax::terms(parsed.terms.unwrap_or_default())?;
+        for (name, value) in syntax::terms(alias)? {
+            if value != Some("?") {
+                self.apply_term(name, value, parsed)?;
+            } else if given.iter().all(|term| term.0 != name) {
+                return Err(syntax::error(parsed.text, &format!("the event needs `{name}=`")));
+            }
+        }
+        Ok(())
     }
 
-    fn apply_term(&mut self, name: &str, value: Option<&str>, of: &Written) -> Result<(), Error> {
+    fn apply_term(
+        &mut self,
+        name: &str,
+        value: Option<&str>,
+        of: &ParsedEvent,
+    ) -> Result<(), Error> {
         let needs = |what| syntax::error(of.text, &format!("`{name}` needs {what}"));
         let number = || value.and_then(parse_number).ok_or_else(|| needs("a number of 64 bits"));
         if let Some(driver_term) = name.strip_prefix('@') {

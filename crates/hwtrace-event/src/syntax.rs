@@ -8,7 +8,7 @@ pub(crate) const MAX_PRECISION: u8 = 3;
 
 /// One event as it was written.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Written<'a> {
+pub(crate) struct ParsedEvent<'a> {
     pub(crate) text: &'a str,
     /// What precedes the terms or modifiers. A tracepoint's has a colon in it.
     pub(crate) name: &'a str,
@@ -23,7 +23,7 @@ pub(crate) fn error(text: &str, problem: &str) -> Error {
     Error::new(ErrorKind::Syntax, format!("in `{text}`, {problem}"))
 }
 
-pub(crate) fn events(list: &str) -> Result<Vec<Written<'_>>, Error> {
+pub(crate) fn events(list: &str) -> Result<Vec<ParsedEvent<'_>>, Error> {
     let list = list.trim();
     if list.contains(char::is_control) {
         return Err(error(&list.escape_debug().to_string(), "there is a control character"));
@@ -37,7 +37,7 @@ pub(crate) fn events(list: &str) -> Result<Vec<Written<'_>>, Error> {
         };
         let group = Some((groups, after.strip_prefix(':').unwrap_or(after)));
         for member in split(members)? {
-            events.push(Written { group, ..event(member, list)? });
+            events.push(ParsedEvent { group, ..event(member, list)? });
         }
         groups += 1;
     }
@@ -72,7 +72,7 @@ fn split(list: &str) -> Result<Vec<&str>, Error> {
     Ok(parts)
 }
 
-fn event<'a>(text: &'a str, list: &str) -> Result<Written<'a>, Error> {
+fn event<'a>(text: &'a str, list: &str) -> Result<ParsedEvent<'a>, Error> {
     let slashed =
         text.split_once('/').and_then(|(name, rest)| Some((name, rest.rsplit_once('/')?)));
     let (name, terms, modifiers) = match (slashed, text.rsplit_once(':')) {
@@ -85,7 +85,7 @@ fn event<'a>(text: &'a str, list: &str) -> Result<Written<'a>, Error> {
     if name.is_empty() {
         return Err(error(list, "an event has no name"));
     }
-    Ok(Written { text, name, terms, modifiers, group: None })
+    Ok(ParsedEvent { text, name, terms, modifiers, group: None })
 }
 
 /// Tells `cycles:u` from the tracepoint `sched:sched_switch`.
@@ -105,7 +105,7 @@ pub(crate) fn terms(text: &str) -> Result<Vec<(&str, Option<&str>)>, Error> {
     Ok(pairs.collect())
 }
 
-impl Written<'_> {
+impl ParsedEvent<'_> {
     /// The modifiers of the event and its group.
     pub(crate) fn letters(&self) -> impl Iterator<Item = char> {
         self.modifiers.chars().chain(self.group.unwrap_or_default().1.chars())

@@ -92,7 +92,7 @@ mod tests {
     use perf_event_open_sys::bindings as kernel;
 
     use super::*;
-    use crate::header::{Capabilities, Header};
+    use crate::mmap_page::{Capabilities, MmapPage};
 
     #[test]
     fn request_numbers_are_the_kernels() {
@@ -112,15 +112,15 @@ mod tests {
         macro_rules! check {
             ($($field:ident)*) => {$(
                 let theirs = offset_of!(kernel::perf_event_mmap_page, $field);
-                assert_eq!(offset_of!(Header, $field), theirs, stringify!($field));
+                assert_eq!(offset_of!(MmapPage, $field), theirs, stringify!($field));
             )*};
         }
         check!(lock index offset time_enabled time_running pmc_width time_shift time_mult
             time_offset time_zero time_cycles time_mask data_head data_tail aux_head aux_tail
             aux_offset aux_size);
         let capabilities = offset_of!(kernel::perf_event_mmap_page, __bindgen_anon_1);
-        assert_eq!(offset_of!(Header, capabilities), capabilities);
-        assert_eq!(size_of::<Header>(), size_of::<kernel::perf_event_mmap_page>());
+        assert_eq!(offset_of!(MmapPage, capabilities), capabilities);
+        assert_eq!(size_of::<MmapPage>(), size_of::<kernel::perf_event_mmap_page>());
     }
 
     #[test]
@@ -135,11 +135,11 @@ mod tests {
             )*};
         }
         check! {
-            VALID set_cap_bit0_is_deprecated,
-            RDPMC set_cap_user_rdpmc,
-            TIME set_cap_user_time,
-            TIME_ZERO set_cap_user_time_zero,
-            TIME_SHORT set_cap_user_time_short,
+            BIT0_IS_DEPRECATED set_cap_bit0_is_deprecated,
+            USER_RDPMC set_cap_user_rdpmc,
+            USER_TIME set_cap_user_time,
+            USER_TIME_ZERO set_cap_user_time_zero,
+            USER_TIME_SHORT set_cap_user_time_short,
         }
     }
 }

@@ -3,6 +3,7 @@ use std::{fs, io};
 
 use hwtrace_abi::Cpu;
 
+use crate::files::{file_names, parse_hex, parse_number, read_text};
 use crate::{CpuList, Error, ErrorKind, Pmu};
 
 const PMUS: &str = "bus/event_source/devices";
@@ -66,9 +67,10 @@ impl Sysfs {
     /// If there is none, the error says why that may be.
     pub fn find_pmus(&self, name: &str) -> Result<Vec<Pmu>, Error> {
         let mut pmus = self.pmus_where(|candidate| candidate.starts_with(name));
-        match pmus.iter().any(|pmu| pmu.name() == name) {
-            true => pmus.retain(|pmu| pmu.name() == name),
-            false => pmus.retain(|pmu| pmu.family() == name),
+        if pmus.iter().any(|pmu| pmu.name() == name) {
+            pmus.retain(|pmu| pmu.name() == name);
+        } else {
+            pmus.retain(|pmu| pmu.family() == name);
         }
         if pmus.is_empty() {
             let message = format!("this machine has no PMU `{name}`: {}", self.why_missing(name));
@@ -163,24 +165,4 @@ impl Sysfs {
 
 fn unreadable(path: &Path, error: io::Error) -> Error {
     Error::os(format_args!("read {}", path.display()), error)
-}
-
-pub(crate) fn read_text(path: impl AsRef<Path>) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().to_owned())
-}
-
-/// The sorted names in a directory. One that is missing has none.
-pub(crate) fn file_names(directory: &Path) -> Vec<String> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    let mut names: Vec<_> = entries.flat_map(|entry| entry.file_name().into_string()).collect();
-    names.sort_unstable();
-    names
-}
-
-pub(crate) fn parse_number(text: &str) -> Option<u64> {
-    if text.starts_with("0x") { parse_hex(text) } else { text.parse().ok() }
-}
-
-pub(crate) fn parse_hex(text: &str) -> Option<u64> {
-    u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
 }

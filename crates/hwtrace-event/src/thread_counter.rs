@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use hwtrace_abi::{Attr, AttrFlags, PmuType};
 use hwtrace_time::Counter;
 
-use crate::header::{Capabilities, Header};
+use crate::mmap_page::{Capabilities, MmapPage};
 use crate::{AttrBuilder, Error, Event, Page, Reading, Sysfs, Target, arch, raw_counter};
 
 /// A counter on the calling thread, which reads the PMU's register where the kernel allows that.
@@ -52,8 +52,8 @@ impl ThreadCounter {
     ///
     /// The reading has its times only if the kernel offers a conversion.
     pub fn read_directly(&self) -> Option<Reading> {
-        let header = self.page.header();
-        header.consistent(|| read_page(header, arch::pmu_counter, raw_counter)).ok()?
+        let mmap_page = self.page.mmap_page();
+        mmap_page.consistent(|| read_page(mmap_page, arch::pmu_counter, raw_counter)).ok()?
     }
 }
 
@@ -70,21 +70,22 @@ fn ask_for_user_access(attr: &mut Attr) -> Result<(), Error> {
 }
 
 fn read_page(
-    header: &Header,
+    mmap_page: &MmapPage,
     pmu_counter: impl Fn(u32) -> Option<u64>,
     raw_counter: impl Fn() -> Option<Counter>,
 ) -> Option<Reading> {
-    let number = header.index.load(Relaxed).checked_sub(1)?;
-    let width = u32::from(header.pmc_width.load(Relaxed));
-    if !header.capabilities().contains(Capabilities::RDPMC) || !(1..=64).contains(&width) {
+    let number = mmap_page.index.load(Relaxed).checked_sub(1)?;
+    let width = u32::from(mmap_page.pmc_width.load(Relaxed));
+    if !mmap_page.capabilities().contains(Capabilities::USER_RDPMC) || !(1..=64).contains(&width) {
         return None;
     }
     let signed = (pmu_counter(number)? << (64 - width)).cast_signed() >> (64 - width);
-    let value = header.offset.load(Relaxed).wrapping_add_signed(signed);
+    let value = mmap_page.offset.load(Relaxed).wrapping_add_signed(signed);
 
-    let (enabled, running) = (header.time_enabled.load(Relaxed), header.time_running.load(Relaxed));
+    let (enabled, running) =
+        (mmap_page.time_enabled.load(Relaxed), mmap_page.time_running.load(Relaxed));
     let times = raw_counter()
-        .and_then(|now| header.clock().since_update(now))
+        .and_then(|now| mmap_page.clock().since_update(now))
         .map(|since| (enabled.wrapping_add(since), running.wrapping_add(since)));
     // A count that missed some time is of no use without the times, which a system call gives.
     (times.is_some() || enabled == running).then(|| Reading::new(value, times))
@@ -97,50 +98,57 @@ mod tests {
 
     fn page(capabilities: Capabilities) -> Mapping {
         let mapping = Mapping::fake(4096);
-        let header = mapping.header();
-        header.capabilities.store((capabilities | Capabilities::VALID).bits(), Relaxed);
-        header.index.store(3, Relaxed);
-        header.pmc_width.store(48, Relaxed);
-        header.offset.store(1000, Relaxed);
-        header.time_mult.store(2, Relaxed);
-        header.time_offset.store(-150i64 as u64, Relaxed);
+        let mmap_page = mapping.mmap_page();
+        mmap_page
+            .capabilities
+            .store((capabilities | Capabilities::BIT0_IS_DEPRECATED).bits(), Relaxed);
+        mmap_page.index.store(3, Relaxed);
+        mmap_page.pmc_width.store(48, Relaxed);
+        mmap_page.offset.store(1000, Relaxed);
+        mmap_page.time_mult.store(2, Relaxed);
+        mmap_page.time_offset.store(-150i64 as u64, Relaxed);
         mapping
     }
 
     fn read(page: &Mapping, register: u64) -> Option<Reading> {
-        read_page(page.header(), |number| (number == 2).then_some(register), || Some(Counter(100)))
+        read_page(
+            page.mmap_page(),
+            |number| (number == 2).then_some(register),
+            || Some(Counter(100)),
+        )
     }
 
     #[test]
     fn the_register_is_sign_extended() {
-        let page = page(Capabilities::RDPMC);
+        let page = page(Capabilities::USER_RDPMC);
         assert_eq!(read(&page, 5), Some(Reading::new(1005, None)));
         assert_eq!(read(&page, (1 << 48) - 5), Some(Reading::new(995, None)));
-        page.header().pmc_width.store(64, Relaxed);
+        page.mmap_page().pmc_width.store(64, Relaxed);
         assert_eq!(read(&page, u64::MAX), Some(Reading::new(999, None)));
     }
 
     #[test]
     fn the_times_are_brought_up_to_date() {
-        let page = page(Capabilities::RDPMC | Capabilities::TIME);
-        page.header().time_enabled.store(150, Relaxed);
-        page.header().time_running.store(50, Relaxed);
+        let page = page(Capabilities::USER_RDPMC | Capabilities::USER_TIME);
+        page.mmap_page().time_enabled.store(150, Relaxed);
+        page.mmap_page().time_running.store(50, Relaxed);
         assert_eq!(read(&page, 0), Some(Reading::new(1000, Some((200, 100)))));
     }
 
     #[test]
     fn a_shared_pmu_needs_the_times() {
-        let page = page(Capabilities::RDPMC);
-        page.header().time_enabled.store(150, Relaxed);
+        let page = page(Capabilities::USER_RDPMC);
+        page.mmap_page().time_enabled.store(150, Relaxed);
         assert_eq!(read(&page, 0), None);
     }
 
     #[test]
     fn the_register_is_left_alone_unless_offered() {
-        let (forbidden, off_the_pmu) = (page(Capabilities::TIME), page(Capabilities::RDPMC));
-        off_the_pmu.header().index.store(0, Relaxed);
+        let (forbidden, off_the_pmu) =
+            (page(Capabilities::USER_TIME), page(Capabilities::USER_RDPMC));
+        off_the_pmu.mmap_page().index.store(0, Relaxed);
         for page in [forbidden, off_the_pmu] {
-            assert_eq!(read_page(page.header(), |_| panic!("this would trap"), || None), None);
+            assert_eq!(read_page(page.mmap_page(), |_| panic!("this would trap"), || None), None);
         }
     }
 }

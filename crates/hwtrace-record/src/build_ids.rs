@@ -44,7 +44,7 @@ impl BuildIds {
     }
 
     /// Takes in a mapping that has all the id that can be found for it.
-    pub(crate) fn made_up(&mut self, mmap: &Mmap<'_>, misc: Misc) {
+    pub(crate) fn synthesized(&mut self, mmap: &Mmap<'_>, misc: Misc) {
         if is_code_of_file(mmap, misc) {
             self.note(mmap.path, mmap.build_id().and_then(BuildId::new));
         }

@@ -12,12 +12,12 @@ use hwtrace_event::{
 
 use crate::aliases::Aliases;
 use crate::build_ids::BuildIds;
-use crate::carried::Carried;
+use crate::carry_over::CarryOver;
 use crate::cs_etm::CoreSight;
 use crate::keep::Keeper;
 use crate::plan::Plan;
-use crate::scope::Ring;
-use crate::trace::Trace;
+use crate::scope::RingTargets;
+use crate::trace::TraceKind;
 use crate::{Error, Summary};
 
 /// The most that a ring gets if it takes only the side band.
@@ -32,7 +32,7 @@ pub(crate) struct RingSizes {
 }
 
 #[derive(Debug)]
-pub(crate) struct Opened {
+pub(crate) struct OpenEvent {
     pub(crate) event: Event,
     /// Its index in the plan.
     pub(crate) planned: usize,
@@ -43,7 +43,7 @@ pub(crate) struct Opened {
     time_running: u64,
 }
 
-impl Opened {
+impl OpenEvent {
     fn new(event: Event, planned: usize, is_trace: bool, is_tracking: bool) -> Self {
         Self { event, planned, is_trace, is_tracking, is_hung_up: false, time_running: 0 }
     }
@@ -73,7 +73,7 @@ pub(crate) struct Channel {
     /// Where the trace that was read ends.
     aux_end: u64,
     /// The user's events, and then those that track tasks and mappings.
-    pub(crate) events: Vec<Opened>,
+    pub(crate) events: Vec<OpenEvent>,
     /// A time before all the records that are still to be read.
     read_at: SystemTime,
     /// The address filters, if the PMU takes any and they can be given again.
@@ -89,7 +89,7 @@ impl Channel {
     pub(crate) fn open(
         index: u32,
         plan: &Plan,
-        ring: &Ring,
+        ring: &RingTargets,
         sizes: RingSizes,
         coresight: Option<&mut CoreSight>,
     ) -> Result<Option<Self>, Error> {
@@ -108,48 +108,52 @@ impl Channel {
             && plan.can_watch_cpu(index)
         {
             let event = Event::open(&plan.events[planned].attr, Target::Cpu(cpu))?;
-            events.push(Opened::new(event, planned, false, true));
+            events.push(OpenEvent::new(event, planned, false, true));
         }
         // Only a trace event can map the AUX ring.
         let Some(owner) = events.iter().find(|opened| opened.is_trace).or(events.first()) else {
             return Ok(None);
         };
         if let Some(coresight) = coresight {
-            let mut traces = events.iter().filter(|opened| opened.is_trace);
-            traces.try_for_each(|opened| coresight.attach(&opened.event))?;
+            for opened in events.iter().filter(|opened| opened.is_trace) {
+                coresight.attach(&opened.event)?;
+            }
         }
         let size = if owner.is_tracking { sizes.data.min(SIDE_BAND_RING) } else { sizes.data };
         let data = owner.event.map_data(size)?;
         let copied = match plan.trace() {
-            Some(Trace::CoreSight) => Copied::Count(0),
+            Some(TraceKind::CoreSight) => Copied::Count(0),
             _ => Copied::Position(0),
         };
-        let aux = match (owner.is_trace, plan.snapshots) {
-            (false, _) => None,
-            (true, false) => Some(Aux::Stream(owner.event.map_aux(sizes.aux)?)),
-            (true, true) => Some(Aux::Snapshot(owner.event.map_snapshot(sizes.aux)?, copied)),
+        let aux = if !owner.is_trace {
+            None
+        } else if plan.snapshots {
+            Some(Aux::Snapshot(owner.event.map_snapshot(sizes.aux)?, copied))
+        } else {
+            Some(Aux::Stream(owner.event.map_aux(sizes.aux)?))
         };
-        let mut others = events.iter().filter(|opened| !std::ptr::eq(*opened, owner));
-        others.try_for_each(|opened| opened.event.set_output(&owner.event))?;
+        for opened in events.iter().filter(|opened| !std::ptr::eq(*opened, owner)) {
+            opened.event.set_output(&owner.event)?;
+        }
         let pmu = plan.events[owner.planned].pmu.as_ref();
         let ranges = pmu.and_then(|pmu| pmu.number("nr_addr_filters"));
         let filters = (ranges > Some(0) && plan.filters.can_repeat())
             .then(|| plan.filters.for_kernel.clone());
         if !plan.filters.for_kernel.is_empty() {
-            let mut traces = events.iter().filter(|opened| opened.is_trace);
-            traces.try_for_each(|opened| opened.event.set_filter(&plan.filters.for_kernel))?;
+            for opened in events.iter().filter(|opened| opened.is_trace) {
+                opened.event.set_filter(&plan.filters.for_kernel)?;
+            }
         }
         let has_file_filters = !plan.filters.can_repeat();
         let _uninherited =
             if has_file_filters && index == 0 { keep_filters_in(ring)? } else { Vec::new() };
-        let sink_head = (plan.trace() == Some(Trace::CoreSight)).then_some(0);
-        let (aliases, aux_end) = Default::default();
+        let sink_head = (plan.trace() == Some(TraceKind::CoreSight)).then_some(0);
         Ok(Some(Self {
             index,
             aux,
             data,
-            aliases,
-            aux_end,
+            aliases: Aliases::default(),
+            aux_end: 0,
             events,
             read_at: SystemTime::now(),
             filters,
@@ -191,7 +195,7 @@ impl Channel {
         }
         let mut has_run = false;
         for opened in self.events.iter_mut().filter(|opened| opened.is_trace) {
-            let Opened { event, time_running, .. } = opened;
+            let OpenEvent { event, time_running, .. } = opened;
             let now = event.read().ok().and_then(|it| it.time_running()).unwrap_or(*time_running);
             if std::mem::replace(time_running, now) == now {
                 continue;
@@ -227,7 +231,7 @@ impl Channel {
         writer: &mut Writer<impl Write>,
         build_ids: &mut BuildIds,
         mut keeper: Option<&mut Keeper>,
-        mut carried: Option<&mut Carried>,
+        mut carry_over: Option<&mut CarryOver>,
         summary: &mut Summary,
     ) -> Result<bool, Error> {
         let since = std::mem::replace(&mut self.read_at, SystemTime::now()) - LONGEST_TICK;
@@ -235,7 +239,9 @@ impl Channel {
         for chunk in batch.chunks() {
             let records = self.aliases.translate(chunk);
             writer.records(records).map_err(Error::Output)?;
-            carried.iter_mut().for_each(|carried| carried.take(self.index, records));
+            if let Some(carry_over) = &mut carry_over {
+                carry_over.take(self.index, records);
+            }
         }
         // All events have the same trailer.
         let attr = self.events[0].event.attr();
@@ -337,7 +343,7 @@ impl Channel {
 /// An exec clears the ranges of filters of files. But to switch from a task to a child that inherited
 /// all its events, the kernel just swaps them, and so gives it the cleared ones. One event that is
 /// not inherited rules that out.
-fn keep_filters_in(ring: &Ring) -> Result<Vec<Event>, hwtrace_event::Error> {
+fn keep_filters_in(ring: &RingTargets) -> Result<Vec<Event>, hwtrace_event::Error> {
     let (attr, mut events) = (AttrBuilder::dummy().user_only().disabled().build(), Vec::new());
     for tid in ring.recorded.iter().filter_map(|target| target.thread()) {
         match Event::open(&attr, Target::Thread(tid)) {
@@ -352,8 +358,8 @@ fn open_on(
     plan: &Plan,
     target: Target,
     sizes: RingSizes,
-) -> Result<Vec<Opened>, hwtrace_event::Error> {
-    let mut events: Vec<Opened> = Vec::new();
+) -> Result<Vec<OpenEvent>, hwtrace_event::Error> {
+    let mut events: Vec<OpenEvent> = Vec::new();
     let users = plan.events[..plan.tracking()].iter().enumerate();
     for (index, planned) in users.filter(|(_, event)| event.runs_on(target.cpu())) {
         let mut attr = planned.attr.clone();
@@ -369,16 +375,16 @@ fn open_on(
             Some(leader) => leader.event.open_member(&attr)?,
             None => Event::open(&attr, target)?,
         };
-        events.push(Opened::new(event, index, is_trace, false));
+        events.push(OpenEvent::new(event, index, is_trace, false));
     }
     Ok(events)
 }
 
 fn open_tracking(
     plan: &Plan,
-    ring: &Ring,
+    ring: &RingTargets,
     target: Target,
-) -> Result<Vec<Opened>, hwtrace_event::Error> {
+) -> Result<Vec<OpenEvent>, hwtrace_event::Error> {
     let planned = plan.tracking();
     let mut attr = plan.events[planned].attr.clone();
     // Switches matter only where there is trace to give to a thread.
@@ -386,7 +392,7 @@ fn open_tracking(
         attr.flags -= AttrFlags::CONTEXT_SWITCH;
     }
     let event = Event::open(&attr, target)?;
-    Ok(vec![Opened::new(event, planned, false, true)])
+    Ok(vec![OpenEvent::new(event, planned, false, true)])
 }
 
 fn write_chunk(

@@ -19,11 +19,11 @@ use crate::Error;
 /// How long a command may take to end of its own accord, as after a Ctrl-C that it also received.
 const GRACE: Duration = Duration::from_millis(500);
 /// How long it may take after SIGTERM, before it is left to itself.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// If it is dropped, the process ends without running the command.
 #[derive(Debug)]
-pub(crate) struct Held {
+pub(crate) struct HeldChild {
     program: String,
     pid: Pid,
     gate: UnixStream,
@@ -31,7 +31,7 @@ pub(crate) struct Held {
     spawner: Option<JoinHandle<io::Result<process::Child>>>,
 }
 
-impl Held {
+impl HeldChild {
     pub(crate) fn spawn(command: Command) -> Result<Self, Error> {
         let program = command.get_program().to_string_lossy().into_owned();
         Self::fork(command, program.clone()).map_err(|cause| Error::Command { program, cause })
@@ -72,17 +72,17 @@ impl Held {
     }
 
     /// Lets the process run the command.
-    pub(crate) fn release(mut self) -> Result<Running, Error> {
+    pub(crate) fn release(mut self) -> Result<RunningChild, Error> {
         let spawned = self
             .gate
             .write_all(&[1])
             .and_then(|()| self.spawner.take().map_or(Err(io::ErrorKind::NotFound.into()), join));
         let failure = |cause| Error::Command { program: self.program.clone(), cause };
-        spawned.map(|child| Running { child, was_asked_to_end: false }).map_err(failure)
+        spawned.map(|child| RunningChild { child, was_asked_to_end: false }).map_err(failure)
     }
 }
 
-impl Drop for Held {
+impl Drop for HeldChild {
     fn drop(&mut self) {
         _ = self.gate.shutdown(Shutdown::Both);
         _ = self.spawner.take().map(|spawner| join(spawner)?.wait());
@@ -95,12 +95,12 @@ fn join(spawner: JoinHandle<io::Result<process::Child>>) -> io::Result<process::
 
 /// If it is dropped, the command is asked to end.
 #[derive(Debug)]
-pub(crate) struct Running {
+pub(crate) struct RunningChild {
     child: process::Child,
     was_asked_to_end: bool,
 }
 
-impl Running {
+impl RunningChild {
     /// Waiting fails once it has ended, if this process ignores SIGCHLD or has reaped it elsewhere.
     pub(crate) fn is_running(&mut self) -> bool {
         matches!(self.child.try_wait(), Ok(None))
@@ -114,7 +114,7 @@ impl Running {
     pub(crate) fn end(mut self) -> Option<ExitStatus> {
         self.wait(GRACE).or_else(|| {
             self.terminate();
-            self.wait(PATIENCE)
+            self.wait(TIMEOUT)
         })
     }
 
@@ -134,7 +134,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningChild {
     fn drop(&mut self) {
         self.terminate();
     }

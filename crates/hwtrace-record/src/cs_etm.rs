@@ -74,7 +74,10 @@ impl CoreSight {
 
     /// Each event needs this between its opening and the mapping of its AUX ring.
     pub(crate) fn attach(&mut self, event: &Event) -> Result<(), Error> {
-        Ok(self.selection.iter_mut().try_for_each(|selection| selection.attach(event).map(drop))?)
+        if let Some(selection) = &mut self.selection {
+            selection.attach(event)?;
+        }
+        Ok(())
     }
 
     /// Call it once the rings are mapped.
@@ -85,8 +88,12 @@ impl CoreSight {
     ) -> Result<AuxInfo, Error> {
         let chosen = self.selection.as_ref().and_then(|it| Some((it.sink().clone(), it.route()?)));
         notes.push(chosen.map_or(Note::DefaultSink, |(sink, route)| Note::Sink { sink, route }));
-        notes.extend((!self.untraced.is_empty()).then_some(Note::UntracedCpus(self.untraced)));
-        self.selection.map(Selection::finish).transpose()?;
+        if !self.untraced.is_empty() {
+            notes.push(Note::UntracedCpus(self.untraced));
+        }
+        if let Some(selection) = self.selection {
+            selection.finish()?;
+        }
         self.info.is_snapshot = snapshots;
         Ok(self.info.to_aux_info())
     }
@@ -146,7 +153,9 @@ fn describe(cpu: Cpu, tracer: &Device, pmu: &Pmu, attr: &Attr) -> Result<Tracer,
     parameters.extend(architecture.filter(|_| is_ete));
     // The file holds -1 where the source is unknown.
     let clock = tracer.register("ts_source").unwrap_or(u64::MAX);
-    parameters.extend((kind != TracerKind::ETM3).then_some(clock));
+    if kind != TracerKind::ETM3 {
+        parameters.push(clock);
+    }
     Ok(Tracer::new(cpu, kind, parameters))
 }
 

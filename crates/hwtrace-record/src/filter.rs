@@ -14,7 +14,7 @@ use hwtrace_symbols::Binary;
 use crate::Error;
 use crate::function::{FunctionName, OpenBinary};
 use crate::scope::Scope;
-use crate::trace::Trace;
+use crate::trace::TraceKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Action {
@@ -52,7 +52,7 @@ struct Filter<'a> {
 /// What the filters must suit.
 #[derive(Debug)]
 pub(crate) struct Tracing<'a> {
-    pub(crate) kind: Trace,
+    pub(crate) kind: TraceKind,
     pub(crate) pmu: &'a Pmu,
     pub(crate) attr: &'a Attr,
     pub(crate) scope: &'a Scope,
@@ -81,7 +81,9 @@ impl AddressFilters {
         }
         check(&filters, tracing).map_err(Error::Options)?;
         let mut resolved = Self::default();
-        filters.iter().try_for_each(|filter| resolved.add(filter, tracing.scope))?;
+        for filter in &filters {
+            resolved.add(filter, tracing.scope)?;
+        }
         Ok(resolved)
     }
 
@@ -193,11 +195,11 @@ fn check(filters: &[Filter<'_>], tracing: &Tracing<'_>) -> Result<(), String> {
             "the address filters need {comparators} comparators, and a tracer has {}",
             2 * pairs
         )
-    } else if tracing.kind == Trace::Pt && has_points {
+    } else if tracing.kind == TraceKind::Pt && has_points {
         format!("{name} cannot start or stop at an address; use `filter` or `tracestop`")
-    } else if tracing.kind == Trace::CoreSight && any(Action::TraceStop) {
+    } else if tracing.kind == TraceKind::CoreSight && any(Action::TraceStop) {
         format!("{name} has no `tracestop`; use `filter`, or `start` and `stop`")
-    } else if tracing.kind == Trace::CoreSight && has_points && any(Action::Filter) {
+    } else if tracing.kind == TraceKind::CoreSight && has_points && any(Action::Filter) {
         format!("{name} takes either `filter`, or `start` and `stop`, but not both")
     } else if of_files > 0 && matches!(tracing.scope, Scope::System) {
         "the kernel filters by file only for a command or a process, and not for a whole CPU".into()
@@ -223,9 +225,10 @@ fn parse(mut text: &str) -> Result<Vec<Filter<'_>>, &'static str> {
             _ => return Err("`filter`, `tracestop`, `start` or `stop` before a name"),
         };
         let start = bound(text).ok_or("a symbol or an address")?;
-        let end = match skip(text, '/') {
-            true => Some(bound(text).ok_or("a symbol or a size after `/`")?),
-            false => None,
+        let end = if skip(text, '/') {
+            Some(bound(text).ok_or("a symbol or a size after `/`")?)
+        } else {
+            None
         };
         let file = skip(text, '@').then(|| word(text, ""));
         if file == Some("") || (file.is_none() && start == Bound::WholeFile) {
@@ -282,7 +285,7 @@ mod tests {
     const COMMAND: &Scope = &Scope::Command(hwtrace_abi::Tid(1));
 
     /// The filters for decoders, or the error. `app` stands for a program's path in both.
-    fn resolve(kind: Trace, ranges: u64, scope: &Scope, text: &str) -> String {
+    fn resolve(kind: TraceKind, ranges: u64, scope: &Scope, text: &str) -> String {
         let directory = tempfile::tempdir().unwrap();
         let root = directory.path().canonicalize().unwrap();
         let files = [("type", "8"), ("nr_addr_filters", &ranges.to_string())];
@@ -295,7 +298,7 @@ mod tests {
         let mut attr = Attr::default();
         attr.flags |= AttrFlags::EXCLUDE_KERNEL;
         let pmu = &Sysfs::at(&root).pmus()[0];
-        let comparator_pairs = (kind == Trace::CoreSight).then_some(2);
+        let comparator_pairs = (kind == TraceKind::CoreSight).then_some(2);
         let tracing = Tracing { kind, pmu, attr: &attr, scope, comparator_pairs };
         match AddressFilters::new(&[text.replace("app", &app)], &tracing) {
             Ok(filters) => {
@@ -309,7 +312,7 @@ mod tests {
 
     #[test]
     fn names_become_offsets_in_the_file() {
-        let pt = |text| resolve(Trace::Pt, 2, COMMAND, text);
+        let pt = |text| resolve(TraceKind::Pt, 2, COMMAND, text);
         assert_eq!(pt("filter parse @ app"), "filter 0x1000/0x40@app");
         assert_eq!(pt("filter parse/emit#2@app"), "filter 0x1000/0x70@app");
         assert_eq!(pt("filter emit #1 / 8 @ app"), "filter 0x1040/0x8@app");
@@ -317,7 +320,7 @@ mod tests {
         let two = pt("filter 0x10/020@app, tracestop emit(double) @app");
         assert_eq!(two, "filter 0x10/0x10@app,stop 0x1060/0x10@app");
         assert_eq!(
-            resolve(Trace::CoreSight, 8, COMMAND, "start parse @ app stop _Z4emiti @ app"),
+            resolve(TraceKind::CoreSight, 8, COMMAND, "start parse @ app stop _Z4emiti @ app"),
             "start 0x1000@app,stop 0x1040@app"
         );
 
@@ -328,7 +331,7 @@ mod tests {
 
     #[test]
     fn what_cannot_be_served_is_refused_with_the_cause() {
-        use Trace::{CoreSight, Pt, Spe};
+        use TraceKind::{CoreSight, Pt, Spe};
         let three = "filter parse @ app ".repeat(3);
         for (kind, ranges, text, cause) in [
             (Spe, 0, "filter parse @ app", "pmu cannot filter by address"),

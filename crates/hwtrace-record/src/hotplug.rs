@@ -46,8 +46,7 @@ impl Hotplug {
         sizes: RingSizes,
         channels: &mut Vec<Channel>,
     ) -> Self {
-        let (online, times_enabled, aux_ends, failures, mut unprepared) =
-            <(_, _, _, _, BTreeMap<_, _>)>::default();
+        let mut unprepared = BTreeMap::new();
         let (count, is_of_tasks) = (channels.len(), !matches!(plan.scope, Scope::System));
         for (index, cpu) in plan.offline_rings().filter(|_| is_of_tasks) {
             _ = raise_open_file_limit();
@@ -66,22 +65,21 @@ impl Hotplug {
             };
             unprepared.extend(cause.map(|cause| (cpu, cause)));
         }
-        let (listed_at, probed_at) = (Instant::now(), Instant::now());
         Self {
             sysfs,
             sizes,
-            online,
-            listed_at,
-            probed_at,
-            times_enabled,
-            aux_ends,
-            failures,
+            online: CpuList::default(),
+            listed_at: Instant::now(),
+            probed_at: Instant::now(),
+            times_enabled: HashMap::new(),
+            aux_ends: HashMap::new(),
+            failures: HashMap::new(),
             unprepared,
         }
     }
 
     /// Reads which CPUs are online, if that is due. Returns whether CPUs' own events may need care.
-    pub(crate) fn look(&mut self, plan: &Plan, notes: &mut Vec<Note>) -> bool {
+    pub(crate) fn read_online(&mut self, plan: &Plan, notes: &mut Vec<Note>) -> bool {
         let is_system = matches!(plan.scope, Scope::System);
         if (!is_system && self.unprepared.is_empty()) || self.listed_at.elapsed() < INTERVAL {
             return false;
@@ -109,7 +107,10 @@ impl Hotplug {
             if tracking.event.target().cpu().is_some_and(|cpu| !self.online.contains(&cpu)) {
                 return true;
             }
-            let time = probes.then(|| tracking.event.read().ok()?.time_enabled()).flatten();
+            if !probes {
+                return false;
+            }
+            let time = tracking.event.read().ok().and_then(|reading| reading.time_enabled());
             time.is_some_and(|time| self.times_enabled.insert(channel.index, time) == Some(time))
         };
         channels.iter().filter(|channel| has_stopped(channel)).map(|it| it.index).collect()

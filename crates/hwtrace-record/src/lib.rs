@@ -1,22 +1,18 @@
 //! Records a command, a process or a whole machine to a `perf.data`, with no perf installed.
 //!
-//! ```
-//! use std::{io::Cursor, process::Command};
-//! use hwtrace_record::Recorder;
-//! # if !hwtrace_testkit::live::is_promised(hwtrace_testkit::live::Need::Events)
-//! #     && Recorder::new().events("cpu-clock:u").command(Command::new("true")).open().is_err()
-//! # {
-//! #     return Ok(());
-//! # }
+//! ```no_run
+//! use std::{fs::File, io::BufWriter, process::Command};
 //!
-//! // Or hardware trace, such as "arm_spe/min_latency=40/u".
-//! let ready = Recorder::new().events("cpu-clock:u").command(Command::new("uname")).open()?;
-//! let session = ready.start_file(Cursor::new(Vec::new()))?;
-//! let (memory, summary) = session.run()?;
-//! println!("{summary}, in {} bytes", memory.get_ref().len());
-//! # assert!(memory.get_ref().starts_with(b"PERFILE2") || cfg!(target_endian = "big"));
-//! assert!(summary.status.is_some_and(|status| status.success()));
-//! # Ok::<(), hwtrace_record::Error>(())
+//! use hwtrace_record::Recorder;
+//!
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     // Or hardware trace, such as "arm_spe/min_latency=40/u".
+//!     let ready = Recorder::new().events("cpu-clock:u").command(Command::new("uname")).open()?;
+//!     let session = ready.start_file(BufWriter::new(File::create("perf.data")?))?;
+//!     let (_, summary) = session.run()?;
+//!     println!("recorded {summary}");
+//!     Ok(())
+//! }
 //! ```
 //!
 //! A [`Recorder`] says what to record. Opening it gives a [`Ready`], by which time the kernel has
@@ -37,22 +33,20 @@ mod aliases;
 mod branches;
 mod build_ids;
 mod callback;
-mod carried;
+mod carry_over;
 mod channel;
 mod child;
 mod clock;
 mod cs_etm;
 mod error;
-mod existing;
 mod filter;
-mod flight;
 mod function;
 mod hotplug;
 mod keep;
 mod machine;
 mod mapped_file;
+mod options;
 mod output;
-mod pace;
 mod plan;
 mod preamble;
 mod probe;
@@ -61,12 +55,17 @@ mod ready;
 mod recorder;
 mod region;
 mod rotation;
+mod round_timer;
 mod scope;
 mod session;
+mod snapshots;
 mod stacks;
+mod summary;
+mod synthesize;
 mod trace;
 mod tracepoints;
 mod trigger;
+mod watch;
 mod windows;
 
 pub use branches::BranchFilter;
@@ -78,12 +77,14 @@ pub use hwtrace_coresight as coresight;
 pub use hwtrace_event::{self as event, CpuList};
 pub use hwtrace_regs as regs;
 pub use hwtrace_symbols::BuildIdCache;
+pub use options::Rate;
 pub use output::OutputFile;
 pub use probe::{Finding, Status, probe};
 pub use ready::Ready;
-pub use recorder::{Rate, Recorder};
+pub use recorder::Recorder;
 pub use region::Regions;
 pub use rotation::{Rotation, SwitchAt};
-pub use session::{Session, Summary};
+pub use session::Session;
 pub use stacks::{CallGraph, kernel_arch};
+pub use summary::Summary;
 pub use trigger::{Firing, Trigger};

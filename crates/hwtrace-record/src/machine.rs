@@ -64,7 +64,9 @@ fn numbered(directory: &Path, prefix: &str) -> Option<Vec<(u32, PathBuf)>> {
 pub(crate) fn wall_clock(clock: Option<Clock>) -> Option<WallClock> {
     let attr = AttrBuilder::dummy().user_only().flags(AttrFlags::CONTEXT_SWITCH);
     let mut attr = attr.sample(SampleType::TIME).build();
-    clock.inspect(|clock| clock.apply(&mut attr));
+    if let Some(clock) = clock {
+        clock.apply(&mut attr);
+    }
     let clockid = clock.map_or(WallClock::PERF_CLOCK, |_| attr.clockid);
     let event = Event::open(&attr, Target::ThisThread).ok()?;
     let mut ring = event.map_data(page_size()).ok()?;

@@ -7,11 +7,12 @@ use hwtrace_event::{
 
 use crate::cs_etm::CoreSight;
 use crate::filter::{AddressFilters, Tracing};
-use crate::scope::{Ring, Scope};
+use crate::options::Options;
+use crate::scope::{RingTargets, Scope};
 use crate::stacks::Stacks;
-use crate::trace::{Switches, Trace};
+use crate::trace::{Switches, TraceKind};
 use crate::windows::Windows;
-use crate::{Clock, Error, Note, Rate, Recorder};
+use crate::{Clock, Error, Note, Rate};
 
 const FREQUENCY: u64 = 4000;
 
@@ -24,16 +25,16 @@ const ORIGIN: SampleType = SampleType::IDENTIFIER
 
 /// One event of the recording.
 #[derive(Debug)]
-pub(crate) struct Planned {
+pub(crate) struct PlannedEvent {
     pub(crate) name: String,
     pub(crate) attr: Attr,
     pub(crate) pmu: Option<Pmu>,
-    pub(crate) trace: Option<Trace>,
+    pub(crate) trace: Option<TraceKind>,
     /// Its list, and its pair of braces in that.
     pub(crate) group: Option<(usize, usize)>,
 }
 
-impl Planned {
+impl PlannedEvent {
     pub(crate) fn runs_on(&self, cpu: Option<Cpu>) -> bool {
         self.pmu.as_ref().and_then(Pmu::cpus).zip(cpu).is_none_or(|(cpus, cpu)| cpus.contains(&cpu))
     }
@@ -49,12 +50,12 @@ impl Planned {
 #[derive(Debug)]
 pub(crate) struct Plan {
     /// The user's events, the one that tracks tasks and mappings, and any for the kernel's patches.
-    pub(crate) events: Vec<Planned>,
+    pub(crate) events: Vec<PlannedEvent>,
     /// The index of the event that reports, on every CPU, how the kernel changes its code.
     pub(crate) patches: Option<usize>,
     pub(crate) scope: Scope,
     /// Those of threads and online CPUs, and then from `first_offline` those of the other CPUs.
-    rings: Vec<Ring>,
+    rings: Vec<RingTargets>,
     first_offline: usize,
     pub(crate) cpus: CpuList,
     pub(crate) clock: Option<Clock>,
@@ -70,82 +71,82 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn new(
-        recorder: &Recorder,
+        options: &Options,
         command: Option<Pid>,
         sysfs: &Sysfs,
     ) -> Result<Self, Error> {
-        let (scope, online) = (Scope::of(recorder, command)?, sysfs.online_cpus()?);
-        let cpus = recorder.cpus.clone().unwrap_or_else(|| online.clone());
+        let (scope, online) = (Scope::of(options, command)?, sysfs.online_cpus()?);
+        let cpus = options.cpus.clone().unwrap_or_else(|| online.clone());
         if cpus.is_empty() || cpus.intersection(&online) != cpus {
             return Err(Error::Options(format!(
                 "cannot record on CPUs {cpus}; those online are {online}"
             )));
         }
-        let (rings, switches) = match (recorder.per_thread, &scope) {
-            (true, _) => (scope.thread_rings(), Switches::None),
-            (false, Scope::System) => (scope.cpu_rings(&cpus, &online), Switches::CpuWide),
-            (false, _) => (scope.cpu_rings(&cpus, &online), Switches::PerTask),
+        let (rings, switches) = if options.per_thread {
+            (scope.thread_rings(), Switches::None)
+        } else if matches!(scope, Scope::System) {
+            (scope.cpu_rings(&cpus, &online), Switches::CpuWide)
+        } else {
+            (scope.cpu_rings(&cpus, &online), Switches::PerTask)
         };
-        let Recorder { snapshots, data_addresses, stacks, .. } = *recorder;
-        let (events, coresight, filters, notes) = Default::default();
         let mut plan = Self {
-            events,
+            events: Vec::new(),
             patches: None,
             scope,
             rings,
             first_offline: 0,
             cpus,
-            clock: recorder.clock,
-            windows: Windows::new(recorder.windows.clone())?,
+            clock: options.clock,
+            windows: Windows::new(options.windows.clone())?,
             switches,
-            snapshots,
-            data_addresses,
-            stacks,
-            coresight,
-            filters,
-            notes,
+            snapshots: options.snapshots,
+            data_addresses: options.data_addresses,
+            stacks: options.stacks,
+            coresight: None,
+            filters: AddressFilters::default(),
+            notes: Vec::new(),
         };
 
         let limits = Limits::read();
         let default =
-            recorder.events.is_empty().then(|| default_event(sysfs, &mut plan.notes).to_owned());
-        for (number, list) in recorder.events.iter().chain(&default).enumerate() {
+            options.events.is_empty().then(|| default_event(sysfs, &mut plan.notes).to_owned());
+        for (number, list) in options.events.iter().chain(&default).enumerate() {
             for spec in Spec::parse_list(list, sysfs)? {
-                plan.add(spec, number, recorder, &limits, sysfs)?;
+                plan.add(spec, number, options, &limits, sysfs)?;
             }
         }
-        plan.check(recorder)?;
-        if !recorder.address_filters.is_empty() {
-            plan.filters = AddressFilters::new(&recorder.address_filters, &plan.tracing()?)?;
+        plan.check(options)?;
+        if !options.address_filters.is_empty() {
+            plan.filters = AddressFilters::new(&options.address_filters, &plan.tracing()?)?;
         }
         plan.add_tracking();
-        let is_arm = matches!(plan.trace(), Some(Trace::Spe | Trace::CoreSight));
-        if recorder.per_thread && is_arm && recorder.is_untimed {
+        let is_arm = matches!(plan.trace(), Some(TraceKind::Spe | TraceKind::CoreSight));
+        if options.per_thread && is_arm && options.is_untimed {
             plan.remove_times();
-        } else if recorder.per_thread {
+        } else if options.per_thread {
             // Only a CPU's ring can follow the threads that start later, and their mappings.
             plan.rings.extend(plan.scope.cpu_rings(&[], &online));
         }
         if plan.traces_kernel_flow() {
             plan.add_patches(&limits);
         }
-        plan.add_offline_rings(recorder, &online, sysfs);
+        plan.add_offline_rings(options, &online, sysfs);
         Ok(plan)
     }
 
-    fn add_offline_rings(&mut self, recorder: &Recorder, online: &CpuList, sysfs: &Sysfs) {
+    fn add_offline_rings(&mut self, options: &Options, online: &CpuList, sysfs: &Sysfs) {
         self.first_offline = self.rings.len();
         let present = sysfs.present_cpus().unwrap_or_default();
         let offline: CpuList = present.iter().copied().filter(|it| !online.contains(it)).collect();
         if !offline.is_empty() && self.cpu_rings().next().is_some() {
-            let is_recorded = recorder.cpus.is_none() && !recorder.per_thread;
+            let is_recorded = options.cpus.is_none() && !options.per_thread;
             let recorded = if is_recorded { &offline[..] } else { &[] };
             self.rings.extend(self.scope.cpu_rings(recorded, &offline));
         }
     }
 
     /// The rings that must be open from the start.
-    pub(crate) fn rings(&self) -> &[Ring] {
+    pub(crate) fn rings(&self) -> &[RingTargets] {
         &self.rings[..self.first_offline]
     }
 
@@ -166,9 +167,9 @@ impl Plan {
     }
 
     /// What can be opened of a ring whose CPU is or was offline.
-    pub(crate) fn late_ring(&self, index: u32) -> Ring {
+    pub(crate) fn late_ring(&self, index: u32) -> RingTargets {
         let mut ring = self.rings[index as usize].clone();
-        if self.trace() == Some(Trace::CoreSight) {
+        if self.trace() == Some(TraceKind::CoreSight) {
             ring.recorded.clear();
         }
         ring
@@ -181,7 +182,7 @@ impl Plan {
 
     /// Why they do not, in its [late ring](Self::late_ring).
     pub(crate) fn why_unrecorded(&self, cpu: Cpu) -> Option<String> {
-        let why = if self.trace() == Some(Trace::CoreSight) {
+        let why = if self.trace() == Some(TraceKind::CoreSight) {
             "CoreSight's tracers and sinks are settled at the start"
         } else if !self.events[..self.tracking()].iter().any(|event| event.runs_on(Some(cpu))) {
             "no PMU of the events listed it"
@@ -206,7 +207,9 @@ impl Plan {
             event.attr.sample_type -= SampleType::TIME;
             event.attr.flags -= AttrFlags::INHERIT;
         }
-        self.rings.iter_mut().for_each(|ring| ring.tracked.clone_from(&ring.recorded));
+        for ring in &mut self.rings {
+            ring.tracked.clone_from(&ring.recorded);
+        }
     }
 
     /// The index of the event that tracks tasks and mappings.
@@ -217,7 +220,7 @@ impl Plan {
     /// Whether the trace can be followed only with the kernel's code.
     pub(crate) fn traces_kernel_flow(&self) -> bool {
         self.events.iter().any(|event| {
-            matches!(event.trace, Some(Trace::Pt | Trace::CoreSight))
+            matches!(event.trace, Some(TraceKind::Pt | TraceKind::CoreSight))
                 && !event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)
         })
     }
@@ -226,7 +229,7 @@ impl Plan {
         self.rings.iter().flat_map(|ring| ring.recorded.iter().copied())
     }
 
-    pub(crate) fn trace(&self) -> Option<Trace> {
+    pub(crate) fn trace(&self) -> Option<TraceKind> {
         self.events.iter().find_map(|event| event.trace)
     }
 
@@ -253,26 +256,28 @@ impl Plan {
         &mut self,
         mut spec: Spec,
         list: usize,
-        recorder: &Recorder,
+        options: &Options,
         limits: &Limits,
         sysfs: &Sysfs,
     ) -> Result<(), Error> {
-        let (trace, rate) = (Trace::of(&spec)?, recorder.rate);
+        let (trace, rate) = (TraceKind::of(&spec)?, options.rate);
         match trace {
             Some(trace) => trace.apply_defaults(&mut spec, rate)?,
             None => self.apply_sampling_defaults(&mut spec, rate, limits),
         }
-        if let (Some(Trace::CoreSight), Some(pmu)) = (trace, spec.pmu().cloned()) {
-            let (targets, is_timed): (Vec<_>, _) = (self.targets().collect(), !recorder.is_untimed);
+        if let (Some(TraceKind::CoreSight), Some(pmu)) = (trace, spec.pmu().cloned()) {
+            let (targets, is_timed): (Vec<_>, _) = (self.targets().collect(), !options.is_untimed);
             self.coresight = Some(CoreSight::prepare(&mut spec, &pmu, &targets, is_timed, sysfs)?);
         }
         let (mut name, mut attr) = (spec.name().to_owned(), spec.attr().clone());
         if trace.is_none() {
             self.stacks.apply(&mut attr, &name, &mut self.notes)?;
         }
-        if trace.is_none() && recorder.weights {
+        if trace.is_none() && options.weights {
             attr.sample_type |= SampleType::WEIGHT_STRUCT;
-            self.notes.extend(is_software(&attr).then(|| Note::NoWeight(name.clone())));
+            if is_software(&attr) {
+                self.notes.push(Note::NoWeight(name.clone()));
+            }
         }
         let only_user_allowed = limits.check_access(Access::Kernel).is_err()
             && limits.check_access(Access::User).is_ok();
@@ -290,7 +295,7 @@ impl Plan {
             self.notes.push(Note::FieldsForbidden(name.clone()));
         }
         let group = spec.group().map(|group| (list, group));
-        let mut event = Planned {
+        let mut event = PlannedEvent {
             name,
             attr: self.with_common_settings(attr),
             pmu: spec.pmu().cloned(),
@@ -334,8 +339,8 @@ impl Plan {
     }
 
     /// The modifier `S`: the first of a group that can sample does so, and reads the others' counts.
-    fn apply_reading(&mut self, event: &mut Planned, has_own_rate: bool) {
-        let reads = |event: &Planned| event.attr.sample_type.contains(SampleType::READ);
+    fn apply_reading(&mut self, event: &mut PlannedEvent, has_own_rate: bool) {
+        let reads = |event: &PlannedEvent| event.attr.sample_type.contains(SampleType::READ);
         let sampler = self.events.iter().find(|it| it.trace.is_none() && it.is_grouped_with(event));
         if event.trace.is_some() {
             event.attr.sample_type -= SampleType::READ;
@@ -400,11 +405,13 @@ impl Plan {
         attr.flags |= AttrFlags::DISABLED | AttrFlags::SAMPLE_ID_ALL;
         attr.flags.set(AttrFlags::INHERIT, self.switches == Switches::PerTask);
         attr.flags.set(AttrFlags::ENABLE_ON_EXEC, matches!(self.scope, Scope::Command(_)));
-        self.clock.inspect(|clock| clock.apply(&mut attr));
+        if let Some(clock) = self.clock {
+            clock.apply(&mut attr);
+        }
         attr
     }
 
-    fn check(&self, recorder: &Recorder) -> Result<(), Error> {
+    fn check(&self, options: &Options) -> Result<(), Error> {
         let only_trace = self.events.iter().all(|event| event.trace.is_some());
         let why = if self.events.is_empty() {
             format!("none of the events exists on CPUs {}", self.cpus)
@@ -414,11 +421,11 @@ impl Plan {
             && (self.stacks.call_graph.is_some() || self.stacks.user_registers.is_some())
         {
             "hardware trace has no call stacks or registers; add an event that samples, such as cycles".to_owned()
-        } else if only_trace && (self.stacks.branches.is_some() || recorder.weights) {
+        } else if only_trace && (self.stacks.branches.is_some() || options.weights) {
             "branch stacks and weights are those of samples; add an event such as cycles".to_owned()
         } else if self.clock.is_some() && self.trace().is_some() {
             "hardware trace can be timed only by perf's own clock, so choose no other".to_owned()
-        } else if only_trace && matches!(recorder.rate, Some(Rate::Frequency(_))) {
+        } else if only_trace && matches!(options.rate, Some(Rate::Frequency(_))) {
             "hardware trace takes a period, not a frequency".to_owned()
         } else {
             return Ok(());
@@ -444,7 +451,7 @@ impl Plan {
         attr.flags.set(Flag::MMAP_DATA, self.maps_data());
         attr.flags
             .set(Flag::CONTEXT_SWITCH, self.trace().is_some() && self.switches != Switches::None);
-        self.events.push(Planned {
+        self.events.push(PlannedEvent {
             name: "dummy:u".to_owned(),
             attr,
             pmu: None,
@@ -470,7 +477,7 @@ impl Plan {
         attr.flags |= Flag::TEXT_POKE | Flag::KSYMBOL;
         self.patches = Some(self.events.len());
         let name = "dummy:u".to_owned();
-        self.events.push(Planned { name, attr, pmu: None, trace: None, group: None });
+        self.events.push(PlannedEvent { name, attr, pmu: None, trace: None, group: None });
     }
 }
 
@@ -500,6 +507,7 @@ fn default_event(sysfs: &Sysfs, notes: &mut Vec<Note>) -> &'static str {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Recorder;
     use crate::trace::tests::tree;
 
     #[test]
@@ -514,7 +522,7 @@ mod tests {
         ];
         tree(root.path(), "bus/event_source/devices", &pmus);
         let recorder = Recorder::new().events("{cycles,instructions}:uS").system_wide(true);
-        let plan = Plan::new(&recorder, None, &Sysfs::at(root.path())).unwrap();
+        let plan = Plan::new(&recorder.options, None, &Sysfs::at(root.path())).unwrap();
         let [atom, core, atom_member, core_member, _tracking] = &plan.events[..] else {
             panic!("{:?}", plan.events);
         };

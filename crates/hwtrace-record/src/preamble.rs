@@ -7,7 +7,7 @@ use hwtrace_data::{AuxInfo, Descriptor, Header, Writer};
 use hwtrace_symbols::BuildId;
 use hwtrace_time::Conversion;
 
-use crate::existing::{Existing, KernelLayout};
+use crate::synthesize::{KernelLayout, Synthesizer};
 
 #[derive(Debug)]
 pub(crate) struct Preamble {
@@ -23,18 +23,28 @@ impl Preamble {
     /// Writes all that follows the header, with these processes as they are now.
     pub(crate) fn write(
         &self,
-        mut existing: Existing<'_, impl Write>,
+        mut synthesizer: Synthesizer<'_, impl Write>,
         processes: &[Pid],
     ) -> io::Result<()> {
-        self.write_tool_records(existing.writer())?;
-        self.kernel.iter().try_for_each(|(layout, id)| existing.kernel(layout, *id))?;
-        processes.iter().try_for_each(|&pid| existing.process(pid, self.maps_data))
+        self.write_tool_records(synthesizer.writer())?;
+        if let Some((layout, id)) = &self.kernel {
+            synthesizer.kernel(layout, *id)?;
+        }
+        for &pid in processes {
+            synthesizer.process(pid, self.maps_data)?;
+        }
+        Ok(())
     }
 
     fn write_tool_records(&self, writer: &mut Writer<impl Write>) -> io::Result<()> {
-        self.conversion.iter().try_for_each(|conversion| writer.time_conversion(conversion))?;
+        if let Some(conversion) = &self.conversion {
+            writer.time_conversion(conversion)?;
+        }
         writer.descriptors(&self.descriptors)?;
-        self.aux_info.iter().try_for_each(|info| writer.aux_info(info))
+        if let Some(info) = &self.aux_info {
+            writer.aux_info(info)?;
+        }
+        Ok(())
     }
 
     /// The id under which the header lists an event that writes to this ring.

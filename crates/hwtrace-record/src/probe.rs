@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use hwtrace_coresight::{Device, Role, Topology};
 use hwtrace_event::{Access, AttrBuilder, Event, Limit, Limits, Pmu, Spec, Sysfs, Target};
 
-use crate::trace::Trace;
+use crate::trace::TraceKind;
 
 /// Whether something can be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -71,13 +71,10 @@ pub fn probe(sysfs: &Sysfs) -> Vec<Finding> {
         findings.extend(limits(sysfs));
     }
     let names: Vec<_> = sysfs.pmus().iter().map(|pmu| pmu.name().to_owned()).collect();
-    findings.push(match names.is_empty() {
-        true => {
-            Finding::new("pmus", Err::<&str, _>(format!("{} lists none", sysfs.root().display())))
-        }
-        false => {
-            Finding { subject: "pmus".to_owned(), status: Status::Present, detail: names.join(" ") }
-        }
+    findings.push(if names.is_empty() {
+        Finding::new("pmus", Err::<&str, _>(format!("{} lists none", sysfs.root().display())))
+    } else {
+        Finding { subject: "pmus".to_owned(), status: Status::Present, detail: names.join(" ") }
     });
     findings
 }
@@ -95,9 +92,9 @@ fn trace(pmu: &Pmu, sysfs: &Sysfs, is_here: bool) -> Finding {
     }
     let open = || -> Result<_, crate::Error> {
         for mut spec in Spec::parse_list(&format!("{}//u", pmu.name()), sysfs)? {
-            Trace::of(&spec)?
-                .into_iter()
-                .try_for_each(|trace| trace.apply_defaults(&mut spec, None))?;
+            if let Some(trace) = TraceKind::of(&spec)? {
+                trace.apply_defaults(&mut spec, None)?;
+            }
             Event::open(spec.attr(), Target::ThisThread)?;
         }
         Ok(detail)
@@ -145,7 +142,10 @@ fn coresight_device(topology: &Topology, device: &Device) -> Finding {
 fn events(sysfs: &Sysfs) -> Vec<Finding> {
     let open = |text: &str, target| {
         let specs = Spec::parse_list(text, sysfs)?;
-        specs.iter().take(1).try_for_each(|spec| Event::open(spec.attr(), target).map(drop))
+        match specs.first() {
+            Some(spec) => Event::open(spec.attr(), target).map(drop),
+            None => Ok(()),
+        }
     };
     let first_cpu = sysfs.online_cpus().ok().and_then(|cpus| cpus.first().copied());
     let dummy = Event::open(&AttrBuilder::dummy().user_only().build(), Target::ThisThread);

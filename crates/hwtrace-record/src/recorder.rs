@@ -8,18 +8,8 @@ use hwtrace_event::{CpuList, Sysfs};
 use hwtrace_regs::Mask;
 use hwtrace_symbols::BuildIdCache;
 
-use crate::stacks::Stacks;
-use crate::{BranchFilter, CallGraph, Clock, Error, Ready, Trigger};
-
-/// How often to sample.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Rate {
-    /// Once in this many events or, for SPE, operations.
-    Period(NonZeroU64),
-    /// This many times a second. Hardware trace cannot do that.
-    Frequency(NonZeroU64),
-}
+use crate::options::Options;
+use crate::{BranchFilter, CallGraph, Clock, Error, Rate, Ready, Trigger};
 
 /// What to record, and how.
 ///
@@ -28,30 +18,7 @@ pub enum Rate {
 #[derive(Debug, Default)]
 #[must_use]
 pub struct Recorder {
-    pub(crate) events: Vec<String>,
-    pub(crate) command: Option<Command>,
-    pub(crate) processes: Vec<Pid>,
-    pub(crate) threads: Vec<Tid>,
-    pub(crate) system_wide: bool,
-    pub(crate) cpus: Option<CpuList>,
-    pub(crate) per_thread: bool,
-    pub(crate) rate: Option<Rate>,
-    pub(crate) data_size: Option<usize>,
-    pub(crate) aux_size: Option<usize>,
-    pub(crate) snapshots: bool,
-    pub(crate) trigger: Option<Trigger>,
-    pub(crate) max_snapshots: Option<NonZeroU64>,
-    pub(crate) address_filters: Vec<String>,
-    pub(crate) data_addresses: bool,
-    pub(crate) is_untimed: bool,
-    pub(crate) stacks: Stacks,
-    pub(crate) weights: bool,
-    pub(crate) clock: Option<Clock>,
-    pub(crate) windows: Vec<Range<Duration>>,
-    pub(crate) is_compressed: bool,
-    pub(crate) command_line: Vec<String>,
-    pub(crate) sysfs: Sysfs,
-    pub(crate) cache: Option<BuildIdCache>,
+    pub(crate) options: Options,
 }
 
 impl Recorder {
@@ -64,7 +31,7 @@ impl Recorder {
     ///
     /// One without the modifiers `u` and `k` includes the kernel if that is allowed.
     pub fn events(mut self, list: impl Into<String>) -> Self {
-        self.events.push(list.into());
+        self.options.events.push(list.into());
         self
     }
 
@@ -72,105 +39,120 @@ impl Recorder {
     ///
     /// Nothing reads a stream that is [`piped`](std::process::Stdio::piped). To have the command's
     /// output, give it the writing end of an [`io::pipe`](std::io::pipe), and read on another thread.
-    pub fn command(self, command: Command) -> Self {
-        Self { command: Some(command), ..self }
+    pub fn command(mut self, command: Command) -> Self {
+        self.options.command = Some(command);
+        self
     }
 
     /// Records every thread of these processes, with all that they start.
     pub fn processes(mut self, pids: impl IntoIterator<Item = Pid>) -> Self {
-        self.processes.extend(pids);
+        self.options.processes.extend(pids);
         self
     }
 
     /// Records these threads, with all that they start.
     pub fn threads(mut self, tids: impl IntoIterator<Item = Tid>) -> Self {
-        self.threads.extend(tids);
+        self.options.threads.extend(tids);
         self
     }
 
     /// Records all that runs.
-    pub fn system_wide(self, system_wide: bool) -> Self {
-        Self { system_wide, ..self }
+    pub fn system_wide(mut self, system_wide: bool) -> Self {
+        self.options.system_wide = system_wide;
+        self
     }
 
     /// Records only on these CPUs. Unless processes or threads are named, that is all that runs there.
-    pub fn cpus(self, cpus: CpuList) -> Self {
-        Self { cpus: Some(cpus), ..self }
+    pub fn cpus(mut self, cpus: CpuList) -> Self {
+        self.options.cpus = Some(cpus);
+        self
     }
 
     /// Gives each thread its own rings, in place of each CPU. What the threads start is not followed.
-    pub fn per_thread(self, per_thread: bool) -> Self {
-        Self { per_thread, ..self }
+    pub fn per_thread(mut self, per_thread: bool) -> Self {
+        self.options.per_thread = per_thread;
+        self
     }
 
     /// Sets the rate of the events that have none of their own.
     ///
     /// The default is 4,000 times a second, every tracepoint hit, and one in 4,096 operations for SPE.
-    pub fn rate(self, rate: Rate) -> Self {
-        Self { rate: Some(rate), ..self }
+    pub fn rate(mut self, rate: Rate) -> Self {
+        self.options.rate = Some(rate);
+        self
     }
 
     /// Sets the bytes in each ring of records. The default is 512 KiB, or 4 MiB for copies of stacks,
     /// or less if less may be locked.
-    pub fn data_size(self, bytes: usize) -> Self {
-        Self { data_size: Some(bytes), ..self }
+    pub fn data_size(mut self, bytes: usize) -> Self {
+        self.options.data_size = Some(bytes);
+        self
     }
 
     /// Sets the bytes in each ring of trace. The default is 4 MiB, or less if less may be locked.
-    pub fn aux_size(self, bytes: usize) -> Self {
-        Self { aux_size: Some(bytes), ..self }
+    pub fn aux_size(mut self, bytes: usize) -> Self {
+        self.options.aux_size = Some(bytes);
+        self
     }
 
     /// Lets new trace overwrite old, and keeps it only at each [snapshot](crate::Session::snapshot).
-    pub fn snapshots(self, snapshots: bool) -> Self {
-        Self { snapshots, ..self }
+    pub fn snapshots(mut self, snapshots: bool) -> Self {
+        self.options.snapshots = snapshots;
+        self
     }
 
     /// Takes a [snapshot](Self::snapshots) when the trigger fires, and none at the end.
     ///
     /// Tracing stops once the session has woken, so [step](crate::Session::step) it without pause.
-    pub fn snapshot_on(self, trigger: Trigger) -> Self {
-        Self { snapshots: true, trigger: Some(trigger), ..self }
+    pub fn snapshot_on(mut self, trigger: Trigger) -> Self {
+        self.options.snapshots = true;
+        self.options.trigger = Some(trigger);
+        self
     }
 
     /// Stops tracing after this many [snapshots](Self::snapshots). With no command, that is the end.
-    pub fn max_snapshots(self, count: NonZeroU64) -> Self {
-        Self { snapshots: true, max_snapshots: Some(count), ..self }
+    pub fn max_snapshots(mut self, count: NonZeroU64) -> Self {
+        self.options.snapshots = true;
+        self.options.max_snapshots = Some(count);
+        self
     }
 
     /// Limits Intel PT or CoreSight to some code, as in `filter parse @ ./app`.
     ///
     /// The syntax is perf's: `filter|tracestop|start|stop START [/ END] [@ FILE]`, any number of times.
     pub fn address_filter(mut self, filters: impl Into<String>) -> Self {
-        self.address_filters.push(filters.into());
+        self.options.address_filters.push(filters.into());
         self
     }
 
     /// Records each sample's data address, and the mappings of data that give those their names.
-    pub fn data_addresses(self, data_addresses: bool) -> Self {
-        Self { data_addresses, ..self }
+    pub fn data_addresses(mut self, data_addresses: bool) -> Self {
+        self.options.data_addresses = data_addresses;
+        self
     }
 
     /// Records each sample's call stack.
     pub fn call_graph(mut self, call_graph: CallGraph) -> Self {
-        self.stacks.call_graph = Some(call_graph);
+        self.options.stacks.call_graph = Some(call_graph);
         self
     }
 
     /// Records the last taken branches with each sample. The events must be the CPU's own.
     pub fn branch_stacks(mut self, filter: BranchFilter) -> Self {
-        self.stacks.branches = Some(filter);
+        self.options.stacks.branches = Some(filter);
         self
     }
 
     /// Records each sample's weight, which for a memory event is its latency.
-    pub fn weights(self, weights: bool) -> Self {
-        Self { weights, ..self }
+    pub fn weights(mut self, weights: bool) -> Self {
+        self.options.weights = weights;
+        self
     }
 
     /// Dates the records by this clock, and not by perf's own. Hardware trace cannot do that.
-    pub fn clock(self, clock: Clock) -> Self {
-        Self { clock: Some(clock), ..self }
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.options.clock = Some(clock);
+        self
     }
 
     /// Starts the events this long after the recording. Tasks and mappings are followed throughout.
@@ -182,18 +164,19 @@ impl Recorder {
     ///
     /// The recording ends with the last. They are kept to as the session is [stepped](crate::Session::step).
     pub fn window(mut self, span: Range<Duration>) -> Self {
-        self.windows.push(span);
+        self.options.windows.push(span);
         self
     }
 
     /// Compresses the records with zstd. As in perf, hardware trace stays as it is.
-    pub fn compress(self, is_compressed: bool) -> Self {
-        Self { is_compressed, ..self }
+    pub fn compress(mut self, is_compressed: bool) -> Self {
+        self.options.is_compressed = is_compressed;
+        self
     }
 
     /// Records these registers of user space with each sample, as [this kernel](crate::kernel_arch) numbers them.
     pub fn user_registers(mut self, mask: Mask) -> Self {
-        self.stacks.user_registers = Some(mask);
+        self.options.stacks.user_registers = Some(mask);
         self
     }
 
@@ -201,30 +184,34 @@ impl Recorder {
     ///
     /// Without them, rows get their thread's last mappings. With them, perf fails on SPE that has
     /// context packets.
-    pub fn timestamps(self, timestamps: bool) -> Self {
-        Self { is_untimed: !timestamps, ..self }
+    pub fn timestamps(mut self, timestamps: bool) -> Self {
+        self.options.is_untimed = !timestamps;
+        self
     }
 
     /// Copies the binaries that have rows to this cache, such as [`BuildIdCache::in_home`], so that
     /// the recording keeps its names after a rebuild or a container's end. By default none are copied.
     ///
     /// The kernel's symbols go there too and, if PT or CoreSight traces it, its code.
-    pub fn keep_binaries(self, cache: impl Into<Option<BuildIdCache>>) -> Self {
-        Self { cache: cache.into(), ..self }
+    pub fn keep_binaries(mut self, cache: impl Into<Option<BuildIdCache>>) -> Self {
+        self.options.cache = cache.into();
+        self
     }
 
     /// Sets the command line that the recording says it was made by.
-    pub fn command_line(self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { command_line: words.into_iter().map(Into::into).collect(), ..self }
+    pub fn command_line(mut self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.options.command_line = words.into_iter().map(Into::into).collect();
+        self
     }
 
     /// Finds CPUs, PMUs and CoreSight devices in this tree, where sysfs is not at `/sys`.
-    pub fn sysfs(self, sysfs: Sysfs) -> Self {
-        Self { sysfs, ..self }
+    pub fn sysfs(mut self, sysfs: Sysfs) -> Self {
+        self.options.sysfs = sysfs;
+        self
     }
 
     /// Opens the events and their rings. Nothing is recorded yet, and the command has not run.
     pub fn open(self) -> Result<Ready, Error> {
-        Ready::open(self)
+        Ready::open(self.options)
     }
 }

@@ -33,7 +33,7 @@ pub struct Regions {
 impl Regions {
     /// Opens the recorder's events on the calling thread, switched off.
     pub fn open(recorder: Recorder) -> Result<Self, Error> {
-        if recorder.command.is_some() || recorder.snapshots {
+        if recorder.options.command.is_some() || recorder.options.snapshots {
             let why = "regions are of the calling thread, and take no command and no snapshots";
             return Err(Error::Options(why.to_owned()));
         }

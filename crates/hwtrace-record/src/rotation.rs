@@ -101,12 +101,16 @@ impl Rotation {
     pub fn run(mut self, ready: Ready, mut completed: impl FnMut(&Path)) -> Result<Summary, Error> {
         let mut session = self.start(ready)?;
         while session.step()? {
-            if self.is_due(&session) {
-                self.switch(&mut session)?.inspect(|path| completed(path));
+            if self.is_due(&session)
+                && let Some(path) = self.switch(&mut session)?
+            {
+                completed(&path);
             }
         }
         let (last, summary) = self.finish(session)?;
-        last.inspect(|path| completed(path));
+        if let Some(path) = last {
+            completed(&path);
+        }
         Ok(summary)
     }
 
@@ -141,7 +145,7 @@ impl Rotation {
     /// If a file cannot be written, or the session is not one that [`start`](Self::start) gave.
     pub fn switch(&mut self, session: &mut Session<Out>) -> Result<Option<PathBuf>, Error> {
         let (name, out) = self.buffered(OutputFile::beside(self.path.clone()))?;
-        let complete = self.put_away(session.switch_file(out)?)?;
+        let complete = self.rename_complete(session.switch_file(out)?)?;
         self.begin(name, session)?;
         Ok(complete)
     }
@@ -149,7 +153,7 @@ impl Rotation {
     /// As [`Session::finish`], with the last file's path. The summary is that of all the files.
     pub fn finish(mut self, session: Session<Out>) -> Result<(Option<PathBuf>, Summary), Error> {
         let (out, summary) = session.finish()?;
-        Ok((self.put_away(out)?, summary))
+        Ok((self.rename_complete(out)?, summary))
     }
 
     fn buffered(&self, made: io::Result<(OutputFile, File)>) -> Result<(OutputFile, Out), Error> {
@@ -162,7 +166,7 @@ impl Rotation {
         name.commit().map_err(|cause| failure(&self.path, cause))
     }
 
-    fn put_away(&mut self, out: Out) -> Result<Option<PathBuf>, Error> {
+    fn rename_complete(&mut self, out: Out) -> Result<Option<PathBuf>, Error> {
         let metadata = out.get_ref().metadata().map_err(Error::Output)?;
         if !is_at(&metadata, &self.path) {
             return Ok(None);

@@ -3,7 +3,8 @@
 use hwtrace_abi::{Cpu, Pid, Tid};
 use hwtrace_event::{CpuList, Target};
 
-use crate::{Error, Recorder, procfs};
+use crate::options::Options;
+use crate::{Error, procfs};
 
 #[derive(Debug)]
 pub(crate) enum Scope {
@@ -17,31 +18,28 @@ pub(crate) enum Scope {
 }
 
 impl Scope {
-    pub(crate) fn of(recorder: &Recorder, command: Option<Pid>) -> Result<Self, Error> {
-        let names_tasks = !recorder.processes.is_empty() || !recorder.threads.is_empty();
+    pub(crate) fn of(options: &Options, command: Option<Pid>) -> Result<Self, Error> {
+        let names_tasks = !options.processes.is_empty() || !options.threads.is_empty();
         let refuse = |why: &str| Err(Error::Options(why.to_owned()));
-        if recorder.per_thread && (recorder.system_wide || recorder.cpus.is_some()) {
+        if options.per_thread && (options.system_wide || options.cpus.is_some()) {
             return refuse("a ring for each thread cannot be combined with a choice of CPUs");
-        } else if names_tasks && recorder.system_wide {
+        } else if names_tasks && options.system_wide {
             return refuse("record either the whole system or some processes, not both");
         } else if !names_tasks {
             return match command {
-                _ if recorder.system_wide || recorder.cpus.is_some() => Ok(Self::System),
+                _ if options.system_wide || options.cpus.is_some() => Ok(Self::System),
                 Some(Pid(pid)) => Ok(Self::Command(Tid(pid))),
                 None => refuse("nothing to record; give a command, a process or the whole system"),
             };
         }
         let process_of = |tid| procfs::process_of(tid).ok_or(Error::NoSuchTask(tid));
-        let whole: Vec<Pid> = recorder
-            .processes
-            .iter()
-            .map(|pid| process_of(Tid(pid.0)))
-            .collect::<Result<_, _>>()?;
+        let whole: Vec<Pid> =
+            options.processes.iter().map(|pid| process_of(Tid(pid.0))).collect::<Result<_, _>>()?;
         let mut threads: Vec<Tid> = whole.iter().flat_map(|&pid| procfs::threads(pid)).collect();
-        threads.extend(&recorder.threads);
+        threads.extend(&options.threads);
         threads.sort_unstable();
         threads.dedup();
-        let others = recorder.threads.iter().map(|&tid| process_of(tid));
+        let others = options.threads.iter().map(|&tid| process_of(tid));
         let mut processes: Vec<Pid> =
             whole.into_iter().map(Ok).chain(others).collect::<Result<_, _>>()?;
         processes.sort_unstable();
@@ -50,8 +48,8 @@ impl Scope {
     }
 
     /// A ring for each recorded thread.
-    pub(crate) fn thread_rings(&self) -> Vec<Ring> {
-        let ring = |&tid| Ring { recorded: vec![Target::Thread(tid)], tracked: Vec::new() };
+    pub(crate) fn thread_rings(&self) -> Vec<RingTargets> {
+        let ring = |&tid| RingTargets { recorded: vec![Target::Thread(tid)], tracked: Vec::new() };
         self.threads().iter().map(ring).collect()
     }
 
@@ -59,7 +57,7 @@ impl Scope {
     ///
     /// The kernel reports a mapping only to the events of the thread and the CPU that made it. So
     /// tracking is on every CPU and in every thread of a process, whichever of them are recorded.
-    pub(crate) fn cpu_rings(&self, recorded: &[Cpu], online: &CpuList) -> Vec<Ring> {
+    pub(crate) fn cpu_rings(&self, recorded: &[Cpu], online: &CpuList) -> Vec<RingTargets> {
         let mut siblings = self.threads().to_vec();
         if let Self::Running { processes, .. } = self {
             siblings.extend(processes.iter().flat_map(|&pid| procfs::threads(pid)));
@@ -71,10 +69,12 @@ impl Scope {
             _ => threads.iter().map(|&tid| Target::ThreadOnCpu(tid, cpu)).collect(),
         };
         let others = online.iter().filter(|cpu| !recorded.contains(cpu));
-        let first = recorded
-            .iter()
-            .map(|&cpu| Ring { recorded: on(cpu, self.threads()), tracked: on(cpu, &siblings) });
-        let rest = others.map(|&cpu| Ring { recorded: Vec::new(), tracked: on(cpu, &siblings) });
+        let first = recorded.iter().map(|&cpu| RingTargets {
+            recorded: on(cpu, self.threads()),
+            tracked: on(cpu, &siblings),
+        });
+        let rest =
+            others.map(|&cpu| RingTargets { recorded: Vec::new(), tracked: on(cpu, &siblings) });
         first.chain(rest).collect()
     }
 
@@ -98,7 +98,7 @@ impl Scope {
 
 /// The targets whose events share a ring.
 #[derive(Clone, Debug)]
-pub(crate) struct Ring {
+pub(crate) struct RingTargets {
     /// Those of the user's events.
     pub(crate) recorded: Vec<Target>,
     /// Those of the event that tracks tasks and mappings.

@@ -12,7 +12,7 @@ const SPE_PERIOD: u64 = 4096;
 const PT_PERIOD: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Trace {
+pub(crate) enum TraceKind {
     Spe,
     Pt,
     CoreSight,
@@ -27,7 +27,7 @@ pub(crate) enum Switches {
     CpuWide,
 }
 
-impl Trace {
+impl TraceKind {
     pub(crate) fn of(spec: &Spec) -> Result<Option<Self>, Error> {
         match spec.pmu().map(Pmu::family) {
             Some("cs_etm") => Ok(Some(Self::CoreSight)),
@@ -71,7 +71,10 @@ impl Trace {
             // Its defaults depend on the tracers, and so on the sink.
             Self::CoreSight => Vec::new(),
         };
-        Ok(defaults.into_iter().try_for_each(|(term, value)| spec.set_default(term, value))?)
+        for (term, value) in defaults {
+            spec.set_default(term, value)?;
+        }
+        Ok(())
     }
 }
 
@@ -84,13 +87,12 @@ fn pt_defaults(pmu: &Pmu) -> Vec<(&'static str, u64)> {
         Some(u64::from(short.checked_ilog2().unwrap_or(offered.trailing_zeros())))
     };
     let mut defaults = vec![("pt", 1), ("branch", 1), ("tsc", 1)];
-    defaults.extend(
-        period("caps/mtc", "caps/mtc_periods")
-            .into_iter()
-            .flat_map(|period| [("mtc", 1), ("mtc_period", period)]),
-    );
-    defaults
-        .extend(period("caps/psb_cyc", "caps/psb_periods").map(|period| ("psb_period", period)));
+    if let Some(period) = period("caps/mtc", "caps/mtc_periods") {
+        defaults.extend([("mtc", 1), ("mtc_period", period)]);
+    }
+    if let Some(period) = period("caps/psb_cyc", "caps/psb_periods") {
+        defaults.push(("psb_period", period));
+    }
     defaults
 }
 
@@ -162,7 +164,7 @@ pub(crate) mod tests {
     fn with_defaults(text: &str, sysfs: &Sysfs) -> Vec<Spec> {
         let mut specs = Spec::parse_list(text, sysfs).unwrap();
         for spec in &mut specs {
-            Trace::of(spec).unwrap().unwrap().apply_defaults(spec, None).unwrap();
+            TraceKind::of(spec).unwrap().unwrap().apply_defaults(spec, None).unwrap();
         }
         specs
     }

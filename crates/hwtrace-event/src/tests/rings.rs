@@ -16,14 +16,14 @@ fn record(kind: RecordType, words: &[u64]) -> Vec<u8> {
 
 fn data_ring_at(position: u64) -> (Page, DataRing) {
     let page = fake_page(SIZE);
-    page.header().data_head.store(position, Release);
-    page.header().data_tail.store(position, Release);
+    page.mmap_page().data_head.store(position, Release);
+    page.mmap_page().data_tail.store(position, Release);
     (page.clone(), DataRing::new(page))
 }
 
 fn append(page: &Page, bytes: &[u8]) {
-    page.mapping().write(page_size(), page.header().data_head.load(Acquire), bytes);
-    page.header().data_head.fetch_add(bytes.len() as u64, Release);
+    page.mapping().write(page_size(), page.mmap_page().data_head.load(Acquire), bytes);
+    page.mmap_page().data_head.fetch_add(bytes.len() as u64, Release);
 }
 
 #[test]
@@ -46,9 +46,9 @@ fn the_tail_moves_when_the_batch_is_dropped() {
     append(&page, &record(RecordType::SAMPLE, &[1]));
     let batch = ring.read().unwrap();
     append(&page, &record(RecordType::SAMPLE, &[2, 2]));
-    assert_eq!(page.header().data_tail.load(Acquire), 0);
+    assert_eq!(page.mmap_page().data_tail.load(Acquire), 0);
     drop(batch);
-    assert_eq!(page.header().data_tail.load(Acquire), 16);
+    assert_eq!(page.mmap_page().data_tail.load(Acquire), 16);
     assert_eq!(ring.read().unwrap().len(), 24);
     assert!(ring.read().unwrap().is_empty());
 }
@@ -66,7 +66,7 @@ fn the_head_may_pass_32_bits() {
     append(&page, &record(RecordType::SAMPLE, &[1, 2]));
     if cfg!(target_pointer_width = "32") {
         // A 32-bit kernel keeps only the low half.
-        page.header().data_head.store(16, Release);
+        page.mmap_page().data_head.store(16, Release);
     }
     assert_eq!(ring.read().unwrap().len(), 24);
     assert!(ring.read().unwrap().is_empty());
@@ -102,26 +102,26 @@ fn damage_is_an_error() {
 fn trace_comes_in_two_slices_across_the_end() {
     let (page, mapping, start) = (fake_page(0), Mapping::fake(SIZE), 2 * SIZE as u64 - 3);
     mapping.write(0, start, b"oldnewer");
-    page.header().aux_tail.store(start, Release);
-    page.header().aux_head.store(start + 6, Release);
+    page.mmap_page().aux_tail.store(start, Release);
+    page.mmap_page().aux_head.store(start + 6, Release);
     let mut ring = AuxRing::new(mapping, page.clone());
 
     let bytes = ring.read().unwrap();
     assert_eq!((bytes.offset(), bytes.slices()), (start, [&b"old"[..], b"new"]));
-    assert_eq!(page.header().aux_tail.load(Acquire), start);
+    assert_eq!(page.mmap_page().aux_tail.load(Acquire), start);
     drop(bytes);
-    assert_eq!(page.header().aux_tail.load(Acquire), start + 6);
+    assert_eq!(page.mmap_page().aux_tail.load(Acquire), start + 6);
 
-    page.header().aux_head.store(start + 8, Release);
+    page.mmap_page().aux_head.store(start + 8, Release);
     assert_eq!(ring.read().unwrap().slices(), [&b"er"[..], b""]);
-    page.header().aux_head.fetch_add(SIZE as u64 + 1, Release);
+    page.mmap_page().aux_head.fetch_add(SIZE as u64 + 1, Release);
     assert_eq!(ring.read().unwrap_err().kind(), ErrorKind::Corrupt);
 }
 
 fn snapshot_ring(written: &[u8], head: usize) -> (Page, SnapshotRing) {
     let (page, mapping) = (fake_page(0), Mapping::fake(SIZE));
     mapping.write(0, 0, written);
-    page.header().aux_head.store(head as u64, Release);
+    page.mmap_page().aux_head.store(head as u64, Release);
     (page.clone(), SnapshotRing::new(mapping, page))
 }
 
@@ -143,7 +143,7 @@ fn a_snapshot_is_the_newest_bytes_oldest_first() {
 fn a_head_that_steps_back_has_wrapped_for_good() {
     let (page, mut ring) = snapshot_ring(&[], 0);
     for (head, has_wrapped) in [(200, false), (100, true), (300, true)] {
-        page.header().aux_head.store(head, Release);
+        page.mmap_page().aux_head.store(head, Release);
         assert_eq!(ring.read().has_wrapped(), has_wrapped);
     }
 }
@@ -161,7 +161,7 @@ fn rings_can_be_read_on_another_thread() {
     let mut aux = AuxRing::new(Mapping::fake(SIZE), page.clone());
     let (_page, mut snapshots) = snapshot_ring(b"trace", 5);
     append(&page, &record(RecordType::SAMPLE, &[]));
-    page.header().aux_head.store(3, Release);
+    page.mmap_page().aux_head.store(3, Release);
     let reader = std::thread::spawn(move || {
         [data.read().unwrap().len(), aux.read().unwrap().len(), snapshots.read().bytes().len()]
     });

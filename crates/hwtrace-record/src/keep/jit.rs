@@ -72,8 +72,8 @@ impl JitFiles {
         let file = MappedFile::open(pid, &mapped.addresses, path, inode).and_then(|it| it.read());
         // A container's next run has the same process id, and so writes over it even on a shared disk.
         let is_contained = procfs::innermost_pid(pid).is_some_and(|own| own != pid);
-        let is_fleeting = file.as_ref().is_some_and(|file| is_contained || !is_at(file, path));
-        if is_fleeting && self.watched.len() < MAX_WATCHED {
+        let is_transient = file.as_ref().is_some_and(|file| is_contained || !is_at(file, path));
+        if is_transient && self.watched.len() < MAX_WATCHED {
             let key = (pid, Some(mapped.key.clone()));
             self.watched.insert(key, JitFile { pid, dump: Some(mapped), file, place: None });
         }

@@ -26,14 +26,15 @@ impl KeptKernel {
         let is_native =
             kernel_arch().is_ok_and(|arch| usize::from(arch.width().bytes()) == size_of::<usize>());
         let own = || Finder::new().find(&Request::user(VDSO).recorded_here(true)).ok();
-        let refusal = is_traced.then(|| match File::open("/proc/kcore") {
-            Ok(_) if is_seen => None,
-            Ok(_) => Some("its addresses are hidden".to_owned()),
-            Err(error) => Some(format!("/proc/kcore: {error}")),
-        });
-        let has_code = refusal == Some(None);
-        notes.extend(refusal.flatten().map(Note::NoKernelCode));
-        Self { vdso: is_native.then(own).flatten(), has_symbols: is_seen, has_code }
+        let mut has_code = false;
+        if is_traced {
+            match File::open("/proc/kcore") {
+                Ok(_) if is_seen => has_code = true,
+                Ok(_) => notes.push(Note::NoKernelCode("its addresses are hidden".to_owned())),
+                Err(error) => notes.push(Note::NoKernelCode(format!("/proc/kcore: {error}"))),
+            }
+        }
+        Self { vdso: if is_native { own() } else { None }, has_symbols: is_seen, has_code }
     }
 
     /// No record of a mapping has the vDSO's build id.
@@ -47,8 +48,10 @@ impl KeptKernel {
         cache: &BuildIdCache,
         started: Option<SystemTime>,
     ) -> Option<Note> {
-        let started = started.unwrap_or_else(SystemTime::now);
-        let outcome = self.has_code.then(|| cache.add_kernel_code(&Host::new(), started))?;
+        if !self.has_code {
+            return None;
+        }
+        let outcome = cache.add_kernel_code(&Host::new(), started.unwrap_or_else(SystemTime::now));
         outcome.err().map(|cause| Note::NoKernelCode(cause.to_string()))
     }
 

@@ -2,11 +2,11 @@
 //!
 //! The rings must never wait for that. One thread opens files, which is urgent, and another copies.
 
-mod choice;
 mod jit;
 mod kernel;
+mod opener;
 mod round;
-mod taker;
+mod selector;
 
 use std::io;
 use std::sync::mpsc::{self, Sender};
@@ -17,8 +17,8 @@ use hwtrace_abi::{Body, Misc, Mmap, Pid, RawRecord, Record};
 use hwtrace_symbols::{BuildId, BuildIdCache};
 
 pub(crate) use self::kernel::KeptKernel;
+use self::opener::{Job, Opener};
 use self::round::{Mapped, PAGE_SIZE, Round};
-use self::taker::{Job, Taker};
 use crate::Note;
 use crate::plan::Plan;
 use crate::scope::Scope;
@@ -30,7 +30,7 @@ const BURST: Duration = Duration::from_secs(2);
 pub(crate) struct Keeper {
     round: Round,
     rounds: Sender<Round>,
-    taker: JoinHandle<Option<Note>>,
+    opener: JoinHandle<Option<Note>>,
     copier: JoinHandle<Option<Note>>,
     has_trace: bool,
     is_system_wide: bool,
@@ -49,10 +49,13 @@ impl Keeper {
         let has_trace = plan.trace().is_some();
         // Otherwise a sample has one address, which shows the one file that it needs.
         let needs_all = has_trace || plan.maps_data() || plan.stacks.call_graph.is_some();
-        let (taker, cache) = (Taker::new(cache, started, needs_all, jobs), cache.clone());
+        let (opener, cache) = (Opener::new(cache, started, needs_all, jobs), cache.clone());
         let copy_all = move || {
-            let failure = kernel.save_rest(&cache).err();
-            let failure = waiting_jobs.iter().fold(failure, |old, job| old.or(job(&cache).err()));
+            let mut failure = kernel.save_rest(&cache).err();
+            for job in waiting_jobs {
+                let outcome = job(&cache);
+                failure = failure.or(outcome.err());
+            }
             failure.map(|cause| Note::not_kept(&cache, &cause))
         };
         let named = |name: &str| thread::Builder::new().name(name.into());
@@ -60,7 +63,7 @@ impl Keeper {
             round: Round::default(),
             rounds,
             copier: named("hwtrace-copier").spawn(copy_all)?,
-            taker: named("hwtrace-taker").spawn(move || taker.run(&waiting_rounds))?,
+            opener: named("hwtrace-opener").spawn(move || opener.run(&waiting_rounds))?,
             has_trace,
             is_system_wide: matches!(plan.scope, Scope::System),
             last_program: Instant::now(),
@@ -87,7 +90,7 @@ impl Keeper {
                 self.last_program = Instant::now();
                 self.round.mappings.push(mapped);
             }
-            None if mmap.is_anonymous() => _ = self.round.generators.insert(mmap.pid),
+            None if mmap.is_anonymous() => _ = self.round.jit_processes.insert(mmap.pid),
             None => {}
         }
     }
@@ -111,7 +114,11 @@ impl Keeper {
                 self.round.forks.push((task.pid, task.parent_pid));
             }
             Body::Fork(_) => {}
-            _ => record.origin.pid.into_iter().for_each(|pid| self.ran(pid)),
+            _ => {
+                if let Some(pid) = record.origin.pid {
+                    self.ran(pid);
+                }
+            }
         }
     }
 
@@ -134,6 +141,6 @@ impl Keeper {
     pub(crate) fn finish(mut self) -> impl Iterator<Item = Note> {
         self.end_round();
         drop(self.rounds);
-        [self.taker, self.copier].map(|thread| thread.join().ok()?).into_iter().flatten()
+        [self.opener, self.copier].map(|thread| thread.join().ok()?).into_iter().flatten()
     }
 }

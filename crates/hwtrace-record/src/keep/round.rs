@@ -13,7 +13,7 @@ pub(super) const PAGE_SIZE: u64 = 4096;
 pub(super) struct Round {
     pub(super) mappings: Vec<Mapped>,
     /// The processes that have mapped memory for code.
-    pub(super) generators: HashSet<Pid>,
+    pub(super) jit_processes: HashSet<Pid>,
     /// Each child, and its parent.
     pub(super) forks: Vec<(Pid, Pid)>,
     /// The processes that have rows.

@@ -19,15 +19,17 @@ use crate::function::FunctionName;
 /// let recorder = Recorder::new().events("intel_pt//u").snapshot_on(slow);
 /// let ready = recorder.command(Command::new("./server")).open()?;
 /// let (_, summary) = ready.start_file(BufWriter::new(File::create("perf.data")?))?.run()?;
-/// summary.firings.iter().for_each(|firing| println!("{firing}"));
+/// for firing in &summary.firings {
+///     println!("{firing}");
+/// }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Trigger {
-    pub(super) function: FunctionName,
-    pub(super) file: Option<PathBuf>,
-    pub(super) longer_than: Option<Duration>,
+    pub(crate) function: FunctionName,
+    pub(crate) file: Option<PathBuf>,
+    pub(crate) longer_than: Option<Duration>,
 }
 
 impl Trigger {
@@ -70,6 +72,9 @@ impl fmt::Display for Firing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (tid, time) = (self.tid, Duration::from_nanos(self.time.0));
         write!(f, "a call by thread {tid} at {}.{:09}", time.as_secs(), time.subsec_nanos())?;
-        self.duration.map_or(Ok(()), |duration| write!(f, " took {duration:.3?}"))
+        if let Some(duration) = self.duration {
+            write!(f, " took {duration:.3?}")?;
+        }
+        Ok(())
     }
 }

@@ -10,15 +10,15 @@ use std::{fs, io};
 
 use hwtrace_symbols::{Binary, BuildId, BuildIdCache, Find, Finder, Provenance, Request};
 
-use super::choice::Choice;
 use super::jit::{self, JitFile, JitFiles};
 use super::round::{Key, Mapped, Round};
+use super::selector::Selector;
 use crate::Note;
 
 pub(super) type Job = Box<dyn FnOnce(&BuildIdCache) -> io::Result<()> + Send>;
 
-pub(super) struct Taker {
-    choice: Choice,
+pub(super) struct Opener {
+    selector: Selector,
     jit_files: JitFiles,
     finder: Finder,
     started: Option<SystemTime>,
@@ -29,7 +29,7 @@ pub(super) struct Taker {
     missed: HashMap<Key, Vec<u8>>,
 }
 
-impl Taker {
+impl Opener {
     pub(super) fn new(
         cache: &BuildIdCache,
         started: Option<SystemTime>,
@@ -39,21 +39,30 @@ impl Taker {
         // With a symfs, debuginfod's downloads are not copied a second time.
         let finder = Finder::new().symfs("/").build_id_cache(cache.directory());
         let (jit_files, taken, missed) = Default::default();
-        Self { choice: Choice::new(needs_all), jit_files, finder, started, jobs, taken, missed }
+        Self { selector: Selector::new(needs_all), jit_files, finder, started, jobs, taken, missed }
     }
 
     pub(super) fn run(mut self, rounds: &Receiver<Round>) -> Option<Note> {
         for mut round in rounds {
-            let dumps = round.mappings.extract_if(.., |mapped| jit::is_dump(mapped));
-            dumps.for_each(|mapped| self.jit_files.watch_dump(mapped));
-            round.generators.iter().for_each(|&pid| self.jit_files.watch_map(pid));
-            round.mappings.iter().for_each(|mapped| self.drop_if_overwritten(mapped));
-            for mappings in self.choice.advance(round, is_fleeting) {
+            for dump in round.mappings.extract_if(.., |mapped| jit::is_dump(mapped)) {
+                self.jit_files.watch_dump(dump);
+            }
+            for &pid in &round.jit_processes {
+                self.jit_files.watch_map(pid);
+            }
+            for mapped in &round.mappings {
+                self.drop_if_overwritten(mapped);
+            }
+            for mappings in self.selector.advance(round, is_transient) {
                 self.take(mappings);
             }
-            self.jit_files.ended().into_iter().for_each(|file| self.take_jit_file(file));
+            for file in self.jit_files.ended() {
+                self.take_jit_file(file);
+            }
         }
-        self.jit_files.all().into_iter().for_each(|file| self.take_jit_file(file));
+        for file in self.jit_files.all() {
+            self.take_jit_file(file);
+        }
         let example = String::from_utf8_lossy(self.missed.values().min()?).into_owned();
         Some(Note::BinariesGone { count: self.missed.len(), example })
     }
@@ -68,7 +77,7 @@ impl Taker {
         });
         let Some(binary) = mapped.or_else(|| self.open_by_path(&first)) else {
             if let Key::BuildId(_) = first.key {
-                self.choice.forget(&first.key);
+                self.selector.forget(&first.key);
                 self.missed.insert(first.key, first.path);
             }
             return;
@@ -113,7 +122,7 @@ impl Taker {
     }
 
     fn take_jit_file(&self, mut jit: JitFile) {
-        let Some(file) = jit.take_file().filter(|_| self.choice.has_run(jit.pid)) else { return };
+        let Some(file) = jit.take_file().filter(|_| self.selector.has_run(jit.pid)) else { return };
         let provenance = Provenance::new().started(self.started);
         self.send(move |cache| {
             let request = match &jit.dump {
@@ -143,7 +152,7 @@ fn request(mapped: &Mapped, unchanged: SystemTime, started: Option<SystemTime>) 
     }
 }
 
-fn is_fleeting(mapped: &Mapped) -> bool {
+fn is_transient(mapped: &Mapped) -> bool {
     let at_path = || BuildId::of_file(OsStr::from_bytes(&mapped.path));
     !matches!(mapped.key, Key::BuildId(id) if at_path() == Some(id))
 }

@@ -1,6 +1,6 @@
 //! What tells one call from another: something that is the same as it begins and as it returns.
 
-use hwtrace_abi::Sample;
+use hwtrace_abi::{Attr, Sample, SampleType};
 use hwtrace_regs::{Arch, Mask, Register};
 use hwtrace_symbols::{Binary, Symbol};
 
@@ -41,13 +41,18 @@ impl Convention {
     }
 
     /// The registers to sample.
-    pub(super) fn mask(self) -> Mask {
+    fn mask(self) -> Mask {
         Mask(self.base.mask().0 | self.arch.return_address().map_or(0, |link| link.mask().0))
     }
 
-    /// How much of the stack to sample.
-    pub(super) fn stack_bytes(self) -> u32 {
-        if self.arch.return_address().is_some() { 0 } else { 8 }
+    /// Asks for what [`frame`](Self::frame) needs in each sample.
+    pub(super) fn apply(self, attr: &mut Attr) {
+        attr.sample_type |= SampleType::REGS_USER;
+        attr.sample_regs_user = self.mask().0;
+        if self.arch.return_address().is_none() {
+            attr.sample_type |= SampleType::STACK_USER;
+            attr.sample_stack_user = 8;
+        }
     }
 
     pub(super) fn frame(self, sample: &Sample<'_>) -> Option<Frame> {

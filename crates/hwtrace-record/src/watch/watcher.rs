@@ -12,15 +12,14 @@ use super::breakpoints::{self, Breakpoints};
 use super::calls::Calls;
 use super::exits::Probe;
 use super::frames::Frame;
-use super::rings::{Happening, Kind, Rings};
+use super::rings::{Kind, Notification, Rings};
 use super::site::Site;
-use super::wanted::Firing;
 use super::{loader, uprobes};
-use crate::child::{Held, Running};
+use crate::child::{HeldChild, RunningChild};
 use crate::plan::Plan;
 use crate::scope::Scope;
 use crate::trace::Switches;
-use crate::{Error, Note, procfs};
+use crate::{Error, Firing, Note, procfs};
 
 /// An ordinary user may lock little, and needs that for the trace.
 const BREAKPOINT_RING: usize = 32 << 10;
@@ -29,7 +28,7 @@ const UPROBE_RING: usize = 256 << 10;
 const PAUSE_AFTER_OWN_CALL: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
-pub(crate) struct Watch {
+pub(crate) struct Watcher {
     site: Site,
     rings: Rings,
     /// The uprobes, and the events that tell of tasks and mappings.
@@ -52,7 +51,7 @@ pub(crate) struct Watch {
     failure: Option<hwtrace_event::Error>,
 }
 
-impl Watch {
+impl Watcher {
     pub(crate) fn open(site: Site, plan: &mut Plan, sysfs: &Sysfs) -> Result<Self, Error> {
         let (processes, threads) = match &plan.scope {
             Scope::System => (Vec::new(), Vec::new()),
@@ -64,10 +63,12 @@ impl Watch {
         let can_break = site.trigger.longer_than.is_none() && !processes.is_empty();
         let with_breakpoints = || open_breakpoints(&site, &processes, plan, sysfs);
         let with_uprobes = || open_uprobes(&site, plan, sysfs);
-        let opened = match (can_break, is_timely) {
-            (true, true) => with_breakpoints().or_else(|first| with_uprobes().map_err(|_| first)),
-            (true, false) => with_uprobes().or_else(|_| with_breakpoints()),
-            (false, _) => with_uprobes(),
+        let opened = if !can_break {
+            with_uprobes()
+        } else if is_timely {
+            with_breakpoints().or_else(|first| with_uprobes().map_err(|_| first))
+        } else {
+            with_uprobes().or_else(|_| with_breakpoints())
         };
         let function = site.trigger.function.to_string();
         let (rings, events, breakpoints) = opened.map_err(|cause| {
@@ -104,9 +105,9 @@ impl Watch {
     /// Forgets the calls from before there was trace, and lets the command run.
     pub(crate) fn start(
         &mut self,
-        command: Option<Held>,
+        command: Option<HeldChild>,
         notes: &mut Vec<Note>,
-    ) -> Result<Option<Running>, Error> {
+    ) -> Result<Option<RunningChild>, Error> {
         self.read()?;
         (self.firing, self.lost) = (None, 0);
         let Some(command) = command else { return Ok(None) };
@@ -176,11 +177,13 @@ impl Watch {
     }
 
     fn read(&mut self) -> Result<(), Error> {
-        let happenings = self.rings.read(&self.site)?;
-        happenings.iter().for_each(|happening| self.take(happening));
+        let notifications = self.rings.read(&self.site)?;
+        for notification in &notifications {
+            self.take(notification);
+        }
         let own_pid = Pid(process::id());
-        let is_own_call = |it: &Happening| it.pid == own_pid && !self.is_recorded(it.tid);
-        if self.firing.is_none() && happenings.iter().any(is_own_call) {
+        let is_own_call = |it: &Notification| it.pid == own_pid && !self.is_recorded(it.tid);
+        if self.firing.is_none() && notifications.iter().any(is_own_call) {
             thread::sleep(PAUSE_AFTER_OWN_CALL);
         }
         Ok(())
@@ -191,30 +194,37 @@ impl Watch {
             && self.recorded.as_ref().is_none_or(|it| it.contains_key(&tid))
     }
 
-    fn take(&mut self, happening: &Happening) {
-        let Happening { pid, tid, kind, .. } = *happening;
+    fn take(&mut self, notification: &Notification) {
+        let Notification { pid, tid, kind, .. } = *notification;
         match kind {
             Kind::Hit { probe, frame } if self.is_recorded(tid) => {
-                let firing = self.hit(happening, probe, frame);
-                if let Some(new) = firing.filter(|_| self.cpus.contains(&happening.cpu))
+                let firing = self.hit(notification, probe, frame);
+                if let Some(new) = firing.filter(|_| self.cpus.contains(&notification.cpu))
                     && self.firing.is_none_or(|old| new.duration > old.duration)
                 {
                     self.firing = Some(new);
                 }
             }
             Kind::Mapped(address) => {
-                let set = self.breakpoints.as_mut().map(|it| it.set(&self.rings, pid, address));
-                self.failure = self.failure.take().or(set.and_then(Result::err));
+                if let Some(breakpoints) = &mut self.breakpoints
+                    && let Err(cause) = breakpoints.set(&self.rings, pid, address)
+                {
+                    self.failure.get_or_insert(cause);
+                }
             }
             Kind::Fork { child: (pid, child) }
                 if self.follows_children && self.is_recorded(tid) =>
             {
-                self.recorded.iter_mut().for_each(|recorded| _ = recorded.insert(child, pid));
+                if let Some(recorded) = &mut self.recorded {
+                    recorded.insert(child, pid);
+                }
             }
             Kind::Exec => {
                 self.before_exec.take_if(|command| *command == tid);
                 self.calls.forget(tid);
-                self.breakpoints.iter_mut().for_each(|breakpoints| breakpoints.forget(pid));
+                if let Some(breakpoints) = &mut self.breakpoints {
+                    breakpoints.forget(pid);
+                }
                 // The thread that is left has taken the id of the first.
                 if let Some(recorded) = &mut self.recorded
                     && recorded.extract_if(|_, process| *process == pid).count() > 0
@@ -224,9 +234,13 @@ impl Watch {
             }
             Kind::Exit => {
                 self.calls.forget(tid);
-                self.recorded.iter_mut().for_each(|recorded| _ = recorded.remove(&tid));
-                if tid.0 == pid.0 {
-                    self.breakpoints.iter_mut().for_each(|breakpoints| breakpoints.forget(pid));
+                if let Some(recorded) = &mut self.recorded {
+                    recorded.remove(&tid);
+                }
+                if tid.0 == pid.0
+                    && let Some(breakpoints) = &mut self.breakpoints
+                {
+                    breakpoints.forget(pid);
                 }
             }
             Kind::Lost(count) => (self.lost, self.calls) = (self.lost + count, Calls::default()),
@@ -234,8 +248,8 @@ impl Watch {
         }
     }
 
-    fn hit(&mut self, hit: &Happening, probe: Probe, frame: Option<Frame>) -> Option<Firing> {
-        let Happening { pid, tid, time, .. } = *hit;
+    fn hit(&mut self, hit: &Notification, probe: Probe, frame: Option<Frame>) -> Option<Firing> {
+        let Notification { pid, tid, time, .. } = *hit;
         let Some(limit) = self.site.trigger.longer_than else {
             return Some(Firing { tid, time, duration: None });
         };
@@ -245,10 +259,10 @@ impl Watch {
         match probe {
             Probe::Entry => self.calls.enter(owner, frame, time, is_go),
             Probe::Restart => self.calls.restart(owner, frame),
-            Probe::Return | Probe::Away => {
+            Probe::Return | Probe::JumpOut => {
                 let began = self.calls.began(owner, frame)?;
                 let duration = Duration::from_nanos(time.0.saturating_sub(began.0));
-                if probe == Probe::Away && duration <= limit {
+                if probe == Probe::JumpOut && duration <= limit {
                     // The call stays open, since the jump may yet lead to one of our returns.
                     self.has_left_early = true;
                     return None;
@@ -262,11 +276,11 @@ impl Watch {
     }
 }
 
-type Opened = Result<(Rings, Vec<Event>, Option<Breakpoints>), hwtrace_event::Error>;
+type OpenOutcome = Result<(Rings, Vec<Event>, Option<Breakpoints>), hwtrace_event::Error>;
 
 const TASKS: AttrFlags = AttrFlags::TASK.union(AttrFlags::COMM).union(AttrFlags::COMM_EXEC);
 
-fn open_breakpoints(site: &Site, processes: &[Pid], plan: &Plan, sysfs: &Sysfs) -> Opened {
+fn open_breakpoints(site: &Site, processes: &[Pid], plan: &Plan, sysfs: &Sysfs) -> OpenOutcome {
     let (cpus, recorded) = (sysfs.online_cpus()?, &plan.events[plan.tracking()].attr);
     let rings = Rings::open(&cpus, BREAKPOINT_RING, recorded, site)?;
     let mut tracking = rings.attr();
@@ -282,7 +296,7 @@ fn open_breakpoints(site: &Site, processes: &[Pid], plan: &Plan, sysfs: &Sysfs) 
     Ok((rings, events, Some(breakpoints)))
 }
 
-fn open_uprobes(site: &Site, plan: &Plan, sysfs: &Sysfs) -> Opened {
+fn open_uprobes(site: &Site, plan: &Plan, sysfs: &Sysfs) -> OpenOutcome {
     let (cpus, recorded) = (sysfs.online_cpus()?, &plan.events[plan.tracking()].attr);
     let mut rings = Rings::open(&cpus, UPROBE_RING, recorded, site)?;
     let mut tracking = rings.attr();

@@ -11,19 +11,19 @@ use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
 use crate::Error;
-use crate::child::{Held, Running};
+use crate::child::{HeldChild, RunningChild};
 
 /// After this, the command is taken not to load the file after all.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_micros(50);
 
 /// Runs the command, and stops it at its exec and each system call until `is_ready`.
 ///
 /// Also gives whether it got so far, as it does not if ptrace is forbidden or a debugger has it.
 pub(super) fn release(
-    command: Held,
+    command: HeldChild,
     is_ready: impl FnMut() -> bool + Send,
-) -> Result<(Running, bool), Error> {
+) -> Result<(RunningChild, bool), Error> {
     let pid = Pid::from_raw(command.pid().0.cast_signed());
     let (seized, wait_until_seized) = mpsc::channel::<()>();
     // Releasing waits for the exec, which a signal could hold up. And when the thread that traces
@@ -47,7 +47,7 @@ fn follow(pid: Pid, mut is_ready: impl FnMut() -> bool) -> Option<()> {
     // The exit status is left for whoever waits for the command.
     let flags = Flag::WEXITED | Flag::WSTOPPED | Flag::WNOWAIT | Flag::WNOHANG;
     let (start, mut resume) = (Instant::now(), libc::PTRACE_CONT);
-    while start.elapsed() < PATIENCE {
+    while start.elapsed() < TIMEOUT {
         let signal = match waitid(Id::Pid(pid), flags).ok()? {
             WaitStatus::StillAlive => {
                 thread::sleep(PAUSE);

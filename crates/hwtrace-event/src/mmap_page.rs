@@ -13,9 +13,11 @@ const MAX_TRIES: u32 = 10_000;
 /// After this many tries the writer is probably not running, as when its virtual CPU is not.
 const SPINS: u32 = 100;
 
-/// `perf_event_mmap_page`. Every byte lies in an atomic, since the kernel writes at any time.
+/// `perf_event_mmap_page` of `include/uapi/linux/perf_event.h`.
+///
+/// Every byte lies in an atomic, since the kernel writes at any time.
 #[repr(C)]
-pub(crate) struct Header {
+pub(crate) struct MmapPage {
     _versions: [AtomicU32; 2],
     pub(crate) lock: AtomicU32,
     pub(crate) index: AtomicU32,
@@ -47,14 +49,15 @@ const fn bitfield(number: u32) -> u64 {
 }
 
 bitflags! {
+    /// The `cap_*` bits.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub(crate) struct Capabilities: u64 {
         /// Without this, the other bits have an older and ambiguous meaning.
-        const VALID = bitfield(1);
-        const RDPMC = bitfield(2);
-        const TIME = bitfield(3);
-        const TIME_ZERO = bitfield(4);
-        const TIME_SHORT = bitfield(5);
+        const BIT0_IS_DEPRECATED = bitfield(1);
+        const USER_RDPMC = bitfield(2);
+        const USER_TIME = bitfield(3);
+        const USER_TIME_ZERO = bitfield(4);
+        const USER_TIME_SHORT = bitfield(5);
     }
 }
 
@@ -70,7 +73,7 @@ pub(crate) struct Clock {
     mask: u64,
 }
 
-impl Header {
+impl MmapPage {
     /// Runs `read` until the kernel has changed nothing meanwhile.
     pub(crate) fn consistent<T>(&self, mut read: impl FnMut() -> T) -> Result<T, Error> {
         for tries in 0..MAX_TRIES {
@@ -90,7 +93,7 @@ impl Header {
 
     pub(crate) fn capabilities(&self) -> Capabilities {
         let bits = Capabilities::from_bits_truncate(self.capabilities.load(Relaxed));
-        if bits.contains(Capabilities::VALID) { bits } else { Capabilities::empty() }
+        if bits.contains(Capabilities::BIT0_IS_DEPRECATED) { bits } else { Capabilities::empty() }
     }
 
     /// The copy is sound only from inside [`consistent`](Self::consistent).
@@ -114,7 +117,7 @@ impl Clock {
             let message = format!("this kernel offers no conversion from counter to time: {why}");
             Error::new(ErrorKind::NoConversion, message)
         };
-        if !self.capabilities.contains(Capabilities::TIME_ZERO) {
+        if !self.capabilities.contains(Capabilities::USER_TIME_ZERO) {
             return Err(none(&WHY_NO_CONVERSION));
         }
         self.counting_from(self.zero).map_err(|invalid| none(&invalid))
@@ -123,14 +126,15 @@ impl Clock {
     /// The nanoseconds from the page's last update to this reading.
     pub(crate) fn since_update(&self, counter: Counter) -> Option<u64> {
         let conversion = self.counting_from(self.offset).ok()?;
-        self.capabilities.contains(Capabilities::TIME).then(|| conversion.time(counter).0)
+        self.capabilities.contains(Capabilities::USER_TIME).then(|| conversion.time(counter).0)
     }
 
     fn counting_from(&self, zero: u64) -> Result<Conversion, InvalidConversion> {
         let conversion = Conversion::new(self.shift.into(), self.mult.into(), zero)?;
-        match self.capabilities.contains(Capabilities::TIME_SHORT) {
-            true => conversion.with_short_counter(Counter(self.cycles), self.mask),
-            false => Ok(conversion),
+        if self.capabilities.contains(Capabilities::USER_TIME_SHORT) {
+            conversion.with_short_counter(Counter(self.cycles), self.mask)
+        } else {
+            Ok(conversion)
         }
     }
 }

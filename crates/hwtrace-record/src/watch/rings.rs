@@ -35,7 +35,7 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Happening {
+pub(super) struct Notification {
     pub(super) time: Time,
     pub(super) cpu: Cpu,
     pub(super) pid: Pid,
@@ -51,7 +51,7 @@ pub(super) struct Rings {
     common: Attr,
     /// What the uprobes stand for. Any other event that is hit is on the entry.
     probes: HashMap<EventId, Probe>,
-    pending: Vec<Happening>,
+    pending: Vec<Notification>,
 }
 
 impl Rings {
@@ -64,10 +64,11 @@ impl Rings {
     ) -> Result<Self, Error> {
         let fields = SampleType::IDENTIFIER | SampleType::TID | SampleType::TIME;
         let common = AttrBuilder::dummy().user_only().period(1).sample(fields);
-        let (mask, stack) = site.convention.map_or((0, 0), |it| (it.mask().0, it.stack_bytes()));
-        let common = common.user_state(mask, stack).flags(recorded.flags & AttrFlags::USE_CLOCKID);
-        let mut common = common.build();
+        let mut common = common.flags(recorded.flags & AttrFlags::USE_CLOCKID).build();
         common.clockid = recorded.clockid;
+        if let Some(convention) = site.convention {
+            convention.apply(&mut common);
+        }
         // Any record wakes the reader.
         let owner = AttrBuilder::from(common.clone()).watermark(1).disabled().build();
         let open = |&cpu| {
@@ -115,7 +116,7 @@ impl Rings {
     }
 
     /// What has happened since the last read, in order.
-    pub(super) fn read(&mut self, site: &Site) -> Result<Vec<Happening>, Error> {
+    pub(super) fn read(&mut self, site: &Site) -> Result<Vec<Notification>, Error> {
         // A thread may write to a ring that has been read, move, and write to one that has not. A
         // second pass gets all that led to anything in the first.
         self.read_once(site)?;
@@ -132,7 +133,7 @@ impl Rings {
             self.pending.extend(batch.records().filter_map(|raw| {
                 let (origin, kind) = parse(&raw, &self.common, &self.probes, site)?;
                 let (time, pid, tid) = (origin.time?, origin.pid?, origin.tid?);
-                Some(Happening { time, cpu: *cpu, pid, tid, kind })
+                Some(Notification { time, cpu: *cpu, pid, tid, kind })
             }));
         }
         Ok(())

@@ -14,11 +14,11 @@ use nix::sys::stat::makedev;
 
 use super::exits::{self, Probe};
 use super::frames::Convention;
-use super::wanted::Trigger;
 use crate::function::OpenBinary;
 use crate::mapped_file::{Inode, MappedFile};
+use crate::options::Options;
 use crate::procfs::{self, MapsLine};
-use crate::{Error, Recorder};
+use crate::{Error, Trigger};
 
 const SET_USER_OR_GROUP: u32 = 0o6000;
 
@@ -39,14 +39,14 @@ pub(crate) struct Site {
 
 impl Site {
     /// Looks in what the recorded tasks have mapped or, if none are named, in what the command will.
-    pub(crate) fn find(recorder: &Recorder) -> Result<Option<Self>, Error> {
-        let Some(trigger) = &recorder.trigger else { return Ok(None) };
-        let processes = recorder.processes.iter().map(|pid| Tid(pid.0));
-        let tasks = Vec::from_iter(processes.chain(recorder.threads.iter().copied()));
+    pub(crate) fn find(options: &Options) -> Result<Option<Self>, Error> {
+        let Some(trigger) = &options.trigger else { return Ok(None) };
+        let processes = options.processes.iter().map(|pid| Tid(pid.0));
+        let tasks = Vec::from_iter(processes.chain(options.threads.iter().copied()));
         if let Some(&gone) = tasks.iter().find(|&&task| procfs::process_of(task).is_none()) {
             return Err(Error::NoSuchTask(gone));
         }
-        let command = recorder.command.as_ref().filter(|_| tasks.is_empty());
+        let command = options.command.as_ref().filter(|_| tasks.is_empty());
         let at_start = command.map(files_of).transpose()?.unwrap_or_default();
         let mut site = match &trigger.file {
             Some(path) => Self::in_file(trigger, OpenBinary::open(path)?)?
@@ -134,9 +134,10 @@ fn files_of(command: &Command) -> Result<Vec<PathBuf>, Error> {
     let directory = directory.unwrap_or(Path::new("."));
     let own_path = command.get_envs().find(|&(key, _)| key == "PATH");
     let path = own_path.map_or_else(|| env::var_os("PATH"), |(_, it)| it.map(OsStr::to_owned));
-    let places = match name.as_bytes().contains(&b'/') {
-        true => vec![PathBuf::new()],
-        false => env::split_paths(&path.unwrap_or_else(|| "/bin:/usr/bin".into())).collect(),
+    let places = if name.as_bytes().contains(&b'/') {
+        vec![PathBuf::new()]
+    } else {
+        env::split_paths(&path.unwrap_or_else(|| "/bin:/usr/bin".into())).collect()
     };
     let is_program =
         |path: &PathBuf| fs::metadata(path).is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);

@@ -20,7 +20,7 @@ pub(super) enum Probe {
     Restart,
     Return,
     /// A jump that cannot be followed, and may be a tail call.
-    Away,
+    JumpOut,
 }
 
 /// Gives the probes other than the entry's, with their offsets in the file.
@@ -39,7 +39,7 @@ pub(super) fn find(binary: &Binary, function: Symbol<'_>) -> Result<Vec<(u64, Pr
         done += 1;
         let probe = match jump {
             Jump::Return => Probe::Return,
-            Jump::Indirect => Probe::Away,
+            Jump::Indirect => Probe::JumpOut,
             Jump::To(target) if target == entry => Probe::Restart,
             Jump::To(target) => match binary.symbol(LinkAddress(target)) {
                 Some(part) if parts.contains(&part.address().0) => continue,
@@ -49,9 +49,9 @@ pub(super) fn find(binary: &Binary, function: Symbol<'_>) -> Result<Vec<(u64, Pr
                         pending.extend(jumps);
                         continue;
                     }
-                    Probe::Away
+                    Probe::JumpOut
                 }
-                _ => Probe::Away,
+                _ => Probe::JumpOut,
             },
         };
         // Two probes on one instruction would come in no certain order.

@@ -25,7 +25,7 @@ enum Subject {
 }
 
 #[derive(Debug)]
-pub(crate) struct Carried {
+pub(crate) struct CarryOver {
     /// All events have its trailer.
     attr: Attr,
     /// The time of the latest record.
@@ -37,7 +37,7 @@ pub(crate) struct Carried {
     changes: Option<(Time, Vec<Vec<u8>>)>,
 }
 
-impl Carried {
+impl CarryOver {
     pub(crate) fn new(attr: Attr, processes: impl IntoIterator<Item = Pid>) -> Self {
         let processes = processes.into_iter().map(|pid| (pid, (Time::MIN, true))).collect();
         Self { attr, latest: Time::MIN, processes, states: BTreeMap::new(), changes: None }
@@ -71,10 +71,12 @@ impl Carried {
             Body::AuxHardwareId(it) => self.keep(Subject::TraceId(ring, it.id), time, bytes),
             Body::Ksymbol(symbol) => self.keep(Subject::Symbol(symbol.address), time, bytes),
             Body::TextPoke(poke) => self.keep(Subject::Patch(poke.address), time, bytes),
-            Body::Fork(task) if task.pid.0 == task.tid.0 => self.hear_of(task.pid, time, true),
-            Body::Exit(task) if task.pid.0 == task.tid.0 => self.hear_of(task.pid, time, false),
+            Body::Fork(task) if task.pid.0 == task.tid.0 => self.note_process(task.pid, time, true),
+            Body::Exit(task) if task.pid.0 == task.tid.0 => {
+                self.note_process(task.pid, time, false)
+            }
             // An exec by another thread ends the first, and takes its id.
-            Body::Comm(comm) if comm.pid.0 == comm.tid.0 => self.hear_of(comm.pid, time, true),
+            Body::Comm(comm) if comm.pid.0 == comm.tid.0 => self.note_process(comm.pid, time, true),
             _ => {}
         }
         if let (Body::Mmap(_) | Body::Comm(_) | Body::Fork(_) | Body::Exit(_), Some((since, list))) =
@@ -85,7 +87,7 @@ impl Carried {
         }
     }
 
-    fn hear_of(&mut self, pid: Pid, time: Time, is_alive: bool) {
+    fn note_process(&mut self, pid: Pid, time: Time, is_alive: bool) {
         let known = self.processes.entry(pid).or_insert((time, is_alive));
         if known.0 <= time {
             *known = (time, is_alive);

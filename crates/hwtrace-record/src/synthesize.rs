@@ -1,4 +1,4 @@
-//! Records for what was there before the kernel began to report: tasks, their code, and its own.
+//! Synthesizes records for what was there before the kernel began to report: tasks, their code, and its own.
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::fs::{self, File};
@@ -18,7 +18,7 @@ use crate::keep::Keeper;
 use crate::mapped_file::{Inode, MappedFile};
 use crate::procfs::{self, MapsLine};
 
-pub(crate) struct Existing<'a, W> {
+pub(crate) struct Synthesizer<'a, W> {
     writer: &'a mut Writer<W>,
     build_ids: &'a mut BuildIds,
     keeper: Option<&'a mut Keeper>,
@@ -31,7 +31,7 @@ pub(crate) struct Existing<'a, W> {
     earlier: Option<&'a BuildIds>,
 }
 
-impl<'a, W: Write> Existing<'a, W> {
+impl<'a, W: Write> Synthesizer<'a, W> {
     pub(crate) fn new(
         writer: &'a mut Writer<W>,
         build_ids: &'a mut BuildIds,
@@ -91,9 +91,10 @@ impl<'a, W: Write> Existing<'a, W> {
                 entry.insert(Some(id));
             }
         }
-        lines()
-            .filter(|line| data || line.access.contains('x'))
-            .try_for_each(|line| self.mapping(pid, &line))
+        for line in lines().filter(|line| data || line.access.contains('x')) {
+            self.mapping(pid, &line)?;
+        }
+        Ok(())
     }
 
     fn mapping(&mut self, pid: Pid, line: &MapsLine<'_>) -> io::Result<()> {
@@ -120,7 +121,7 @@ impl<'a, W: Write> Existing<'a, W> {
         let mmap = Mmap { pid, tid: Tid(pid.0), start, length: end - start, offset, details, path };
         let mut misc = Misc::from(CpuMode::USER);
         misc.set(Misc::MMAP_DATA, !is_code);
-        self.build_ids.made_up(&mmap, misc);
+        self.build_ids.synthesized(&mmap, misc);
         // The copy of a file without a build id is found by all that its record says of it.
         if let Some(keeper) = &mut self.keeper
             && (!self.is_repeat || build_id.is_none())
@@ -164,9 +165,10 @@ impl<'a, W: Write> Existing<'a, W> {
             start,
             build_id,
         )?;
-        modules.into_iter().try_for_each(|(name, start, length)| {
-            map(format!("[{name}]"), start, length, 0, module_build_id(name))
-        })
+        for (name, start, length) in modules {
+            map(format!("[{name}]"), start, length, 0, module_build_id(name))?;
+        }
+        Ok(())
     }
 
     /// An id of 0 marks a record as made up, and gives it the first event's layout.

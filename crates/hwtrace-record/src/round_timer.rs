@@ -19,14 +19,14 @@ const ROUND: Duration = Duration::from_millis(100);
 const QUIET_ROUNDS: u32 = 5;
 
 #[derive(Debug)]
-pub(crate) struct Pace {
+pub(crate) struct RoundTimer {
     due: Instant,
     /// The stream's size when the last round ended, and how many in a row have been empty.
     position: u64,
     quiet_rounds: u32,
 }
 
-impl Pace {
+impl RoundTimer {
     pub(crate) fn new() -> Self {
         Self { due: Instant::now() + ROUND, position: 0, quiet_rounds: 0 }
     }
@@ -82,8 +82,12 @@ fn publish_trace(channels: &mut [Channel]) -> Result<(), Error> {
     // A sink that CPUs share is emptied only by the last of them to stop.
     if ran > 1 && is_held_back {
         let events = || channels.iter().flat_map(Channel::trace_events);
-        events().try_for_each(|event| event.disable())?;
-        events().try_for_each(|event| event.enable())?;
+        for event in events() {
+            event.disable()?;
+        }
+        for event in events() {
+            event.enable()?;
+        }
     }
     Ok(())
 }

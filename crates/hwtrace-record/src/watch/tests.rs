@@ -97,7 +97,7 @@ impl Program {
 
 /// Gives `None` if the machine has no breakpoints or uprobes for this user.
 fn record(trigger: Trigger, mut recorder: Recorder, started: impl FnOnce()) -> Option<Summary> {
-    recorder.trigger = Some(trigger);
+    recorder.options.trigger = Some(trigger);
     let ready = match recorder.events("cpu-clock:u").open() {
         Err(error @ (Error::Trigger { .. } | Error::UprobesForbidden(_))) => {
             return live::or_skip(Need::Probes, Err(error));
@@ -192,7 +192,7 @@ fn a_call_that_cannot_be_followed_to_its_end_is_refused_or_noted() {
         Recorder::new().command(command)
     };
     let mut refused = recorder().events("cpu-clock:u");
-    refused.trigger = Some(trigger("forwards"));
+    refused.options.trigger = Some(trigger("forwards"));
     let said = refused.open().unwrap_err().to_string();
     assert!(said.contains("cannot time calls of `forwards`: it returns"), "{said}");
 
@@ -216,7 +216,7 @@ fn a_call_in_go_is_timed_though_its_stack_moves() {
 fn a_function_that_is_nowhere_is_refused_before_the_command_runs() {
     let Some(program) = Program::build() else { return };
     let mut recorder = Recorder::new().events("cpu-clock:u");
-    recorder.trigger = Some(Trigger::call_of("absent"));
+    recorder.options.trigger = Some(Trigger::call_of("absent"));
     let said = recorder.command(Command::new(program.path("app"))).open().unwrap_err().to_string();
     assert!(said.contains("no function `absent` in") && said.contains("its libraries"), "{said}");
 }

@@ -16,6 +16,7 @@ use super::site::Site;
 use crate::kernel_arch;
 use crate::procfs::{self, MapsLine};
 
+/// From `include/uapi/linux/hw_breakpoint.h`.
 const HW_BREAKPOINT_X: u32 = 4;
 
 #[derive(Debug, Default)]
@@ -37,7 +38,10 @@ impl Breakpoints {
 
     /// Sets them wherever the process has the function now.
     pub(super) fn set_in(&mut self, rings: &Rings, pid: Pid, site: &Site) -> Result<(), Error> {
-        addresses_in(pid, site).into_iter().try_for_each(|address| self.set(rings, pid, address))
+        for address in addresses_in(pid, site) {
+            self.set(rings, pid, address)?;
+        }
+        Ok(())
     }
 
     pub(super) fn set(&mut self, rings: &Rings, pid: Pid, address: u64) -> Result<(), Error> {

@@ -6,28 +6,31 @@ use std::time::Duration;
 
 use hwtrace_event::{Readiness, poll};
 
-use crate::child::{Held, Running};
-use crate::trigger::{Firing, Watch};
-use crate::{Error, Note};
+use crate::child::{HeldChild, RunningChild};
+use crate::watch::Watcher;
+use crate::{Error, Firing, Note};
 
 #[derive(Debug, Default)]
-pub(crate) struct Flight {
+pub(crate) struct SnapshotPolicy {
     /// It goes once there are enough snapshots, so that the program runs at full speed again.
-    watch: Option<Watch>,
+    watcher: Option<Watcher>,
     snapshots_left: Option<u64>,
     notes: Vec<Note>,
 }
 
-impl Flight {
-    pub(crate) fn new(watch: Option<Watch>, max_snapshots: Option<NonZeroU64>) -> Self {
-        Self { watch, snapshots_left: max_snapshots.map(NonZeroU64::get), notes: Vec::new() }
+impl SnapshotPolicy {
+    pub(crate) fn new(watcher: Option<Watcher>, max_snapshots: Option<NonZeroU64>) -> Self {
+        Self { watcher, snapshots_left: max_snapshots.map(NonZeroU64::get), notes: Vec::new() }
     }
 
     /// Lets the command run.
-    pub(crate) fn start(&mut self, command: Option<Held>) -> Result<Option<Running>, Error> {
-        match &mut self.watch {
-            Some(watch) => watch.start(command, &mut self.notes),
-            None => command.map(Held::release).transpose(),
+    pub(crate) fn start(
+        &mut self,
+        command: Option<HeldChild>,
+    ) -> Result<Option<RunningChild>, Error> {
+        match &mut self.watcher {
+            Some(watcher) => watcher.start(command, &mut self.notes),
+            None => command.map(HeldChild::release).transpose(),
         }
     }
 
@@ -37,32 +40,37 @@ impl Flight {
         descriptors: impl Iterator<Item = BorrowedFd<'a>>,
         timeout: Duration,
     ) -> Result<Vec<Readiness>, Error> {
-        match &mut self.watch {
-            Some(watch) => watch.poll(&Vec::from_iter(descriptors), timeout),
+        match &mut self.watcher {
+            Some(watcher) => watcher.poll(&Vec::from_iter(descriptors), timeout),
             None => Ok(poll(descriptors, Some(timeout))?),
         }
     }
 
     /// Adds the call that wants a snapshot, and returns whether there is one.
     pub(crate) fn has_fired(&mut self, firings: &mut Vec<Firing>) -> Result<bool, Error> {
-        let firing = self.watch.as_mut().map(Watch::take_firing).transpose()?.flatten();
+        let Some(watcher) = &mut self.watcher else { return Ok(false) };
+        let firing = watcher.take_firing()?;
         firings.extend(firing);
         Ok(firing.is_some())
     }
 
     pub(crate) fn ignore_calls(&mut self) {
-        self.watch.iter_mut().for_each(Watch::ignore_calls);
+        if let Some(watcher) = &mut self.watcher {
+            watcher.ignore_calls();
+        }
     }
 
     /// With a trigger, the end of the recording is of no interest in itself.
     pub(crate) fn wants_last_snapshot(&mut self, firings: &mut Vec<Firing>) -> Result<bool, Error> {
-        Ok(!self.has_enough() && (self.watch.is_none() || self.has_fired(firings)?))
+        Ok(!self.has_enough() && (self.watcher.is_none() || self.has_fired(firings)?))
     }
 
     pub(crate) fn count_snapshot(&mut self) {
         self.snapshots_left = self.snapshots_left.map(|left| left.saturating_sub(1));
-        if self.has_enough() {
-            self.notes.extend(self.watch.take().into_iter().flat_map(Watch::finish));
+        if self.has_enough()
+            && let Some(watcher) = self.watcher.take()
+        {
+            self.notes.extend(watcher.finish());
         }
     }
 
@@ -71,6 +79,6 @@ impl Flight {
     }
 
     pub(crate) fn finish(self) -> impl Iterator<Item = Note> {
-        self.notes.into_iter().chain(self.watch.into_iter().flat_map(Watch::finish))
+        self.notes.into_iter().chain(self.watcher.into_iter().flat_map(Watcher::finish))
     }
 }

@@ -14,7 +14,7 @@ use super::round::{Key, Mapped, PAGE_SIZE, Round};
 const MAX_MAPPINGS: usize = 64;
 
 #[derive(Debug, Default)]
-pub(super) struct Choice {
+pub(super) struct Selector {
     /// Whether a process that has rows needs all its files, as it does for stacks and trace.
     needs_all: bool,
     files: IndexMap<Key, File>,
@@ -34,10 +34,10 @@ struct File {
     /// `None` once it is chosen.
     mappings: Option<Vec<Mapped>>,
     /// Whether it can be had only while its process lives.
-    is_fleeting: bool,
+    is_transient: bool,
 }
 
-impl Choice {
+impl Selector {
     pub(super) fn new(needs_all: bool) -> Self {
         Self { needs_all, ..Self::default() }
     }
@@ -46,21 +46,27 @@ impl Choice {
     pub(super) fn advance(
         &mut self,
         round: Round,
-        is_fleeting: impl Fn(&Mapped) -> bool,
+        is_transient: impl Fn(&Mapped) -> bool,
     ) -> Vec<Vec<Mapped>> {
         for (child, parent) in round.forks {
             self.parents.insert(child, parent);
             if self.ran.contains(&child) {
-                self.has_rows(parent);
+                self.mark_as_run(parent);
             }
         }
-        round.mappings.into_iter().for_each(|mapped| self.map(mapped, &is_fleeting));
-        round.ran.into_iter().for_each(|pid| self.has_rows(pid));
+        for mapped in round.mappings {
+            self.map(mapped, &is_transient);
+        }
+        for pid in round.ran {
+            self.mark_as_run(pid);
+        }
         let mut pages = round.pages;
         pages.sort_unstable();
         pages.dedup();
         let earlier = std::mem::take(&mut self.last_pages);
-        pages.iter().chain(&earlier).for_each(|&page| self.sampled(page));
+        for &page in pages.iter().chain(&earlier) {
+            self.sampled(page);
+        }
         self.last_pages = pages;
         std::mem::take(&mut self.chosen)
     }
@@ -76,17 +82,17 @@ impl Choice {
         self.ran.contains(&pid)
     }
 
-    fn map(&mut self, mapped: Mapped, is_fleeting: impl Fn(&Mapped) -> bool) {
+    fn map(&mut self, mapped: Mapped, is_transient: impl Fn(&Mapped) -> bool) {
         let entry = self.files.entry(mapped.key.clone());
         let index = entry.index();
         let file = entry.or_insert_with(|| File {
             mappings: Some(Vec::new()),
-            is_fleeting: is_fleeting(&mapped),
+            is_transient: is_transient(&mapped),
         });
-        let File { mappings: Some(mappings), is_fleeting } = file else { return };
+        let File { mappings: Some(mappings), is_transient } = file else { return };
         let (pid, addresses) = (mapped.pid, mapped.addresses.clone());
-        let is_urgent = *is_fleeting && mapped.is_likely;
-        let goes_by_process = self.needs_all || *is_fleeting;
+        let is_urgent = *is_transient && mapped.is_likely;
+        let goes_by_process = self.needs_all || *is_transient;
         mappings.push(mapped);
         if is_urgent || mappings.len() >= MAX_MAPPINGS || (goes_by_process && self.has_run(pid)) {
             self.choose(index);
@@ -99,10 +105,12 @@ impl Choice {
         }
     }
 
-    fn has_rows(&mut self, pid: Pid) {
+    fn mark_as_run(&mut self, pid: Pid) {
         let mut next = Some(pid);
         while let Some(pid) = next.filter(|&pid| self.ran.insert(pid)) {
-            self.by_process.remove(&pid).into_iter().flatten().for_each(|file| self.choose(file));
+            for file in self.by_process.remove(&pid).unwrap_or_default() {
+                self.choose(file);
+            }
             next = self.parents.get(&pid).copied();
         }
     }
@@ -111,7 +119,9 @@ impl Choice {
         let starts = (page.saturating_sub(self.longest), 0)..=(page | (PAGE_SIZE - 1), usize::MAX);
         let holders = self.by_address.range(starts).filter(|&(_, &end)| end > page);
         let files: Vec<_> = holders.map(|(&(_, file), _)| file).collect();
-        files.into_iter().for_each(|file| self.choose(file));
+        for file in files {
+            self.choose(file);
+        }
     }
 
     fn choose(&mut self, index: usize) {
@@ -154,8 +164,8 @@ mod tests {
         Round { ran: vec![Pid(pid)], pages: vec![page * PAGE_SIZE], ..Round::default() }
     }
 
-    fn chosen(choice: &mut Choice, round: Round) -> String {
-        let files = choice.advance(round, |mapped| mapped.path == b"fleeting").into_iter();
+    fn chosen(selector: &mut Selector, round: Round) -> String {
+        let files = selector.advance(round, |mapped| mapped.path == b"transient").into_iter();
         let names: Vec<_> =
             files.map(|it| String::from_utf8(it[0].path.clone()).unwrap()).collect();
         names.join(" ")
@@ -163,42 +173,42 @@ mod tests {
 
     #[test]
     fn a_plain_sample_needs_the_file_at_its_address_once() {
-        let choice = &mut Choice::new(false);
-        assert_eq!(chosen(choice, maps([mapped("app", 1, 10), mapped("idle", 1, 12)])), "");
-        assert_eq!(chosen(choice, sample(1, 9)), "");
-        assert_eq!(chosen(choice, sample(2, 11)), "app");
-        assert_eq!(chosen(choice, sample(1, 20)), "");
-        assert_eq!(chosen(choice, maps([mapped("late", 1, 20), mapped("app", 3, 20)])), "late");
+        let selector = &mut Selector::new(false);
+        assert_eq!(chosen(selector, maps([mapped("app", 1, 10), mapped("idle", 1, 12)])), "");
+        assert_eq!(chosen(selector, sample(1, 9)), "");
+        assert_eq!(chosen(selector, sample(2, 11)), "app");
+        assert_eq!(chosen(selector, sample(1, 20)), "");
+        assert_eq!(chosen(selector, maps([mapped("late", 1, 20), mapped("app", 3, 20)])), "late");
     }
 
     #[test]
     fn stacks_need_all_that_a_process_has_or_inherited() {
-        let choice = &mut Choice::new(true);
+        let selector = &mut Selector::new(true);
         let files = [mapped("parents", 1, 10), mapped("own", 2, 20), mapped("others", 3, 30)];
-        assert_eq!(chosen(choice, maps(files)), "");
-        assert_eq!(chosen(choice, sample(2, 0)), "own");
+        assert_eq!(chosen(selector, maps(files)), "");
+        assert_eq!(chosen(selector, sample(2, 0)), "own");
         let forks = vec![(Pid(2), Pid(1)), (Pid(1), Pid(2))];
-        assert_eq!(chosen(choice, Round { forks, ..Round::default() }), "parents");
-        assert_eq!(chosen(choice, maps([mapped("loaded", 2, 40)])), "loaded");
+        assert_eq!(chosen(selector, Round { forks, ..Round::default() }), "parents");
+        assert_eq!(chosen(selector, maps([mapped("loaded", 2, 40)])), "loaded");
     }
 
     #[test]
-    fn a_fleeting_file_does_not_wait_for_its_own_sample() {
-        let (choice, file) = (&mut Choice::new(false), mapped("fleeting", 1, 10));
-        assert_eq!(chosen(choice, maps([file.clone()])), "");
-        assert_eq!(chosen(choice, sample(1, 0)), "fleeting");
-        choice.forget(&file.key);
+    fn a_transient_file_does_not_wait_for_its_own_sample() {
+        let (selector, file) = (&mut Selector::new(false), mapped("transient", 1, 10));
+        assert_eq!(chosen(selector, maps([file.clone()])), "");
+        assert_eq!(chosen(selector, sample(1, 0)), "transient");
+        selector.forget(&file.key);
         assert_eq!(
-            chosen(choice, maps([Mapped { is_likely: true, pid: Pid(2), ..file }])),
-            "fleeting"
+            chosen(selector, maps([Mapped { is_likely: true, pid: Pid(2), ..file }])),
+            "transient"
         );
     }
 
     #[test]
     fn memory_does_not_grow_with_the_mappings_of_one_file() {
-        let choice = &mut Choice::new(false);
+        let selector = &mut Selector::new(false);
         let many: Vec<_> = (0..1000).map(|pid| mapped("libc", pid, pid.into())).collect();
-        assert_eq!(chosen(choice, maps(many)), "libc");
-        assert!(choice.by_address.is_empty());
+        assert_eq!(chosen(selector, maps(many)), "libc");
+        assert!(selector.by_address.is_empty());
     }
 }
