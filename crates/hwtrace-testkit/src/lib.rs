@@ -2,7 +2,7 @@
 //!
 //! | to get | use |
 //! |---|---|
-//! | a recording of exactly these happenings | [`Story`] |
+//! | a recording of exactly these records | [`Story`] |
 //! | a recording of any size, and the truth of each record | [`Simulation`] |
 //! | any small recording | [`demo`] |
 //! | a small recording of each kind | [`specimen`] |

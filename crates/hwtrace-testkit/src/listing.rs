@@ -54,7 +54,7 @@ pub trait Assembler: Copy + Default {
     /// Appends one instruction that writes a value into the trace.
     fn instrument(program: &mut Listing<Self>);
     /// May append a statement of a kind that only this architecture has.
-    fn peculiarity(_: &mut Listing<Self>, _: &mut Rng, _callees: Range<usize>) {}
+    fn special_case(_: &mut Listing<Self>, _: &mut Rng, _callees: Range<usize>) {}
     /// May append what makes a change of thread known to the tracer.
     fn change_context(_: &mut Listing<Self>) {}
 }
@@ -122,7 +122,9 @@ impl<A: Assembler> Listing<A> {
             if name == "__switch_to" {
                 A::change_context(&mut program);
             }
-            callees.for_each(|callee| _ = program.branch(BranchKind::Call, vec![callee]));
+            for callee in callees {
+                program.branch(BranchKind::Call, vec![callee]);
+            }
             let top = program.instructions.len();
             program.plain(rng);
             let again = program.branch(BranchKind::Conditional, vec![top]);
@@ -225,7 +227,7 @@ impl<A: Assembler> Listing<A> {
                     A::instrument(self);
                 }
             }
-            78.. => A::peculiarity(self, rng, callees),
+            78.. => A::special_case(self, rng, callees),
             _ => {}
         }
     }
@@ -275,7 +277,9 @@ impl<A: Assembler> Listing<A> {
                 continue;
             };
             if kind.is_call() {
-                targets.iter_mut().for_each(|target| *target = self.functions[*target].1);
+                for target in targets.iter_mut() {
+                    *target = self.functions[*target].1;
+                }
             }
             if matches!(kind, BranchKind::Conditional | BranchKind::Jump | BranchKind::Call) {
                 let [from, to] = [index, targets[0]].map(|index| {

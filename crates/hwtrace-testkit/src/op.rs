@@ -27,7 +27,9 @@ pub fn other(pc: u64) -> Record {
 /// The records as the hardware would write them, back to back.
 pub fn encode(records: impl IntoIterator<Item = Record>) -> Vec<u8> {
     let mut bytes = Vec::new();
-    records.into_iter().for_each(|record| record.encode(&mut bytes));
+    for record in records {
+        record.encode(&mut bytes);
+    }
     bytes
 }
 

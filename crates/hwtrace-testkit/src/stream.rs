@@ -77,7 +77,9 @@ pub fn streamed(recording: &[u8], round: u64) -> Vec<u8> {
     }
     let mut visits = visits.into_iter().peekable();
     while let Some(((round, _), Visit { records, trace })) = visits.next() {
-        records.iter().for_each(|raw| write(&mut writer, raw));
+        for raw in records.iter() {
+            write(&mut writer, raw);
+        }
         for (chunk, range) in trace {
             let mut part = *chunk;
             part.offset += range.start as u64;

@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use object::elf;
 
-use super::{Elf, Layout, Machine, layout::Area};
+use super::{Elf, Machine};
 
 /// How widely a symbol is visible.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +44,41 @@ pub enum DwarfNames {
     None,
     /// All by the first string in a supplementary file, as after `dwz`.
     Supplementary,
+}
+
+/// How segments are placed in the file and in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// As GNU ld does on x86: code starts on its own page, at an offset equal to its address.
+    Gnu,
+    /// As GNU ld does on Arm: the first segment holds both the headers and the code.
+    Joined,
+    /// As lld does: segments share pages of the file, and each moves on one page in memory.
+    Lld,
+}
+
+/// A loaded section. They are numbered from 1 in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Area {
+    Text,
+    InitText,
+    Plt,
+    Got,
+    Data,
+    Bss,
+}
+
+impl Area {
+    pub(super) const ALL: [Self; 6] =
+        [Self::Text, Self::InitText, Self::Plt, Self::Got, Self::Data, Self::Bss];
+
+    pub(super) fn name(self) -> &'static str {
+        [".text", ".init.text", ".plt", ".got.plt", ".data", ".bss"][self as usize]
+    }
+
+    pub(super) fn is_code(self) -> bool {
+        matches!(self, Self::Text | Self::InitText | Self::Plt)
+    }
 }
 
 #[derive(Clone, Debug)]

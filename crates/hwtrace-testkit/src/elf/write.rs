@@ -8,9 +8,9 @@ use object::{
 
 use super::{
     Binding, Compression, Contents, Elf, ElfBuilder, Machine,
-    builder::Symbol,
+    builder::{Area, Symbol},
     dwarf,
-    layout::{self, Area, Plan, SLOT_SIZE},
+    layout::{self, Plan, SLOT_SIZE},
     machine::STUB_SIZE,
 };
 

@@ -113,7 +113,7 @@ impl Assembler for Isa {
         }
     }
 
-    fn peculiarity(program: &mut Program, rng: &mut Rng, callees: Range<usize>) {
+    fn special_case(program: &mut Program, rng: &mut Rng, callees: Range<usize>) {
         match (rng.u8(..32), program.assembler) {
             (0, _) => program.append(ISB, Op::Barrier),
             // More than fits one block.

@@ -102,7 +102,9 @@ impl Options {
             ("TRCIDR8", self.speculation.into()),
             ("TRCAUTHSTATUS", 0xcc),
         ];
-        registers.extend(self.is_ete.then_some(("TRCDEVARCH", 0x4770_5a13)));
+        if self.is_ete {
+            registers.push(("TRCDEVARCH", 0x4770_5a13));
+        }
         registers
     }
 

@@ -63,13 +63,15 @@ impl Output {
     /// Writes the packets of one P0 element.
     pub(super) fn element(&mut self, packets: &[Packet]) {
         self.speculate();
-        packets.iter().for_each(|&packet| self.put(packet));
+        for &packet in packets {
+            self.put(packet);
+        }
         self.deepen();
     }
 
     pub(super) fn atom(&mut self, is_taken: bool) {
         self.speculate();
-        let is_mispredicted = self.goes_astray();
+        let is_mispredicted = self.mispredicts();
         self.atoms.push(is_taken != is_mispredicted);
         self.deepen();
         if is_mispredicted {
@@ -92,20 +94,20 @@ impl Output {
             let count = self.rng.u32(..=self.depth);
             self.commit(count);
         }
-        if self.goes_astray() {
+        if self.mispredicts() {
             let count = self.rng.u32(1..=WRONG_PATH);
             self.wrong_path(count, false);
         }
     }
 
     /// If it does, there is room for a wrong path and an atom before it.
-    fn goes_astray(&mut self) -> bool {
+    fn mispredicts(&mut self) -> bool {
         let Some(room) = self.options.speculation.checked_sub(WRONG_PATH + 1) else { return false };
-        let goes_astray = self.rng.u8(..12) == 0;
-        if goes_astray {
+        let mispredicts = self.rng.u8(..12) == 0;
+        if mispredicts {
             self.commit(self.depth.saturating_sub(room));
         }
-        goes_astray
+        mispredicts
     }
 
     fn wrong_path(&mut self, count: u32, mispredicts: bool) {

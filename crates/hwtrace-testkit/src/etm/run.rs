@@ -9,7 +9,7 @@ use hwtrace_time::Counter;
 use super::assembler::{Isa, Program};
 use super::hardware::{Hardware, frames};
 use super::options::Options;
-use super::tracer::{Branch, Spot, Tracer};
+use super::tracer::{Branch, Location, Tracer};
 use crate::listing::{BASE, Execution, Op};
 use crate::{Recorded, Setup, Story, Task};
 
@@ -31,14 +31,17 @@ impl Program {
         let (isa, mut rng) = (self.assembler, Rng::with_seed(seed));
         let mut tracer = Tracer::new(options, isa != Isa::Aarch32, seed);
         let mut thread = self.start("main", BASE, seed);
-        let spot =
-            |it: &Execution<'_>| Spot { address: isa.address(it), is_kernel: false, tid: TASK.tid };
+        let location = |it: &Execution<'_>| Location {
+            address: isa.address(it),
+            is_kernel: false,
+            tid: TASK.tid,
+        };
         thread.repeat(options.repeats);
-        tracer.enter(spot(&thread));
+        tracer.enter(location(&thread));
         for _ in 0..instructions {
             if rng.u32(..options.interrupt_period) == 0 {
                 tracer.exception(None, None);
-                tracer.enter(spot(&thread));
+                tracer.enter(location(&thread));
             }
             let step = thread.step();
             if options.filters && self.is_library(&thread) {
@@ -46,13 +49,13 @@ impl Program {
                 while self.is_library(&thread) {
                     thread.step();
                 }
-                tracer.enter(spot(&thread));
+                tracer.enter(location(&thread));
             } else if step.op == Op::Branch(BranchKind::Syscall) {
                 tracer.exception(Some(&step), None);
                 tracer.now += 500;
-                tracer.enter(spot(&thread));
+                tracer.enter(location(&thread));
             } else {
-                tracer.retire(&step, spot(&thread));
+                tracer.retire(&step, location(&thread));
             }
             if step.op == Op::TransactionStart && rng.u8(..4) == 0 {
                 tracer.abort();

@@ -12,7 +12,7 @@ use hwtrace_time::{Conversion, Counter, Time};
 use super::assembler::Program;
 use super::hardware::{BARRIER, Hardware, RAW, Sink};
 use super::options::{Options, ThreadId};
-use super::tracer::{Branch, Spot, Tracer};
+use super::tracer::{Branch, Location, Tracer};
 use crate::listing::{Executed, Execution, Op};
 use crate::story::Scope;
 use crate::{Recorded, Setup, Story, Task};
@@ -216,7 +216,9 @@ impl<'p> Machine<'p> {
             let frames = self.frames(cpus);
             self.drain(&cpus[last], &frames, AuxFlags::empty());
         }
-        cpus.iter_mut().for_each(|cpu| self.switch(cpu, Task::IDLE));
+        for cpu in cpus.iter_mut() {
+            self.switch(cpu, Task::IDLE);
+        }
         cpus[last].tracer.now
     }
 
@@ -304,11 +306,11 @@ impl<'p> Machine<'p> {
     ) {
         let base = self.binaries[3].address("_text");
         let mut kernel = self.programs[3].start(entry, base, self.rng.u64(..));
-        let spot = |kernel: &Execution<'_>, Task { tid, .. }| {
+        let location = |kernel: &Execution<'_>, Task { tid, .. }| {
             let address = Address::new(kernel.ip(), false);
-            Spot { address, is_kernel: true, tid }
+            Location { address, is_kernel: true, tid }
         };
-        cpu.tracer.exception(call, Some(spot(&kernel, cpu.task)));
+        cpu.tracer.exception(call, Some(location(&kernel, cpu.task)));
         loop {
             match kernel.step() {
                 step if matches!(
@@ -319,10 +321,10 @@ impl<'p> Machine<'p> {
                     return cpu.tracer.retire(&step, user(thread));
                 }
                 step if step.op == Op::Barrier => {
-                    cpu.tracer.retire(&step, spot(&kernel, thread.task));
+                    cpu.tracer.retire(&step, location(&kernel, thread.task));
                     self.switch(cpu, thread.task);
                 }
-                step => cpu.tracer.retire(&step, spot(&kernel, cpu.task)),
+                step => cpu.tracer.retire(&step, location(&kernel, cpu.task)),
             }
         }
     }
@@ -352,7 +354,9 @@ impl<'p> Machine<'p> {
             sources.retain(|(_, rest)| !rest.is_empty());
         }
         formatter.flush(&mut frames);
-        cpus.iter_mut().for_each(|cpu| cpu.trace.clear());
+        for cpu in cpus.iter_mut() {
+            cpu.trace.clear();
+        }
         if let lost @ 1.. = frames.len().saturating_sub(self.simulation.sink_bytes) {
             frames.splice(..lost + FRAME_BYTES, BARRIER);
         }
@@ -374,7 +378,7 @@ impl<'p> Machine<'p> {
     }
 }
 
-fn user(thread: &Thread<'_>) -> Spot {
+fn user(thread: &Thread<'_>) -> Location {
     let address = Address::new(thread.execution.ip(), false);
-    Spot { address, is_kernel: false, tid: thread.task.tid }
+    Location { address, is_kernel: false, tid: thread.task.tid }
 }

@@ -31,7 +31,7 @@ pub struct Branch {
 
 /// A place in the code, and who is there.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Spot {
+pub(super) struct Location {
     pub(super) address: Address,
     pub(super) is_kernel: bool,
     pub(super) tid: Tid,
@@ -47,7 +47,7 @@ pub(super) struct Tracer {
     stamped: u64,
     is_synced: bool,
     /// The next instruction.
-    spot: Spot,
+    location: Location,
     /// The context that was stated last, with all its ids.
     stated: Option<Context>,
     /// The target that has yet to be stated.
@@ -72,7 +72,7 @@ impl Tracer {
             now: 1 << 40,
             stamped: 0,
             is_synced: false,
-            spot: Spot { address: Address::default(), is_kernel: false, tid: Tid(0) },
+            location: Location { address: Address::default(), is_kernel: false, tid: Tid(0) },
             stated: None,
             target: None,
             untaken: 0,
@@ -91,23 +91,24 @@ impl Tracer {
     }
 
     /// Control arrives in traced code.
-    pub(super) fn enter(&mut self, spot: Spot) {
+    pub(super) fn enter(&mut self, location: Location) {
         if !self.is_synced || self.out.needs_sync() {
             self.sync();
         }
-        self.spot = spot;
+        self.location = location;
         self.returns.clear();
         self.out.put(Packet::TraceOn);
-        self.state_address(spot.address, true);
+        self.state_address(location.address, true);
         self.stamp();
-        self.note(BranchKind::TraceStart, None, Some(spot.address.value()), false);
+        self.note(BranchKind::TraceStart, None, Some(location.address.value()), false);
     }
 
     /// An instruction other than SVC has run, and `next` is to run.
-    pub(super) fn retire(&mut self, step: &Executed, next: Spot) {
+    pub(super) fn retire(&mut self, step: &Executed, next: Location) {
         let is_element = self.execute(step, next.address, false);
-        let is_elsewhere = (next.is_kernel, next.tid) != (self.spot.is_kernel, self.spot.tid);
-        self.spot = next;
+        let is_elsewhere =
+            (next.is_kernel, next.tid) != (self.location.is_kernel, self.location.tid);
+        self.location = next;
         if !is_element {
             return;
         }
@@ -135,8 +136,8 @@ impl Tracer {
     }
 
     /// A system call or an interrupt. Its handler may be out of the trace.
-    pub(super) fn exception(&mut self, call: Option<&Executed>, handler: Option<Spot>) {
-        let here = self.spot.address;
+    pub(super) fn exception(&mut self, call: Option<&Executed>, handler: Option<Location>) {
+        let here = self.location.address;
         let (kind, number, resume) = match call {
             Some(call) => {
                 self.count();
@@ -150,15 +151,15 @@ impl Tracer {
         self.flush();
         let context = if exception.is_at_target { self.context(false) } else { None };
         self.out.element(&[Packet::Exception(exception), Packet::Address(resume, context)]);
-        let target = handler.map(|spot| spot.address);
+        let target = handler.map(|location| location.address);
         self.note(kind, Some(here.value()), target.map(Address::value), target.is_none());
-        (self.spot, self.target) = (handler.unwrap_or(self.spot), target);
+        (self.location, self.target) = (handler.unwrap_or(self.location), target);
         self.stamp();
     }
 
     /// The transaction that has just started fails, and execution goes on after its TSTART.
     pub(super) fn abort(&mut self) {
-        let here = self.spot.address;
+        let here = self.location.address;
         self.flush();
         self.out.element(&[Packet::Exception(Exception::new(Exception::TRANSACTION_FAILURE))]);
         self.note(BranchKind::Abort, Some(here.value()), Some(here.value()), false);
@@ -204,7 +205,7 @@ impl Tracer {
             && kind == BranchKind::Return
             && self.returns.pop_if(|top| *top == target).is_some();
         if kind.is_call() && self.options.has_return_stack() {
-            self.returns.push(Address::new(step.end, self.spot.address.is_t32()));
+            self.returns.push(Address::new(step.end, self.location.address.is_t32()));
             self.returns.drain(..self.returns.len().saturating_sub(REMEMBERED_CALLS));
         }
         let is_known = is_stated || is_foreseen || is_direct && !self.options.branch_broadcast;
@@ -229,7 +230,7 @@ impl Tracer {
             self.untaken += 1;
         } else if self.options.source_addresses && has_choice && self.rng.bool() {
             self.untaken = 0;
-            self.out.element(&[Packet::SourceAddress(self.spot.address)]);
+            self.out.element(&[Packet::SourceAddress(self.location.address)]);
         } else {
             self.flush();
             self.out.atom(is_taken);
@@ -249,7 +250,7 @@ impl Tracer {
         self.since_element = 0;
         if self.options.lists_branches {
             let branch = Branch { kind, ip, target, instructions, stops };
-            self.branches.push((Counter(self.now), self.spot.tid, branch));
+            self.branches.push((Counter(self.now), self.location.tid, branch));
         }
     }
 
@@ -274,7 +275,9 @@ impl Tracer {
 
     fn flush(&mut self) {
         self.state_target();
-        (0..std::mem::take(&mut self.untaken)).for_each(|_| self.out.atom(false));
+        for _ in 0..std::mem::take(&mut self.untaken) {
+            self.out.atom(false);
+        }
     }
 
     fn state_target(&mut self) {
@@ -290,9 +293,10 @@ impl Tracer {
 
     /// The context to state, if it `is_needed` or has changed. Ids that have not are left out.
     fn context(&mut self, is_needed: bool) -> Option<Context> {
-        let (tid, thread_id) = (Some(self.spot.tid.0), self.options.thread_id);
+        let (tid, thread_id) = (Some(self.location.tid.0), self.options.thread_id);
         let kernel_level = if thread_id == ThreadId::Vmid { 2 } else { 1 };
-        let mut new = Context::new(kernel_level * u8::from(self.spot.is_kernel), self.is_64_bit);
+        let mut new =
+            Context::new(kernel_level * u8::from(self.location.is_kernel), self.is_64_bit);
         new.context_id = tid.filter(|_| thread_id == ThreadId::ContextId);
         new.vmid = tid.filter(|_| thread_id == ThreadId::Vmid);
         let old = self.stated.replace(new);

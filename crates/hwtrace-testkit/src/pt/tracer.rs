@@ -263,7 +263,9 @@ impl Tracer {
         if !self.outcomes.is_empty() {
             let outcomes = self.outcomes.drain(..).collect();
             self.put(Packet::Tnt(outcomes));
-            std::mem::take(&mut self.deferred).into_iter().for_each(|it| self.transfer(Some(it)));
+            for target in std::mem::take(&mut self.deferred) {
+                self.transfer(Some(target));
+            }
         }
     }
 

@@ -24,12 +24,12 @@ impl Story {
 
     /// A thread makes a thread or a process.
     pub fn fork(&mut self, parent: Task, child: Task) -> &mut Self {
-        self.record(parent, Misc::empty(), Body::Fork(self.kinship(parent, child)))
+        self.record(parent, Misc::empty(), Body::Fork(self.task_body(parent, child)))
     }
 
     /// A thread ends.
     pub fn exit(&mut self, task: Task) -> &mut Self {
-        self.record(task, Misc::empty(), Body::Exit(self.kinship(Task::process(1), task)))
+        self.record(task, Misc::empty(), Body::Exit(self.task_body(Task::process(1), task)))
     }
 
     /// A process maps a program's code. The file goes into the recording's symfs.
@@ -61,7 +61,7 @@ impl Story {
         self.record(task, misc, Body::Comm(Comm { pid: task.pid, tid: task.tid, name }))
     }
 
-    fn kinship(&self, parent: Task, Task { pid, tid }: Task) -> abi::Task {
+    fn task_body(&self, parent: Task, Task { pid, tid }: Task) -> abi::Task {
         abi::Task { pid, tid, parent_pid: parent.pid, parent_tid: parent.tid, time: self.now }
     }
 

@@ -4,7 +4,8 @@ use hwtrace_spe::Midr;
 use hwtrace_time::{Conversion, Counter};
 
 use super::Task;
-use crate::{etm, pt};
+use crate::etm::Hardware;
+use crate::pt::Options as PtOptions;
 
 const SPE_PMU: PmuType = PmuType(9);
 const CLOCK_MONOTONIC: i32 = 1;
@@ -60,9 +61,9 @@ pub struct Setup {
     /// Whether there is an SPE event. If so it is the first, and is named `arm_spe_0//`.
     pub spe: bool,
     /// Intel PT in its place, which is named `intel_pt//`, on x86-64.
-    pub pt: Option<(pt::Options, PtSwitches)>,
+    pub pt: Option<(PtOptions, PtSwitches)>,
     /// CoreSight in its place, which is named `cs_etm//`.
-    pub etm: Option<etm::Hardware>,
+    pub etm: Option<Hardware>,
     /// PT's address filters.
     pub filter: String,
     /// Whether SPE records end with timestamps.
@@ -117,12 +118,12 @@ impl Setup {
     }
 
     /// A recording of Intel PT.
-    pub fn pt(options: pt::Options, switches: PtSwitches) -> Self {
+    pub fn pt(options: PtOptions, switches: PtSwitches) -> Self {
         Self { spe: false, pt: Some((options, switches)), ..Self::default() }
     }
 
     /// A recording of CoreSight trace.
-    pub fn etm(hardware: etm::Hardware) -> Self {
+    pub fn etm(hardware: Hardware) -> Self {
         Self { spe: false, etm: Some(hardware), ..Self::default() }
     }
 
@@ -179,7 +180,7 @@ impl Setup {
             return hardware.info().to_aux_info();
         }
         if let Some((_, switches)) = self.pt {
-            return pt::Options::aux_info(|info| {
+            return PtOptions::aux_info(|info| {
                 info.conversion = (self.clock != Clock::Unstated).then_some(Ok(self.conversion));
                 (info.switches, info.is_per_cpu) =
                     (switches, self.fields.contains(SampleType::CPU));

@@ -5,27 +5,12 @@ use hwtrace_data::{AuxChunk, AuxInfo};
 use hwtrace_spe::Record;
 use hwtrace_time::{Counter, Time};
 
-use super::{Place, Story, Task};
+use super::builder::Place;
+use super::ring::Ring;
+use super::{Story, Task};
 
 /// The size of an AUXTRACE record, which its trace follows.
 const AUXTRACE_SIZE: u64 = 48;
-
-#[derive(Debug, Default)]
-pub(super) struct Ring {
-    index: u32,
-    /// All that the hardware ever wrote.
-    stream: Vec<u8>,
-    /// How much of that AUX records have told of.
-    reported: usize,
-    /// How much of it the recorder is done with.
-    consumed: usize,
-}
-
-impl Ring {
-    pub(super) fn has_unreported(&self) -> bool {
-        self.reported < self.stream.len()
-    }
-}
 
 /// What the hardware does.
 impl Story {
