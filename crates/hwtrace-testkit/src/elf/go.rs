@@ -1,7 +1,7 @@
 //! A stripped Go program, with the `.gopclntab` of any release.
 
 use gimli::leb128;
-use object::{Endian, elf};
+use object::elf;
 
 use super::{Contents, Elf, ElfBuilder, Machine};
 
@@ -167,12 +167,13 @@ impl Data {
     }
 
     fn numbers(&mut self, size: u64, numbers: &[u64]) {
-        for number in numbers {
-            let bytes = &mut number.to_le_bytes()[..size as usize];
-            if self.program.machine.endian().is_big_endian() {
-                bytes.reverse();
+        let order = self.program.machine.order();
+        for &number in numbers {
+            match size {
+                1 => self.extend(&[number as u8]),
+                4 => self.extend(&order.u32_bytes(number as u32)),
+                _ => self.extend(&order.u64_bytes(number)),
             }
-            self.extend(bytes);
         }
     }
 

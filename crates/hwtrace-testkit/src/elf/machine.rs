@@ -48,6 +48,13 @@ impl Machine {
         if matches!(self, Self::S390x | Self::Ppc) { Endianness::Big } else { Endianness::Little }
     }
 
+    pub(super) fn order(self) -> hwtrace_abi::Endian {
+        match self.endian() {
+            Endianness::Little => hwtrace_abi::Endian::Little,
+            Endianness::Big => hwtrace_abi::Endian::Big,
+        }
+    }
+
     pub(super) fn address_relocation(self) -> elf::RelocationType {
         match self {
             Self::X86_64 => elf::R_X86_64_64,

@@ -2,7 +2,7 @@ use std::{collections::HashMap, io::Write};
 
 use gimli::write::Writer;
 use object::{
-    Endian, Endianness, elf,
+    Endianness, elf,
     write::elf::{Encoder, FileHeader, FileHeaderLayout, Rel, SectionHeader, Sym},
 };
 
@@ -283,11 +283,7 @@ impl File<'_> {
     }
 
     fn word(&self, value: u32) -> [u8; 4] {
-        if self.encoder.endian().is_big_endian() {
-            value.to_be_bytes()
-        } else {
-            value.to_le_bytes()
-        }
+        self.builder.machine.order().u32_bytes(value)
     }
 }
 
