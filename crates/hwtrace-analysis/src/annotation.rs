@@ -165,7 +165,9 @@ impl<'r> Listing<'r> {
     pub fn lines(&self) -> Vec<((&str, u32), Cost)> {
         let mut lines = BTreeMap::<_, Cost>::new();
         for row in &self.instructions {
-            row.line().inspect(|&line| *lines.entry(line).or_default() += &row.cost);
+            if let Some(line) = row.line() {
+                *lines.entry(line).or_default() += &row.cost;
+            }
         }
         let mut lines = Vec::from_iter(lines);
         lines.sort_by_key(|(_, cost)| Reverse(cost.weight()));

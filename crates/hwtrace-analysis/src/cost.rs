@@ -78,6 +78,8 @@ impl AddAssign<&Self> for Cost {
         self.weight = self.weight.saturating_add(other.weight);
         self.totals += other.totals;
         self.mispredictions += other.mispredictions;
-        other.latencies.iter().for_each(|(&latency, &weight)| self.add_latency(latency, weight));
+        for (&latency, &weight) in &other.latencies {
+            self.add_latency(latency, weight);
+        }
     }
 }

@@ -122,7 +122,7 @@ impl<'r, K: Comparable<'r>> Diff<'r, K> {
         let changes = rows.into_iter().filter_map(|((pair, _), (key, [old, new]))| {
             let event = events[pair][1];
             let is_significant = is_significant(old, new, scale.weight(event));
-            let event = order[1].contains(&event).then(|| event.name(recording)).flatten();
+            let event = if order[1].contains(&event) { event.name(recording) } else { None };
             Some(Change { key: key?, event, old, new, is_significant })
         });
         let changes = changes.collect();

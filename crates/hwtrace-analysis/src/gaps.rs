@@ -38,7 +38,9 @@ impl GapTally {
 
     /// Adds those of another tally.
     pub fn merge(&mut self, other: &Self) {
-        other.0.iter().for_each(|(&reason, &more)| self.add_totals(reason, more));
+        for (&reason, &more) in &other.0 {
+            self.add_totals(reason, more);
+        }
     }
 
     fn add_totals(&mut self, reason: GapReason, more: Totals) {
@@ -51,7 +53,9 @@ impl GapTally {
 impl FromIterator<Gap> for GapTally {
     fn from_iter<I: IntoIterator<Item = Gap>>(gaps: I) -> Self {
         let mut tally = Self::default();
-        gaps.into_iter().for_each(|gap| tally.add(&gap));
+        for gap in gaps {
+            tally.add(&gap);
+        }
         tally
     }
 }

@@ -168,8 +168,10 @@ impl Run {
             Some(arch) => arch == Arch::Aarch64,
             None => self.ip.value() > u32::MAX.into() || self.ends_in_a64_branch(recording),
         };
-        let a64 = is_a64.then(|| words(InstructionSet::A64)).flatten();
-        a64.or_else(|| words(InstructionSet::Aarch32)).or_else(|| fitting(InstructionSet::Aarch32))
+        if is_a64 && let Some(instructions) = words(InstructionSet::A64) {
+            return Some(instructions);
+        }
+        words(InstructionSet::Aarch32).or_else(|| fitting(InstructionSet::Aarch32))
     }
 
     fn ends_in_a64_branch(&self, recording: &Recording<'_>) -> bool {

@@ -89,14 +89,20 @@ fn record(args: &Record) -> Result<ExitCode, Failure> {
         recorder = recorder.command(command);
     }
     let ready = recorder.open()?;
-    ready.notes().iter().for_each(|note| say(format_args!("note: {note}")));
+    for note in ready.notes().iter() {
+        say(format_args!("note: {note}"));
+    }
 
     let summary = match args.switch_output {
         Some(at) => rotate(ready, args, at)?,
         None => write(ready, args, is_piped)?,
     };
-    summary.firings.iter().for_each(|firing| say(format_args!("snapshot: {firing}")));
-    summary.notes.iter().for_each(|note| say(format_args!("note: {note}")));
+    for firing in &summary.firings {
+        say(format_args!("snapshot: {firing}"));
+    }
+    for note in &summary.notes {
+        say(format_args!("note: {note}"));
+    }
     let name = if is_piped { Path::new("standard output") } else { &args.output };
     let series = if args.switch_output.is_some() { ".*" } else { "" };
     say(format_args!("{}{series}: {summary}", name.display()));

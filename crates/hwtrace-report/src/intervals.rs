@@ -56,8 +56,12 @@ impl Intervals {
         match self.format {
             _ if table.is_empty() => {}
             Format::Text => {
-                text.extend(self.header.replace(Vec::new()).map(|_| b'\n'));
-                span.map_or(Ok(()), |(start, end)| writeln!(text, "{start} s to {end} s"))?;
+                if self.header.replace(Vec::new()).is_some() {
+                    text.push(b'\n');
+                }
+                if let Some((start, end)) = span {
+                    writeln!(text, "{start} s to {end} s")?;
+                }
                 text.extend(table);
             }
             Format::Jsonl => {

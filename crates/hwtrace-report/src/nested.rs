@@ -16,7 +16,9 @@ pub(crate) fn list<T>(
     mut write: impl FnMut(&mut Buffer, T),
 ) {
     let start = out.str(open).len();
-    items.into_iter().for_each(|item| write(out, item));
+    for item in items {
+        write(out, item);
+    }
     out.truncate(start.max(out.len() - 1));
     out.str(close);
 }

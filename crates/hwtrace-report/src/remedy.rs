@@ -79,7 +79,10 @@ impl fmt::Display for Remedy {
             Self::SeeReport => "a report of it alone says why",
             Self::SeeCalls { tid, times } => {
                 write!(f, "see the calls from {} s to {} s", times.start(), times.end())?;
-                return tid.map_or(Ok(()), |tid| write!(f, " in thread {tid}"));
+                if let Some(tid) = tid {
+                    write!(f, " in thread {tid}")?;
+                }
+                return Ok(());
             }
         })
     }

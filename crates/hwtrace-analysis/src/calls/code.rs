@@ -39,8 +39,11 @@ pub(super) fn returns_to_register(recording: &Recording<'_>, ip: Address) -> boo
 ///
 /// `longjmp`, `swapcontext`, unwinders and the schedulers of green threads do.
 pub(super) fn loads_stack_pointer(recording: &Recording<'_>, ip: Address, offset: u64) -> bool {
+    if offset > MAX_SEARCH_BYTES {
+        return false;
+    }
     let start = ip.with_value(ip.value().wrapping_sub(offset));
-    let code = recording.code(start).filter(|_| offset <= MAX_SEARCH_BYTES).unwrap_or_default();
+    let code = recording.code(start).unwrap_or_default();
     let code = code.get(..offset as usize).unwrap_or_default();
     match arch(recording, ip) {
         Some(Arch::X86) => x86_loads_stack_pointer(code, 32),

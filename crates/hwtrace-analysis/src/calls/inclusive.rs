@@ -53,7 +53,9 @@ impl<'r> CallTree<'r> {
                     if let Some(node) = next {
                         let caller = path.last().map(|&(caller, _, _)| caller);
                         let row = key(caller, node).map(|it| it.label_index());
-                        row.inspect(|&row| sums[row].enter(node));
+                        if let Some(row) = row {
+                            sums[row].enter(node);
+                        }
                         path.push((node, node.children(), row));
                     } else if let Some((_, _, Some(row))) = path.pop() {
                         sums[row].open -= 1;

@@ -206,7 +206,9 @@ impl<'o, 'r, O: Observer<'r>> Rules<'o, 'r, O> {
                 top.setjmp_at = step.address;
             } else if step.role == Role::ResumeUnwind {
                 let base = task.function_depth();
-                task.stack.frames[base..].iter_mut().for_each(|frame| frame.is_unwound = true);
+                for frame in &mut task.stack.frames[base..] {
+                    frame.is_unwound = true;
+                }
             }
         }
         if task.stack.frames.len() >= MAX_DEPTH {
@@ -318,9 +320,11 @@ impl<'o, 'r, O: Observer<'r>> Rules<'o, 'r, O> {
 
     /// Goes on in the frame that waits at a step's target, if any does.
     fn resume_waiting(&mut self, task: &mut Task<O::State>, step: &Step) -> bool {
-        let depth = task.find(usize::MAX, |frame| frame.resumes_at(step.to, step.address));
-        depth.map(|depth| self.return_to(task, depth)).is_some()
-            || self.resume_suspended(task, step)
+        let Some(depth) = task.find(usize::MAX, |it| it.resumes_at(step.to, step.address)) else {
+            return self.resume_suspended(task, step);
+        };
+        self.return_to(task, depth);
+        true
     }
 
     /// Switches to the suspended stack that waits at a step's target, if any does.
@@ -343,7 +347,9 @@ impl<'o, 'r, O: Observer<'r>> Rules<'o, 'r, O> {
         task.stack = stack;
         let (stack, state) = task.view(&self.callees);
         self.observer.resume(stack, state);
-        task.find(SUSPENDED_SEARCH_DEPTH, is_waiting).inspect(|&it| self.return_to(task, it));
+        if let Some(it) = task.find(SUSPENDED_SEARCH_DEPTH, is_waiting) {
+            self.return_to(task, it);
+        }
         true
     }
 
@@ -411,7 +417,9 @@ impl<'o, 'r, O: Observer<'r>> Rules<'o, 'r, O> {
         let callers = self.known_callers.remove(&origin).unwrap_or_default();
         for (caller, waits_at) in callers.into_iter().rev() {
             self.push(task, caller, Entry::Unseen);
-            task.top().into_iter().for_each(|top| top.waits_at = waits_at);
+            if let Some(top) = task.top() {
+                top.waits_at = waits_at;
+            }
         }
         self.push(task, function, entry);
     }

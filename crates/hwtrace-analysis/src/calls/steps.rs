@@ -186,14 +186,17 @@ impl<'q, 'r> Reducer<'q, 'r> {
 
     fn add_row(&mut self, row: &BranchRow, window: &mut Window) {
         let key = (row.kind(), row.ip(), row.target());
-        let step = self.by_ends.get(&key).copied().unwrap_or_else(|| {
-            if self.by_ends.len() >= MAX_BRANCHES_BY_ENDS {
-                self.by_ends.clear();
+        let step = match self.by_ends.get(&key) {
+            Some(&step) => step,
+            None => {
+                if self.by_ends.len() >= MAX_BRANCHES_BY_ENDS {
+                    self.by_ends.clear();
+                }
+                let step = self.classify(row);
+                self.by_ends.insert(key, step);
+                step
             }
-            let step = self.classify(row);
-            self.by_ends.insert(key, step);
-            step
-        });
+        };
         if step.transfer == Transfer::Local {
             return self.add_run(*row, 0, (row.instructions(), step.from), window);
         }

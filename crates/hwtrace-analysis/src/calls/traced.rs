@@ -112,6 +112,8 @@ impl<'r> Observer<'r> for Builder<'_, 'r> {
     fn finish(&mut self, path: Path) {
         let name = self.recording().thread_name(path.thread.flatten());
         let into = self.tree.root((None, name));
-        path.nodes.first().inspect(|&&root| self.tree.forest.merge(root, into));
+        if let Some(&root) = path.nodes.first() {
+            self.tree.forest.merge(root, into);
+        }
     }
 }

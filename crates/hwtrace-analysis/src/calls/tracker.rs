@@ -123,7 +123,9 @@ impl<'t, 'o, 'r, O: Observer<'r>> Pass<'t, 'o, 'r, O> {
             },
         );
         if outcome.is_ok() {
-            self.tasks.values_mut().for_each(|(task, _)| self.rules.discard_stacks(task));
+            for (task, _) in self.tasks.values_mut() {
+                self.rules.discard_stacks(task);
+            }
         }
     }
 
@@ -138,7 +140,9 @@ impl<'t, 'o, 'r, O: Observer<'r>> Pass<'t, 'o, 'r, O> {
                 self.follow(run, own);
             }
             done = end;
-            gap.inspect(|&(gap, is_selected)| self.gap(gap, is_selected));
+            if let Some((gap, is_selected)) = gap {
+                self.gap(gap, is_selected);
+            }
         }
     }
 

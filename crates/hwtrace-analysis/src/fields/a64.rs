@@ -210,12 +210,16 @@ fn load_or_store(word: Word, effect: &mut Effect) {
         single(Sum::offset(rn, 0), false);
         let is_casp = word.is(0x80a0_0000, 0x0020_0000);
         let is_ldxp = word.is(0x80e0_0000, 0x8060_0000);
-        let second = word.register(16).map(|it| it + 1).filter(|&it| is_casp && it != SP);
-        let pair = [0, 10].map(|low| word.register(low).filter(|_| is_ldxp));
-        [word.register(16), second, pair[0], pair[1]]
-            .into_iter()
-            .flatten()
-            .for_each(|it| effect.clobber(it));
+        if let Some(status) = word.register(16) {
+            effect.clobber(status);
+            if is_casp && status + 1 != SP {
+                effect.clobber(status + 1);
+            }
+        }
+        if is_ldxp {
+            set(effect, (word.register(0), None));
+            set(effect, (word.register(10), None));
+        }
     } else if word.is(0x3a00_0000, 0x2800_0000) && (is_vector || size != 1 || word.bit(22)) {
         pair(word, effect);
     } else if word.is(0xbe00_0000, 0x0c00_0000) {

@@ -30,8 +30,10 @@ fn number(register: iced_x86::Register) -> Option<Register> {
 fn effect(instruction: &Instruction, factory: &mut InstructionInfoFactory) -> Effect {
     let (info, mut effect) = (factory.info(instruction), Effect::default());
     for used in info.used_registers() {
-        if !matches!(used.access(), OpAccess::Read | OpAccess::CondRead | OpAccess::None) {
-            number(used.register()).inspect(|&it| effect.clobber(it));
+        if !matches!(used.access(), OpAccess::Read | OpAccess::CondRead | OpAccess::None)
+            && let Some(it) = number(used.register())
+        {
+            effect.clobber(it);
         }
     }
     if let ([memory], false) = (info.used_memory(), instruction.is_string_instruction()) {

@@ -182,7 +182,9 @@ impl Worker<'_> {
         for (class, source) in self.classes.iter_mut().zip(self.core.sources) {
             let [samples, latency] = std::mem::take(class);
             let totals = SpeCounts { samples, latency, ..SpeCounts::default() };
-            source.inspect(|&source| self.partial.sources[source as usize] += totals);
+            if let Some(source) = source {
+                self.partial.sources[source as usize] += totals;
+            }
         }
         self.core = DataSources::of_core(midr);
     }
@@ -225,7 +227,11 @@ impl<'r> Overview<'r> {
                 partial: Partial::default(),
             },
             |worker, run| worker.add(&run.first(), run.records()),
-            |worker, row| _ = row.as_spe().inspect(|op| worker.add(op, iter::once(*op.record()))),
+            |worker, row| {
+                if let Some(op) = row.as_spe() {
+                    worker.add(op, iter::once(*op.record()));
+                }
+            },
             Worker::finish,
         );
         let (partials, accesses): (Vec<_>, Vec<_>) = threads.into_iter().unzip();
@@ -252,7 +258,9 @@ impl<'r> Overview<'r> {
         let mut functions = Vec::from_iter(functions.map(|(((), function), it)| (function, it)));
         functions.sort_unstable_by_key(|&(function, it)| (Reverse(it.samples), function));
         let mut total = SpeCounts::default();
-        functions.iter().for_each(|&(_, more)| total += more);
+        for &(_, more) in functions.iter() {
+            total += more;
+        }
         let mut threads = Vec::from_iter(threads.into_iter().filter_map(|(it, n)| Some((it?, n))));
         threads.sort_unstable_by_key(|&(it, n)| (Reverse(n), it.tid(), recording.thread_name(it)));
         let (sites, sources) = (sites.into_shards(), Source::ALL.iter().copied().zip(sources));

@@ -183,7 +183,9 @@ fn sample(
     row: &SampleRow,
     mut add: impl FnMut(Transfer<Address>, bool),
 ) {
-    row.ip().inspect(|&ip| add(Transfer::Sampled(ip), false));
+    if let Some(ip) = row.ip() {
+        add(Transfer::Sampled(ip), false);
+    }
     for branch in recording.branches(row).into_iter().flatten().filter(|it| !it.is_frame()) {
         let (from, to) = (branch.ip(), branch.target());
         let mispredicted = branch.entry().mispredicted() == Some(true);

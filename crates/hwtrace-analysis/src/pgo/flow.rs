@@ -33,7 +33,9 @@ impl Flow {
         let start = std::mem::replace(&mut self.start, row.target().map(|it| (it, entry)));
         match (row.kind(), row.ip()) {
             (Conditional | Jump | IndirectJump | Call | IndirectCall | Return, Some(ip)) => {
-                start.inspect(|&(start, entry)| add(Transfer::Run(start, ip, entry)));
+                if let Some((start, entry)) = start {
+                    add(Transfer::Run(start, ip, entry));
+                }
                 add(row.target().map_or(Transfer::Left(ip), |target| Transfer::Taken(ip, target)));
             }
             (Syscall | SoftwareInterrupt | Interrupt, Some(ip)) => {

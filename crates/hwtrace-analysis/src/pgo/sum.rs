@@ -95,7 +95,9 @@ impl<'r> Sum<'r> {
             Build { binary, names, inputs, times }
         });
         build.inputs.insert(input);
-        build.names.extend(is_wanted.then_some(file.name()));
+        if is_wanted {
+            build.names.insert(file.name());
+        }
         index
     }
 

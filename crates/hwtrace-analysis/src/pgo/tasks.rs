@@ -16,7 +16,9 @@ pub(super) fn each_row(query: &Query<'_>, mut step: impl FnMut(&Row) + Send) -> 
     let mut gaps = GapTally::default();
     let sink = |batch: &Batch<'_>, (): &mut ()| {
         batch.for_each(|row| {
-            row.as_gap().inspect(|gap| gaps.add(gap));
+            if let Some(gap) = row.as_gap() {
+                gaps.add(gap);
+            }
             step(row);
         });
         Ok::<(), Infallible>(())

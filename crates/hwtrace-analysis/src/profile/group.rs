@@ -97,7 +97,9 @@ fn count_code<M: Measures>(query: &Query<'_>, collect: &CollectCode<'_, M>) -> G
             }
             let event = Event::of(&Row::Spe(first), recording);
             for op in run.records().map(|it| first.with_record(it)).filter(|it| it.op() == M::OP) {
-                op.ip().inspect(|&ip| spe.add(event, ip, M::of_spe(op.record())));
+                if let Some(ip) = op.ip() {
+                    spe.add(event, ip, M::of_spe(op.record()));
+                }
             }
         },
         |(spe, samples, nowhere), row| {

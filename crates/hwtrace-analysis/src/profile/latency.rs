@@ -54,7 +54,9 @@ impl<'s> Histograms<'s> {
                 let it = op.record();
                 let cycles = [it.total_latency(), it.issue_latency(), it.translation_latency()];
                 for (which, cycles) in (0..).zip(cycles) {
-                    cycles.inspect(|&it| self.0.add([number << 2 | which, it.into()], [1, 1]));
+                    if let Some(it) = cycles {
+                        self.0.add([number << 2 | which, it.into()], [1, 1]);
+                    }
                 }
             }
             Row::Sample(sample) => {

@@ -54,7 +54,9 @@ impl Table<'_> {
 
     #[cold]
     fn drain(&mut self, recent: &mut Cache<UnpackedKey, SpeTotals>) {
-        recent.iter().for_each(|(key, totals)| self.add(key, totals.into()));
+        for (key, totals) in recent.iter() {
+            self.add(key, totals.into());
+        }
         recent.clear();
     }
 }

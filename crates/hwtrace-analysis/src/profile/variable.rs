@@ -44,7 +44,10 @@ impl<'r> DataSymbol<'r> {
             symbol: place.and_then(|it| it.symbol()),
             offset: place.and_then(|it| it.offset()).unwrap_or(0),
         };
-        image.filter(|_| mapped.symbol.is_none()).and_then(|it| it.data(address)).unwrap_or(mapped)
+        if mapped.symbol.is_some() {
+            return mapped;
+        }
+        image.and_then(|it| it.data(address)).unwrap_or(mapped)
     }
 }
 

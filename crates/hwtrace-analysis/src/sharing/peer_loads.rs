@@ -80,10 +80,12 @@ impl PeerLoads {
                         if access.op() == Some(OperationKind::Store) {
                             events.storing.insert(event);
                         }
-                        sample.data_address().filter(|_| access.is_from_peer()).inspect(|_| {
-                            *events.loading.entry(event).or_default() +=
-                                u128::from(row.profile_weight());
-                        })
+                        if !access.is_from_peer() || sample.data_address().is_none() {
+                            return;
+                        }
+                        *events.loading.entry(event).or_default() +=
+                            u128::from(row.profile_weight());
+                        sample.data_address()
                     }
                     _ => None,
                 };

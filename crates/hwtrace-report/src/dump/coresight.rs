@@ -42,8 +42,12 @@ fn write_capture(
         while let Some(span) = parser.parse(&mut rest, is_last) {
             if let Some(out) = lines.heading().filter(|_| start + span.offset() == 0) {
                 out.format(format_args!("\ncapture {number}"));
-                id.map(|id| out.format(format_args!(", trace id {id:#x}")));
-                cpu.map(|cpu| out.format(format_args!(", CPU {cpu}")));
+                if let Some(id) = id {
+                    out.format(format_args!(", trace id {id:#x}"));
+                }
+                if let Some(cpu) = cpu {
+                    out.format(format_args!(", CPU {cpu}"));
+                }
                 out.str("\n");
             }
             lines.packet(&place, start + span.offset(), span.bytes(), &span)?;

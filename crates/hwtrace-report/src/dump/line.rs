@@ -43,7 +43,9 @@ impl<W: Write> Lines<W> {
     ) -> io::Result<()> {
         let out = &mut self.text;
         let hex = |out: &mut Buffer, separator| {
-            bytes.iter().for_each(|&byte| _ = out.str(separator).hex(byte.into(), 2));
+            for &byte in bytes.iter() {
+                out.str(separator).hex(byte.into(), 2);
+            }
         };
         match self.format {
             Format::Text => {
@@ -54,7 +56,9 @@ impl<W: Write> Lines<W> {
             Format::Jsonl => {
                 out.str("{");
                 for (key, value) in place {
-                    value.map(|value| out.format(format_args!(r#""{key}":{value},"#)));
+                    if let Some(value) = value {
+                        out.format(format_args!(r#""{key}":{value},"#));
+                    }
                 }
                 hex(out.format(format_args!(r#""offset":{offset},"bytes":""#)), "");
                 out.str(r#"","packet":"#).json_string(&words.to_string());
@@ -62,7 +66,9 @@ impl<W: Write> Lines<W> {
             }
             Format::Csv => {
                 for (_, value) in place {
-                    value.map(|value| out.format(format_args!("{value}")));
+                    if let Some(value) = value {
+                        out.format(format_args!("{value}"));
+                    }
                     out.str(",");
                 }
                 hex(out.format(format_args!("{offset},")), "");

@@ -104,7 +104,10 @@ impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
         let (first, style) = (Row::Branch(branches.first()), self.style);
         if counter(&first, style).is_some() {
             // It lies among the keys that would be kept for each branch.
-            return branches.iter().for_each(|branch| self.branch(&branch.row(), out));
+            for branch in branches.iter() {
+                self.branch(&branch.row(), out);
+            }
+            return;
         }
         out.run(
             branches,
@@ -192,7 +195,9 @@ impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
         out.number(Key::Weight, row.weight());
         let stack = stacks.of(row);
         if !V::IS_TEXT {
-            stack.inspect(|stack| out.functions(stack.frames()));
+            if let Some(stack) = stack {
+                out.functions(stack.frames());
+            }
         } else {
             out.json(Key::Regs, recording.registers(row), nested::registers);
             out.json(Key::InterruptRegs, recording.interrupt_registers(row), nested::registers);

@@ -99,7 +99,9 @@ impl BranchKey {
 impl Hash for BranchKey {
     #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.ip.inspect(|ip| ip.hash(state));
+        if let Some(ip) = self.ip {
+            ip.hash(state);
+        }
         state.write_u64(self.target.map_or(0, Address::value));
     }
 }

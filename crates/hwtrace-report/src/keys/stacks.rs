@@ -47,7 +47,9 @@ impl<'r> JsonStacks<'r> {
             if let Some(missed) = branch.mispredicted() {
                 out.str(r#","mispredicted":"#).str(if missed { "true" } else { "false" });
             }
-            branch.cycles().map(|cycles| out.str(r#","cycles":"#).decimal(cycles.into()));
+            if let Some(cycles) = branch.cycles() {
+                out.str(r#","cycles":"#).decimal(cycles.into());
+            }
             out.str("},");
         });
     }
@@ -56,11 +58,17 @@ impl<'r> JsonStacks<'r> {
 fn call(call: &Call<'_>, out: &mut Buffer) {
     out.str(r#"{"ip":"0x"#).hex(call.ip, 1).str("\"");
     name(out, "symbol", call.symbol);
-    call.offset.map(|offset| out.str(r#","offset":"#).decimal(offset));
+    if let Some(offset) = call.offset {
+        out.str(r#","offset":"#).decimal(offset);
+    }
     name(out, "dso", call.dso);
-    call.dso_offset.map(|offset| out.str(r#","dso_offset":"0x"#).hex(offset, 1).str("\""));
+    if let Some(offset) = call.dso_offset {
+        out.str(r#","dso_offset":"0x"#).hex(offset, 1).str("\"");
+    }
     name(out, "file", call.file);
-    call.line.map(|line| out.str(r#","line":"#).decimal(line.into()));
+    if let Some(line) = call.line {
+        out.str(r#","line":"#).decimal(line.into());
+    }
     out.str(if call.is_inlined { r#","inlined":true},"# } else { "}," });
 }
 

@@ -156,7 +156,9 @@ impl<'r> Writer<'_, 'r> {
     fn padded(&mut self, value: Option<u64>, width: usize) {
         let digits = value.map_or(0, |value| value.checked_ilog10().unwrap_or(0) as usize + 1);
         self.text.prefix(&INDENT[..32], width.saturating_sub(digits).max(1));
-        value.inspect(|&value| _ = self.text.decimal(value));
+        if let Some(value) = value {
+            self.text.decimal(value);
+        }
     }
 
     fn time(&mut self, time: Option<Time>) {

@@ -159,7 +159,9 @@ fn ending(format: Format, style: Style<'_>, instruction: &Instruction, out: &mut
     let code = disassembly::text(style.recording, instruction, ip.value());
     if format == Format::Text {
         text::instruction(style, ip, out);
-        code.map(|code| out.format(format_args!("  {}", Printable(code))));
+        if let Some(code) = code {
+            out.format(format_args!("  {}", Printable(code)));
+        }
         out.str("\n");
         return;
     }

@@ -133,7 +133,9 @@ fn write_lines<'r>(
                 |run| {
                     match run {
                         Run::Row(row) => {
-                            row.as_gap().inspect(|gap| gaps.add(gap));
+                            if let Some(gap) = row.as_gap() {
+                                gaps.add(gap);
+                            }
                             formatter.row(row, stacks, text);
                         }
                         Run::Branches(branches) => formatter.branches(&branches, text),

@@ -68,9 +68,13 @@ impl LinePrefixes<'_> {
                     Printable(self.recording.thread_name(thread_key.thread()).unwrap_or(UNKNOWN));
                 let width = if aligned { 16 } else { 0 };
                 out.format(format_args!("{name:>width$} {pid:>7}/{tid:<7} "));
-                cpu.known().map(|Cpu(cpu)| out.format(format_args!("[{cpu:03}] ")));
+                if let Some(Cpu(cpu)) = cpu.known() {
+                    out.format(format_args!("[{cpu:03}] "));
+                }
             });
-            seconds.map(|seconds| out.decimal(seconds).str("."));
+            if let Some(seconds) = seconds {
+                out.decimal(seconds).str(".");
+            }
         });
     }
 }
@@ -149,11 +153,21 @@ impl<'r> Text<'r> {
         out.phrase(
             #[inline(always)]
             |out| {
-                record.total_latency().map(|it| out.word(" latency=").decimal(it.into()));
-                record.issue_latency().map(|it| out.word(" issue=").decimal(it.into()));
-                record.translation_latency().map(|it| out.word(" translation=").decimal(it.into()));
-                record.data_address().map(|it| out.word(" addr=0x").hex(it.address(), 1));
-                record.physical_address().map(|it| out.word(" phys=0x").hex(it.address(), 1));
+                if let Some(it) = record.total_latency() {
+                    out.word(" latency=").decimal(it.into());
+                }
+                if let Some(it) = record.issue_latency() {
+                    out.word(" issue=").decimal(it.into());
+                }
+                if let Some(it) = record.translation_latency() {
+                    out.word(" translation=").decimal(it.into());
+                }
+                if let Some(it) = record.data_address() {
+                    out.word(" addr=0x").hex(it.address(), 1);
+                }
+                if let Some(it) = record.physical_address() {
+                    out.word(" phys=0x").hex(it.address(), 1);
+                }
             },
         );
         if let Some(target) = row.target() {
@@ -196,10 +210,16 @@ impl<'r> Text<'r> {
             return;
         }
         self.instruction(row.ip(), out);
-        row.data_address().map(|address| out.str(" addr=0x").hex(address.value(), 1));
-        row.weight().map(|weight| out.str(" weight=").decimal(weight));
+        if let Some(address) = row.data_address() {
+            out.str(" addr=0x").hex(address.value(), 1);
+        }
+        if let Some(weight) = row.weight() {
+            out.str(" weight=").decimal(weight);
+        }
         row.memory_access().and_then(|it| it.op()).map(|op| out.str(" op=").str(op.name()));
-        whole.source().map(|source| out.str(" source=").str(source.name()));
+        if let Some(source) = whole.source() {
+            out.str(" source=").str(source.name());
+        }
         for count in style.recording.counts(row) {
             out.str(" ").str(&printable(&names[count.event()])).str("=").decimal(count.period());
         }
@@ -248,7 +268,9 @@ pub(super) fn instruction(style: Style<'_>, ip: Address, out: &mut Buffer) {
     out.prefix(&[b' '; 16], blanks).hex(ip.value(), 1).str(" ");
     if place(location, ["", ""], out).is_none() {
         out.str(UNKNOWN);
-        style.dso_offset(Some(ip)).map(|offset| out.str("+0x").hex(offset, 1));
+        if let Some(offset) = style.dso_offset(Some(ip)) {
+            out.str("+0x").hex(offset, 1);
+        }
     }
     out.str(" (").str(&printable(file)).str(")");
     let frame = style.source_line(location);
@@ -259,7 +281,9 @@ pub(super) fn instruction(style: Style<'_>, ip: Address, out: &mut Buffer) {
 
 fn call(call: &Call<'_>, out: &mut Buffer) {
     out.format(format_args!("\t{:>16x} ", call.ip)).str(&printable(call.symbol.unwrap_or(UNKNOWN)));
-    call.offset.or(call.dso_offset).map(|offset| out.str("+0x").hex(offset, 1));
+    if let Some(offset) = call.offset.or(call.dso_offset) {
+        out.str("+0x").hex(offset, 1);
+    }
     out.str(" (")
         .str(&printable(if call.is_inlined { "inlined" } else { call.dso.unwrap_or(UNKNOWN) }))
         .str(")\n");

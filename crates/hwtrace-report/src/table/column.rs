@@ -70,9 +70,12 @@ impl<'t> Fields<'t> {
 /// Cuts a path at its start, and any other name in its middle, since both its ends tell something.
 pub(crate) fn shortened(text: &str, width: usize) -> String {
     fn within(chars: impl Iterator<Item = char>, mut room: usize) -> usize {
-        let fits =
-            |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|it| room = it).is_some();
-        chars.take_while(fits).map(char::len_utf8).sum()
+        let mut bytes = 0;
+        for c in chars {
+            let Some(rest) = room.checked_sub(c.width().unwrap_or(0)) else { break };
+            (room, bytes) = (rest, bytes + c.len_utf8());
+        }
+        bytes
     }
     if text.width() <= width {
         return text.to_owned();

@@ -21,7 +21,9 @@ pub(super) fn table<'r>(
         TextColumn::Figure(Figure { title: "taken", index: 0, decimals: 1, unit: "%" })
             .medium_priority(),
     ];
-    text.extend((profile.events().len() > 1).then_some(TextColumn::Key("event")));
+    if profile.events().len() > 1 {
+        text.push(TextColumn::Key("event"));
+    }
     text.extend(site::text("branch"));
     let note = match profile.events() {
         [] => Some(needs::branches(recording)),

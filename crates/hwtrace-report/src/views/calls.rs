@@ -109,7 +109,9 @@ pub(super) fn neighbours<'r>(query: &Query<'r>, view: View, weight: Option<Weigh
     let keys = names.keys_around(&["inclusive", "calls", "event"]);
     let mut text = vec![TextColumn::Figure(SHARE)];
     text.extend(["inclusive", "calls"].map(TextColumn::Key));
-    text.extend((events.len() > 1).then_some(TextColumn::Key("event")));
+    if events.len() > 1 {
+        text.push(TextColumn::Key("event"));
+    }
     text.extend(names.text.iter().cloned());
     let rows = found.into_iter().map(move |it| {
         let event = it.event.and_then(|event| event.name(recording));

@@ -151,7 +151,9 @@ fn table<'r, K: Comparable<'r> + 'r>(
         vec![TextColumn::Signed("change", ["old", "new"]), TextColumn::Computed("", verdict)];
     text.extend(["old", "new"].map(TextColumn::Key));
     text.extend([share("old share", 0).medium_priority(), share("new share", 1).medium_priority()]);
-    text.extend((diff.events.len() > 1).then_some(TextColumn::Key("event")));
+    if diff.events.len() > 1 {
+        text.push(TextColumn::Key("event"));
+    }
     text.extend(names.text.iter().cloned());
     let keys =
         names.keys_around(&["old", "new", "significant", "old_samples", "new_samples", "event"]);

@@ -33,7 +33,10 @@ pub(super) fn table<'r>(
     mut profile: Profile<'r, Option<Field>>,
 ) -> Ranking<'r> {
     let (recording, entries) = (context.recording, Vec::from_iter(&mut profile));
-    let mut notes = Vec::from_iter(entries.is_empty().then(|| needs::addresses(recording)));
+    let mut notes = Vec::new();
+    if entries.is_empty() {
+        notes.push(needs::addresses(recording));
+    }
     for &event in profile.events() {
         let share = |is_counted: fn(&Field) -> bool| {
             let own = entries.iter().filter(|entry| entry.event() == event);

@@ -93,6 +93,8 @@ fn text<K>(
         TextColumn::Mean("issue", ["issue_latency", "samples"]).medium_priority(),
         TextColumn::Mean("xlat", ["translation_latency", "samples"]).medium_priority(),
     ]);
-    text.extend((profile.events().len() > 1).then_some(TextColumn::Key("event")));
+    if profile.events().len() > 1 {
+        text.push(TextColumn::Key("event"));
+    }
     text
 }

@@ -88,7 +88,9 @@ impl<'r> Context<'r> {
             text.push(TextColumn::Figure(MEAN));
             let titles = ["L1 miss", "LLC miss", "TLB miss"].into_iter().zip(MISS_RATES);
             text.extend(titles.map(|(title, key)| TextColumn::Titled(title, key).low_priority()));
-            text.extend((profile.events().len() > 1).then_some(TextColumn::Key("event")));
+            if profile.events().len() > 1 {
+                text.push(TextColumn::Key("event"));
+            }
             let counts = ["samples", "period", "total_latency", "event"];
             [&names.keys_around(&counts)[..], &MISS_RATES].concat()
         };
@@ -123,7 +125,11 @@ impl<'r> Context<'r> {
         }
         let lacks_latencies = self.weight == Some(Weight::Latency)
             && events.iter().all(|&event| profile.weight(event) != Weight::Latency);
-        let lack = lacks_latencies.then(|| needs::latencies(recording)).flatten();
-        lack.into_iter().chain(notes::ranked_apart(recording, events)).collect()
+        let mut notes = Vec::new();
+        if lacks_latencies {
+            notes.extend(needs::latencies(recording));
+        }
+        notes.extend(notes::ranked_apart(recording, events));
+        notes
     }
 }

@@ -74,13 +74,24 @@ impl Report {
 
     fn rank<'r>(&self, query: &Query<'r>) -> Ranking<'r> {
         let (recording, view) = (query.recording(), self.view);
-        let all = self.weight.into_iter().fold(Profiler::new(query), Profiler::weight);
+        let mut all = Profiler::new(query);
+        if let Some(weight) = self.weight {
+            all = all.weight(weight);
+        }
         let top = all.clone().top(self.top);
-        let ranks_flow =
-            matches!(
-                view,
-                View::Function | View::Line | View::Dso | View::Thread | View::Cpu | View::Edge
-            ) || matches!(view, View::Caller | View::Callee | View::Tree | View::Duration);
+        let ranks_flow = matches!(
+            view,
+            View::Function
+                | View::Line
+                | View::Dso
+                | View::Thread
+                | View::Cpu
+                | View::Edge
+                | View::Caller
+                | View::Callee
+                | View::Tree
+                | View::Duration
+        );
         let context = Context {
             recording,
             is_of_flow: query.is_of_flow() && ranks_flow,

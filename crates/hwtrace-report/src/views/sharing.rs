@@ -28,16 +28,23 @@ pub(super) const FALSE: &str = "false sharing";
 
 pub(super) fn table<'r>(recording: &Recording<'_>, mut lines: Sharing<'r>) -> Ranking<'r> {
     let is_empty = lines.len() + lines.left_out() == 0;
-    let others = notes::counted_only(recording, lines.events(), lines.other_events());
-    let note = is_empty.then(|| needs::peers(recording, lines.has_sources())).or(others);
-    let lacks_stores = !(is_empty || lines.has_sampled_stores() || needs::is_spe(recording));
-    let stores = needs::stores(recording).or(lacks_stores.then(needs::sampled_stores));
+    let mut notes = Vec::new();
+    if is_empty {
+        notes.push(needs::peers(recording, lines.has_sources()));
+    } else {
+        notes.extend(notes::counted_only(recording, lines.events(), lines.other_events()));
+    }
+    if needs::is_spe(recording) {
+        notes.extend(needs::stores(recording));
+    } else if !is_empty && !lines.has_sampled_stores() {
+        notes.push(needs::sampled_stores());
+    }
 
     let (gaps, left_out) = (lines.gaps().clone(), lines.left_out());
     let rows = (0..lines.len())
         .map(move |_| checked(lines.next(), lines.check()).map(|line| (row(&line), Vec::new())));
     let ranking = Ranking::of_rows(&KEYS, rows, gaps).with_left_out(left_out).with_text(text());
-    ranking.with_note(note).with_note(stores)
+    ranking.with_note(notes)
 }
 
 pub(super) fn row(line: &CacheLine<'_>) -> Vec<Cell> {

@@ -68,12 +68,13 @@ impl Summary {
 
     fn write_screen(&self, query: &Query<'_>, mut out: impl Write) -> io::Result<Remarks> {
         let recording = query.recording();
-        let counts = needs::is_spe(recording).then(|| Overview::of(query)).transpose()?;
-        let Some(counts) = counts.filter(|counts| !counts.functions.is_empty()) else {
-            let report = Report::new(View::Function).inclusive(false).top(PLAIN_FUNCTIONS);
-            let report = self.width.into_iter().fold(report, Report::width);
-            return report.write(query, Format::Text, out);
-        };
+        if !needs::is_spe(recording) {
+            return self.write_functions(query, out);
+        }
+        let counts = Overview::of(query)?;
+        if counts.functions.is_empty() {
+            return self.write_functions(query, out);
+        }
         let all = counts.total;
         let mut text = Buffer::default();
         self.line("Recorded", &recorded(recording, &counts, all), &mut text);
@@ -102,6 +103,14 @@ impl Summary {
         }
         out.write_all(&text)?;
         out.flush().map(|()| counts.gaps.into())
+    }
+
+    fn write_functions(&self, query: &Query<'_>, out: impl Write) -> io::Result<Remarks> {
+        let mut report = Report::new(View::Function).inclusive(false).top(PLAIN_FUNCTIONS);
+        if let Some(width) = self.width {
+            report = report.width(width);
+        }
+        report.write(query, Format::Text, out)
     }
 
     /// A title and its words, which wrap beside it.
@@ -210,7 +219,9 @@ fn slowest(recording: &Recording<'_>, counts: &Overview<'_>, all: SpeCounts) -> 
 
 fn source(recording: &Recording<'_>, counts: &Overview<'_>) -> Finding {
     let mut all = SpeCounts::default();
-    counts.sources.iter().for_each(|(_, totals)| all += *totals);
+    for (_, totals) in &counts.sources {
+        all += *totals;
+    }
     let most =
         |cost: fn(&SpeCounts) -> u64| counts.sources.iter().min_by_key(|it| Reverse(cost(&it.1)));
     let ((usual, hits), (costly, waits)) = most(|it| it.samples)

@@ -93,7 +93,9 @@ proptest! {
         for window in &windows {
             table.begin(window.len());
             for &value in window {
-                KEYS.into_iter().for_each(|key| table.number(key, value));
+                for key in KEYS {
+table.number(key, value);
+}
                 table.end_row();
             }
             group.add(window.len(), table.pages(&mut PageEncoder::new()).unwrap()).unwrap();

@@ -110,7 +110,9 @@ impl<'r> Encoder<'r> {
         let Ok(()) = batch.try_for_each_run(|run| {
             match run {
                 Run::Row(row) => {
-                    row.as_gap().inspect(|gap| gaps.add(gap));
+                    if let Some(gap) = row.as_gap() {
+                        gaps.add(gap);
+                    }
                     self.reader.row(row, &mut self.stacks, table);
                 }
                 Run::Branches(branches) => self.reader.branches(&branches, table),

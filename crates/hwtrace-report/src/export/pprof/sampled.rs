@@ -62,7 +62,9 @@ fn columns(
     writer: &mut Writer<'_, '_>,
 ) -> Vec<(Event, Getter)> {
     let mut totals = FxHashMap::<Event, StackTotals>::default();
-    counts.iter().for_each(|stack| *totals.entry(stack.event()).or_default() += stack.totals());
+    for stack in counts.iter() {
+        *totals.entry(stack.event()).or_default() += stack.totals();
+    }
     if totals.is_empty() {
         writer.value_type("samples", "count", true);
     }
