@@ -1,7 +1,9 @@
 //! A function in its binary, wherever processes have loaded that.
 
+use std::borrow::Borrow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::AddAssign;
 
 use hwtrace::symbols::{Binary, Frame, LinkAddress};
@@ -23,7 +25,18 @@ pub struct Function<'r> {
     /// The symbol's link address, or else the offset in the binary. Generated code moves, and has none.
     address: Option<u64>,
     /// One of the binaries that were mapped under that name.
-    binary: Ignored<Option<&'r Binary>>,
+    binary: Ignored<Option<BinaryRef<'r>>>,
+}
+
+/// A binary's caches take no part in a key. As a trait object, it hides them from clippy's
+/// `mutable_key_type`, which would warn at every user's map of functions.
+#[derive(Clone, Copy)]
+struct BinaryRef<'r>(&'r (dyn Borrow<Binary> + Sync));
+
+impl fmt::Debug for BinaryRef<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Binary::fmt(self.0.borrow(), f)
+    }
 }
 
 impl<'r> Function<'r> {
@@ -49,7 +62,7 @@ impl<'r> Function<'r> {
             dso: Some(file.name()),
             symbol: symbol.map(|it| it.name()),
             address,
-            binary: Ignored(location.binary()),
+            binary: Ignored(location.binary().map(|binary| BinaryRef(binary))),
         }
     }
 
@@ -75,7 +88,7 @@ impl<'r> Function<'r> {
 
     /// Its binary, if that was found.
     pub fn binary(&self) -> Option<&'r Binary> {
-        self.binary.0
+        Some(self.binary.0?.0.borrow())
     }
 
     /// The source line of its first instruction. It reads the binary's DWARF.

@@ -53,7 +53,6 @@ pub(super) fn count<'r>(query: &Query<'r>) -> Groups<SourceLine<'r>> {
             *lines.entry((event, name(site))).or_default() += totals;
         }
     };
-    #[allow(clippy::mutable_key_type, reason = "a function hashes by its names and address")]
     let lines =
         query.fold_items(rows.chunks(SITES_PER_SHARE), FxHashMap::default, add, merge_counts);
     Groups { rows: lines.into_iter().collect(), gaps }

@@ -52,7 +52,6 @@ pub(super) fn functions<'r>(
     let (names, (mut keys, mut text, row)) =
         (key::functions(all()), context.columns(&profile, key::functions(all())));
 
-    #[allow(clippy::mutable_key_type, reason = "a function hashes by its names and address")]
     let mut unseen =
         FxHashMap::from_iter(callers.iter().map(|it| ((it.event, it.function), it.weight)));
     let totals = FxHashMap::from_iter(tree.events().into_iter().map(|it| (it, tree.total(it))));
