@@ -29,9 +29,9 @@ const MAX_LISTED_BYTES: u64 = 4 << 20;
 ///
 /// let recording = hwtrace::Recording::open(&on_disk)?.with_finder(finder);
 /// let annotation = Annotation::new(&recording.query(), &["main"], Weight::default());
-/// for row in annotation.listings()[0].instructions() {
-///     println!("{:#x} ran {} times", row.offset(), row.cost().weight());
-/// }
+/// let main = &annotation.listings()[0];
+/// let runs: u64 = main.instructions().iter().map(|row| row.cost().weight()).sum();
+/// assert!(runs > 0 && runs == main.cost().weight());
 /// # Ok::<(), hwtrace::Error>(())
 /// ```
 #[derive(Clone, Debug)]

@@ -59,10 +59,12 @@ pub struct Side {
 /// # let [old, new] = [(); 2].map(|()| hwtrace::Recording::from_bytes(&bytes).unwrap());
 ///
 /// let [old, new] = [&old, &new].map(|it| Profiler::new(&it.query()).functions());
-/// for change in Diff::new(old, new).changes.iter().filter(|it| it.is_significant) {
+/// let changes = Diff::new(old, new).changes;
+/// for change in changes.iter().filter(|it| it.is_significant) {
 ///     println!("{:?}: {} to {}", change.key.symbol(), change.old.weight, change.new.weight);
-/// #   unreachable!();
 /// }
+/// # assert!(!changes.is_empty() && changes.iter().all(|it| it.old.weight == it.new.weight));
+/// # assert!(changes.iter().all(|it| !it.is_significant));
 /// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -68,11 +68,10 @@ impl Instruction {
     /// use hwtrace_analysis::Instruction;
     ///
     /// let recording = hwtrace::Recording::open(&on_disk)?.with_finder(finder);
-    /// for branch in recording.rows().filter_map(|row| row.as_branch().copied()).take(20) {
-    ///     for instruction in Instruction::up_to(&recording, &branch).unwrap() {
-    ///         println!("{:x}: {:02x?}", instruction.address(), instruction.bytes());
-    ///     }
-    /// }
+    /// let branch = recording.rows().filter_map(|row| row.as_branch().copied()).nth(5).unwrap();
+    /// let instructions = Instruction::up_to(&recording, &branch).unwrap();
+    /// assert_eq!(instructions.first().map(|it| it.address()), branch.start());
+    /// assert_eq!(instructions.last().map(|it| it.address()), branch.ip());
     /// # Ok::<(), hwtrace::Error>(())
     /// ```
     pub fn up_to(recording: &Recording<'_>, branch: &BranchRow) -> Option<Vec<Self>> {

@@ -3,17 +3,25 @@
 //! Each subcommand of the `hwtrace` command is one call here: [`Script`], [`Report`] and
 //! [`Summary`], [`Diff`], [`Export`], [`archive`], [`info`] and [`dump`].
 //!
-//! ```
+//! This prints the ten heaviest functions of a recording:
+//!
+//! ```no_run
 //! use hwtrace::Recording;
 //! use hwtrace_report::{Format, Report, View};
-//! # let bytes = hwtrace_testkit::demo().bytes();
 //!
-//! let recording = Recording::from_bytes(&bytes)?;
-//! let threads = Report::new(View::Thread).top(10);
-//! let remarks = threads.write(&recording.query(), Format::Text, std::io::stdout())?;
-//! assert!(remarks.gaps.is_empty());
-//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let recording = Recording::open("perf.data")?;
+//!     let report = Report::new(View::Function).top(10);
+//!     let remarks = report.write(&recording.query(), Format::Text, std::io::stdout())?;
+//!     for note in &remarks.notes {
+//!         eprintln!("{note}");
+//!     }
+//!     Ok(())
+//! }
 //! ```
+//!
+//! What a result lacks comes back beside it, in [`Remarks`]. A [`Note`] prints in words that fit any
+//! program; to name your own options instead, match on its [`Remedy`].
 //!
 //! Names in a recording are not trusted. They cannot break out of a JSON string or a CSV field,
 //! become a spreadsheet's formula, or send control characters to a terminal.

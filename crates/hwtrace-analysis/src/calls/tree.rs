@@ -96,6 +96,7 @@ impl TreeBuilder {
 ///         assert_eq!(names[0], Some("main"));
 ///     });
 /// }
+/// # assert!(tree.roots().len() > 0);
 /// # Ok::<(), hwtrace::Error>(())
 /// ```
 pub struct CallTree<'r> {

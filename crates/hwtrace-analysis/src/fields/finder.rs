@@ -55,12 +55,16 @@ struct Plan {
 /// address, on arm64 and x86-64. A clone is for another thread, and shares what has been read.
 ///
 /// ```
-/// # let bytes = hwtrace_testkit::demo().bytes();
-/// let recording = hwtrace::Recording::from_bytes(&bytes)?;
+/// # use hwtrace_testkit::{Story, Task, op, typed};
+/// # let (app, mut story) = (typed(0x10_0000, 1, 1), Story::default());
+/// # story.map(Task::process(10), &app).at(10).switch_in(Task::process(10));
+/// # story.spe(op::store(app.address("walk0") + 4, 0x7000_000c));
+/// # let on_disk = story.finish().write();
+/// # let binaries = hwtrace::Finder::new().symfs(on_disk.symfs());
+/// let recording = hwtrace::Recording::open(&on_disk)?.with_finder(binaries);
 /// let mut finder = hwtrace_analysis::FieldFinder::new(&recording);
-/// for field in recording.rows().filter_map(|row| finder.field(&row)) {
-///     println!("{field}");
-/// }
+/// let field = recording.rows().find_map(|row| finder.field(&row)).unwrap();
+/// assert_eq!(field.to_string(), "node.at.y");
 /// # Ok::<(), hwtrace::Error>(())
 /// ```
 pub struct FieldFinder<'r> {

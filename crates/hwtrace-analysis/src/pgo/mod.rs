@@ -10,7 +10,7 @@
 //! let recordings = [open(monday)?, open(tuesday)?];
 //! let profile = Profile::of(recordings.iter().map(Recording::query), Some("even"))?;
 //! let hottest = profile.runs().iter().max_by_key(|run| run.count).unwrap();
-//! println!("{:?} ran {} times", profile.binary().symbol(hottest.start), hottest.count);
+//! assert!(hottest.count > 1 && profile.binary().symbol(hottest.start).is_some());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

@@ -42,7 +42,9 @@ const COST_KEYS: [&str; 12] = [
 /// # let finder = hwtrace::Finder::new().symfs(on_disk.symfs());
 ///
 /// let recording = hwtrace::Recording::open(&on_disk)?.with_finder(finder);
-/// Annotate::new(["main"]).write(&recording.query(), Format::Text, std::io::stdout())?;
+/// let mut listing = Vec::new();
+/// Annotate::new(["main"]).write(&recording.query(), Format::Text, &mut listing)?;
+/// assert!(listing.starts_with(b"main in /"));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]

@@ -22,7 +22,9 @@ use crate::{Cell, Format, Note, Remarks, Remedy, View, checked, notes};
 /// # let [old, new] = [(); 2].map(|()| hwtrace::Recording::from_bytes(&bytes).unwrap());
 ///
 /// let diff = Diff::new(View::Function).expect("functions have names").top(10);
-/// diff.write(&old.query(), &new.query(), Format::Text, std::io::stdout())?;
+/// let mut table = Vec::new();
+/// diff.write(&old.query(), &new.query(), Format::Text, &mut table)?;
+/// assert!(String::from_utf8_lossy(&table).contains("same"));
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone, Debug)]

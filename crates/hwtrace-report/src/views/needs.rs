@@ -6,7 +6,8 @@ use hwtrace::data::AuxKind;
 
 use crate::{Note, Remedy};
 
-/// The bits of an SPE event's config that keep only some kinds of operation.
+/// The bits of an SPE event's config that keep only some kinds of operation. They set PMSFCR_EL1's
+/// B, LD and ST (drivers/perf/arm_spe_pmu.c).
 const BRANCH_FILTER: u64 = 1 << 32;
 const LOAD_FILTER: u64 = 1 << 33;
 const STORE_FILTER: u64 = 1 << 34;
