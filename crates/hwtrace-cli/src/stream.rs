@@ -34,13 +34,17 @@ pub(crate) fn run(
     let (file, signal) = interrupt::watch(file);
 
     let (mut said, mut gaps, mut unmatched) = (Said::default(), GapTally::default(), None);
-    let mut has_matched = filter == Filter::new();
+    // An interval's table says for itself that it is empty.
+    let mut needs_no_match_note = filter != Filter::new() && interval.is_none();
     for recording in live.read(file) {
         let recording = recording.map_err(|error| error.in_file(name))?;
         let recording = input::add_binaries(recording, symbols)?;
         let query = shared.query(&recording, filter.clone());
         let Some(part) = write(&query)? else { return Ok(ExitCode::SUCCESS) };
-        has_matched |= query.has_matched();
+        // A stream that came all at once is one part, whose own notes say why it is empty.
+        if query.has_matched() || !query.why_empty().is_empty() {
+            needs_no_match_note = false;
+        }
         gaps.merge(&part.gaps);
         for note in &part.notes {
             said.once(remarks::note(note, shared));
@@ -55,8 +59,7 @@ pub(crate) fn run(
     for name in unmatched.iter().flatten() {
         say(format_args!("warning: {name}"));
     }
-    // An interval's table says for itself that it is empty.
-    if !has_matched && interval.is_none() {
+    if needs_no_match_note {
         say("no row of the stream passes the filters");
     }
     let status = remarks::conclude_gaps(&gaps, shared);

@@ -42,12 +42,23 @@ fn rows_come_while_the_input_is_open_and_are_those_of_the_file() {
 
 #[test]
 fn a_filter_that_keeps_nothing_of_a_stream_is_told_of_once() {
-    for recorded in [demo(), pt::demo()] {
+    for recorded in [Simulation::default().run().0, pt::demo()] {
         let (disk, bytes) = piped(&recorded);
-        let script = |filter| run_piped(&disk, &format!("script - --symfs symfs {filter}"), &bytes);
-        let said = script("--pid 7654321").err;
+        let script = |filter| format!("script - --format csv --symfs symfs {filter}");
+        assert_ne!(run_piped(&disk, &script("--time 0,"), &bytes).quiet(), "");
+        let said = run_piped(&disk, &script("--pid 7654321"), &bytes).err;
+        assert!(said.starts_with("hwtrace: no row ") && said.lines().count() == 1, "{said}");
+
+        // The header shows that a first part has been read, before the stream ends.
+        let mut child = start(&disk, &script("--pid 7654321"));
+        let (mut input, (first, rest)) =
+            (child.stdin.take().unwrap(), bytes.split_at(bytes.len() * 3 / 4));
+        input.write_all(first).unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        input.write_all(rest).unwrap();
+        drop(input);
+        let said = Outcome::from(child.wait_with_output().unwrap()).err;
         assert_eq!(said, "hwtrace: no row of the stream passes the filters\n");
-        assert_ne!(script("--time 0,").quiet(), "");
     }
 }
 
