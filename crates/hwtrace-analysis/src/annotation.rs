@@ -137,7 +137,9 @@ impl<'r> Listing<'r> {
         let code = BTreeMap::from_iter(code.take_while(|&(offset, _)| offset < size));
 
         let mut total = Cost::default();
-        costs.values().for_each(|cost| total += cost);
+        for cost in costs.values() {
+            total += cost;
+        }
         let offsets = BTreeSet::from_iter(code.keys().chain(costs.keys()).copied());
         let instructions = offsets.into_iter().map(|offset| {
             let link_address = LinkAddress(symbol.address().0.wrapping_add(offset));

@@ -227,8 +227,10 @@ impl<'c, C: Copy + Default, T: Accumulator<C>> PlaceCounter<'c, C, T> {
     #[cold]
     #[inline(never)]
     fn first_slot(&mut self, event: Event, ip: Address) -> u32 {
-        let page = self.places.page(page_of(ip)).filter(|_| ip.value().is_multiple_of(ALIGNMENT));
-        let Some(page) = page else { return NO_PAGE };
+        if !ip.value().is_multiple_of(ALIGNMENT) {
+            return NO_PAGE;
+        }
+        let Some(page) = self.places.page(page_of(ip)) else { return NO_PAGE };
         if self.pages.get((event, page)).is_none() && self.slots.len() < MAX_SLOTS {
             self.pages.insert((event, page), self.slots.len() as u32);
             self.slots.resize(self.slots.len() + PAGE_SLOTS, VACANT);

@@ -80,9 +80,13 @@ impl Spill {
         let bytes: usize = runs.iter().flat_map(|run| &run.blocks).map(Block::len).sum();
         let count = PARTITIONS.min(1 + bytes / (4 * BLOCK_BYTES));
         let mut shares = Vec::from_iter(iter::repeat_with(Vec::new).take(count));
-        runs.drain(..).for_each(|run| shares[run.partition % count].push(run));
+        for run in runs.drain(..) {
+            shares[run.partition % count].push(run);
+        }
         let sort = |sorters: &mut Vec<_>, runs| {
-            groups(self.merge(runs), group_words).for_each(|group| step(&group, &mut sorters[0]));
+            for group in groups(self.merge(runs), group_words) {
+                step(&group, &mut sorters[0]);
+            }
         };
         let sorters = query.fold_items(shares.into_iter(), || vec![self.sorter(0)], sort, concat);
         map_items(query, sorters, Sorter::finish).into_iter().flatten().collect()

@@ -41,7 +41,10 @@ pub(crate) fn of_frame(
 ) -> Vec<std::sync::Arc<str>> {
     let address = Some(frame.lookup_address());
     let location = recording.locate(address);
-    let frames = location.filter(|_| inlined).map(|it| it.frames()).unwrap_or_default();
+    let frames = match location {
+        Some(location) if inlined => location.frames(),
+        _ => Vec::new(),
+    };
     let calls = frames.iter().filter(|frame| frame.is_inlined());
     let mut names = Vec::from_iter(calls.map(|call| call.function().unwrap_or(UNKNOWN).into()));
     let function = Function::located(recording, address, location);

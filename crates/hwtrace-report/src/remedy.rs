@@ -39,7 +39,7 @@ pub enum Remedy {
     OmitWeight,
     /// See the functions in [`View::Function`](crate::View::Function).
     SeeFunctions,
-    /// See the trace buffers in [`info`](crate::info).
+    /// See the trace buffers in [`info`](crate::info()).
     SeeBuffers,
     /// See the notes of a [`Report`](crate::Report) of that recording alone.
     SeeReport,

@@ -218,7 +218,10 @@ impl<'r> Observer<'r> for Timer<'r> {
     #[inline]
     fn leave(&mut self, call: Call<'_, 'r>, exit: Exit, (): &mut ()) {
         self.has_times |= call.start().is_some();
-        let Some(function) = call.function().filter(|_| call.frame().is_selected) else { return };
+        if !call.frame().is_selected {
+            return;
+        }
+        let Some(function) = call.function() else { return };
         let Some(nanos) = call.nanos().filter(|_| call.is_whole(exit)) else {
             self.partial_calls += u64::from(!matches!(call.entry(), Entry::Part | Entry::Jump));
             return;

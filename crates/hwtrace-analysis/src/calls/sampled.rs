@@ -129,7 +129,10 @@ impl<'q, 'r> Builder<'q, 'r> {
         }
         let (recording, start) = (self.query.recording(), self.calls.len() as u32);
         let location = recording.locate(address);
-        let frames = location.filter(|_| inlined).map(|it| it.frames()).unwrap_or_default();
+        let frames = match location {
+            Some(location) if inlined => location.frames(),
+            _ => Vec::new(),
+        };
         let function = Function::located(recording, address, location).whole_binary();
         let name =
             frames.last().filter(|_| function.symbol().is_none()).and_then(|it| it.function());

@@ -74,7 +74,9 @@ impl<'r> Builder<'_, 'r> {
         if path.thread.is_some_and(|it| recording.thread_name(it) != recording.thread_name(thread))
         {
             self.finish(std::mem::take(path));
-            call.stack().calls().for_each(|call| _ = self.push(&call, path));
+            for call in call.stack().calls() {
+                self.push(&call, path);
+            }
         }
         path.thread = Some(thread);
     }

@@ -120,7 +120,9 @@ fn blocks(binary: &Binary, addresses: &[u64], effects: &[Effect]) -> Vec<Block> 
         matches!(effects[index].flow, Flow::Next | Flow::Padding | Flow::Conditional(_))
     };
     let mut is_target = vec![false; effects.len()];
-    effects.iter().filter_map(target).for_each(|index| is_target[index] = true);
+    for index in effects.iter().filter_map(target) {
+        is_target[index] = true;
+    }
 
     let (mut blocks, mut is_reached) = (Vec::<Block>::new(), false);
     for (index, effect) in effects.iter().enumerate() {
@@ -172,9 +174,9 @@ impl Tracker<'_, '_> {
     fn run(&mut self, mut visit: impl FnMut(&mut Self, usize, &Registers)) -> Option<()> {
         let Code { blocks, sp, fp, .. } = self.code;
         let mut at_root = [Value::UNKNOWN; REGISTERS];
-        [*sp, *fp]
-            .iter()
-            .for_each(|&it| at_root[usize::from(it)] = Value::exact(Origin::Unreached, 0));
+        for register in [*sp, *fp] {
+            at_root[usize::from(register)] = Value::exact(Origin::Unreached, 0);
+        }
         let mut states = Vec::from_iter(blocks.iter().map(|it| it.is_root.then_some(at_root)));
         let mut pending = BTreeSet::from_iter((0..blocks.len()).filter(|&it| blocks[it].is_root));
         let mut budget = MAX_VISITS * self.code.effects.len();
@@ -228,7 +230,9 @@ impl Tracker<'_, '_> {
                 registers[clobbers.trailing_zeros() as usize] = Value::UNKNOWN;
                 clobbers &= clobbers - 1;
             }
-            values.into_iter().flatten().for_each(|(to, value)| registers[usize::from(to)] = value);
+            for (to, value) in values.into_iter().flatten() {
+                registers[usize::from(to)] = value;
+            }
         }
         registers
     }

@@ -107,7 +107,7 @@ impl Value {
         let offset = self.within(types)?;
         let stride = if self.stride.is_multiple_of(size) { 0 } else { self.stride };
         let fits = if types.is_scalar(ty) { width == size } else { stride == 0 || stride >= width };
-        types.field(ty, offset, stride).filter(|_| fits)
+        if fits { types.field(ty, offset, stride) } else { None }
     }
 
     /// Whether the other points into the same object, and so says nothing more.

@@ -123,7 +123,9 @@ struct Partial {
 
 impl Partial {
     fn merge(mut self, other: Self) -> Self {
-        self.sources.iter_mut().zip(other.sources).for_each(|(totals, more)| *totals += more);
+        for (totals, more) in self.sources.iter_mut().zip(other.sources) {
+            *totals += more;
+        }
         Self {
             threads: merge_counts(self.threads, other.threads),
             peer_loads: self.peer_loads.merge(other.peer_loads),

@@ -60,9 +60,9 @@ impl<'s> Histograms<'s> {
                 }
             }
             Row::Sample(sample) => {
-                sample
-                    .weight()
-                    .inspect(|&it| self.0.add([number << 2, it], [row.profile_weight(), 1]));
+                if let Some(latency) = sample.weight() {
+                    self.0.add([number << 2, latency], [row.profile_weight(), 1]);
+                }
             }
             _ => {}
         }

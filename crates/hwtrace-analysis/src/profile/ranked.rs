@@ -187,7 +187,9 @@ impl Weighting {
         parts: impl Iterator<Item = (Event, u64)>,
     ) -> Self {
         let mut sums = FxHashMap::<Event, u128>::default();
-        parts.for_each(|(event, period)| *sums.entry(event).or_default() += u128::from(period));
+        for (event, period) in parts {
+            *sums.entry(event).or_default() += u128::from(period);
+        }
         Self::new(recording, sums.into_iter().map(|(it, sum)| (it, Weight::Period, sum)).collect())
     }
 

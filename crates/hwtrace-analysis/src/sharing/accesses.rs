@@ -188,7 +188,10 @@ pub(crate) fn contended(
 ) -> impl Iterator<Item = Contended> + use<> {
     let runs = spill.regroup(query, (accesses, LINE_WORDS), |line, ranked| {
         let weight = line.iter().map(|&(_, [.., weight])| weight).fold(0, u64::saturating_add);
-        for &(key, [counts @ .., _]) in line.iter().filter(|_| weight > 0) {
+        if weight == 0 {
+            return;
+        }
+        for &(key, [counts @ .., _]) in line {
             let mut ranked_key = [!weight; 10];
             ranked_key[1..].copy_from_slice(&key);
             ranked.add(ranked_key, counts);

@@ -88,9 +88,9 @@ impl Annotate {
                 (annotation.listings(), Sources::new(&self.source_directories));
             if format == Format::Text {
                 let mut text = Buffer::default();
-                listings
-                    .iter()
-                    .for_each(|it| self.write_text(recording, it, &mut sources, &mut text));
+                for listing in listings {
+                    self.write_text(recording, listing, &mut sources, &mut text);
+                }
                 out.write_all(&text).and_then(|()| out.flush())?;
             } else {
                 let rows = listings

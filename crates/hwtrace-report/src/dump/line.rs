@@ -50,7 +50,9 @@ impl<W: Write> Lines<W> {
         match self.format {
             Format::Text => {
                 hex(out.str(".  ").hex(offset, 8).str(": "), " ");
-                (bytes.len()..BYTE_COLUMNS).for_each(|_| _ = out.str("   "));
+                for _ in bytes.len()..BYTE_COLUMNS {
+                    out.str("   ");
+                }
                 out.format(format_args!(" {words}\n"));
             }
             Format::Jsonl => {

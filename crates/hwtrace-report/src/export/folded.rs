@@ -134,7 +134,9 @@ impl Writer<'_, '_, '_> {
                 (self.out)(self.line.str(" ").decimal(count).str("\n"))?;
             } else {
                 let callees = self.nodes.len();
-                nodes.clone().for_each(|node| self.nodes.extend(self.nodes[node].children()));
+                for node in nodes.clone() {
+                    self.nodes.extend(self.nodes[node].children());
+                }
                 self.write_level(callees, depth + 1)?;
             }
             self.line.truncate(length);

@@ -19,7 +19,10 @@ pub(super) fn source_lines(location: Location<'_>, with_inlined: bool) -> Vec<So
     let name = symbol.map(|it| it.name()).or(source.as_ref().and_then(Frame::function));
     let Some(function) = name.map(str::to_owned) else { return Vec::new() };
     let called = SourceLine { function, raw_name: symbol.map(|it| it.raw_name()), source };
-    let inlined = inlined.into_iter().filter(|_| with_inlined).map(|frame| SourceLine {
+    if !with_inlined {
+        return vec![called];
+    }
+    let inlined = inlined.into_iter().map(|frame| SourceLine {
         function: frame.function().unwrap_or("[unknown]").to_owned(),
         raw_name: None,
         source: Some(frame),

@@ -33,17 +33,16 @@ impl Style<'_> {
 
     /// The source file and line of an instruction, if they were asked for.
     pub(crate) fn source_line(&self, location: Option<Location<'_>>) -> Option<Frame> {
-        location.filter(|_| self.lines)?.source()
+        if self.lines { location?.source() } else { None }
     }
 
     /// Visits a frame's inlined calls, innermost first, and then the function that holds them.
     pub(crate) fn each_call(&self, frame: StackFrame, mut visit: impl FnMut(Call<'_>)) {
         let (ip, location) = (frame.ip().value(), self.recording.locate(frame.lookup_address()));
-        let frames = location
-            .filter(|_| self.lines || self.inlined)
-            .as_ref()
-            .map(Location::frames)
-            .unwrap_or_default();
+        let frames = match location {
+            Some(location) if self.lines || self.inlined => location.frames(),
+            _ => Vec::new(),
+        };
         let dso = location.map(|location| location.file().name());
         let past_lookup = u64::from(frame.is_return_address());
         let in_dso =

@@ -27,7 +27,9 @@ pub struct Table {
 impl Table {
     /// A table of your own. Keys are written as they are, and short rows end in unknown cells.
     pub fn new(keys: &[&'static str], mut rows: Vec<Vec<Cell>>) -> Self {
-        rows.iter_mut().for_each(|row| row.resize(keys.len(), Cell::Unknown));
+        for row in &mut rows {
+            row.resize(keys.len(), Cell::Unknown);
+        }
         let text = keys.iter().copied().map(TextColumn::Key).collect();
         Self {
             keys: keys.to_vec(),

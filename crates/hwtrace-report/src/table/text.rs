@@ -149,5 +149,7 @@ fn fit(columns: &mut Vec<Column>, room: usize) {
     }
     let widest = columns.iter().map(|column| column.width).max().unwrap_or(0).min(room);
     let longest = (SHORTEST_NAME..=widest).rfind(|&it| fits(columns, it)).unwrap_or(SHORTEST_NAME);
-    columns.iter_mut().for_each(|column| column.width = column.width_within(longest));
+    for column in columns {
+        column.width = column.width_within(longest);
+    }
 }

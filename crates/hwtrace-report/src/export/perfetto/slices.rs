@@ -147,12 +147,16 @@ impl<'r> Observer<'r> for Slices<'r, '_> {
 
     fn suspend(&mut self, stack: CallStack<'_, 'r>, is_suspended: &mut bool) {
         *is_suspended = true;
-        stack.calls().take(MAX_DEPTH).rev().for_each(|call| self.close(&call));
+        for call in stack.calls().take(MAX_DEPTH).rev() {
+            self.close(&call);
+        }
     }
 
     fn resume(&mut self, stack: CallStack<'_, 'r>, is_suspended: &mut bool) {
         *is_suspended = false;
-        stack.calls().take(MAX_DEPTH).for_each(|call| self.open(&call));
+        for call in stack.calls().take(MAX_DEPTH) {
+            self.open(&call);
+        }
     }
 
     fn gap(&mut self, gap: &Gap, stack: Option<CallStack<'_, 'r>>) {

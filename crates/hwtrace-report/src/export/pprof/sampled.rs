@@ -27,7 +27,9 @@ pub(super) fn write(settings: &Settings, query: &Query<'_>, out: Sink<'_>) -> Ou
 
     let (addresses, mut samples) = (counts.addresses(), vec![0; counts.addresses().len()]);
     for stack in counts.iter() {
-        stack.frames().take(1).for_each(|leaf| samples[leaf] += stack.totals().samples);
+        if let Some(leaf) = stack.frames().next() {
+            samples[leaf] += stack.totals().samples;
+        }
     }
     writer.tables.list_mappings(addresses.iter().copied().zip(samples));
 
