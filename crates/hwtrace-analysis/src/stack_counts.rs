@@ -31,9 +31,11 @@ const ROOT: u32 = u32::MAX;
 /// let recording = hwtrace::Recording::from_bytes(&bytes)?;
 /// let counts = StackCounts::of(&recording.query());
 /// let slowest = counts.iter().max_by_key(|stack| stack.totals().total_latency).unwrap();
-/// let frames = Vec::from_iter(slowest.frames().map(|index| counts.addresses()[index]));
-/// let rows = recording.rows().filter(|row| row.ip() == frames.first().copied());
-/// assert!(rows.count() > 0 && slowest.totals().total_latency > 0);
+/// for index in slowest.frames() {
+///     println!("{:?}", recording.symbol(counts.addresses()[index]));
+/// }
+/// assert!(slowest.totals().total_latency > 0);
+/// assert_eq!(slowest.frames().count(), 1, "an SPE record has no callers");
 /// # Ok::<(), hwtrace::Error>(())
 /// ```
 #[derive(Clone, Debug)]
