@@ -85,7 +85,9 @@ fn each_crate_uses_only_lower_floors() {
 
 #[test]
 fn reading_and_recording_meet_only_in_the_command() {
-    for (name, used) in family().into_iter().filter(|(name, _)| name != "hwtrace-cli") {
+    let family = family();
+    assert!(family["hwtrace-record"].iter().any(|used| used == "hwtrace-event"));
+    for (name, used) in family.into_iter().filter(|(name, _)| name != "hwtrace-cli") {
         let other_wing = if LIVE_KERNEL.contains(&&*name) { &DECODERS[..] } else { &LIVE_KERNEL };
         used.iter().for_each(|used| assert!(!other_wing.contains(&&**used), "{name} uses {used}"));
     }

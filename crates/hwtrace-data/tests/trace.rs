@@ -171,5 +171,7 @@ fn bare_trace_is_neither_empty_nor_another_kind_of_file() {
 #[test]
 fn bare_trace_may_start_like_text() {
     // Intel PT's TIP packets from a loop, and then a PSB
-    assert!(bare(&[b"-@A".repeat(40), [0x02, 0x82].repeat(8)].concat()).is_ok());
+    let trace = [b"-@A".repeat(40), [0x02, 0x82].repeat(8)].concat();
+    let data = bare(&trace).unwrap();
+    assert_eq!(data.trace(&data.aux_chunks()[0]), trace);
 }

@@ -112,7 +112,7 @@ fn perfs_own_stream_is_read_as_it_comes() {
         perf.args(["--", "sh", "-c", UNTIL_STOPPED]).current_dir(bench.path(""));
         let mut pipeline = Pipeline::from(&bench, perf);
         pipeline.await_rows("sample", 100);
-        pipeline.finish();
+        assert!(samples(&pipeline.finish()) >= 100);
     }
 }
 

@@ -73,6 +73,7 @@ fn each_branch_has_its_thread_and_the_next_timestamp() {
         let run = program.run_with(Options { timestamps: true, ..options }, seed, 4000);
         let image = program.image();
         let mut edges = Edges::new(run.config(), run.trace(), &image);
+        assert!(!run.counters().is_empty(), "seed {seed}");
         for truth in run.counters() {
             edges.find(|edge| edge.unwrap().kind().is_some()).unwrap().unwrap();
             let lag = edges.counter().unwrap().0.checked_sub(truth.0);

@@ -88,7 +88,8 @@ fn a_filter_on_code_leaves_its_functions_their_calls() {
     let only = |key: &str, row: &Value| {
         Vec::from_iter(all.iter().filter(|it| it[key] == row[key]).cloned())
     };
-    for row in all.iter().filter(|row| row["calls"] != 0).take(3) {
+    let called = Vec::from_iter(all.iter().filter(|row| row["calls"] != 0));
+    for row in &called[..3] {
         let [symbol, dso] = ["symbol", "dso"].map(|key| row[key].as_str().unwrap());
         assert_eq!(view(Filter::new().symbols([symbol])), only("symbol", row));
         assert_eq!(view(Filter::new().dsos([dso])), only("dso", row));

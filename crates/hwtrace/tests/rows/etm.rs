@@ -205,6 +205,7 @@ pub(crate) fn assert_cuts_change_nothing(
 ) {
     let (rows, split) =
         (Vec::from_iter(uncut(recording)), split_everywhere(recording).piece_rows(size));
+    assert!(!rows.is_empty(), "{case:?}");
     let ours = in_order(&split);
     assert_eq!(ours.iter().zip(&rows).find(|(one, other)| one != other), None, "{case:?}");
     assert_eq!(ours.len(), rows.len(), "{case:?}");

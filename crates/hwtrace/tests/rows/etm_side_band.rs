@@ -191,7 +191,10 @@ fn a_sink_that_is_seldom_emptied_is_not_dated_by_anothers_captures() {
     let early = [&BARRIER[..], &framed(0, &lap(SERVER, 100))].concat();
     story.on(0).at(600).trace(&early).drain(SOUND);
     let recording = open(story.finish());
-    assert!(times(&recording).is_sorted(), "{:?}", times(&recording));
+    let mut times = times(&recording);
+    times.dedup();
+    // The first row is the barrier's gap.
+    assert_eq!(times, [None, Some(100), Some(190), Some(290), Some(390), Some(490)]);
     let query = recording.query().filter(Filter::new().time(Time(50)..Time(150)));
     assert_eq!(query.rows().filter_map(|row| row.as_branch()?.tid()).count(), 3);
 }
@@ -204,8 +207,5 @@ fn a_wild_timestamp_is_held_to_its_capture() {
     story.at(3000).trace(&lap(SERVER, 0)).drain(RAW);
     let mut times = times(&open(story.finish()));
     times.dedup();
-    assert!(
-        times.is_sorted() && times.contains(&Some(900)) && times.contains(&Some(1900)),
-        "{times:?}"
-    );
+    assert_eq!(times, [900, 1000, 1900, 2000].map(Some));
 }

@@ -67,6 +67,7 @@ impl Case {
         let finder = Finder::new().symfs(disk.symfs());
         let whole = Recording::from_bytes(&bytes).unwrap().with_finder(finder);
         let (rows, edges) = (described(&whole), edges(std::slice::from_ref(&whole)));
+        assert!(!rows.is_empty(), "{name}");
         drop(whole);
         Self { name, disk, bytes, span: Duration::from_nanos(span), rows, edges }
     }

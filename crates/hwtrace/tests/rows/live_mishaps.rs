@@ -96,7 +96,7 @@ fn side_band_that_misses_its_round_is_a_gap() {
     }
     story.at(1500).on(1).name(SERVER, "late");
     let parts = parts(Live::new(), &story.finish().bytes(), &[8]);
-    assert!(outline(parts.iter().flat_map(|part| part.rows())).contains("late"));
+    assert_eq!(outline(parts.iter().flat_map(|part| part.rows())), "1 2 3 4 late 5");
 }
 
 #[test]

@@ -110,6 +110,7 @@ fn splitting_at_every_psb_gives_the_same_rows_as_not_splitting() {
         let recorded = Simulation { instructions: 12_000, ..simulation.clone() }.run().recorded;
         for recording in [open(recorded.clone()), open(recorded.without_file("/bin/odd"))] {
             let split = folded(&split_everywhere(&recording));
+            assert!(split.iter().any(|row| row.as_branch().is_some()), "{simulation:?}");
             assert!(sorted(split) == sorted(uncut(&recording)), "{simulation:?}");
         }
     }
@@ -185,6 +186,7 @@ fn skipping_to_a_window_of_time_loses_none_of_its_rows() {
             all[all.len() * 6 / 10].time().unwrap()..all[all.len() * 8 / 10].time().unwrap();
         let query = split_everywhere(&recording).filter(Filter::new().time(window.clone()));
         let expected = sorted(all.into_iter().filter(|row| window.contains(&row.time().unwrap())));
+        assert!(!expected.is_empty(), "{simulation:?}");
         assert!(sorted(query.rows()) == expected && sorted(folded(&query)) == expected);
     }
 }
@@ -197,6 +199,8 @@ fn windows_of_any_size_hold_the_uncut_rows_in_order() {
             let is_kept =
                 |row: &Row| filter == Filter::new() || row.ip().is_some_and(Address::is_kernel);
             let expected = Vec::from_iter(uncut(&recording).filter(is_kept));
+            let has_rows = filter == Filter::new() || simulation.scope == Scope::CpusAndKernel;
+            assert!(!has_rows || !expected.is_empty(), "{simulation:?}");
             let query = split_everywhere(&recording).piece_rows(size).filter(filter);
             assert!(in_order(&query) == expected, "{simulation:?}");
         }

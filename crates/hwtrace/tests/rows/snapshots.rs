@@ -73,6 +73,7 @@ fn each_cpus_snapshots_overlap_only_their_own() {
 fn the_end_of_an_overwritten_record_is_neither_a_record_nor_a_gap() {
     let (_, truths) = Simulation { records: 60, ..Simulation::default() }.run();
     let all: Vec<Record> = truths.iter().map(|truth| truth.record).collect();
+    assert_eq!(all.len(), 60);
     for written in all.windows(4) {
         let trace = op::encode(written.iter().copied());
         for overwritten in 1..op::encode([written[0]]).len() {
