@@ -67,7 +67,7 @@ impl Origin {
     }
 
     /// The body of a record other than a sample, and the origin that follows it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn split_trailer<'a>(
         record: &RawRecord<'a>,
         attr: &Attr,
@@ -89,7 +89,7 @@ impl Origin {
     }
 
     /// Unlike a loop over [`present`], this one is unrolled, which leaves no match on the field.
-    #[inline(always)]
+    #[inline]
     fn read_present<const N: usize>(
         &mut self,
         fields: [SampleType; N],
@@ -105,7 +105,7 @@ impl Origin {
     }
 
     /// Reads one word, and keeps it if it is part of the origin.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn read(&mut self, field: SampleType, r: &mut Reader<'_>) -> Result<(), Error> {
         match field {
             SampleType::TID => {

@@ -48,6 +48,7 @@ impl<K: Copy + Hash + Eq, V> Cache<K, V> {
     }
 
     /// A key's place among the entries.
+    // With plain `#[inline]` on this path, `report --by instruction` of SPE runs 21% more instructions.
     #[inline(always)]
     pub(crate) fn find(&self, key: K) -> Option<u32> {
         let mut slot = hash(key);

@@ -30,6 +30,8 @@ pub(crate) fn fold<S: Send, A: Send>(
 ) -> (Vec<A>, GapTally) {
     let step = |state: &mut S, gaps: &mut GapTally, batch: &Batch<'_>| {
         batch.try_for_each_run(
+            // With plain `#[inline]` on this path, `report --by node` of SPE runs 60% more
+            // instructions.
             #[inline(always)]
             |run| visit(query, (state, gaps), run, &step),
         )

@@ -41,7 +41,7 @@ impl DataSources {
         Self { midr, sources, peer_events }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn class(record: &Record) -> usize {
         let filled = record.zero_filled();
         let kind = filled.operation().map_or(OperationKind::Other, |it| it.kind());
@@ -50,19 +50,19 @@ impl DataSources {
         ((2 * kind as usize + usize::from(is_unknown)) * CODES + code as usize % CODES) % CLASSES
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_of(class: usize, kind: OperationKind) -> bool {
         class / (2 * CODES) == kind as usize
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_peer_load(&self, record: &Record) -> bool {
         let events = record.zero_filled().events().map_or(0, |events| events.bits());
         self.peer_events[Self::class(record)] & (events | ALWAYS) != 0
     }
 
     /// A row's source, and whether it is a peer load, on whatever core it ran.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of(&mut self, op: &SpeRow) -> (Option<Source>, bool) {
         if self.midr != op.midr() {
             *self = Self::of_core(op.midr());

@@ -17,7 +17,7 @@ impl Event {
     pub(crate) const UNKNOWN: Self = Self(u32::MAX);
 
     /// A row's event.
-    #[inline(always)]
+    #[inline]
     pub fn of(row: &Row, recording: &Recording<'_>) -> Self {
         Self(recording.event_of(row).map_or(u32::MAX, |index| index as u32))
     }

@@ -28,7 +28,7 @@ pub(crate) type Place = (Event, Address);
 /// Most of the time of counting goes on cache misses, so it pays to keep them in a few narrow fields.
 pub(crate) trait Accumulator<C>: Copy + Default + AddAssign<C> {
     /// Whether one more row might overflow it. It is then passed on, and starts again.
-    #[inline(always)]
+    #[inline]
     fn is_full(&self) -> bool {
         false
     }
@@ -46,6 +46,7 @@ impl<'r> Places<'r> {
         Self { recording, pages: Cache::new() }
     }
 
+    // With plain `#[inline]` on this path, `report` of SPE runs 11% more instructions.
     #[inline(always)]
     pub(crate) fn of(&mut self, address: Address) -> Address {
         match self.page(page_of(address)) {
@@ -60,7 +61,7 @@ impl<'r> Places<'r> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn page_of(address: Address) -> Address {
     address.with_value(address.value() / PAGE_SIZE * PAGE_SIZE)
 }

@@ -216,6 +216,7 @@ impl<const V: usize> Default for Words<V> {
 }
 
 impl<const V: usize> Words<V> {
+    // With plain `#[inline]` on this path, `report --by instruction` of SPE runs 21% more instructions.
     #[inline(always)]
     fn add(&mut self, more: [u64; V]) {
         self.0.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(more));

@@ -184,6 +184,7 @@ impl Counts {
     ///
     /// Says whether the cursor has stopped before a key with no path. Walk that one, and then call
     /// [`learn`](Self::learn).
+    // With plain `#[inline]` on this path, `report --by edge` of bare PT runs 4% more instructions.
     #[inline(always)]
     pub fn follow<C: Copy>(
         &mut self,

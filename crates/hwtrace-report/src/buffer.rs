@@ -24,7 +24,7 @@ impl Deref for Buffer {
 }
 
 impl AsMut<Self> for Buffer {
-    #[inline(always)]
+    #[inline]
     fn as_mut(&mut self) -> &mut Self {
         self
     }
@@ -43,7 +43,7 @@ impl Buffer {
     }
 
     /// Appends the first `length` bytes of a block.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn prefix(&mut self, block: &[u8], length: usize) -> &mut Self {
         let start = self.length;
         match self.room.get_mut(start..start + block.len()) {
@@ -55,6 +55,7 @@ impl Buffer {
     }
 
     /// The same for a large block, which is copied in parts that each need no call.
+    // With plain `#[inline]` on this path, SPE to JSON lines runs 74% more instructions.
     #[inline(always)]
     pub(crate) fn block<const SIZE: usize>(
         &mut self,
@@ -77,12 +78,12 @@ impl Buffer {
         self.room.resize(self.room.len() + GROWTH, 0);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
         self.prefix(bytes, bytes.len())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn str(&mut self, text: &str) -> &mut Self {
         self.bytes(text.as_bytes())
     }

@@ -40,29 +40,30 @@ pub(crate) struct Phrase<'b> {
 }
 
 impl<'b> Phrase<'b> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(room: &'b mut [u8; PHRASE_ROOM]) -> Self {
         Self { room, length: 0 }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.length.into()
     }
 
     /// Appends the first `length` bytes of a block of at most 32.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn prefix(&mut self, block: &[u8], length: u8) -> &mut Self {
         self.room[self.length.into()..][..block.len()].copy_from_slice(block);
         self.length += length;
         self
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn word(&mut self, word: &'static str) -> &mut Self {
         self.prefix(word.as_bytes(), word.len() as u8)
     }
 
+    // With plain `#[inline]` on this path, SPE to JSON lines runs 74% more instructions.
     #[inline(always)]
     pub(crate) fn decimal(&mut self, value: u64) -> &mut Self {
         const BILLION: u64 = 1_000_000_000;
@@ -81,7 +82,7 @@ impl<'b> Phrase<'b> {
     }
 
     /// The last nine digits, with any leading zeros.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn nine_digits(&mut self, value: u32) -> &mut Self {
         self.triple(value / 1_000_000).triple(value / 1000).triple(value)
     }
@@ -95,19 +96,19 @@ impl<'b> Phrase<'b> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn small(&mut self, value: u32) -> &mut Self {
         let entry = &SMALL[value as usize];
         self.prefix(entry, entry[3])
     }
 
-    #[inline(always)]
+    #[inline]
     fn triple(&mut self, value: u32) -> &mut Self {
         self.prefix(&TRIPLES[value as usize % 1000], 3)
     }
 
     /// Writes at least `width` hexadecimal digits, which is from 1 to 16.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn hex(&mut self, value: u64, width: u8) -> &mut Self {
         let excess = ((value | 1).leading_zeros() as u8 / 4).min(16 - width);
         let room = self.room[self.length.into()..].as_chunks_mut().0;

@@ -17,7 +17,7 @@ pub(crate) const MEMO_BYTES: usize = 32 << 20;
 const SPARSENESS: usize = 2;
 
 pub(crate) trait Key: Copy + Hash + Eq {
-    #[inline(always)]
+    #[inline]
     fn place(self) -> usize {
         FxBuildHasher.hash_one(self) as usize
     }
@@ -25,7 +25,7 @@ pub(crate) trait Key: Copy + Hash + Eq {
 
 /// Branches that were found together run together, and so share cache lines.
 impl Key for BranchId {
-    #[inline(always)]
+    #[inline]
     fn place(self) -> usize {
         self.index()
     }
@@ -61,6 +61,7 @@ struct Text<K, const BLOCK: usize> {
 }
 
 impl<K, const BLOCK: usize> Text<K, BLOCK> {
+    // With plain `#[inline]` on this path, SPE to JSON lines runs 74% more instructions.
     #[inline(always)]
     fn write(&self, out: &mut Buffer) {
         match self.length as usize {
@@ -77,7 +78,7 @@ impl<K: Key, const BLOCK: usize> Table<K, BLOCK> {
         Arc::new(Self { index, texts: boxcar::Vec::new(), bytes: AtomicUsize::new(0) })
     }
 
-    #[inline(always)]
+    #[inline]
     fn text(&self, number: u32) -> Option<&Text<K, BLOCK>> {
         self.texts.get(number.checked_sub(1)? as usize)
     }
@@ -137,13 +138,13 @@ impl<K: Key, const BLOCK: usize> Memo<K, BLOCK> {
     }
 
     /// Notes a key that is to come.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn expect(&mut self, key: K) {
         self.expected.0.push(key.place() as u32);
     }
 
     /// The same if `is_coming`, with no branch to mispredict.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn expect_if(&mut self, is_coming: bool, key: K) {
         self.expect(key);
         self.expected.0.truncate(self.expected.0.len() - usize::from(!is_coming));

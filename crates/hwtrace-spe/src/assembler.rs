@@ -30,7 +30,7 @@ impl Assembler {
     }
 
     /// Takes the packet at `offset`, which may complete a record or show that one is lost.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn push(&mut self, packet: Packet, offset: u64) -> Option<Result<Record, Error>> {
         match packet {
             Packet::Pad => None,
@@ -54,7 +54,7 @@ impl Assembler {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn add(&mut self, packet: Packet, offset: u64) {
         self.begin(offset);
         if let Some((field, value)) = packet.field() {

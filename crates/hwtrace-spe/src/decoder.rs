@@ -63,6 +63,7 @@ impl Decoder {
     ///
     /// `None` means that `input` is used up. The decoder keeps any half-read record for the next
     /// piece.
+    // With plain `#[inline]` on this path, `report` of SPE runs 11% more instructions.
     #[inline(always)]
     pub fn decode(&mut self, input: &mut &[u8]) -> Option<Result<Record, Error>> {
         if let Some(record) = self.decode_quickly(input) {

@@ -16,7 +16,7 @@ pub(crate) const MAX_LEN: usize = 80;
 pub(crate) type Window = [u8; WINDOW_LEN];
 pub(crate) const WINDOW_LEN: usize = 256 + 8;
 
-#[inline(always)]
+#[inline]
 pub(crate) fn word_at(window: &Window, offset: u8) -> u64 {
     let bytes = &window[usize::from(offset)..];
     bytes.first_chunk().map_or(0, |word| u64::from_le_bytes(*word))
@@ -83,7 +83,7 @@ impl Layout {
     }
 
     /// Compares the first `LEN` bytes. With no early exit, that takes a few vector instructions.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn matches<const LEN: usize>(&self, window: &Window) -> bool {
         let word = |bytes: &[u8], index: usize| u64::from_ne_bytes(bytes.as_chunks().0[index]);
         let difference =
@@ -92,6 +92,7 @@ impl Layout {
     }
 
     /// The record in a window that [`matches`](Self::matches).
+    // With plain `#[inline]` on this path, `report` of SPE runs 11% more instructions.
     #[inline(always)]
     pub(crate) fn read(&self, window: &Window) -> Record {
         self.field_masks.select(

@@ -39,7 +39,7 @@ impl Probe {
     }
 
     /// Not zero in the lanes of the layouts that `window` cannot have.
-    #[inline(always)]
+    #[inline]
     fn differences(&self, window: &Window) -> Lanes {
         let byte = word_at(window, self.offset) as u8;
         (Lanes::from(byte) * LANE_ONES) & self.fixed_mask ^ self.fixed
@@ -77,6 +77,7 @@ impl Layouts {
     }
 
     /// A view's record. Once inlined, it loads only the fields that are used.
+    // With plain `#[inline]` on this path, `report` of SPE runs 11% more instructions.
     #[inline(always)]
     pub fn record(&self, view: RecordView<'_>) -> Record {
         self.layouts[usize::from(view.layout) % MAX_LAYOUTS].read(view.window)
@@ -144,7 +145,7 @@ impl Layouts {
 }
 
 /// The index of the first lane that is zero, or else of the last.
-#[inline(always)]
+#[inline]
 fn first_zero_lane(lanes: Lanes) -> usize {
     let zeros = lanes.wrapping_sub(LANE_ONES) & !lanes & LANE_ONES << 7;
     (zeros | 1 << (Lanes::BITS - 1)).trailing_zeros() as usize / 8

@@ -96,6 +96,7 @@ pub(crate) enum NoPacket {
 
 impl Packet {
     /// The packet that begins `bytes`, which lie at `offset` in the stream, and its length.
+    // With plain `#[inline]` on this path, reading packets runs 33% more instructions.
     #[inline(always)]
     pub(crate) fn parse(bytes: &[u8], offset: u64) -> Result<(Self, usize), NoPacket> {
         let (&first, rest) = bytes.split_first().ok_or(NoPacket::Cut)?;
@@ -162,7 +163,7 @@ impl Packet {
     }
 
     /// The field of a record that this packet sets, and its value.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn field(self) -> Option<(Field, u64)> {
         Some(match self {
             Self::Timestamp(counter) => (Field::Counter, counter.0),
@@ -199,7 +200,7 @@ pub(crate) fn is_alignment(bytes: &[u8]) -> bool {
     matches!(bytes, &[first, header::PAD, ..] if header_len(first) == 2)
 }
 
-#[inline(always)]
+#[inline]
 fn payload<const LEN: usize>(bytes: &[u8]) -> Result<u64, NoPacket> {
     let mut word = [0; 8];
     word[..LEN].copy_from_slice(bytes.get(..LEN).ok_or(NoPacket::Cut)?);
@@ -207,7 +208,7 @@ fn payload<const LEN: usize>(bytes: &[u8]) -> Result<u64, NoPacket> {
 }
 
 /// A payload whose size is in its header, and the length of the whole packet.
-#[inline(always)]
+#[inline]
 fn sized_payload(header: u8, bytes: &[u8]) -> Result<(u64, usize), NoPacket> {
     Ok(match header >> 4 & 3 {
         0 => (payload::<1>(bytes)?, 2),

@@ -143,7 +143,7 @@ impl Record {
     }
 
     /// The same with 0 for each field that it lacks, so that reading a field takes no test.
-    #[inline(always)]
+    #[inline]
     #[must_use]
     pub fn zero_filled(self) -> Self {
         Self { present: (1 << FIELDS) - 1, ..self }
@@ -267,6 +267,7 @@ impl Record {
     }
 
     /// Takes `self` as a mask for each field, and applies it to `load(field as usize)`.
+    // With plain `#[inline]` on this path, `report` of SPE runs 11% more instructions.
     #[inline(always)]
     pub(crate) fn select(&self, load: impl Fn(usize) -> u64) -> Self {
         // `array::from_fn` is not always inlined, and then every field is loaded.

@@ -75,19 +75,20 @@ pub(crate) struct SpeOrigin {
 }
 
 impl SpeOrigin {
+    // With plain `#[inline]` on this path, `report --by sharing` of SPE runs 44% more instructions.
     #[inline(always)]
     pub(crate) fn row(self, record: Record, time: Option<Time>) -> Row {
         Row::Spe(self.op(record, time))
     }
 
-    #[inline(always)]
+    #[inline]
     fn op(self, record: Record, time: Option<Time>) -> SpeRow {
         let context = Context::new(time, self.cpu, self.setting);
         SpeRow { context, record, midr: self.midr, el1: self.el1 }
     }
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn spe_time(record: &Record, conversion: Option<&Conversion>) -> Option<Time> {
     // A core whose timer is not wired up writes 0, which would convert to a time far off.
     Some(conversion?.time(record.counter().filter(|counter| counter.0 != 0)?))
@@ -125,7 +126,7 @@ impl<'r> Columns<'r> {
         (self.last_key, self.extra_cost, self.graph) = (0, 0, None);
     }
 
-    #[inline(always)]
+    #[inline]
     fn push_entry(&mut self, entry: Entry<'r>, key: u64) {
         self.last_key = self.last_key.max(key.min(LAST_KEY));
         self.keys.push(self.last_key);
@@ -454,7 +455,7 @@ impl<'b> SpeRun<'b> {
     }
 
     /// Each of them, in order. [`SpeRow::with_record`] makes a row of one.
-    #[inline(always)]
+    #[inline]
     pub fn records(&self) -> impl ExactSizeIterator<Item = Record> + use<'b> {
         let layouts = &self.part.spe.layouts;
         self.views.iter().map(

@@ -340,6 +340,7 @@ impl Matcher {
             && self.passes(FilterKind::Event, row, recording)
     }
 
+    // With plain `#[inline]` on this path, `report --op load` of SPE runs 13% more instructions.
     #[inline(always)]
     pub(crate) fn passes(&self, kind: FilterKind, row: &Row, recording: &Recording<'_>) -> bool {
         let filter = &self.filter;

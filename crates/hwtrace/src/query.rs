@@ -148,6 +148,8 @@ impl<'r> Query<'r> {
     ) -> A {
         let Ok(value) = self.try_fold(
             init,
+            // With plain `#[inline]` on this path, `report --by sharing` of SPE runs 44% more
+            // instructions.
             #[inline(always)]
             |value, row| {
                 step(value, row);

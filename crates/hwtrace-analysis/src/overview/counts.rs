@@ -52,7 +52,7 @@ const COUNT_BITS: u32 = 12;
 const MAX_COUNT: u64 = (1 << COUNT_BITS) - 1;
 
 impl Packed {
-    #[inline(always)]
+    #[inline]
     fn of_one(latency: u16, is_branch: bool, mispredicted: bool) -> Self {
         let fields = [latency.into(), mispredicted.into(), is_branch.into(), 1];
         Self(fields.into_iter().fold(0, |word, field: u64| word << COUNT_BITS | field))
@@ -66,21 +66,21 @@ impl Packed {
 }
 
 impl AddAssign for Packed {
-    #[inline(always)]
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.0 += other.0;
     }
 }
 
 impl Accumulator<Self> for Packed {
-    #[inline(always)]
+    #[inline]
     fn is_full(&self) -> bool {
         self.0 & MAX_COUNT == MAX_COUNT
     }
 }
 
 impl AddAssign for SpeCounts {
-    #[inline(always)]
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.samples += other.samples;
         self.latency += other.latency;
@@ -156,6 +156,7 @@ impl Worker<'_> {
         code.add_spe(
             first,
             records,
+            // With plain `#[inline]` on this path, `report` of SPE runs 11% more instructions.
             #[inline(always)]
             |record| {
                 let filled = record.zero_filled();

@@ -22,7 +22,7 @@ pub(super) struct Flow {
 }
 
 impl Flow {
-    #[inline(always)]
+    #[inline]
     pub(super) fn follow(&mut self, row: &BranchRow, mut add: impl FnMut(Transfer<Address>)) {
         use BranchKind::*;
         let entry = match row.kind() {

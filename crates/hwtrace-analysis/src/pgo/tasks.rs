@@ -43,7 +43,7 @@ impl<T: Default> PerTask<T> {
     }
 
     /// The state of a row's task.
-    #[inline(always)]
+    #[inline]
     pub(super) fn of(&mut self, row: &Row) -> &mut T {
         let key = (row.thread(), row.cpu());
         let index = match self.last {

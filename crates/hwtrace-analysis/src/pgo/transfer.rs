@@ -30,7 +30,7 @@ impl<A> Transfer<A> {
         origin
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn map<B>(self, mut map: impl FnMut(A) -> B) -> Transfer<B> {
         match self {
             Self::Taken(from, to) => Transfer::Taken(map(from), map(to)),

@@ -65,14 +65,14 @@ impl AddAssign for Predictions {
 pub(crate) struct SpeBranches([u16; 4]);
 
 impl AddAssign<[bool; 4]> for SpeBranches {
-    #[inline(always)]
+    #[inline]
     fn add_assign(&mut self, flags: [bool; 4]) {
         self.0.iter_mut().zip(flags).for_each(|(count, is)| *count += u16::from(is));
     }
 }
 
 impl Accumulator<[bool; 4]> for SpeBranches {
-    #[inline(always)]
+    #[inline]
     fn is_full(&self) -> bool {
         self.0[0] == u16::MAX
     }
@@ -94,7 +94,7 @@ impl Measures for Predictions {
 
     const OP: Option<OperationKind> = Some(OperationKind::Branch);
 
-    #[inline(always)]
+    #[inline]
     fn of_spe(record: &Record) -> [bool; 4] {
         let is_known = record.events().is_some();
         let has = |event| record.zero_filled().events().is_some_and(|it| it.contains(event));

@@ -105,7 +105,7 @@ pub(super) fn by_context<C: Key, K: Key>(
 struct Calls(Vec<Option<(BranchId, bool)>>);
 
 impl Calls {
-    #[inline(always)]
+    #[inline]
     fn has(&mut self, branch: &Branch<'_>) -> bool {
         match self.0.get(branch.id().index()) {
             Some(&Some((id, is_call))) if id == branch.id() => is_call,

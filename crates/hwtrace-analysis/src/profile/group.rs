@@ -46,7 +46,7 @@ impl Measures for Totals {
     type Cost = SpeCost;
     type Spe = SpeTotals;
 
-    #[inline(always)]
+    #[inline]
     fn of_spe(record: &Record) -> SpeCost {
         SpeCost::of(record)
     }
@@ -176,6 +176,7 @@ pub(crate) fn by_row<S: Send, C: Key, K: Key, A: Send>(
     let (states, gaps) = fold(
         query,
         || (Counter::new(&collect), init()),
+        // With plain `#[inline]` on this path, `report --by node` of SPE runs 60% more instructions.
         #[inline(always)]
         |(counter, state), row| {
             if let Some(key) = key(state, row) {
@@ -191,7 +192,7 @@ pub(crate) fn by_row<S: Send, C: Key, K: Key, A: Send>(
 }
 
 /// The address that a load or a store used.
-#[inline(always)]
+#[inline]
 pub(crate) fn data_address(row: &Row) -> Option<Address> {
     match row {
         Row::Spe(op) => op.data_address(),

@@ -47,6 +47,7 @@ impl<'s> Histograms<'s> {
         Self(spill.sorter(1))
     }
 
+    // With plain `#[inline]` on this path, `report --by instruction` of SPE runs 21% more instructions.
     #[inline(always)]
     pub(super) fn add(&mut self, number: u64, row: &Row) {
         match row {

@@ -71,6 +71,7 @@ pub(super) fn rank<'r>(query: &Query<'r>, weight: Weight, top: usize) -> Profile
                 Table { events: Cache::new(), sorter: spill.sorter(1) },
             )
         },
+        // With plain `#[inline]` on this path, `report --by page` of SPE runs 19% more instructions.
         #[inline(always)]
         |(recent, table), row| {
             let Some(address) = data_address(row) else { return };

@@ -144,6 +144,8 @@ impl<'r> Profiler<'r> {
         let (groups, histograms) = group::by_row(
             query,
             || Histograms::new(&spill),
+            // With plain `#[inline]` on this path, `report --by source` of SPE runs 62% more
+            // instructions.
             #[inline(always)]
             |histograms, row| {
                 let source = row.source()?;

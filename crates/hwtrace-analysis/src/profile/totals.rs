@@ -166,6 +166,7 @@ impl Totals {
     }
 
     /// Adds a sample or an SPE record.
+    // With plain `#[inline]` on this path, `report --by node` of SPE runs 60% more instructions.
     #[inline(always)]
     pub(crate) fn add_row(&mut self, row: &Row) {
         match row {
@@ -223,7 +224,7 @@ pub(crate) struct SpeCost {
 }
 
 impl SpeCost {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of(record: &Record) -> Self {
         let filled = record.zero_filled();
         // Bits 2 to 5 are the access and the miss of L1 and of the TLB, and 8 and 9 of the last level.
@@ -268,7 +269,7 @@ static SPE_COUNTS: [[u64; 2]; 128] = {
 pub(crate) struct SpeTotals([u64; 2]);
 
 impl AddAssign<SpeCost> for SpeTotals {
-    #[inline(always)]
+    #[inline]
     fn add_assign(&mut self, cost: SpeCost) {
         let [first, second] = SPE_COUNTS[usize::from(cost.class) % SPE_COUNTS.len()];
         self.0[0] += first | u64::from(cost.latency) << LATENCY_SHIFT;
@@ -277,7 +278,7 @@ impl AddAssign<SpeCost> for SpeTotals {
 }
 
 impl Accumulator<SpeCost> for SpeTotals {
-    #[inline(always)]
+    #[inline]
     fn is_full(&self) -> bool {
         self.0[0] & MAX_COUNT == MAX_COUNT
     }
@@ -286,7 +287,7 @@ impl Accumulator<SpeCost> for SpeTotals {
 impl Accumulator<Self> for Totals {}
 
 impl From<SpeCost> for SpeTotals {
-    #[inline(always)]
+    #[inline]
     fn from(cost: SpeCost) -> Self {
         let mut totals = Self::default();
         totals += cost;
@@ -295,7 +296,7 @@ impl From<SpeCost> for SpeTotals {
 }
 
 impl From<SpeTotals> for Totals {
-    #[inline(always)]
+    #[inline]
     fn from(SpeTotals([first, second]): SpeTotals) -> Self {
         let count = |word: u64, index| word >> (index * COUNT_BITS) & MAX_COUNT;
         let rate = |word, index| Rate::new(count(word, index), count(word, index + 1));

@@ -74,13 +74,13 @@ impl<'l> WatchedLines<'l> {
         watch
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn contains(&self, address: u64) -> bool {
         let (word, bit) = self.bit(address);
         self.bits[word] >> bit & 1 != 0
     }
 
-    #[inline(always)]
+    #[inline]
     fn bit(&self, address: u64) -> (usize, u64) {
         let hash = (address & self.mask).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         ((hash >> 37) as usize & (self.bits.len() - 1), hash >> 58)
@@ -96,6 +96,8 @@ impl<'l> WatchedLines<'l> {
         let (runs, _) = fold(
             query,
             || (Accesses::new(self, spill), DataSources::default()),
+            // With plain `#[inline]` on this path, `report --by sharing` of SPE runs 44% more
+            // instructions.
             #[inline(always)]
             |(accesses, sources), row| match (row, ranks(row)) {
                 (_, None) => {}

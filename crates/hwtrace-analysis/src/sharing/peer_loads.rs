@@ -61,6 +61,8 @@ impl PeerLoads {
         let (threads, gaps) = fold(
             query,
             || (spill.sorter(LINE_WORDS), Events::default(), DataSources::default()),
+            // With plain `#[inline]` on this path, `report --by sharing` of SPE runs 44% more
+            // instructions.
             #[inline(always)]
             |(sorter, events, sources), row| {
                 let event = Event::of(row, recording);

@@ -23,7 +23,7 @@ struct Walker<'a, const RETURNS: bool> {
 
 impl<const RETURNS: bool> Walker<'_, RETURNS> {
     /// Follows all but the last `kept` atoms. Here is where the time goes.
-    #[inline(always)]
+    #[inline]
     fn run(&mut self, kept: u32) -> Option<()> {
         while self.marked >> kept > 1 {
             let edge = self.block.edge(self.marked & 1 == 1);
@@ -40,7 +40,7 @@ impl<const RETURNS: bool> Walker<'_, RETURNS> {
     }
 
     /// Takes a direct branch to another region, or one that the return stack directs.
-    #[inline(always)]
+    #[inline]
     fn leave_region(&mut self, edge: EdgeId) -> Option<()> {
         let is_return = self.block.is_indirect();
         if !edge.is_taken() || is_return && (!RETURNS || self.block.pushes_return()) {
@@ -52,19 +52,19 @@ impl<const RETURNS: bool> Walker<'_, RETURNS> {
     }
 
     /// Follows the last atom, which must take an indirect branch.
-    #[inline(always)]
+    #[inline]
     fn jump(&mut self, target: Address) -> Option<()> {
         let fits = self.block.is_indirect() & (self.marked & 1 == 1) & (self.length < self.limit);
         fits.then(|| self.take(Exit::Target(target.0)))?
     }
 
-    #[inline(always)]
+    #[inline]
     fn take(&mut self, exit: Exit) -> Option<()> {
         let (edge, next) = self.links.branch(self.block, exit);
         (next != BlockId::NONE).then(|| self.step(edge, next))
     }
 
-    #[inline(always)]
+    #[inline]
     fn step(&mut self, edge: EdgeId, next: BlockId) {
         if RETURNS {
             self.returns.push_if_call(if edge.is_taken() { self.block } else { BlockId::NONE });
@@ -75,7 +75,7 @@ impl<const RETURNS: bool> Walker<'_, RETURNS> {
     }
 
     /// Follows the blocks that are too long to reach their branch.
-    #[inline(always)]
+    #[inline]
     fn run_to_branch(&mut self) -> Option<()> {
         while !self.block.uses_outcome() {
             let edge = self.block.edge(false);

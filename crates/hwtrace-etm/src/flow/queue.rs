@@ -55,7 +55,7 @@ impl Lookahead {
 }
 
 impl Queue {
-    #[inline(always)]
+    #[inline]
     pub(super) fn push_atoms(&mut self, atoms: Atoms, offset: u64) {
         let (bits, count, first) = self.atoms;
         let first = if count == 0 { offset } else { first };
@@ -69,7 +69,7 @@ impl Queue {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn push(&mut self, element: Element) {
         if let Kind::Atoms(atoms) = element.kind {
             return self.push_atoms(atoms, element.offset);
@@ -81,7 +81,7 @@ impl Queue {
         self.elements.push(element);
     }
 
-    #[inline(always)]
+    #[inline]
     fn close_atoms(&mut self) {
         let (bits, count, offset) = core::mem::take(&mut self.atoms);
         self.elements.push(Element { kind: Kind::Atoms(Atoms::new(bits, count)), offset });

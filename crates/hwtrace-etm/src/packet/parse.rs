@@ -32,6 +32,7 @@ impl RetainedState {
     }
 
     /// Reads an atom packet or a plain address, which are nearly all. It gives the length too.
+    // With plain `#[inline]` on this path, reading packets runs 66% more instructions.
     #[inline(always)]
     pub(super) fn parse_usual(&mut self, bytes: &[u8; 9]) -> Option<(Packet, usize)> {
         let [header, payload @ ..] = *bytes;

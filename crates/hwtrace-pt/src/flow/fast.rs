@@ -92,6 +92,7 @@ enum Needs {
 
 impl Walker<'_> {
     /// Follows direct branches and compressed returns, while it has at least `least` outcomes.
+    // With plain `#[inline]` on this path, `report` of PT runs 2% more instructions.
     #[inline(always)]
     fn run(&mut self, least: u32) -> Needs {
         loop {
@@ -154,7 +155,7 @@ impl Walker<'_> {
     }
 
     /// Goes along an edge, for which there must be room.
-    #[inline(always)]
+    #[inline]
     fn step(&mut self, edge: EdgeId, next: BlockId) {
         (self.block, self.buffer[self.length % CAPACITY]) = (next, edge);
         self.length += 1;

@@ -48,6 +48,7 @@ struct Cursor<'t> {
 
 impl Cursor<'_> {
     /// Reads the next key. Padding is passed even where none follows.
+    // With plain `#[inline]` on this path, `report --by edge` of bare PT runs 4% more instructions.
     #[inline(always)]
     fn next_key(&mut self, lengths: &[u8; 256]) -> Option<PathKey> {
         loop {

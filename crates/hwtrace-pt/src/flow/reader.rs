@@ -283,6 +283,7 @@ impl Reader {
         }
     }
 
+    // With plain `#[inline]` on this path, `report --by edge` of bare PT runs 4% more instructions.
     #[inline(always)]
     fn packet(&mut self, input: &mut &[u8]) -> Result<Packet, NoPacket> {
         if input.is_empty() && self.carry.1 == 0 {
@@ -326,7 +327,7 @@ impl Reader {
         Ok(packet)
     }
 
-    #[inline(always)]
+    #[inline]
     fn take(&mut self, input: &mut &[u8], length: usize) {
         *input = &input[length..];
         self.position += length as u64;

@@ -57,7 +57,7 @@ impl Ip {
     }
 
     /// From the top three bits of a packet's header, and the eight bytes after that.
-    #[inline(always)]
+    #[inline]
     pub(super) fn from_parts(form: u8, payload: u64) -> Option<Self> {
         Some(match form {
             0 => Self::Suppressed,
@@ -82,14 +82,14 @@ impl Ip {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) const fn length(form: u8) -> usize {
         LENGTHS[form as usize & 7] as usize
     }
 
     /// As [`expand`](Self::expand) for a form whose length is not 0, with no branch to mispredict.
     #[cfg(feature = "flow")]
-    #[inline(always)]
+    #[inline]
     pub(crate) fn expand_parts(form: u8, payload: u64, last: u64) -> u64 {
         let kept = u64::MAX << 1 << (8 * Self::length(form) - 1);
         core::hint::select_unpredictable(
@@ -100,13 +100,13 @@ impl Ip {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn sign_extend(low: u64) -> u64 {
     ((low << 16) as i64 >> 16) as u64
 }
 
 /// A mask of the low `count` bytes, which is from 0 to 8.
-#[inline(always)]
+#[inline]
 pub(super) const fn low_bytes(count: usize) -> u64 {
     ((1u128 << (8 * count)) - 1) as u64
 }

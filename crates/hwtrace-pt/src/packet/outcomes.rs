@@ -33,7 +33,7 @@ impl Outcomes {
         (0..self.len()).rev().map(move |bit| self.marked >> bit & 1 == 1)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn from_marked(marked: u64) -> Self {
         Self { marked }
     }

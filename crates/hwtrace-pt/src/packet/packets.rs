@@ -40,6 +40,7 @@ impl<'a> Packets<'a> {
 impl<'a> Iterator for Packets<'a> {
     type Item = Span<'a>;
 
+    // With plain `#[inline]` on this path, reading packets takes 7% longer.
     #[inline(always)]
     fn next(&mut self) -> Option<Span<'a>> {
         let usual = self.rest.first_chunk().filter(|_| !self.parser.is_in_block());

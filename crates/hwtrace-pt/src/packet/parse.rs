@@ -52,6 +52,7 @@ impl Parser {
     }
 
     /// The first packet and its length.
+    // With plain `#[inline]` on this path, reading packets takes 7% longer.
     #[inline(always)]
     pub(crate) fn parse(&mut self, bytes: &[u8]) -> Result<(Packet, usize), NoPacket> {
         let padded;
@@ -181,7 +182,7 @@ fn pad(bytes: &[u8]) -> Window {
 }
 
 /// The eight bytes from `start`, which is at most 8.
-#[inline(always)]
+#[inline]
 fn word(window: &Window, start: usize) -> u64 {
     window[start..].first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes))
 }

@@ -53,18 +53,15 @@ impl<'r, const PLACE_BYTES: usize, const BRANCH_BYTES: usize>
     pub(crate) fn prefetch(&mut self, batch: &Batch<'_>) {
         self.places.begin();
         self.targets.begin();
-        each_spe(
-            batch,
-            #[inline(always)]
-            |row| {
-                self.places.expect(row.ip());
-                self.targets.expect_if(row.target().is_some(), row.target());
-            },
-        );
+        each_spe(batch, |row| {
+            self.places.expect(row.ip());
+            self.targets.expect_if(row.target().is_some(), row.target());
+        });
         self.places.fetch();
         self.targets.fetch();
     }
 
+    // With plain `#[inline]` on this path, SPE to JSON lines runs 74% more instructions.
     #[inline(always)]
     pub(crate) fn row<V: Visitor>(&mut self, row: &Row, stacks: &mut Stacks<'r>, out: &mut V) {
         let style = self.style;
@@ -224,7 +221,7 @@ pub(crate) fn each_spe(batch: &Batch<'_>, mut visit: impl FnMut(&SpeRow)) {
 }
 
 /// The counter of control-flow trace, which is given only where it is not what the time comes from.
-#[inline(always)]
+#[inline]
 pub(crate) fn counter(row: &Row, style: Style<'_>) -> Option<Counter> {
     match row {
         _ if row.time().is_some() && !style.recording.has_coarse_times() => None,

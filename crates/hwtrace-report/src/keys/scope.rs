@@ -16,7 +16,7 @@ pub(crate) enum ThreadKey {
 }
 
 impl ThreadKey {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of(row: &Row) -> Self {
         row.thread().map_or(Self::Process(row.pid()), Self::Thread)
     }
@@ -44,7 +44,7 @@ pub(crate) struct SpeKey {
 }
 
 impl SpeKey {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of(row: &SpeRow) -> Self {
         let (record, events, source) = (row.record(), row.events(), row.record().data_source());
         let (operation, pc) = (record.operation(), record.pc());
@@ -90,14 +90,14 @@ pub(crate) struct BranchKey {
 }
 
 impl BranchKey {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of(row: &BranchRow) -> Self {
         Self { ip: row.ip(), target: row.target(), kind: row.kind(), stops: row.stops() }
     }
 }
 
 impl Hash for BranchKey {
-    #[inline(always)]
+    #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         if let Some(ip) = self.ip {
             ip.hash(state);

@@ -24,6 +24,7 @@ macro_rules! keys {
         impl Key {
             pub(crate) const ALL: &[Self] = &[$(Self::$key,)*];
 
+            // With plain `#[inline]` on this path, SPE to JSON lines runs 74% more instructions.
             #[inline(always)]
             pub(crate) fn name(self) -> &'static str {
                 [$($name,)*][self as usize]

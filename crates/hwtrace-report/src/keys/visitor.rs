@@ -36,6 +36,7 @@ pub(crate) trait Visitor: AsMut<Buffer> + Sized {
     );
 
     /// Keys whose values depend on `scope` alone, so that one visit does for all rows and threads.
+    // With plain `#[inline]` on this path, SPE to JSON lines runs 74% more instructions.
     #[inline(always)]
     fn shared<K: memo::Key, const BLOCK: usize>(
         &mut self,

@@ -48,6 +48,7 @@ impl<'r, const IS_JSON: bool> Formatter<'r> for Keyed<'r, IS_JSON> {
         mem::swap(&mut self.lines.text, out);
     }
 
+    // With plain `#[inline]` on this path, SPE to JSON lines runs 74% more instructions.
     #[inline(always)]
     fn row(&mut self, row: &Row, stacks: &mut Stacks<'r>, out: &mut Buffer) {
         mem::swap(&mut self.lines.text, out);
@@ -57,7 +58,7 @@ impl<'r, const IS_JSON: bool> Formatter<'r> for Keyed<'r, IS_JSON> {
 }
 
 impl<const IS_JSON: bool> AsMut<Buffer> for Lines<IS_JSON> {
-    #[inline(always)]
+    #[inline]
     fn as_mut(&mut self) -> &mut Buffer {
         &mut self.text
     }
@@ -186,7 +187,7 @@ impl<const IS_JSON: bool> Visitor for Lines<IS_JSON> {
         });
     }
 
-    #[inline(always)]
+    #[inline]
     fn end_row(&mut self) {
         self.columns([Key::CSV[Key::CSV.len() - 1]; 2], |_| ());
         self.text.str(if IS_JSON { "}\n" } else { "\n" });

@@ -129,6 +129,7 @@ fn write_lines<'r>(
             text.truncate(0);
             formatter.prefetch(batch);
             let Ok(()) = batch.try_for_each_run(
+                // With plain `#[inline]` on this path, `script` of SPE runs 13% more instructions.
                 #[inline(always)]
                 |run| {
                     match run {

@@ -35,6 +35,7 @@ struct LinePrefixes<'r> {
 
 impl LinePrefixes<'_> {
     /// Tools take an indented line for a frame, so a row with a stack is not `aligned`.
+    // With plain `#[inline]` on this path, `script` of SPE runs 13% more instructions.
     #[inline(always)]
     fn write(&mut self, row: &Row, aligned: bool, out: &mut Buffer) {
         let prefix_key = (ThreadKey::of(row), row.cpu().unwrap_or(Cpu::NONE), aligned);
@@ -324,15 +325,11 @@ impl<'r> Formatter<'r> for Text<'r> {
     fn prefetch(&mut self, batch: &Batch<'_>) {
         self.instructions.begin();
         self.targets.begin();
-        each_spe(
-            batch,
-            #[inline(always)]
-            |row| {
-                let Some(ip) = row.ip() else { return };
-                self.instructions.expect(ip);
-                self.targets.expect_if(row.target().is_some(), row.target().unwrap_or(ip));
-            },
-        );
+        each_spe(batch, |row| {
+            let Some(ip) = row.ip() else { return };
+            self.instructions.expect(ip);
+            self.targets.expect_if(row.target().is_some(), row.target().unwrap_or(ip));
+        });
         self.instructions.fetch();
         self.targets.fetch();
     }

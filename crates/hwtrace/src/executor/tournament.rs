@@ -20,7 +20,7 @@ impl Tournament {
         Self { entries: vec![(RETIRED, 0); 2 * players.next_power_of_two()] }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn set(&mut self, mut player: usize, key: Option<u64>) {
         let mut key = key.unwrap_or(RETIRED);
         let entries = &mut self.entries[..];
@@ -37,7 +37,7 @@ impl Tournament {
         entries[1] = (key, player);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn winner(&self) -> Option<usize> {
         let (key, player) = self.entries[1];
         (key != RETIRED).then_some(player)

@@ -36,7 +36,7 @@ pub(super) struct Page {
     pub(super) range: Option<(u64, u64)>,
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn encoding(key: Key) -> Encoding {
     match (key, key.value_type()) {
         // These change by small steps, and the next seldom repeat.

@@ -79,6 +79,7 @@ impl<'r> Table<'r> {
         }
     }
 
+    // With plain `#[inline]` on this path, SPE to Parquet runs 15% more instructions.
     #[inline(always)]
     fn set(&mut self, tag: u8, cell: Cell) {
         if self.is_keeping {
@@ -129,7 +130,7 @@ fn string_code(dictionaries: &Dictionaries, key: Key, string: &str) -> u32 {
 }
 
 impl AsMut<Buffer> for Table<'_> {
-    #[inline(always)]
+    #[inline]
     fn as_mut(&mut self) -> &mut Buffer {
         &mut self.kept
     }
@@ -223,7 +224,7 @@ impl Visitor for Table<'_> {
         self.set(Key::Stack as u8, 1 + count);
     }
 
-    #[inline(always)]
+    #[inline]
     fn end_row(&mut self) {
         self.row += 1;
     }

@@ -95,6 +95,7 @@ impl<'r> Encoder<'r> {
     pub(super) fn encode(&mut self, batch: &Batch<'_>) -> Result<Pages<'r>> {
         let (table, mut rows, mut gaps) = (&mut self.table, 0, GapTally::default());
         let Ok(()) = batch.try_for_each_run(
+            // With plain `#[inline]` on this path, SPE to Parquet runs 15% more instructions.
             #[inline(always)]
             |run| {
                 rows += if let Run::Branches(branches) = run { branches.iter().len() } else { 1 };

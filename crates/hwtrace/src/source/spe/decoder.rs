@@ -98,7 +98,7 @@ impl Attribution<'_> {
         time
     }
 
-    #[inline(always)]
+    #[inline]
     fn advance(&mut self, record: &Record) -> Option<Time> {
         let machine = self.source.machine;
         let time = spe_time(record, machine.conversion.as_ref());
@@ -207,6 +207,7 @@ impl<'r> SpePiece<'r> {
         let (contexts, mut other) = (self.attribution.contexts, None);
         self.decoder.decode_views(
             &mut self.input,
+            // With plain `#[inline]` on this path, `report` of SPE runs 11% more instructions.
             #[inline(always)]
             |view, layouts| {
                 let record = layouts.record(view);
@@ -305,7 +306,7 @@ impl<'r> SpePiece<'r> {
 }
 
 /// A record's context packets, and whether it has those and a PC, in a form that is quick to compare.
-#[inline(always)]
+#[inline]
 fn context_words(record: &Record) -> [u32; 3] {
     let (filled, bit) = (record.zero_filled(), |has: bool, at: u32| u32::from(has) << at);
     let has_contexts =
@@ -315,7 +316,7 @@ fn context_words(record: &Record) -> [u32; 3] {
 }
 
 /// 0 if it has none, which is also what a core with no timer writes.
-#[inline(always)]
+#[inline]
 fn counter_word(record: &Record) -> u64 {
     record.zero_filled().counter().map_or(0, |counter| counter.0)
 }
