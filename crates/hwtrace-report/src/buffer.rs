@@ -43,7 +43,8 @@ impl Buffer {
     }
 
     /// Appends the first `length` bytes of a block.
-    #[inline]
+    // With plain `#[inline]` on this path, SPE to JSON lines runs 74% more instructions.
+    #[inline(always)]
     pub(crate) fn prefix(&mut self, block: &[u8], length: usize) -> &mut Self {
         let start = self.length;
         match self.room.get_mut(start..start + block.len()) {
@@ -55,7 +56,6 @@ impl Buffer {
     }
 
     /// The same for a large block, which is copied in parts that each need no call.
-    // With plain `#[inline]` on this path, SPE to JSON lines runs 74% more instructions.
     #[inline(always)]
     pub(crate) fn block<const SIZE: usize>(
         &mut self,
@@ -78,12 +78,12 @@ impl Buffer {
         self.room.resize(self.room.len() + GROWTH, 0);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
         self.prefix(bytes, bytes.len())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn str(&mut self, text: &str) -> &mut Self {
         self.bytes(text.as_bytes())
     }

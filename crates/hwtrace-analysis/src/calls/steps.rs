@@ -7,8 +7,7 @@ use hwtrace::pt::BranchKind;
 use hwtrace::{
     Address, Batch, Branch, BranchId, BranchRow, Branches, Cpu, Gap, Query, Row, Run, Thread, Time,
 };
-use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::transfer::{End, Transfer};
 use crate::Function;
@@ -38,31 +37,32 @@ impl Callee<'_> {
 /// The functions that any thread has met.
 pub(super) struct Functions<'r>(Mutex<Table<'r>>);
 
-/// By the function and whether it is the kernel's. The code that was not traced has no key.
-type Table<'r> = IndexMap<Option<(Function<'r>, bool)>, Callee<'r>, FxBuildHasher>;
+/// As one `IndexMap`, `report --by duration` runs 0.4% more instructions, all under the lock.
+struct Table<'r> {
+    callees: Vec<Callee<'r>>,
+    ids: FxHashMap<(Function<'r>, bool), FunctionId>,
+}
 
 impl<'r> Functions<'r> {
     pub(super) fn new() -> Self {
         let untraced = Callee { function: Function::default(), address: None, is_selected: true };
-        Self(Mutex::new(Table::from_iter([(None, untraced)])))
+        Self(Mutex::new(Table { callees: vec![untraced], ids: FxHashMap::default() }))
     }
 
     /// Adds the latest to a copy.
     pub(super) fn update(&self, copy: &mut Vec<Callee<'r>>) {
-        copy.extend(self.lock()[copy.len()..].values());
+        copy.extend_from_slice(&self.lock().callees[copy.len()..]);
     }
 
     fn id(&self, query: &Query<'r>, end: Option<End<'r>>) -> FunctionId {
         let Some(End { address, location }) = end else { return UNTRACED };
         let function = Function::located(query.recording(), Some(address), location).whole_binary();
-        let mut table = self.lock();
-        let entry = table.entry(Some((function, address.is_kernel())));
-        let id = entry.index() as FunctionId;
-        entry.or_insert_with(|| {
+        let Table { callees, ids } = &mut *self.lock();
+        *ids.entry((function, address.is_kernel())).or_insert_with(|| {
             let is_selected = query.matches_code(Some(address));
-            Callee { function, address: Some(address), is_selected }
-        });
-        id
+            callees.push(Callee { function, address: Some(address), is_selected });
+            callees.len() as FunctionId - 1
+        })
     }
 
     fn lock(&self) -> MutexGuard<'_, Table<'r>> {

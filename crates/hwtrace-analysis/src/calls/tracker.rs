@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 
 use hwtrace::{Batch, Cpu, Filter, Gap, Query, Thread, Tid, Time};
-use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::observer::Observer;
 use super::rules::{Callers, Rules, Task};
@@ -98,7 +97,9 @@ struct Schedule<'t> {
 struct Pass<'t, 'o, 'r, O: Observer<'r>> {
     rules: Rules<'o, 'r, O>,
     off_cpu: &'t HashMap<Tid, Vec<Range<Time>>>,
-    tasks: IndexMap<TaskId, (Task<O::State>, Schedule<'t>), FxBuildHasher>,
+    /// As one `IndexMap` with `by_id`, the serial pass runs 5% more instructions.
+    tasks: Vec<(Task<O::State>, Schedule<'t>)>,
+    by_id: FxHashMap<TaskId, usize>,
     /// The task that ran last on each CPU.
     by_cpu: FxHashMap<Option<Cpu>, usize>,
     losses: u64,
@@ -107,8 +108,8 @@ struct Pass<'t, 'o, 'r, O: Observer<'r>> {
 
 impl<'t, 'o, 'r, O: Observer<'r>> Pass<'t, 'o, 'r, O> {
     fn new(rules: Rules<'o, 'r, O>, off_cpu: &'t HashMap<Tid, Vec<Range<Time>>>) -> Self {
-        let (tasks, by_cpu, losses, gaps) = Default::default();
-        Self { rules, off_cpu, tasks, by_cpu, losses, gaps }
+        let (tasks, by_id, by_cpu, losses, gaps) = Default::default();
+        Self { rules, off_cpu, tasks, by_id, by_cpu, losses, gaps }
     }
 
     fn run(&mut self, query: &Query<'r>, functions: &Functions<'r>) {
@@ -123,7 +124,7 @@ impl<'t, 'o, 'r, O: Observer<'r>> Pass<'t, 'o, 'r, O> {
             },
         );
         if outcome.is_ok() {
-            for (task, _) in self.tasks.values_mut() {
+            for (task, _) in &mut self.tasks {
                 self.rules.discard_stacks(task);
             }
         }
@@ -185,15 +186,14 @@ impl<'t, 'o, 'r, O: Observer<'r>> Pass<'t, 'o, 'r, O> {
 
     #[inline(never)]
     fn switch(&mut self, thread: Option<Thread>, cpu: Option<Cpu>) -> usize {
-        let entry = self.tasks.entry(TaskId::new(thread, cpu));
-        let index = entry.index();
-        entry.or_insert_with(|| {
+        let index = *self.by_id.entry(TaskId::new(thread, cpu)).or_insert(self.tasks.len());
+        if index == self.tasks.len() {
             let mut task = Task::default();
             task.context.index = index;
             let off_cpu =
                 thread.and_then(|it| self.off_cpu.get(&it.tid())).map_or(&[][..], |it| it);
-            (task, Schedule { off_cpu, losses: self.losses })
-        });
+            self.tasks.push((task, Schedule { off_cpu, losses: self.losses }));
+        }
         self.by_cpu.insert(cpu, index);
         index
     }
@@ -202,10 +202,10 @@ impl<'t, 'o, 'r, O: Observer<'r>> Pass<'t, 'o, 'r, O> {
         let breaks_flow = task::breaks_flow(gap);
         self.losses += u64::from(breaks_flow);
         let index = match gap.thread() {
-            None => self.by_cpu.get(&gap.cpu()).copied(),
-            thread => self.tasks.get_index_of(&TaskId::new(thread, gap.cpu())),
+            None => self.by_cpu.get(&gap.cpu()),
+            thread => self.by_id.get(&TaskId::new(thread, gap.cpu())),
         };
-        let mut task = index.filter(|_| breaks_flow).map(|index| &mut self.tasks[index].0);
+        let mut task = index.filter(|_| breaks_flow).map(|&index| &mut self.tasks[index].0);
         if let Some(task) = &mut task {
             self.rules.discard_stacks(task);
         }
