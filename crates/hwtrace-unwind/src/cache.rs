@@ -26,7 +26,8 @@ struct Key {
 impl Key {
     const EMPTY: Self = Self { address: 0, space: 0, is_interrupted: false, arch: None };
 
-    #[inline]
+    // With plain `#[inline]` on this path, the walk over frames runs 4% more instructions.
+    #[inline(always)]
     fn new(site: Site, space: u64, abi: &Abi) -> Self {
         Self {
             address: site.address,
@@ -37,7 +38,7 @@ impl Key {
     }
 
     /// Each table has its own odd multiplier, so that keys that clash in one seldom do in the other.
-    #[inline]
+    #[inline(always)]
     fn slot(self, multiplier: u64, slots: usize) -> usize {
         // The instruction after a call is often sampled too, and has another rule then.
         let salt = self.space.rotate_left(32) ^ u64::from(self.is_interrupted) << 31;
@@ -73,7 +74,7 @@ impl Cache {
     }
 
     /// `id` is that of `space`, which is too slow to ask for each frame.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn compact(
         &mut self,
         site: Site,

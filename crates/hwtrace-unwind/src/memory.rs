@@ -22,12 +22,13 @@ pub(crate) struct Stack<'a> {
 }
 
 impl Stack<'_> {
-    #[inline]
+    // With plain `#[inline]` on this path, the walk over frames runs 4% more instructions.
+    #[inline(always)]
     pub(crate) fn word(&self, address: u64) -> Option<u64> {
         self.read(address, self.width)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(&self, address: u64, width: Width) -> Option<u64> {
         let rest = self.bytes.get(usize::try_from(address.wrapping_sub(self.start)).ok()?..)?;
         match width {
@@ -37,12 +38,12 @@ impl Stack<'_> {
     }
 
     /// Whether a stack pointer is within the copy or at its end.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reaches(&self, sp: u64) -> bool {
         sp.wrapping_sub(self.start) <= self.bytes.len() as u64
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn offset(&self, address: u64, offset: i32) -> u64 {
         self.width.truncate(address.wrapping_add_signed(offset.into()))
     }

@@ -23,7 +23,8 @@ pub(crate) fn sampled(registers: &Registers, column: Column, abi: &Abi) -> Optio
 }
 
 /// Only an interrupted function may have no frame of its own. This is why no walk can loop.
-#[inline]
+// With plain `#[inline]` on this path, the walk over frames runs 4% more instructions.
+#[inline(always)]
 pub(crate) fn advances(sp: u64, caller_sp: u64, site: Site) -> bool {
     caller_sp > sp || caller_sp == sp && site.is_interrupted
 }
