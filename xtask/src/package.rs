@@ -14,10 +14,11 @@ use crate::workspace::{Package, Workspace, select};
 
 const LICENCES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
 /// A name for the program in each README that has one, and something that it must print.
-const READMES: [(&str, &str, &str); 3] = [
+const READMES: [(&str, &str, &str); 4] = [
     ("root-readme", "README.md", THREAD),
     ("crate-readme", "crates/hwtrace/README.md", THREAD),
     ("analysis-readme", "crates/hwtrace-analysis/README.md", "%"),
+    ("report-readme", "crates/hwtrace-report/README.md", "%"),
 ];
 /// A bundled recording of each kind of trace, and a function that ran in it.
 const RECORDINGS: [(&str, &str, &str); 3] = [
@@ -84,7 +85,7 @@ fn unpack(workspace: &Workspace, shell: &Shell, package: &Package) -> Result<()>
 fn write_project(workspace: &Workspace, shell: &Shell, patches: &str) -> Result<()> {
     let manifest = format!(
         "package = {{ name = 'stranger', edition = '2024' }}
-        dependencies = {{ hwtrace = '*', hwtrace-analysis = '*' }}
+        dependencies = {{ hwtrace = '*', hwtrace-analysis = '*', hwtrace-report = '*' }}
         workspace = {{ members = ['hwtrace*', 'spe-only'] }}
         [patch.crates-io]
         {patches}"
