@@ -4,7 +4,9 @@
 
 use std::path::PathBuf;
 
-use hwtrace::{Error, Finder, GapReason, Recording, Row};
+use hwtrace::abi::{Attr, SampleType};
+use hwtrace::data::{Event, Header, Writer};
+use hwtrace::{Error, Finder, GapReason, Live, Recording, Row, StackEnd};
 
 fn main() -> Result<(), Error> {
     let data = PathBuf::from(std::env::args_os().nth(1).expect("the folder of recordings"));
@@ -39,8 +41,27 @@ fn main() -> Result<(), Error> {
     let gzip = Recording::from_bytes(b"\x1f\x8b\x08\0\0\0\0\0\0\x03").map(drop);
     let piped =
         Recording::from_reader(std::fs::File::open(data.join("server/spe.data"))?).map(drop);
-    for outcome in [gzip, piped] {
+    let compressed = Live::new().push(b"PERFILE2\x10\0\0\0\0\0\0\0\x51\0\0\0\0\0\x10\0compress");
+    for outcome in [gzip, piped, compressed] {
         assert!(outcome.unwrap_err().to_string().contains("feature `unpack`"));
     }
+
+    assert_eq!(stack_end(&[0])?, StackEnd::CallChain);
+    assert_eq!(stack_end(&[8, 0x3000, 8])?, StackEnd::DwarfIsOff);
     Ok(())
+}
+
+/// How the stack ends of a sample that has a chain of two frames, and then these words as its copy.
+fn stack_end(copy: &[u64]) -> Result<StackEnd, Error> {
+    let mut attr = Attr::default();
+    attr.sample_type = SampleType::IP | SampleType::CALLCHAIN | SampleType::STACK_USER;
+    let mut bytes = Writer::pipe(Vec::new(), Header::new(vec![Event::new(attr)]))?.finish()?;
+    let words = [&[0x1000, 3, -512i64 as u64, 0x1000, 0x2000], copy].concat();
+    bytes.extend(9u32.to_ne_bytes());
+    bytes.extend([2, 8 + 8 * words.len() as u16].map(u16::to_ne_bytes).as_flattened());
+    bytes.extend(words.iter().flat_map(|word| word.to_ne_bytes()));
+
+    let recording = Recording::from_bytes(&bytes)?;
+    let Some(Row::Sample(sample)) = recording.rows().next() else { panic!("no sample") };
+    Ok(recording.stacks().of(&sample).expect("a stack").end())
 }

@@ -87,7 +87,8 @@ impl Pipe {
     ///
     /// # Errors
     ///
-    /// If the bytes start as something else. Later damage gives [warnings](Self::take_warnings).
+    /// If the bytes start as something else, or are compressed and the feature `unpack` is off.
+    /// Damage gives [warnings](Self::take_warnings).
     pub fn push(&mut self, bytes: &[u8], mut take: impl FnMut(SharedRecord)) -> Result<(), Error> {
         self.plain.bytes.extend_from_slice(bytes);
         if self.endian.is_some() || self.plain.bytes.len() >= PIPE_HEADER_SIZE {
@@ -135,6 +136,9 @@ impl Pipe {
             let raw = record.entry().raw;
             match raw.kind() {
                 RecordType::COMPRESSED | RecordType::COMPRESSED2 => {
+                    if !cfg!(feature = "unpack") {
+                        return Err(ErrorKind::UnpackIsOff.into());
+                    }
                     let follows_damage = damage.take_if(|at| *at <= record.start).is_some();
                     self.is_broken |= follows_damage && self.has_packed;
                     self.has_packed = true;

@@ -196,7 +196,15 @@ impl<'r> Stacks<'r> {
                 StackEnd::BranchStack
             }
             #[cfg(not(feature = "dwarf"))]
-            None if copies_stack => StackEnd::DwarfIsOff,
+            None if copies_stack => {
+                // Some recorders unwind as they go, and keep only the chain.
+                let has_copy = sample.user_stack.is_some_and(|it| !it.valid_bytes().is_empty());
+                if !has_copy && self.frames.len() > kernel_frames {
+                    StackEnd::CallChain
+                } else {
+                    StackEnd::DwarfIsOff
+                }
+            }
             #[cfg(feature = "dwarf")]
             None if copies_stack => match self.unwind(row, &sample, attr, kernel_frames) {
                 Ok(end) => StackEnd::Unwound(end),

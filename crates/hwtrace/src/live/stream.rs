@@ -131,7 +131,8 @@ impl Live {
     ///
     /// # Errors
     ///
-    /// If they start as something else. Later damage gives gaps and warnings, as in a file.
+    /// If they start as something else, or are compressed and the feature `unpack` is off.
+    /// Damage gives gaps and warnings, as in a file.
     pub fn push(&mut self, bytes: &[u8]) -> Result<(), Error> {
         self.pipe.push(bytes, |record| self.backlog.push(record))
     }
