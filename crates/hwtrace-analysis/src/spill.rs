@@ -268,36 +268,36 @@ mod tests {
     use super::{Sorter, Spill};
 
     proptest! {
-            #[test]
-            fn groups_are_whole_and_sorted_with_a_file_or_without(
-                threads: [Vec<(u8, u8, u64, u8)>; 3],
-                has_file: bool,
-            ) {
-                let (spill, mut model, mut runs) = (Spill::default(), BTreeMap::new(), Vec::new());
-                if !has_file {
-                    spill.0.file.get_or_init(|| None);
-                }
-                for records in threads {
-                    let mut sorter = spill.sorter(1);
-                    for (group, member, value, shift) in records {
-                        let (key, value) = ([group % 16, member % 4].map(u64::from), value >> (shift % 64));
-                        sorter.add(key, [value]);
-                        let sum: &mut u64 = model.entry(key).or_default();
-                        *sum = sum.saturating_add(value);
-                    }
-                    runs.extend(sorter.finish());
-                }
-                let bytes = hwtrace_testkit::Story::default().finish().bytes();
-                let recording = hwtrace::Recording::from_bytes(&bytes).unwrap();
-                let runs = spill.regroup(&recording.query(), (runs, 1), |group, out: &mut Sorter<'_, 2, 2>| {
-                    for &(key, [sum]) in group.iter() {
-    out.add(key, [sum, group.len() as u64]);
-    }
-                });
-                let size = |group| model.range([group, 0]..[group + 1, 0]).count() as u64;
-                let expected = model.iter().map(|(&key, &sum)| (key, [sum, size(key[0])]));
-                prop_assert_eq!(Vec::from_iter(spill.merge(runs)), Vec::from_iter(expected));
-                prop_assert!(spill.check().is_ok());
+        #[test]
+        fn groups_are_whole_and_sorted_with_a_file_or_without(
+            threads: [Vec<(u8, u8, u64, u8)>; 3],
+            has_file: bool,
+        ) {
+            let (spill, mut model, mut runs) = (Spill::default(), BTreeMap::new(), Vec::new());
+            if !has_file {
+                spill.0.file.get_or_init(|| None);
             }
+            for records in threads {
+                let mut sorter = spill.sorter(1);
+                for (group, member, value, shift) in records {
+                    let (key, value) = ([group % 16, member % 4].map(u64::from), value >> (shift % 64));
+                    sorter.add(key, [value]);
+                    let sum: &mut u64 = model.entry(key).or_default();
+                    *sum = sum.saturating_add(value);
+                }
+                runs.extend(sorter.finish());
+            }
+            let bytes = hwtrace_testkit::Story::default().finish().bytes();
+            let recording = hwtrace::Recording::from_bytes(&bytes).unwrap();
+            let runs = spill.regroup(&recording.query(), (runs, 1), |group, out: &mut Sorter<'_, 2, 2>| {
+                for &(key, [sum]) in group {
+                    out.add(key, [sum, group.len() as u64]);
+                }
+            });
+            let size = |group| model.range([group, 0]..[group + 1, 0]).count() as u64;
+            let expected = model.iter().map(|(&key, &sum)| (key, [sum, size(key[0])]));
+            prop_assert_eq!(Vec::from_iter(spill.merge(runs)), Vec::from_iter(expected));
+            prop_assert!(spill.check().is_ok());
         }
+    }
 }

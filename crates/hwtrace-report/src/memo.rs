@@ -255,30 +255,30 @@ mod tests {
     impl Key for u8 {}
 
     proptest! {
-            #[test]
-            fn texts_of_any_length_outlive_a_full_memo_on_any_thread(keys: Vec<u8>, limit in 0..2000usize) {
-                let text = |key: u8| key.to_string().repeat(usize::from(key % 16));
-                let expected = String::from_iter(keys.iter().map(|&key| text(key))).repeat(2);
-                let write = |mut memo: Memo<u8, 16>| {
-                    let mut out = Buffer::default();
-                    for _ in 0..2 {
-                        memo.begin();
-                        for &key in keys.iter() {
-    memo.expect(key);
-    }
-                        memo.fetch();
-                        for &key in &keys {
-                            memo.write_next(key, &mut out, |key, out| _ = out.str(&text(key)));
-                        }
+        #[test]
+        fn texts_of_any_length_outlive_a_full_memo_on_any_thread(keys: Vec<u8>, limit in 0..2000usize) {
+            let text = |key: u8| key.to_string().repeat(usize::from(key % 16));
+            let expected = String::from_iter(keys.iter().map(|&key| text(key))).repeat(2);
+            let write = |mut memo: Memo<u8, 16>| {
+                let mut out = Buffer::default();
+                for _ in 0..2 {
+                    memo.begin();
+                    for &key in &keys {
+                        memo.expect(key);
                     }
-                    assert_eq!(&*out, expected.as_bytes());
-                };
-                let memo = Memo::new(limit);
-                std::thread::scope(|scope| {
-                    for memo in [memo.clone(), memo] {
-                        scope.spawn(|| write(memo));
+                    memo.fetch();
+                    for &key in &keys {
+                        memo.write_next(key, &mut out, |key, out| _ = out.str(&text(key)));
                     }
-                });
-            }
+                }
+                assert_eq!(&*out, expected.as_bytes());
+            };
+            let memo = Memo::new(limit);
+            std::thread::scope(|scope| {
+                for memo in [memo.clone(), memo] {
+                    scope.spawn(|| write(memo));
+                }
+            });
         }
+    }
 }

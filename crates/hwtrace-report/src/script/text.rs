@@ -217,7 +217,9 @@ impl<'r> Text<'r> {
         if let Some(weight) = row.weight() {
             out.str(" weight=").decimal(weight);
         }
-        row.memory_access().and_then(|it| it.op()).map(|op| out.str(" op=").str(op.name()));
+        if let Some(op) = row.memory_access().and_then(|it| it.op()) {
+            out.str(" op=").str(op.name());
+        }
         if let Some(source) = whole.source() {
             out.str(" source=").str(source.name());
         }

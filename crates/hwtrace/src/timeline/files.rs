@@ -168,16 +168,20 @@ impl FileTable {
         executable: bool,
         time: Option<Time>,
     ) -> FileId {
-        let (path, kind) = match in_kernel {
-            true if mmap.path.starts_with(KERNEL.as_bytes()) => {
-                (KERNEL.as_bytes(), FileKind::Kernel)
-            }
-            true if mmap.path == ENTRY_TRAMPOLINE => (mmap.path, FileKind::KernelFunction),
-            true => (mmap.path, FileKind::Module),
-            false if executable && is_jitdump(mmap.path) => (mmap.path, FileKind::JitDump),
-            false if mmap.is_anonymous() => (mmap.path, FileKind::Anonymous(mmap.pid)),
-            false => (mmap.path, FileKind::User),
+        let kind = if in_kernel && mmap.path.starts_with(KERNEL.as_bytes()) {
+            FileKind::Kernel
+        } else if in_kernel && mmap.path == ENTRY_TRAMPOLINE {
+            FileKind::KernelFunction
+        } else if in_kernel {
+            FileKind::Module
+        } else if executable && is_jitdump(mmap.path) {
+            FileKind::JitDump
+        } else if mmap.is_anonymous() {
+            FileKind::Anonymous(mmap.pid)
+        } else {
+            FileKind::User
         };
+        let path = if kind == FileKind::Kernel { KERNEL.as_bytes() } else { mmap.path };
         let build_id = mmap.build_id().and_then(BuildId::new);
         let inode = inode(mmap).filter(|_| matches!(kind, FileKind::User | FileKind::JitDump));
         self.add(Identity { path: path.into(), kind, build_id, inode }, executable, time)

@@ -21,10 +21,12 @@ pub(super) struct View<'r> {
 impl View<'_> {
     #[inline]
     pub(super) fn domain(&self, address: u64) -> Domain {
-        match address < self.kernel_start {
-            _ if self.is_guest => Domain::Foreign,
-            true => Domain::User,
-            false => Domain::Kernel,
+        if self.is_guest {
+            Domain::Foreign
+        } else if address < self.kernel_start {
+            Domain::User
+        } else {
+            Domain::Kernel
         }
     }
 
