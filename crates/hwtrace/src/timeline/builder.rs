@@ -27,6 +27,7 @@ pub struct TimelineBuilder {
     loads: Vec<(Time, Change)>,
     pokes: Pokes,
     switches: FxHashMap<Cpu, Vec<Switch>>,
+    /// Not an indexmap, here or for files, since a build for SPE alone has no crate to spare.
     names: Vec<Box<str>>,
     name_ids: FxHashMap<Box<str>, NameId>,
     files: FileTable,
