@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use hwtrace::etm::{Encoder, PacketError, Packet, Packets, Parser, Span, find_async};
+use hwtrace::etm::{Encoder, Packet, PacketError, Packets, Parser, Span, find_async};
 use hwtrace_fuzz::{etm_config, padded, parts, pieces};
 
 /// The encoder may write these as several packets, or in a form that holds less.
