@@ -95,15 +95,18 @@ fn cargo(run: &Run<'_>, std: Std, tests: Tests) -> Result<Command> {
 
 fn packages<'a>(run: &Run<'a>) -> Result<Vec<&'a Package>> {
     let all = &run.workspace.packages;
-    if run.options.packages.is_empty() {
-        let host_only = HOST_ONLY.map(|folder| run.workspace.root.join(folder));
-        return Ok(all.iter().filter(|package| !host_only.contains(&package.folder)).collect());
-    }
     let named = |name: &String| {
         let package = all.iter().find(|package| package.name == *name);
         package.with_context(|| format!("the workspace has no package {name}"))
     };
-    run.options.packages.iter().map(named).collect()
+    if !run.options.packages.is_empty() {
+        return run.options.packages.iter().map(named).collect();
+    }
+    let mut left_out = Vec::from(HOST_ONLY.map(|folder| run.workspace.root.join(folder)));
+    for name in &run.options.exclude {
+        left_out.push(named(name)?.folder.clone());
+    }
+    Ok(all.iter().filter(|package| !left_out.contains(&package.folder)).collect())
 }
 
 /// Links the executable of one of cargo's artifact messages into this run's own folder.

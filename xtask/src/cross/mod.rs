@@ -34,6 +34,9 @@ pub(crate) struct Options {
     /// Build and run only this package; may be repeated
     #[arg(short, long = "package", value_name = "NAME")]
     packages: Vec<String>,
+    /// Leave out the tests of this package, which must have no live ones; may be repeated
+    #[arg(long, value_name = "NAME", conflicts_with = "packages")]
+    exclude: Vec<String>,
     /// How long the guest, or one test program under qemu-user, may run
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
     time_limit: u64,
@@ -48,7 +51,7 @@ enum Part {
 }
 
 impl Options {
-    /// Whether nothing is left out, so that all that a guest should run and leave must be there.
+    /// Whether no live test is left out, so that all that a guest should run and leave must be there.
     fn selects_everything(&self) -> bool {
         self.filter.is_none() && self.packages.is_empty()
     }
