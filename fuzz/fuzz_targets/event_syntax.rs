@@ -11,7 +11,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     match Spec::parse_list(list, &sysfs) {
         Ok(specs) => {
             assert!(!specs.is_empty());
-            // No event may depend on those before it.
+            // No event may depend on those before it. Only the ends of a list may have tabs.
+            let list = list.trim();
             let twice = Spec::parse_list(&format!("{list},{list}"), &sysfs).unwrap();
             assert_eq!(attrs(&twice), [attrs(&specs), attrs(&specs)].concat());
         }
