@@ -229,7 +229,9 @@ impl Live {
         let (backlog, start) = (&self.backlog, self.backlog.rounds.first?);
         let lead = interval.saturating_mul(INTERVALS_IN_TRACE);
         let trace = backlog.first_trace().map(|written| Time(written.0.saturating_sub(lead)));
-        let quiet = backlog.rounds.settled.map(|it| Time(it.0.saturating_sub(self.patience)));
+        // All of the patience could be millions of short intervals.
+        let wait = self.patience.min(lead);
+        let quiet = backlog.rounds.settled.map(|it| Time(it.0.saturating_sub(wait)));
         let first = [backlog.first_row(), trace, quiet.filter(|_| !self.is_ended)];
         let first = first.into_iter().flatten().min()?.max(backlog.emitted.until);
         let since = start.0 + first.0.saturating_sub(start.0) / interval * interval;

@@ -60,6 +60,20 @@ fn overdue(switches: u64) -> Vec<u8> {
 }
 
 #[test]
+fn a_pause_does_not_cost_a_part_for_each_short_interval() {
+    let mut story = Story::default();
+    story.at(10).switch(Task::IDLE, SERVER);
+    story.at(1_000_000_000).spe(work()).drain(SOUND);
+    for index in 1..4 {
+        story.at(1_000_000_000 + index * 100_000).switch(SERVER, CLIENT).switch(CLIENT, SERVER);
+    }
+    let bytes = streamed(&story.finish().bytes(), 50_000);
+    let parts = parts(Live::new().interval(Duration::from_micros(100)), &bytes, &[64]);
+    assert_eq!(all(&parts), whole(&bytes));
+    assert!(parts.len() < 2000, "{} parts", parts.len());
+}
+
+#[test]
 fn late_trace_has_its_thread_while_that_is_known_and_then_is_a_gap() {
     let on_second_cpu = |switches| {
         let parts = parts(Live::new(), &overdue(switches), &[100_000]);
