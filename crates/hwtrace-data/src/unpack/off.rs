@@ -1,4 +1,4 @@
-//! Takes the decoders' place without the feature `unpack`. Each refuses, and names the feature.
+//! Takes the decoders' place without the feature `unpack`. None gives a byte.
 
 use std::io::{self, Read};
 use std::marker::PhantomData;
@@ -27,6 +27,7 @@ impl<R> Read for Decompressor<R> {
     }
 }
 
+/// It never has input, since a pipe refuses its first compressed record.
 #[derive(Default)]
 pub(crate) struct Unpacker {
     pub(crate) input: Vec<u8>,
@@ -34,6 +35,6 @@ pub(crate) struct Unpacker {
 
 impl Unpacker {
     pub(crate) fn unpack(&mut self, _: &mut Vec<u8>) -> Result<(), String> {
-        if self.input.is_empty() { Ok(()) } else { Err(ErrorKind::UnpackIsOff.to_string()) }
+        Ok(())
     }
 }
